@@ -1,0 +1,57 @@
+project(
+  'kitbox',
+  'c',
+  version: '0.1.0',
+  license: 'Apache-2.0',
+  meson_version: '>= 0.61',
+  default_options: [
+    'c_std=gnu17',
+    'cpp_std=gnu++17',
+    'warning_level=2',
+    'werror=true',
+    'buildtype=debugoptimized',
+    'b_pie=true',
+  ],
+)
+
+cc = meson.get_compiler('c')
+add_project_arguments(
+  '-D_GNU_SOURCE',
+  '-DKITBOX_VERSION="@0@"'.format(meson.project_version()),
+  '-U_FORTIFY_SOURCE',
+  '-D_FORTIFY_SOURCE=@0@'.format(get_option('b_sanitize') == 'none' ? 2 : 0),
+  '-fstack-protector-strong',
+  '-fstack-clash-protection',
+  '-ffunction-sections',
+  '-fdata-sections',
+  '-Wconversion',
+  '-Wformat=2',
+  '-Wimplicit-fallthrough',
+  '-Wmissing-prototypes',
+  '-Wshadow',
+  '-Wstrict-prototypes',
+  '-Wundef',
+  '-Wvla',
+  '-Wwrite-strings',
+  '-Wno-missing-field-initializers',
+  language: 'c',
+)
+add_project_link_arguments('-Wl,-z,relro,-z,now,--gc-sections', language: 'c')
+
+src = include_directories('src')
+
+# Each folder declares its libraries. The programs are declared here so that they land side by side.
+subdir('src/base')
+subdir('src/policy')
+subdir('src/kit')
+subdir('src/compose')
+subdir('src/image')
+subdir('src/proxy')
+subdir('src/init')
+subdir('src/isolate')
+subdir('src/sandbox')
+subdir('src/cli')
+
+executable('kitbox', 'src/cli/main.c', dependencies: cli)
+
+subdir('tests/unit')

@@ -1,0 +1,20 @@
+/* Allocation that ends the process when memory runs out. Bound every size that input controls first. */
+#pragma once
+
+#include <stdarg.h>
+
+#include "base/defs.h"
+
+#define NEVER_NULL __attribute__((returns_nonnull, warn_unused_result))
+
+NEVER_NULL void *xmalloc(size_t size);
+NEVER_NULL void *xcalloc(size_t count, size_t size);
+NEVER_NULL void *xreallocarray(void *pointer, size_t count, size_t size);
+NEVER_NULL char *xstrdup(const char *text);
+NEVER_NULL char *xstrndup(const char *text, size_t len);
+NEVER_NULL char *xasprintf(const char *format, ...) PRINTF_LIKE(1);
+NEVER_NULL char *xvasprintf(const char *format, va_list args) __attribute__((format(printf, 1, 0)));
+
+/* Overwrites and frees a string that held a secret. Accepts null. */
+void free_secret(char **secret);
+#define AUTO_SECRET CLEANUP(free_secret)

@@ -1,0 +1,55 @@
+#include "base/error.h"
+
+#include <stdio.h>
+
+#include "base/alloc.h"
+#include "base/text.h"
+
+void error_clear(struct error *err)
+{
+    free(err->message);
+    *err = (struct error){ 0 };
+}
+
+void error_format(struct error *err, bool refused, int errnum, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    AUTO_FREE char *text = xvasprintf(format, args);
+    va_end(args);
+
+    error_clear(err);
+    err->message = errnum ? xasprintf("%s: %s", text, strerror(errnum)) : take_ptr(&text);
+    err->refused = refused;
+}
+
+void error_prepend(struct error *err, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    AUTO_FREE char *context = xvasprintf(format, args);
+    va_end(args);
+
+    AUTO_FREE char *cause = err->message;
+    err->message = cause ? xasprintf("%s: %s", context, cause) : take_ptr(&context);
+}
+
+static void print_message(const char *message)
+{
+    AUTO_FREE char *safe = text_printable_lines(message);
+    fprintf(stderr, "kitbox: %s\n", safe);
+}
+
+void error_print(const struct error *err)
+{
+    print_message(err->message ?: "failed");
+}
+
+void notice(const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    AUTO_FREE char *message = xvasprintf(format, args);
+    va_end(args);
+    print_message(message);
+}

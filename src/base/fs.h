@@ -1,0 +1,41 @@
+/* Files and folders. These return a negative errno and no message: the caller knows what the file is for. */
+#pragma once
+
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include "base/buf.h"
+#include "base/strv.h"
+
+int write_all(int fd, const void *data, size_t len);
+/* Returns -EPIPE when the input ends early. */
+int read_exact(int fd, void *data, size_t len);
+/* Append to `out`. They return -EFBIG past `limit` bytes. */
+int read_all(int fd, size_t limit, struct buf *out);
+int read_file_at(int dir, const char *path, size_t limit, struct buf *out);
+
+/* Writes to a file that exists, such as one under /proc. */
+int write_text_at(int dir, const char *path, const char *text);
+/* Readers see the old contents or the new. With `durable`, so does the next boot. */
+int replace_file_at(int dir, const char *path, struct slice contents, mode_t mode, bool durable);
+
+/* These return a descriptor. */
+int open_dir_at(int dir, const char *path);
+/* Resolves `path`, and every link on the way, as if `root` were "/". */
+int open_in_root(int root, const char *path, int flags, mode_t mode);
+/* Opens the folder `path` as open_in_root() would, making what is missing. The result is O_PATH. */
+int make_dirs_in_root(int root, const char *path, mode_t mode);
+
+/* mkdir -p, for a path that the user chose. */
+int make_dirs(const char *path, mode_t mode);
+/* The names in a folder, sorted, without "." and "..". */
+int list_dir_at(int dir, const char *path, struct strv *names);
+/* rm -rf, to any depth, following no link. A missing path is no error. */
+int remove_tree_at(int dir, const char *path);
+
+/* Whether `path` is `folder` or lies below it. Both are absolute and clean. */
+bool path_is_within(const char *path, const char *folder);
+
+/* "/proc/self/fd/N", valid to the end of the enclosing block. */
+#define FD_PATH(fd) fd_path((char[32]){ 0 }, fd)
+const char *fd_path(char storage[static 32], int fd);

@@ -1,0 +1,35 @@
+#include "base/json.h"
+
+#include <assert.h>
+
+bool json_has_str(const json_t *array, const char *text)
+{
+    JSON_EACH(item, array)
+        if (streq(json_string_value(item), text))
+            return true;
+    return false;
+}
+
+void json_to_strv(const json_t *array, struct strv *list)
+{
+    JSON_EACH(item, array)
+        if (json_is_string(item))
+            strv_add(list, json_string_value(item));
+}
+
+json_t *json_from_strv(const struct strv *list)
+{
+    json_t *array = json_array();
+    STRV_EACH(item, list) {
+        int r = json_array_append_new(array, json_string(item));
+        assert(r == 0);
+    }
+    return array;
+}
+
+char *json_canonical(const json_t *value)
+{
+    char *text = json_dumps(value, JSON_COMPACT | JSON_SORT_KEYS | JSON_ENCODE_ANY);
+    assert(text);
+    return text;
+}

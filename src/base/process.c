@@ -1,0 +1,175 @@
+#include "base/process.h"
+
+#include <assert.h>
+#include <poll.h>
+#include <signal.h>
+#include <spawn.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <time.h>
+
+#include "base/dirs.h"
+#include "base/fs.h"
+#include "base/message.h"
+
+int64_t monotonic_ms(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (int64_t)now.tv_sec * 1000 + now.tv_nsec / 1000000;
+}
+
+/* Each descriptor goes by way of a number above all the others, so that none is overwritten before its turn.
+ */
+static void arrange_fds(posix_spawn_file_actions_t *actions, const int *fds, int count)
+{
+    int spare = count;
+    for (int i = 0; i < count; i++)
+        spare = MAX(spare, fds[i] + 1);
+    for (int i = 0; i < count; i++)
+        if (fds[i] >= 0)
+            posix_spawn_file_actions_adddup2(actions, fds[i], spare + i);
+    for (int i = 0; i < count; i++) {
+        if (fds[i] >= 0)
+            posix_spawn_file_actions_adddup2(actions, spare + i, i);
+        else
+            posix_spawn_file_actions_addopen(actions, i, "/dev/null", O_RDWR, 0);
+    }
+    posix_spawn_file_actions_addclosefrom_np(actions, count);
+}
+
+int spawn_process(const struct spawn *spawn, pid_t *ret_pid, struct error *err)
+{
+    assert(spawn->fd_count >= 3 && spawn->fd_count <= SPAWN_MAX_FDS);
+    posix_spawn_file_actions_t actions;
+    posix_spawn_file_actions_init(&actions);
+    arrange_fds(&actions, spawn->fds, (int)spawn->fd_count);
+
+    sigset_t none, all;
+    sigemptyset(&none);
+    sigfillset(&all);
+    posix_spawnattr_t attributes;
+    posix_spawnattr_init(&attributes);
+    posix_spawnattr_setsigmask(&attributes, &none);
+    posix_spawnattr_setsigdefault(&attributes, &all);
+    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF |
+                                              (spawn->new_session ? POSIX_SPAWN_SETSID : 0));
+
+    int r = posix_spawnp(ret_pid, spawn->argv[0], &actions, &attributes, (char *const *)spawn->argv,
+                         spawn->env ? (char *const *)spawn->env : environ);
+    posix_spawnattr_destroy(&attributes);
+    posix_spawn_file_actions_destroy(&actions);
+    return r == 0 ? 0 : error_code(err, -r, "cannot run %s", spawn->argv[0]);
+}
+
+int spawn_wait(pid_t pid)
+{
+    int status;
+    if (TEMP_FAILURE_RETRY(waitpid(pid, &status, 0)) < 0)
+        return negative_errno();
+    return WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
+}
+
+int spawn_helper(const char *name, int stderr_fd, bool new_session, pid_t *ret_pid, struct error *err)
+{
+    int pair[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair) < 0)
+        return error_errno(err, "cannot make a socket for %s", name);
+    AUTO_CLOSE int ours = pair[0];
+    AUTO_CLOSE int theirs = pair[1];
+
+    AUTO_FREE char *path = dir_program(name);
+    struct spawn spawn = {
+        .argv = (const char *[]){ path, NULL },
+        .fds = (const int[]){ -1, -1, stderr_fd, theirs },
+        .fd_count = HELPER_CHANNEL_FD + 1,
+        .new_session = new_session,
+    };
+    int r = spawn_process(&spawn, ret_pid, err);
+    return r < 0 ? r : take_fd(&ours);
+}
+
+static int collect(const int fds[2], const struct capture *capture)
+{
+    struct pollfd watch[] = { { .fd = fds[0], .events = POLLIN }, { .fd = fds[1], .events = POLLIN } };
+    struct buf *sinks[] = { capture->output, capture->errors };
+    int64_t deadline = monotonic_ms() + capture->timeout_ms;
+    while (watch[0].fd >= 0 || watch[1].fd >= 0) {
+        int wait_ms = capture->timeout_ms ? (int)MAX(deadline - monotonic_ms(), 0) : -1;
+        long ready = TEMP_FAILURE_RETRY(poll(watch, ARRAY_LEN(watch), wait_ms));
+        if (ready <= 0)
+            return ready < 0 ? negative_errno() : -ETIMEDOUT;
+        for (size_t i = 0; i < ARRAY_LEN(watch); i++) {
+            if (!watch[i].revents || !sinks[i])
+                continue;
+            ssize_t n = read(watch[i].fd, buf_reserve(sinks[i], 16384), 16384);
+            if (n <= 0)
+                watch[i].fd = -1;
+            else
+                buf_commit(sinks[i], (size_t)n);
+            if (sinks[i]->len > capture->limit)
+                return -EFBIG;
+        }
+    }
+    return 0;
+}
+
+static int open_pipe(int *ret_read, int *ret_write)
+{
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) < 0)
+        return negative_errno();
+    *ret_read = ends[0];
+    *ret_write = ends[1];
+    return 0;
+}
+
+int spawn_capture(const char *const *argv, const struct capture *capture, struct error *err)
+{
+    AUTO_CLOSE int input = memfd_create("input", MFD_CLOEXEC);
+    AUTO_CLOSE int output = -1, child_output = -1, errors = -1, child_errors = -1;
+    if (input < 0 || write_all(input, capture->input.data, capture->input.len) < 0 ||
+        lseek(input, 0, SEEK_SET) < 0 || open_pipe(&output, &child_output) < 0 ||
+        (capture->errors && open_pipe(&errors, &child_errors) < 0))
+        return error_errno(err, "cannot prepare to run %s", argv[0]);
+
+    const int fds[] = { input, child_output, capture->errors ? child_errors : STDERR_FILENO };
+    pid_t pid;
+    int r = spawn_process(&(struct spawn){ .argv = argv, .fds = fds, .fd_count = ARRAY_LEN(fds) }, &pid, err);
+    if (r < 0)
+        return r;
+    close_fd(&child_output);
+    close_fd(&child_errors);
+
+    r = collect((const int[]){ output, errors }, capture);
+    if (r < 0)
+        kill(pid, SIGKILL);
+    int status = spawn_wait(pid);
+    if (r == -ETIMEDOUT)
+        return error_set(err, r, "%s passed its time limit of %d s", argv[0], capture->timeout_ms / 1000);
+    if (r == -EFBIG)
+        return error_set(err, r, "%s passed its output limit of %zu bytes", argv[0], capture->limit);
+    return r < 0 || status < 0 ? error_code(err, MIN(r, status), "cannot follow %s", argv[0]) : status;
+}
+
+int run_forked(int (*work)(void *context, struct error *err), void *context, struct error *err)
+{
+    int pair[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair) < 0)
+        return error_errno(err, "cannot make a socket");
+    AUTO_CLOSE int ours = pair[0];
+    AUTO_CLOSE int theirs = pair[1];
+
+    pid_t pid = fork();
+    if (pid < 0)
+        return error_errno(err, "cannot fork");
+    if (pid == 0) {
+        int r = work(context, err);
+        _exit(message_send_result(theirs, r, err) < 0);
+    }
+    close_fd(&theirs);
+    int r = message_receive_reply(ours, "a helper process", NULL, NULL, err);
+    spawn_wait(pid);
+    return r;
+}

@@ -1,0 +1,53 @@
+/* A borrowed run of bytes, and the checked cursor through which hostile bytes are read. */
+#pragma once
+
+#include <strings.h>
+
+#include "base/defs.h"
+
+struct slice {
+    const char *data;
+    size_t len;
+};
+
+/* For "%.*s". */
+#define SLICE_ARGS(s) (int)(s).len, (s).data
+
+static inline struct slice slice_of(const char *text)
+{
+    return (struct slice){ text, strlen(text) };
+}
+
+static inline bool slice_is(struct slice s, const char *text)
+{
+    return s.len == strlen(text) && (s.len == 0 || memcmp(s.data, text, s.len) == 0);
+}
+
+static inline bool slice_is_nocase(struct slice s, const char *text)
+{
+    return s.len == strlen(text) && (s.len == 0 || strncasecmp(s.data, text, s.len) == 0);
+}
+
+/* The take functions advance `in` only when they return true. */
+static inline bool slice_take(struct slice *in, size_t n, struct slice *ret)
+{
+    if (n > in->len)
+        return false;
+    *ret = (struct slice){ in->data, n };
+    if (n > 0)
+        *in = (struct slice){ in->data + n, in->len - n };
+    return true;
+}
+
+/* A big-endian integer of one to four bytes. */
+bool slice_take_uint(struct slice *in, size_t bytes, uint32_t *ret);
+bool slice_take_prefix(struct slice *in, const char *prefix);
+/* Up to the next `separator`, which is dropped, or else all that is left. False once `in` is empty. */
+bool slice_take_field(struct slice *in, char separator, struct slice *ret);
+
+/* Without leading and trailing spaces, tabs, CRs and LFs. */
+struct slice slice_trim(struct slice s);
+struct slice slice_skip_bom(struct slice s);
+/* Decimal digits and nothing else, no greater than `max`. */
+bool slice_to_uint(struct slice s, uint64_t max, uint64_t *ret);
+char *slice_dup(struct slice s) __attribute__((returns_nonnull));

@@ -1,0 +1,22 @@
+/* Text on its way to a person. All results are the caller's to free. */
+#pragma once
+
+#include "base/slice.h"
+
+/*
+ * `text` with everything that could steer a terminal or reorder a line spelled out as \xNN or \uNNNN: control
+ * characters, bytes that are not UTF-8, and invisible or bidirectional marks.
+ */
+char *text_printable(const char *text) __attribute__((returns_nonnull));
+/* The same, but newlines and tabs stay. */
+char *text_printable_lines(const char *text) __attribute__((returns_nonnull));
+
+/* Takes one well-formed UTF-8 character. */
+bool text_take_utf8(struct slice *in, uint32_t *ret);
+bool text_is_utf8(struct slice text);
+
+char *text_hex(const void *bytes, size_t len) __attribute__((returns_nonnull));
+/* `bytes` bytes from the kernel's generator, as hex. */
+char *text_random_hex(size_t bytes) __attribute__((returns_nonnull));
+/* "12.3 MB" */
+char *text_size(uint64_t bytes) __attribute__((returns_nonnull));

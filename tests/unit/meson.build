@@ -1,0 +1,12 @@
+cmocka = dependency('cmocka', required: get_option('tests'))
+
+# tests/unit/test_NAME.c, and what it links.
+unit_tests = {
+  'base': [base],
+}
+
+if cmocka.found()
+  foreach name, needs : unit_tests
+    test(name, executable('test_' + name, 'test_@0@.c'.format(name), dependencies: [cmocka, needs]), timeout: 120)
+  endforeach
+endif
