@@ -1,0 +1,198 @@
+#include "cli/command.h"
+
+#include <stdio.h>
+
+#include "base/alloc.h"
+#include "base/buf.h"
+#include "base/text.h"
+#include "cli/help.h"
+
+struct given_option {
+    const struct cli_option *option;
+    const char *value;
+};
+
+/* By `name` where it is not empty, else by `letter`. */
+static const struct cli_option *find_option(const struct cli_option *table, struct slice name, char letter)
+{
+    for (const struct cli_option *row = table; row && row->name; row++) {
+        const struct cli_option *found = row->include ? find_option(row->include, name, letter) : NULL;
+        if (found)
+            return found;
+        if (name.len > 0 ? slice_is(name, row->name) : letter && row->letter == letter)
+            return row;
+    }
+    return NULL;
+}
+
+static void record(struct args *args, const struct cli_option *option, const char *value)
+{
+    args->given = xreallocarray(args->given, args->given_count + 1, sizeof *args->given);
+    args->given[args->given_count++] = (struct given_option){ option, value };
+}
+
+/* `attached` is the value that came in the same word, if any. Otherwise the next word is taken. */
+static int record_value(struct args *args, const struct cli_option *option, const char *attached,
+                        char ***words, struct error *err)
+{
+    if (!attached && !(*words)[1])
+        return error_set(err, -EINVAL, "--%s needs a value, %s", option->name, option->value);
+    record(args, option, attached ?: *++*words);
+    return 0;
+}
+
+static int parse_long(struct args *args, char ***words, struct error *err)
+{
+    const char *word = **words + 2, *equals = strchr(word, '=');
+    struct slice name = { word, equals ? (size_t)(equals - word) : strlen(word) };
+    const struct cli_option *option = find_option(args->command->options, name, 0);
+    if (!option)
+        return error_set(err, -EINVAL, "unknown option --%.*s", SLICE_ARGS(name));
+    if (option->value)
+        return record_value(args, option, equals ? equals + 1 : NULL, words, err);
+    if (equals)
+        return error_set(err, -EINVAL, "--%s takes no value", option->name);
+    record(args, option, "");
+    return 0;
+}
+
+static int parse_letters(struct args *args, char ***words, struct error *err)
+{
+    for (const char *at = **words + 1; *at; at++) {
+        const struct cli_option *option = find_option(args->command->options, (struct slice){ 0 }, *at);
+        if (!option)
+            return error_set(err, -EINVAL, "unknown option -%c", *at);
+        if (option->value)
+            return record_value(args, option, at[1] ? at + 1 + (at[1] == '=') : NULL, words, err);
+        record(args, option, "");
+    }
+    return 0;
+}
+
+static bool asks_for_help(const char *word)
+{
+    return streq(word, "--help") || streq(word, "-h");
+}
+
+static int check_args(const struct args *args, struct error *err)
+{
+    const struct command *command = args->command;
+    if (args->operands.len < command->min_operands)
+        return error_set(err, -EINVAL, "missing operand: expected %s", command->usage);
+    if (args->operands.len > command->max_operands)
+        return error_set(err, -EINVAL, "unexpected operand '%s'",
+                         args->operands.items[command->max_operands]);
+    /* Names, paths and values end up in JSON. Only what is passed on to a sandbox's command may be any bytes.
+     */
+    STRV_EACH(operand, &args->operands)
+        if (!text_is_utf8(slice_of(operand)))
+            return error_set(err, -EINVAL, "'%s' is not UTF-8", operand);
+    for (size_t i = 0; i < args->given_count; i++)
+        if (!text_is_utf8(slice_of(args->given[i].value)))
+            return error_set(err, -EINVAL, "the value of --%s is not UTF-8", args->given[i].option->name);
+    return 0;
+}
+
+/* Returns 1 when help was asked for. */
+static int parse(struct args *args, char **words, struct error *err)
+{
+    const struct command *command = args->command;
+    for (; *words && !streq(*words, "--"); words++) {
+        int r = 0;
+        if (command->rest_follows_operand && args->operands.len > 0)
+            break;
+        if (asks_for_help(*words))
+            return 1;
+        if (after_prefix(*words, "--"))
+            r = parse_long(args, &words, err);
+        else if ((*words)[0] == '-' && (*words)[1])
+            r = parse_letters(args, &words, err);
+        else
+            strv_add(&args->operands, *words);
+        if (r < 0)
+            return r;
+    }
+    for (words += streq(*words, "--"); *words; words++)
+        strv_add(command->takes_rest ? &args->rest : &args->operands, *words);
+    return check_args(args, err);
+}
+
+static void args_free(struct args *args)
+{
+    strv_free(&args->operands);
+    strv_free(&args->rest);
+    free(args->given);
+}
+
+const char *args_value(const struct args *args, const char *name)
+{
+    for (size_t i = args->given_count; i-- > 0;)
+        if (streq(args->given[i].option->name, name))
+            return args->given[i].value;
+    return NULL;
+}
+
+bool args_flag(const struct args *args, const char *name)
+{
+    return args_value(args, name) != NULL;
+}
+
+void args_values(const struct args *args, const char *name, struct strv *values)
+{
+    for (size_t i = 0; i < args->given_count; i++)
+        if (streq(args->given[i].option->name, name))
+            strv_add(values, args->given[i].value);
+}
+
+static int run(const struct command *command, const char *path, char **words, struct error *err)
+{
+    CLEANUP(args_free) struct args args = { .command = command };
+    int r = parse(&args, words, err);
+    if (r < 0)
+        return error_set(err, r, "%s; see '%s --help'", err->message, path);
+    if (r > 0) {
+        help_print(stdout, command, path);
+        return 0;
+    }
+    return command->run(&args, err);
+}
+
+static const struct command *find_command(const struct command *group, const char *name)
+{
+    for (const struct command *const *command = group->subcommands; *command; command++)
+        if (streq(name, (*command)->name) || streq(name, (*command)->alias))
+            return *command;
+    return NULL;
+}
+
+int command_main(const struct command *root, char **argv)
+{
+    AUTO_BUF struct buf path = { 0 };
+    buf_add_str(&path, root->name);
+    bool help = streq(*argv, "help");
+    const struct command *command = root;
+    for (argv += help; command->subcommands && *argv && !asks_for_help(*argv); argv++) {
+        command = find_command(command, *argv);
+        if (!command) {
+            notice("unknown command '%s'; see '%s --help'", *argv, path.data);
+            return EXIT_FAILED;
+        }
+        buf_printf(&path, " %s", command->name);
+    }
+    if (help || command->subcommands) {
+        help = help || *argv;
+        help_print(help ? stdout : stderr, command, path.data);
+        return help ? 0 : EXIT_FAILED;
+    }
+
+    AUTO_ERROR struct error err = { 0 };
+    int r = run(command, path.data, argv, &err);
+    if ((fflush(stdout) != 0 || ferror(stdout)) && r >= 0)
+        r = error_errno(&err, "cannot write to standard output");
+    if (r >= 0)
+        return r;
+    error_print(&err);
+    if (command->passes_status)
+        return EXIT_KITBOX;
+    return err.refused ? EXIT_REFUSED : EXIT_FAILED;
+}

@@ -1,0 +1,6 @@
+/* The top-level commands. Each is defined in the file of its name. */
+#pragma once
+
+#include "cli/command.h"
+
+extern const struct command command_version;

@@ -1,0 +1,28 @@
+#include <fcntl.h>
+
+#include "cli/commands.h"
+
+static const struct command *const commands[] = {
+    &command_version, //
+    NULL,
+};
+
+static const struct command root = {
+    .name = "kitbox",
+    .summary = "Run an agent, or any workload, with exactly the rights that its Kits declare and you approve",
+    .subcommands = commands,
+};
+
+/* A closed standard descriptor would be handed to the next file that we open, and then be written to. */
+static bool fill_standard_fds(void)
+{
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+        if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) != fd)
+            return false;
+    return true;
+}
+
+int main(UNUSED int argc, char **argv)
+{
+    return argv[0] && fill_standard_fds() ? command_main(&root, argv + 1) : EXIT_FAILED;
+}

@@ -1,0 +1,51 @@
+/*
+ * Images, as the rest of kitbox sees them. Whatever is in the store is answered in this process; the network
+ * and archives are left to the kitbox-image helper, so that a cached run loads neither libcurl nor
+ * libarchive.
+ */
+#pragma once
+
+#include "base/buf.h"
+#include "base/idmap.h"
+#include "base/json.h"
+
+enum pull_policy {
+    PULL_MISSING,
+    PULL_ALWAYS,
+    PULL_NEVER,
+};
+
+struct pull_options {
+    enum pull_policy policy;
+    bool quiet;
+};
+
+struct image {
+    char *origin;        /* the repository or layout, normalized and without tag or digest */
+    char *tag;           /* null when the reference has none */
+    char *digest;        /* of what the reference names: an index or a manifest */
+    json_t *annotations; /* the index's where they hold a descriptor, else the platform manifest's */
+    json_t *config;      /* the "config" object of the image config: Env, Entrypoint, ... */
+    json_t *layers;      /* lowest first: [{digest, diffId, mediaType, size}] */
+};
+
+void image_free(struct image *image);
+#define AUTO_IMAGE CLEANUP(image_free)
+
+/* The manifest and config of a registry reference or oci:DIR[:TAG]. Fetches no layer. */
+int image_resolve(const char *reference, const struct pull_options *options, struct image *ret,
+                  struct error *err);
+
+/* Makes sure that `layers`, of an image from `origin`, lie unpacked in the store with the owners of `map`. */
+int image_unpack(const char *origin, const json_t *layers, const struct idmap *map,
+                 const struct pull_options *options, struct error *err);
+
+/* An unpacked layer, relative to the data folder: a lower folder for overlayfs with `userxattr`. */
+char *image_layer_path(const json_t *layer, const struct idmap *map);
+
+/* Reads a regular file as a stack of unpacked layers would show it. Returns -ENOENT when it is not there. */
+int image_read_file(const json_t *layers, const struct idmap *map, const char *path, size_t limit,
+                    struct buf *out, struct error *err);
+
+/* Refuses when two of a plan's `kits`, all unpacked, ship the same file. Names both and the path. */
+int image_check_collisions(const json_t *kits, const struct idmap *map, struct error *err);

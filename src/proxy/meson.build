@@ -1,0 +1,1 @@
+proxy = base

@@ -1,0 +1,9 @@
+sandbox_sources = files(
+  'record.c',
+  'state.c',
+)
+sandbox_needs = [base, policy, compose, image, isolate, dependency('libuv'), dependency('sqlite3')]
+sandbox = declare_dependency(
+  link_with: static_library('sandbox', sandbox_sources, dependencies: sandbox_needs),
+  dependencies: sandbox_needs,
+)

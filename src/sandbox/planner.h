@@ -1,0 +1,25 @@
+/* From references to a plan: reads descriptors and image configs, but no layers, and changes no sandbox. */
+#pragma once
+
+#include "image/image.h"
+
+struct plan_request {
+    const char *workload;
+    struct strv kits;
+    struct strv kit_args; /* [KIT.]NAME=VALUE */
+    const json_t *env;    /* the user's overrides, {NAME: value}; may be null */
+    const char *locked;   /* the path of a lock file, or null */
+    struct pull_options pull;
+
+    /* The sandbox that the plan is for. */
+    const char *name;
+    const char *id;
+    const char *isolation;
+    const char *workspace; /* the first workspace's host path, or null */
+};
+
+/*
+ * The plan's env has IS_SANDBOX, SANDBOX_ID, SANDBOX_NAME and, with a workspace, WORKSPACE_DIR: the absolute
+ * WORKDIR of an sbx@1 workload, and otherwise the workspace's host path.
+ */
+int planner_make(const struct plan_request *request, json_t **ret_plan, struct error *err);

@@ -1,0 +1,87 @@
+#include "sandbox/record.h"
+
+#include "base/alloc.h"
+#include "base/dirs.h"
+#include "sandbox/state.h"
+
+void sandbox_free(struct sandbox *sandbox)
+{
+    free(sandbox->id);
+    free(sandbox->name);
+    json_decref(sandbox->settings);
+    json_decref(sandbox->plan);
+    json_decref(sandbox->network);
+    *sandbox = (struct sandbox){ 0 };
+}
+
+int sandbox_load(const char *name, struct sandbox *ret, struct error *err)
+{
+    AUTO_JSON json_t *rows = NULL;
+    int r = state_query("SELECT * FROM sandboxes WHERE name = ?1 OR id = ?1 ORDER BY name != ?1",
+                        SQL_PARAMS(name), &rows, err);
+    if (r < 0)
+        return r;
+    const json_t *row = json_array_get(rows, 0);
+    if (!row)
+        return error_set(err, -ENOENT, "there is no sandbox '%s'; 'kitbox ls' lists them", name);
+
+    struct sandbox sandbox = {
+        .id = xstrdup(json_get_text(row, "id")),
+        .name = xstrdup(json_get_text(row, "name")),
+        .settings = json_loads(json_get_text(row, "settings"), 0, NULL),
+        .plan = json_loads(json_get_text(row, "plan"), 0, NULL),
+        .network = json_loads(json_get_text(row, "network"), 0, NULL),
+    };
+    if (!sandbox.settings || !sandbox.plan || !sandbox.network) {
+        sandbox_free(&sandbox);
+        return error_set(err, -EBADMSG, "the record of sandbox '%s' in state.db is damaged", name);
+    }
+    *ret = sandbox;
+    return 0;
+}
+
+int sandbox_list_names(struct strv *names, struct error *err)
+{
+    AUTO_JSON json_t *rows = NULL;
+    int r = state_query("SELECT name FROM sandboxes ORDER BY name", NULL, &rows, err);
+    JSON_EACH(row, rows)
+        strv_add(names, json_get_text(row, "name"));
+    return r;
+}
+
+static int store(const char *sql, const struct sandbox *sandbox, struct error *err)
+{
+    /* Not json_canonical(): the order of keys in a Kit's config can carry into the files made from it. */
+    AUTO_FREE char *settings = json_dumps(sandbox->settings, JSON_COMPACT);
+    AUTO_FREE char *plan = json_dumps(sandbox->plan, JSON_COMPACT);
+    AUTO_FREE char *network = json_dumps(sandbox->network, JSON_COMPACT);
+    return state_query(sql, SQL_PARAMS(sandbox->id, sandbox->name, settings, plan, network), NULL, err);
+}
+
+int sandbox_insert(const struct sandbox *sandbox, struct error *err)
+{
+    int r = store("INSERT INTO sandboxes (id, name, settings, plan, network) VALUES (?, ?, ?, ?, ?)", sandbox,
+                  err);
+    if (r == -EEXIST)
+        return error_set(err, r,
+                         "sandbox '%s' exists; use it, remove it with 'kitbox rm', or choose another --name",
+                         sandbox->name);
+    return r;
+}
+
+int sandbox_update(const struct sandbox *sandbox, struct error *err)
+{
+    return store("UPDATE sandboxes SET name = ?2, settings = ?3, plan = ?4, network = ?5 WHERE id = ?1",
+                 sandbox, err);
+}
+
+int sandbox_delete(const struct sandbox *sandbox, struct error *err)
+{
+    return state_query("DELETE FROM sandboxes WHERE id = ?", SQL_PARAMS(sandbox->id), NULL, err);
+}
+
+int sandbox_open_dir(const struct sandbox *sandbox, struct error *err)
+{
+    AUTO_FREE char *sub = xasprintf("sandboxes/%s", sandbox->id);
+    return dir_open(DIR_DATA, sub, err);
+}

@@ -1,0 +1,27 @@
+/* What is stored about a sandbox. */
+#pragma once
+
+#include "base/json.h"
+
+struct sandbox {
+    char *id;
+    char *name;
+    json_t *settings; /* the user's choices at create: "agent", "isolation", "workspaces", ... */
+    json_t *plan;     /* compose/plan.h */
+    json_t *network;  /* the user's own rules, from `kitbox network proxy`; {} at create */
+};
+
+void sandbox_free(struct sandbox *sandbox);
+#define AUTO_SANDBOX CLEANUP(sandbox_free)
+
+/* By name or id. Returns -ENOENT when there is none. */
+int sandbox_load(const char *name, struct sandbox *ret, struct error *err);
+int sandbox_list_names(struct strv *names, struct error *err);
+/* Returns -EEXIST when the name is taken. */
+int sandbox_insert(const struct sandbox *sandbox, struct error *err);
+/* Stores the settings, plan and network rules. To change one, load and update in one state_transaction(). */
+int sandbox_update(const struct sandbox *sandbox, struct error *err);
+int sandbox_delete(const struct sandbox *sandbox, struct error *err);
+
+/* The sandbox's private folder on the host, which is made when missing and removed with the sandbox. */
+int sandbox_open_dir(const struct sandbox *sandbox, struct error *err);

@@ -1,0 +1,14 @@
+/* The SQLite database that holds sandboxes and approvals. */
+#pragma once
+
+#include "base/json.h"
+
+/*
+ * Runs one statement, with the strings in `params` bound in order. `ret_rows` may be null; it gets an array
+ * of objects keyed by column name. A broken UNIQUE constraint gives -EEXIST.
+ */
+int state_query(const char *sql, const char *const *params, json_t **ret_rows, struct error *err);
+#define SQL_PARAMS(...) ((const char *const[]){ __VA_ARGS__, NULL })
+
+/* Runs `work` in one write transaction, which is rolled back when it fails. */
+int state_transaction(int (*work)(void *context, struct error *err), void *context, struct error *err);
