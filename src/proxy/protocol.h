@@ -1,0 +1,43 @@
+/*
+ * What the supervisor and kitbox-proxy say to each other.
+ *
+ * Requests go to HELPER_CHANNEL_FD as base/message.h frames. Each gets one reply, in order, so several may be
+ * sent before the first reply is read. The proxy ends when that channel closes, after sending its last
+ * events.
+ *
+ *   {"op": "start", "sandbox": NAME, "ca_key"?: PEM, "ca_certificate"?: PEM, "names"?: [NAME, ...]}
+ *       First, and once. It carries one descriptor: the proxy's end of the event socket. Without a CA, the
+ *       proxy makes one. "names" holds those of the "name" events of an earlier proxy of this running
+ *       sandbox, in order, so that addresses that clients have cached keep their meaning.
+ *       The reply is {"ca_key": PEM, "ca_certificate": PEM}.
+ *   {"op": "configure", "rules": what policy_compile() takes, "credentials": what credential.h takes}
+ *       Any number of times. The reply, {}, means that it holds for open connections too. After a failure,
+ *       as before the first one, everything is refused.
+ *   {"op": "listen", "listeners": [enum net_listener, ...]}
+ *       Once. It carries the descriptors of base/netplan.h that exist, in the order that "listeners" gives.
+ *       The reply is {}.
+ *
+ * Events go the other way on a stream socket of their own, one JSON object a line. They get no reply.
+ *
+ *   {"event": "log", "time": ms since 1970, "decision": "allow"|"deny", "host", "port", "count",
+ *    "method"?, "path"?, "rule"?, "kit"?, "reason"?}
+ *       "host" is a canonical name or address. "port" is 0 for a DNS query. "path" has no query. "count"
+ *       says how many equal entries in a row this one stands for. "reason" is a sentence for a person: why
+ *       it was refused, or with "allow", why the origin could not be reached. A denial is sent at once, and
+ *       others within PROXY_LOG_DELAY_MS.
+ *   {"event": "dropped", "count"}
+ *       So many log entries were lost because the supervisor did not read them in time.
+ *   {"event": "name", "name"}
+ *       The resolver gave the next synthetic address to this name. At most PROXY_MAX_NAMES in all.
+ *   {"event": "credential", "update": what credential.h reported}
+ *       A captured or refreshed token, for src/sandbox/credentials.c.
+ */
+#pragma once
+
+#define PROXY_PROGRAM "kitbox-proxy"
+
+enum {
+    PROXY_MAX_EVENT_BYTES = 256 << 10, /* one line, with its newline */
+    PROXY_MAX_NAMES = 65000,
+    PROXY_LOG_DELAY_MS = 50,
+};
