@@ -1,0 +1,16 @@
+/* Makes the sandbox's programs trust the proxy's CA and the host's extra roots. */
+#pragma once
+
+#include "base/json.h"
+
+#define TRUST_CA_PATH "/usr/local/share/ca-certificates/proxy-ca.crt"
+/* The image's roots and ours, in one file that is there whatever the image is. */
+#define TRUST_BUNDLE_PATH "/etc/ssl/certs/ca-certificates.crt"
+
+/*
+ * Applies what trust_request() made to the filesystem at "/". Call it at each start, as the owner of /etc,
+ * once everything is mounted. It writes only what is missing.
+ */
+int trust_install(const json_t *request, struct error *err);
+/* The same below the folder `root`. */
+int trust_install_at(int root, const json_t *request, struct error *err);

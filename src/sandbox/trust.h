@@ -1,0 +1,10 @@
+/* The host's side of init/trust.h: which roots a sandbox gains, and the variables that name them. */
+#pragma once
+
+#include "base/json.h"
+
+/* The sandbox's CA and the host's extra roots. Call it after boundary_attach(). */
+int trust_request(int sandbox_dir, json_t **ret, struct error *err);
+
+/* Sets SSL_CERT_FILE and its like in `env`, except those that it has already. */
+void trust_environment(json_t *env);
