@@ -1,0 +1,87 @@
+"""The fixtures of the closed test world. docs/testing.md describes them."""
+
+import os
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+import pytest
+
+from world import oci, places
+from world.kitbox import Kitbox
+from world.origins import Origins
+from world.registry import Registry
+from world.resolver import Resolver
+
+
+def pytest_sessionstart() -> None:
+    if not places.inside():
+        raise pytest.UsageError("These tests run only in the test world: use scripts/e2e.")
+
+
+def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
+    for fixture in ("account", "isolation"):
+        if marker := metafunc.definition.get_closest_marker(fixture + "s"):
+            metafunc.parametrize(fixture, marker.args)
+
+
+@pytest.fixture
+def account() -> str:
+    return "user"
+
+
+@pytest.fixture
+def isolation() -> str:
+    return "ns"
+
+
+@pytest.fixture
+def kitbox(account: str, isolation: str) -> Iterator[Kitbox]:
+    with Kitbox(account, isolation) as runner:
+        yield runner
+
+
+@pytest.fixture
+def tmp_path() -> Path:
+    """Replaces pytest's, which only root could enter."""
+    folder = Path(tempfile.mkdtemp(prefix="test-"))
+    folder.chmod(0o777)
+    return folder
+
+
+@pytest.fixture(scope="session", autouse=True)
+def name_server() -> Iterator[Resolver]:
+    server = Resolver()
+    yield server
+    server.close()
+
+
+@pytest.fixture
+def resolver(name_server: Resolver) -> Resolver:
+    name_server.queries.clear()
+    return name_server
+
+
+@pytest.fixture
+def origins(resolver: Resolver) -> Iterator[Origins]:
+    with Origins(resolver) as internet:
+        yield internet
+
+
+@pytest.fixture(scope="session")
+def registry() -> Iterator[Registry]:
+    with Origins() as servers:
+        yield Registry(servers)
+
+
+@pytest.fixture(scope="session")
+def debian(registry: Registry) -> str:
+    """The reference of a Debian workload that asks for nothing but sbx@1."""
+    return registry.push_workload("shell:1.0.0", oci.descriptor(oci.capability("sbx@1"), kind="workload"))
+
+
+@pytest.fixture(scope="session")
+def corpus() -> Path:
+    if "KITBOX_CORPUS" not in os.environ:
+        pytest.skip("KITBOX_CORPUS does not name a folder of descriptors")
+    return Path(os.environ["KITBOX_CORPUS"])

@@ -1,0 +1,1 @@
+"""The closed world in which end-to-end tests, benchmarks and the demo run. See docs/testing.md."""

@@ -1,0 +1,78 @@
+"""The Debian root filesystem of the test workload.
+
+Building it needs the package mirror, so it happens before the world is entered. The result is cached
+under a digest of the recipe, and every checkout on the machine shares it.
+"""
+
+import fcntl
+import hashlib
+import os
+import platform
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+PACKAGES = "bash ca-certificates curl git nodejs openssh-client procps python3 sudo".split()
+SET_UP = (
+    "useradd --uid 1000 --user-group --create-home --shell /bin/bash agent"
+    " && echo 'agent ALL=(ALL) NOPASSWD: ALL' >/etc/sudoers.d/agent && chmod 440 /etc/sudoers.d/agent"
+)
+RECIPE = [
+    "--variant=apt",
+    "--include=" + ",".join(PACKAGES),
+    "--dpkgopt=path-exclude=/usr/share/doc/*",
+    "--dpkgopt=path-exclude=/usr/share/locale/*",
+    "--dpkgopt=path-exclude=/usr/share/man/*",
+    f'--customize-hook=chroot "$1" sh -c "{SET_UP}"',
+]
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "kitbox-tests"
+
+
+def suite() -> str:
+    return platform.freedesktop_os_release()["VERSION_CODENAME"]
+
+
+def archive() -> Path:
+    """Where the gzipped root filesystem is, or will be once `build` has run."""
+    key = hashlib.sha256(repr((suite(), platform.machine(), RECIPE)).encode()).hexdigest()
+    return cache_folder() / f"debian-{key[:16]}.tar.gz"
+
+
+def diff_id_file() -> Path:
+    """Holds the digest of the archive before compression."""
+    return archive().with_suffix(".diff-id")
+
+
+def source_line() -> str:
+    """The host's own source for its release, so that a company's mirror is honoured."""
+    query = ["apt-get", "indextargets", "--format", "$(REPO_URI) $(COMPONENT)", "Created-By: Packages"]
+    found = subprocess.check_output([*query, f"Release: {suite()}"], text=True).splitlines()
+    if not found:
+        sys.exit(f"apt knows no source for {suite()}: run `apt-get update` and try again")
+    mirror = found[0].split()[0]
+    components = sorted({line.split()[1] for line in found if line.split()[0] == mirror})
+    return f"deb {mirror} {suite()} {' '.join(components)}"
+
+
+def build() -> None:
+    target = archive()
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with open(target.parent / "lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if target.exists():
+            return
+        print(f"Building the tests' Debian image once, into {target}", file=sys.stderr)
+        with tempfile.TemporaryDirectory(dir=target.parent) as scratch:
+            tar = Path(scratch) / "rootfs.tar"
+            subprocess.run(["mmdebstrap", "--quiet", *RECIPE, suite(), tar, source_line()], check=True)
+            diff_id_file().write_text("sha256:" + subprocess.check_output(["sha256sum", tar], text=True).split()[0])
+            subprocess.run(["gzip", "-1", "--no-name", tar], check=True)
+            tar.with_suffix(".tar.gz").rename(target)
+
+
+if __name__ == "__main__":
+    build()
