@@ -32,6 +32,15 @@ bool host_from_sockaddr(const struct sockaddr *sockaddr, struct host *ret);
 /* "HOST:PORT", with brackets where they are needed. A port of 0 is left out. */
 char *host_with_port(const char *name, uint16_t port) __attribute__((returns_nonnull));
 
+/* Takes "c" off "a.b.c" and leaves "a.b". False once `name` is empty. */
+bool host_take_last_label(struct slice *name, struct slice *ret);
+
+/* tolower() follows the locale, and a rule must not. */
+static inline char ascii_lower(char c)
+{
+    return (char)(c >= 'A' && c <= 'Z' ? c - 'A' + 'a' : c);
+}
+
 static inline bool host_equal(const struct host *a, const struct host *b)
 {
     return streq(a->name, b->name);

@@ -1,1 +1,12 @@
-policy = base
+policy_sources = files(
+  'address.c',
+  'compile.c',
+  'host.c',
+  'index.c',
+  'path.c',
+  'policy.c',
+)
+policy = declare_dependency(
+  link_with: static_library('policy', policy_sources, dependencies: base),
+  dependencies: base,
+)

@@ -39,7 +39,8 @@ struct verdict {
     const char *rule;   /* never null: the deciding rule, or why there is none. For the log and the 403 */
     const char *kit;    /* the Kit that stated the rule, or null */
     bool bypass;        /* --bypass-host: never terminate TLS, not even for a credential. Only with TUNNEL */
-    bool host_loopback; /* dial this port on the host's 127.0.0.1 or ::1, with no lookup and no address check */
+    bool host_loopback; /* dial this port on the host's 127.0.0.1 or ::1, with no lookup and no address check
+                         */
 };
 
 struct policy;
@@ -57,13 +58,13 @@ int policy_compile(const json_t *rules, struct policy **ret, struct error *err);
 void policy_free(struct policy **policy);
 #define AUTO_POLICY CLEANUP(policy_free)
 
-/* At DNS time: POLICY_DENY when no port of the host can be reached. */
+/* At DNS time: POLICY_DENY when the host is denied on every port, or allowed on none. */
 struct verdict policy_check_name(const struct policy *policy, const struct host *host);
 
-/*
- * `host` is a name or a bare address. NET_GATEWAY_NAME, the gateway's addresses and "localhost" all mean the
- * host's loopback. A bare address that passes here still goes through policy_check_address().
- */
+/* NET_GATEWAY_NAME, the gateway's addresses and "localhost" all mean the host's loopback. */
+bool policy_is_host_loopback(const struct host *host);
+
+/* `host` is a name or a bare address. An address that passes still goes through policy_check_address(). */
 struct verdict policy_check_connection(const struct policy *policy, const struct host *host, uint16_t port);
 
 /*

@@ -1,0 +1,262 @@
+/* The decisions. Each surveys the rules that match a host, and then ranks what it found. */
+#include "base/netplan.h"
+#include "policy/address.h"
+#include "policy/path.h"
+#include "policy/rules.h"
+
+static const char *const loopback_names[] = { "localhost", NET_GATEWAY_NAME, NET_GATEWAY_V4, NET_GATEWAY_V6 };
+static const char *const loopback_addresses[] = { "127.0.0.1", "::1" };
+
+/* The narrowest matching rule of each kind. */
+struct survey {
+    uint16_t port; /* 0 asks whether any port is open */
+    const struct rule *found[RULE_KIND_COUNT];
+    const struct rule *bound_on_any_port;
+    const struct rule *user_range;
+    const struct rule *user_loopback;
+};
+
+struct request_survey {
+    uint16_t port;
+    bool allows_ignore_port;
+    struct slice method;
+    struct slice target;
+    struct strv readings; /* made when the first glob needs them */
+    bool ambiguous;
+    const struct rule *denied, *admitted;
+};
+
+bool policy_is_host_loopback(const struct host *host)
+{
+    TABLE_EACH(name, loopback_names)
+        if (streq(host->name, *name))
+            return true;
+    return false;
+}
+
+static void visit_named(const struct policy *policy, const char *name, index_visitor *visit, void *context)
+{
+    struct host host;
+    if (host_parse(slice_of(name), &host))
+        host_index_visit(&policy->index, &host, visit, context);
+}
+
+/* A rule on any name of the host's loopback holds for all of them. */
+static void visit_rules(const struct policy *policy, const struct host *host, index_visitor *visit,
+                        void *context)
+{
+    if (!policy_is_host_loopback(host)) {
+        host_index_visit(&policy->index, host, visit, context);
+        return;
+    }
+    TABLE_EACH(name, loopback_names)
+        visit_named(policy, *name, visit, context);
+    TABLE_EACH(name, loopback_addresses)
+        visit_named(policy, *name, visit, context);
+}
+
+static void keep_first(const struct rule **slot, const struct rule *rule, bool wanted)
+{
+    if (wanted && !*slot)
+        *slot = rule;
+}
+
+static bool grants(const struct rule *rule)
+{
+    return rule->kind == RULE_KIT_ALLOW || rule->kind == RULE_BOUNDED_ALLOW || rule->kind == RULE_USER_ALLOW;
+}
+
+static void note_rule(const struct index_item *item, void *context)
+{
+    const struct rule *rule = (const struct rule *)item;
+    struct survey *survey = context;
+
+    keep_first(&survey->bound_on_any_port, rule, rule->kind == RULE_BOUNDED_ALLOW);
+    if (rule->port != 0 && rule->port != survey->port && !(survey->port == 0 && grants(rule)))
+        return;
+    keep_first(&survey->found[rule->kind], rule, true);
+    keep_first(&survey->user_range, rule, rule->kind == RULE_USER_ALLOW && rule->is_range);
+    keep_first(&survey->user_loopback, rule, rule->opens_loopback);
+}
+
+static struct verdict refusal(enum policy_reason reason, const char *why)
+{
+    return (struct verdict){ .action = POLICY_DENY, .reason = reason, .rule = why };
+}
+
+static struct verdict decided_by(const struct rule *rule, enum policy_reason reason)
+{
+    return (struct verdict){
+        .action = reason == POLICY_GRANTED ? POLICY_TUNNEL : POLICY_DENY,
+        .reason = reason,
+        .rule = rule->text,
+        .kit = rule->entry->kit,
+    };
+}
+
+/* The refusals that nothing overrides. */
+static bool find_veto(const struct policy *policy, const struct survey *survey, struct verdict *ret)
+{
+    if (policy->offline)
+        *ret = refusal(POLICY_OFFLINE, "--offline");
+    else if (survey->found[RULE_KIT_DENY])
+        *ret = decided_by(survey->found[RULE_KIT_DENY], POLICY_KIT_DENIED);
+    else if (survey->found[RULE_USER_BLOCK])
+        *ret = decided_by(survey->found[RULE_USER_BLOCK], POLICY_USER_BLOCKED);
+    else
+        return false;
+    return true;
+}
+
+static struct verdict find_grant(const struct policy *policy, const struct survey *survey)
+{
+    const struct rule *kit = survey->found[RULE_KIT_ALLOW] ?: survey->found[RULE_BOUNDED_ALLOW];
+    if (kit && policy->mode != MODE_DENY)
+        return decided_by(kit, POLICY_GRANTED);
+    if (survey->found[RULE_USER_ALLOW])
+        return decided_by(survey->found[RULE_USER_ALLOW], POLICY_GRANTED);
+    if (policy->mode == MODE_ALLOW)
+        return (struct verdict){ .action = POLICY_TUNNEL, .rule = "--policy allow" };
+    if (kit)
+        return refusal(POLICY_CLOSED, "--policy deny");
+    return refusal(POLICY_UNLISTED, "not on the allow list");
+}
+
+static struct verdict find_loopback_grant(const struct survey *survey)
+{
+    if (!survey->user_loopback)
+        return refusal(POLICY_HOST_LOOPBACK, "the host's loopback is closed");
+    struct verdict verdict = decided_by(survey->user_loopback, POLICY_GRANTED);
+    verdict.host_loopback = true;
+    return verdict;
+}
+
+/*
+ * Only another Kit's unbounded allow lifts a bound. The user's grants do not, on any port: the same server
+ * that is bounded on 443 often listens on 80 as well.
+ */
+static bool needs_admission(const struct survey *survey)
+{
+    return survey->bound_on_any_port && !survey->found[RULE_KIT_ALLOW];
+}
+
+static struct verdict judge_connection(const struct policy *policy, const struct host *host,
+                                       struct survey *survey)
+{
+    visit_rules(policy, host, note_rule, survey);
+    struct verdict verdict;
+    if (find_veto(policy, survey, &verdict))
+        return verdict;
+    verdict = policy_is_host_loopback(host) ? find_loopback_grant(survey) : find_grant(policy, survey);
+    if (verdict.action == POLICY_DENY)
+        return verdict;
+
+    if (needs_admission(survey) || survey->found[RULE_BOUNDED_DENY])
+        verdict.action = POLICY_BOUNDED;
+    else if (survey->found[RULE_USER_BYPASS])
+        verdict.bypass = true;
+    else if (policy->inspect)
+        verdict.action = POLICY_INSPECT;
+    return verdict;
+}
+
+struct verdict policy_check_name(const struct policy *policy, const struct host *host)
+{
+    return judge_connection(policy, host, &(struct survey){ .port = 0 });
+}
+
+struct verdict policy_check_connection(const struct policy *policy, const struct host *host, uint16_t port)
+{
+    if (port == 0)
+        return refusal(POLICY_UNLISTED, "port 0 cannot be reached");
+    return judge_connection(policy, host, &(struct survey){ .port = port });
+}
+
+struct verdict policy_check_address(const struct policy *policy, const struct host *address, uint16_t port,
+                                    bool is_own)
+{
+    struct survey survey = { .port = port };
+    host_index_visit(&policy->index, address, note_rule, &survey);
+    struct verdict verdict;
+    if (find_veto(policy, &survey, &verdict))
+        return verdict;
+    if (survey.user_range)
+        return decided_by(survey.user_range, POLICY_GRANTED);
+
+    const char *restriction = address_restriction(&address->address);
+    if (restriction || is_own)
+        return refusal(POLICY_PRIVATE, restriction ?: "the host's own address");
+    return (struct verdict){ .action = POLICY_TUNNEL, .rule = "public address" };
+}
+
+/* Some servers take "delete" for DELETE, so a deny ignores case. */
+static bool method_matches(const struct entry *entry, struct slice method, bool deny)
+{
+    STRV_EACH(listed, &entry->methods)
+        if (deny ? slice_is_nocase(method, listed) : slice_is(method, listed))
+            return true;
+    return entry->methods.len == 0;
+}
+
+static bool path_matches(const struct entry *entry, struct request_survey *request, bool deny)
+{
+    if (entry->glob_count == 0)
+        return true;
+    if (request->readings.len == 0)
+        request->ambiguous = !path_read(request->target, &request->readings);
+    for (size_t i = 0; i < entry->glob_count && !request->ambiguous; i++)
+        if ((deny ? path_could_match : path_must_match)(&entry->globs[i], &request->readings))
+            return true;
+    return false;
+}
+
+static void note_request_rule(const struct index_item *item, void *context)
+{
+    const struct rule *rule = (const struct rule *)item;
+    struct request_survey *request = context;
+    if (rule->kind != RULE_BOUNDED_DENY && rule->kind != RULE_BOUNDED_ALLOW)
+        return;
+
+    bool deny = rule->kind == RULE_BOUNDED_DENY;
+    bool port_matches =
+        rule->port == 0 || rule->port == request->port || (!deny && request->allows_ignore_port);
+    const struct rule **slot = deny ? &request->denied : &request->admitted;
+    if (!*slot && port_matches && method_matches(rule->entry, request->method, deny) &&
+        path_matches(rule->entry, request, deny))
+        *slot = rule;
+}
+
+struct verdict policy_check_request(const struct policy *policy, const struct host *host, uint16_t port,
+                                    struct slice method, struct slice target)
+{
+    if (port == 0)
+        return policy_check_connection(policy, host, port);
+    struct survey survey = { .port = port };
+    struct verdict verdict = judge_connection(policy, host, &survey);
+    if (verdict.action != POLICY_BOUNDED)
+        return verdict;
+
+    struct request_survey request = {
+        .port = port,
+        .allows_ignore_port = !survey.found[RULE_BOUNDED_ALLOW],
+        .method = method,
+        .target = target,
+    };
+    visit_rules(policy, host, note_request_rule, &request);
+    strv_free(&request.readings);
+
+    if (request.denied)
+        return decided_by(request.denied, POLICY_KIT_DENIED);
+    if (request.ambiguous)
+        return refusal(POLICY_AMBIGUOUS, "the path is past the limit of 64 readings");
+    if (!needs_admission(&survey))
+        return verdict;
+    if (!request.admitted) {
+        verdict = refusal(POLICY_OUT_OF_BOUNDS, "outside the allowed methods and paths");
+        verdict.kit = (survey.found[RULE_BOUNDED_ALLOW] ?: survey.bound_on_any_port)->entry->kit;
+        return verdict;
+    }
+    verdict.rule = request.admitted->text;
+    verdict.kit = request.admitted->entry->kit;
+    return verdict;
+}

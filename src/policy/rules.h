@@ -1,0 +1,52 @@
+/* The compiled rules, private to this folder. */
+#pragma once
+
+#include "policy/index.h"
+#include "policy/policy.h"
+
+enum rule_kind {
+    RULE_KIT_DENY,
+    RULE_KIT_ALLOW,
+    RULE_BOUNDED_DENY,
+    RULE_BOUNDED_ALLOW,
+    RULE_USER_BLOCK,
+    RULE_USER_ALLOW,
+    RULE_USER_BYPASS,
+    RULE_KIND_COUNT,
+};
+
+/* One pattern of an entry. */
+struct rule {
+    struct index_item item;
+    const struct entry *entry;
+    enum rule_kind kind;
+    uint16_t port;
+    bool is_range;
+    bool opens_loopback; /* the user's, and it names one port of the host's loopback */
+    char *text;
+};
+
+/* One entry of a Kit, or one list of the user's. */
+struct entry {
+    struct entry *next;
+    char *kit;
+    struct strv methods; /* empty for every method */
+    struct strv *globs;  /* the readings of each; none for every path */
+    size_t glob_count;
+    struct rule *rules;
+    size_t rule_count;
+};
+
+enum policy_mode {
+    MODE_KIT,
+    MODE_DENY,
+    MODE_ALLOW,
+};
+
+struct policy {
+    struct host_index index;
+    struct entry *entries;
+    enum policy_mode mode;
+    bool inspect;
+    bool offline;
+};
