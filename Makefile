@@ -1,16 +1,54 @@
-.PHONY: all unit format clean
+.PHONY: all packages demo test unit e2e lint bench format clean
+.NOTPARALLEL:
+MAKEFLAGS += --no-print-directory
+
+INSTALL_PACKAGES = scripts/install-packages build run
+# The tests run the programs as other users, who must be able to read them.
+MESON = umask 022 && meson
+NINJA = umask 022 && ninja
 
 all: build/build.ninja
-	@ninja -C build
+	@$(NINJA) -C build
 
 build/build.ninja:
-	meson setup build
+	@$(MESON) setup build || { echo "On Debian and Ubuntu, 'make packages' installs what the build needs." >&2; exit 1; }
 
 build/sanitized/build.ninja:
-	meson setup build/sanitized -Dtests=enabled -Db_sanitize=address,undefined -Db_lundef=false -Doptimization=1
+	@$(MESON) setup build/sanitized -Dtests=enabled -Db_sanitize=address,undefined -Db_lundef=false -Doptimization=1
+
+build/lint/build.ninja:
+	@$(MESON) setup build/lint -Dtests=enabled >/dev/null
+
+packages:
+	@$(INSTALL_PACKAGES)
+
+demo:
+	@$(INSTALL_PACKAGES) world
+	@$(MAKE) all
+	@scripts/world /usr/bin/python3 -m world.demo
+
+test:
+	@$(INSTALL_PACKAGES) world test
+	@$(MAKE) unit e2e
 
 unit: build/sanitized/build.ninja
 	UBSAN_OPTIONS=halt_on_error=1:print_stacktrace=1 meson test -C build/sanitized --print-errorlogs
+
+e2e: all
+	scripts/e2e
+
+# make lint FILES="src/base tests/e2e/test_world.py" checks only those.
+lint:
+	@$(INSTALL_PACKAGES) world test lint
+	@$(MAKE) -s build/lint/build.ninja
+	@ninja -C build/lint build.ninja >/dev/null
+	@scripts/lint.py $(FILES)
+
+# make bench ONLY="proxy start" runs only bench/bench_proxy.py and bench/bench_start.py.
+bench:
+	@$(INSTALL_PACKAGES) world test bench
+	@$(MAKE) all
+	@scripts/world --debian /usr/bin/python3 bench/harness.py $(ONLY)
 
 format:
 	find src tests -name '*.[ch]' -o -name '*.cc' | xargs clang-format -i

@@ -47,14 +47,23 @@ def diff_id_file() -> Path:
     return archive().with_suffix(".diff-id")
 
 
+def apt_sources() -> list[list[str]]:
+    """The mirror and component of each index that the distribution itself publishes for this release."""
+    origin = platform.freedesktop_os_release()["ID"].capitalize()
+    query = ["apt-get", "indextargets", "--format", "$(REPO_URI) $(COMPONENT)"]
+    found = subprocess.check_output([*query, f"Origin: {origin}", f"Release: {suite()}"], text=True)
+    return [line.split() for line in found.splitlines()]
+
+
 def source_line() -> str:
-    """The host's own source for its release, so that a company's mirror is honoured."""
-    query = ["apt-get", "indextargets", "--format", "$(REPO_URI) $(COMPONENT)", "Created-By: Packages"]
-    found = subprocess.check_output([*query, f"Release: {suite()}"], text=True).splitlines()
-    if not found:
-        sys.exit(f"apt knows no source for {suite()}: run `apt-get update` and try again")
-    mirror = found[0].split()[0]
-    components = sorted({line.split()[1] for line in found if line.split()[0] == mirror})
+    """The host's own source, so that a company's mirror is honoured."""
+    if not apt_sources():
+        subprocess.run(["apt-get", "-qq", "update"])
+    sources = apt_sources()
+    if not sources:
+        sys.exit(f"The tests build their image from apt's source for {suite()}, and apt has none.")
+    mirror = sources[0][0]
+    components = sorted({component for uri, component in sources if uri == mirror})
     return f"deb {mirror} {suite()} {' '.join(components)}"
 
 

@@ -58,6 +58,7 @@ def _draft(subject: str, key: ec.EllipticCurvePrivateKey, days: int) -> x509.Cer
 def _save(identity: Identity, certificate: x509.Certificate, key: ec.EllipticCurvePrivateKey) -> Identity:
     pem = serialization.Encoding.PEM
     identity.certificate.write_bytes(certificate.public_bytes(pem))
+    assert isinstance(key, ec.EllipticCurvePrivateKeyWithSerialization)
     identity.key.write_bytes(key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()))
     return identity
 
@@ -82,7 +83,7 @@ def issue(*names: str, trusted: bool = True, expired: bool = False) -> Identity:
     assert isinstance(signer, ec.EllipticCurvePrivateKey)
     draft = (
         _draft(names[0][:64], key, days=-1 if expired else 30)
-        .add_extension(x509.SubjectAlternativeName(map(_alternative_name, names)), critical=False)
+        .add_extension(x509.SubjectAlternativeName([_alternative_name(name) for name in names]), critical=False)
         .add_extension(x509.ExtendedKeyUsage([ExtendedKeyUsageOID.SERVER_AUTH]), critical=False)
         .add_extension(x509.AuthorityKeyIdentifier.from_issuer_public_key(signer.public_key()), critical=False)
     )

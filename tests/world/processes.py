@@ -1,0 +1,37 @@
+"""What processes in the world use, from /proc."""
+
+import contextlib
+import os
+from pathlib import Path
+
+PROC = Path("/proc")
+
+
+def running(program: str) -> list[int]:
+    """The live processes whose executable has this file name."""
+    found = []
+    for folder in PROC.glob("[0-9]*"):
+        with contextlib.suppress(OSError):
+            if (folder / "exe").readlink().name == program:
+                found.append(int(folder.name))
+    return found
+
+
+def _kilobytes(file: Path, field: str) -> int:
+    return next(int(line.split()[1]) for line in file.read_text().splitlines() if line.startswith(field + ":"))
+
+
+def peak_mebibytes(pid: int) -> float:
+    """The most resident memory that it has ever held."""
+    return _kilobytes(PROC / str(pid) / "status", "VmHWM") / 1024
+
+
+def proportional_mebibytes(pid: int) -> float:
+    """Resident memory now, with shared pages divided among those who share them."""
+    return _kilobytes(PROC / str(pid) / "smaps_rollup", "Pss") / 1024
+
+
+def cpu_seconds(pid: int) -> float:
+    """User and system time so far, in steps of a clock tick."""
+    fields = (PROC / str(pid) / "stat").read_text().rpartition(")")[2].split()
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
