@@ -17,6 +17,7 @@ static const struct command root = {
 static bool fill_standard_fds(void)
 {
     for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+        /* NOLINTNEXTLINE(android-cloexec-open): children inherit the standard descriptors */
         if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) != fd)
             return false;
     return true;
