@@ -1,4 +1,8 @@
 sandbox_sources = files(
+  'boundary.c',
+  'boundary_link.c',
+  'network_log.c',
+  'network_log_reader.c',
   'record.c',
   'state.c',
 )
