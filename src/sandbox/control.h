@@ -1,6 +1,19 @@
-/* Talking to a sandbox's supervisor. */
+/*
+ * Talking to a sandbox's supervisor, through the socket in the sandbox's folder. Requests are base/message.h:
+ *
+ *   open     answered with a new stream to init. The connection then keeps the sandbox from stopping itself
+ *   hold     takes the stream of a detached command, which does the same until the command ends
+ *   pin      the sandbox no longer stops itself
+ *   settle   hands files that other users made in a workspace to the host user
+ *   reload   applies the stored rules and secrets, and `phase` if it is given
+ *   ready    the start is complete. If the starter's connection closes first, the sandbox stops
+ *
+ * A supervisor holds a POSIX lock on a file beside the socket. That tells whether it runs, and its pid,
+ * without asking it.
+ */
 #pragma once
 
+#include "base/message.h"
 #include "sandbox/record.h"
 
 /* Never waits for the sandbox. */
@@ -9,3 +22,17 @@ bool control_is_running(const struct sandbox *sandbox);
 /* Has a running sandbox apply its stored rules and secrets, and waits until it has. A stopped one is no
  * error. */
 int control_reload(const struct sandbox *sandbox, struct error *err);
+
+/* Returns a connection, or -ESRCH when no supervisor listens. */
+int control_connect(const struct sandbox *sandbox, struct error *err);
+/* Sends `request` and takes ownership of it. `fds` may be null; it is sent, and then holds what came back. */
+int control_call(int control, json_t *request, struct message_fds *fds, struct error *err);
+#define CONTROL_OP(op) json_pack("{s:s}", "op", op)
+/* Returns a new stream to the sandbox's init. */
+int control_open_stream(int control, struct error *err);
+
+/* Ends the supervisor, by force if it does not go, and waits until it is gone. */
+int control_stop(const struct sandbox *sandbox, struct error *err);
+
+/* For the supervisor: returns the listening socket. `ret_lock` must stay open as long as the sandbox runs. */
+int control_listen(int dir, int *ret_lock, struct error *err);

@@ -3,8 +3,10 @@ sandbox_sources = files(
   'boundary_link.c',
   'network_log.c',
   'network_log_reader.c',
+  'control.c',
   'record.c',
   'state.c',
+  'support.c',
 )
 sandbox_needs = [base, policy, compose, image, isolate, dependency('libuv'), dependency('sqlite3')]
 sandbox = declare_dependency(
