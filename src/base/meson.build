@@ -2,6 +2,7 @@ base_needs = [dependency('jansson'), dependency('libmd')]
 base_library = static_library(
   'base',
   'alloc.c',
+  'base64.c',
   'buf.c',
   'digest.c',
   'dirs.c',

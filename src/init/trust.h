@@ -9,8 +9,7 @@
 
 /*
  * Applies what trust_request() made to the filesystem at "/". Call it at each start, as the owner of /etc,
- * once everything is mounted. It writes only what is missing.
+ * once everything is mounted. It writes only what is missing. -ENODATA means that the image has no roots at
+ * all: repeat the call after trust_add_public_roots().
  */
 int trust_install(const json_t *request, struct error *err);
-/* The same below the folder `root`. */
-int trust_install_at(int root, const json_t *request, struct error *err);
