@@ -3,4 +3,5 @@
 
 #include "cli/command.h"
 
+extern const struct command command_secret;
 extern const struct command command_version;

@@ -3,6 +3,7 @@
 #include "cli/commands.h"
 
 static const struct command *const commands[] = {
+    &command_secret,
     &command_version, //
     NULL,
 };

@@ -1,6 +1,7 @@
 cli_sources = files(
   'command.c',
   'help.c',
+  'secret.c',
   'table.c',
   'version.c',
 )

@@ -4,10 +4,10 @@
 #include <uv.h>
 
 #include "sandbox/record.h"
+#include "sandbox/secrets.h"
 
-/* Null when a request with this config can be served for the sandbox `name`; else the reason and the remedy.
- */
-char *credentials_refusal(const char *name, const json_t *config);
+/* Null when this request can be served for the sandbox `name`; else the reason and the remedy. */
+char *credentials_refusal(const char *name, const json_t *config, bool optional);
 
 /* Sets in `env` the sentinels and SBX_CRED_<SERVICE>_MODE variables that processes get in `phase`. */
 int credentials_environment(const struct sandbox *sandbox, const char *phase, json_t *env, struct error *err);
@@ -17,6 +17,9 @@ int credentials_files(const struct sandbox *sandbox, const char *phase, json_t *
 
 /* Forgets the secrets that were stored for this sandbox alone. */
 int credentials_forget(const struct sandbox *sandbox, struct error *err);
+
+/* Has the running sandboxes that use this secret apply it as it is now. */
+int credentials_announce(struct secret_name name, struct error *err);
 
 /*
  * The supervisor's side. No call waits for a command, the keyring or a token endpoint: the proxy asks for a

@@ -6,7 +6,7 @@
 
 static char *refuse_credential(const struct plan_request *request, const json_t *config)
 {
-    return credentials_refusal(request->name, config);
+    return credentials_refusal(request->name, config, false);
 }
 
 /* A type that is not listed here is not enforced, and so is never granted. */

@@ -14,8 +14,8 @@ from world.registry import Registry
 from world.resolver import Resolver
 
 
-def pytest_sessionstart(session: pytest.Session) -> None:
-    if not places.inside() and not session.config.getoption("tx", None):
+def pytest_sessionstart() -> None:
+    if not places.inside():
         raise pytest.UsageError("These tests run only in the test world: use scripts/e2e.")
 
 
@@ -51,7 +51,6 @@ def tmp_path() -> Path:
 
 @pytest.fixture(scope="session", autouse=True)
 def name_server() -> Iterator[Resolver]:
-    places.require_world()
     server = Resolver()
     yield server
     server.close()

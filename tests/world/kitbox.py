@@ -21,10 +21,8 @@ from world.terminal import Terminal
 
 Argument = str | Path
 PROGRAM = places.PROGRAMS / "kitbox"
-# Put before a command in a sandbox, this makes it connect directly.
-WITHOUT_PROXY_VARIABLES = "env -u HTTP_PROXY -u HTTPS_PROXY -u http_proxy -u https_proxy".split()
 # What outlives a test in KITBOX_HOME: content-addressed, and slow to make again.
-SHARED_STATE = "images/v1/layers"
+SHARED_STATE = {"layers"}
 
 
 @dataclass(frozen=True)
@@ -40,13 +38,11 @@ class Result:
         return [json.loads(line) for line in self.out.splitlines()]
 
 
-def _empty(folder: Path, keep: Path | None = None) -> None:
+def _empty(folder: Path, keep: set[str]) -> None:
     for path in folder.iterdir():
-        if path == keep:
+        if path.name in keep:
             continue
-        if keep and path in keep.parents:
-            _empty(path, keep)
-        elif path.is_dir() and not path.is_symlink():
+        if path.is_dir() and not path.is_symlink():
             shutil.rmtree(path)
         else:
             path.unlink()
@@ -64,16 +60,15 @@ class Kitbox(contextlib.ExitStack):
         self.home = self.account.home
         self.workspace = self.mkdir(self.home / "project")
         self.env = {
-            "PATH": f"{places.SEARCH_PATH}:{places.PROGRAMS}",
+            "PATH": places.SEARCH_PATH,
             "HOME": str(self.home),
             "SSL_CERT_FILE": str(places.CA_CERTIFICATE),
         }
         self._numbers = itertools.count(1)
-        self.callback(_empty, self.home)
-        state = self.mkdir(places.SCRATCH / f"state-{account}")
-        self._use_state(state, keep=state / SHARED_STATE)
+        self.callback(_empty, self.home, set())
+        self._use_state(self.mkdir(places.SCRATCH / f"state-{account}"), SHARED_STATE)
 
-    def _use_state(self, folder: Path, keep: Path | None = None) -> None:
+    def _use_state(self, folder: Path, keep: set[str]) -> None:
         self.state = folder
         self.env["KITBOX_HOME"] = str(folder)
         self.callback(_empty, folder, keep)
@@ -88,7 +83,7 @@ class Kitbox(contextlib.ExitStack):
         """Switches to a KITBOX_HOME that holds no layer from an earlier test."""
         folder = Path(tempfile.mkdtemp(prefix="state-"))
         os.chown(folder, self.uid, self.uid)
-        self._use_state(folder)
+        self._use_state(folder, set())
 
     def mkdir(self, path: Argument) -> Path:
         """A folder that the account owns, like the parents made for it. Relative to the workspace."""

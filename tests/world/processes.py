@@ -35,24 +35,3 @@ def cpu_seconds(pid: int) -> float:
     """User and system time so far, in steps of a clock tick."""
     fields = (PROC / str(pid) / "stat").read_text().rpartition(")")[2].split()
     return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
-
-
-def sharing_pid_namespace(pid: int) -> list[int]:
-    namespace = (PROC / str(pid) / "ns/pid").readlink()
-    found = []
-    for folder in PROC.glob("[0-9]*"):
-        with contextlib.suppress(OSError):
-            if (folder / "ns/pid").readlink() == namespace:
-                found.append(int(folder.name))
-    return found
-
-
-def memory_holds(pid: int, needle: bytes) -> bool:
-    """Searches all writable memory, which includes the arguments and the environment."""
-    with open(PROC / str(pid) / "mem", "rb", buffering=0) as memory:
-        for line in (PROC / str(pid) / "maps").read_text().splitlines():
-            span, permissions = line.split()[:2]
-            start, end = (int(edge, 16) for edge in span.split("-"))
-            if permissions.startswith("rw") and needle in os.pread(memory.fileno(), end - start, start):
-                return True
-    return False

@@ -20,7 +20,6 @@ class Request:
         self.headers = http.client.parse_headers(reader)  # type: ignore[arg-type]
         self.connection = connection
         self.reader = reader
-        self.peer: str = connection.getpeername()[0]
         self.tls = isinstance(connection, ssl.SSLSocket)
         self.pieces = self._read_body()  # for a body too large to keep; `body` is then what is left
 

@@ -1,0 +1,126 @@
+#include "proxy/credential_rule.h"
+
+#include <ctype.h>
+
+#include "base/alloc.h"
+#include "base/base64.h"
+#include "proxy/oauth_message.h"
+
+int credential_host_parse(const char *text, struct host_pattern *ret, struct error *err)
+{
+    const char *problem = host_pattern_parse(text ?: "", ret);
+    return problem ? error_set(err, -EINVAL, "cannot send a credential to \"%s\": %s", text ?: "", problem)
+                   : 0;
+}
+
+bool credential_host_matches(const struct host_pattern *pattern, const char *host, uint16_t port)
+{
+    struct host_pattern one = { .bits = ADDRESS_BITS };
+    if ((pattern->port && pattern->port != port) || !host_parse(slice_of(host), &one.host))
+        return false;
+    one.kind = one.host.is_address ? PATTERN_RANGE : PATTERN_NAME;
+    return host_patterns_overlap(pattern, &one);
+}
+
+static int set_header_name(struct credential_rule *rule, const char *name, struct error *err)
+{
+    /* These frame or route the request, so a Kit could use them to get around the network rules. */
+    static const char *const reserved[] = {
+        "host",
+        "content-length",
+        "transfer-encoding",
+        "connection",
+        "upgrade",
+        "te",
+        "trailer",
+        "expect",
+        "keep-alive",
+        "proxy-connection",
+        "x-http-method-override",
+        "x-http-method",
+        "x-method-override",
+    };
+    size_t len = strlen(name);
+    if (len > CREDENTIAL_MAX_HEADER_NAME)
+        return error_set(err, -EINVAL, "a header name passes the limit of %d bytes",
+                         CREDENTIAL_MAX_HEADER_NAME);
+    for (size_t i = 0; i < len; i++) {
+        if (!isalnum((unsigned char)name[i]) && !strchr("!#$%&'*+-.^_`|~", name[i]))
+            return error_set(err, -EINVAL, "\"%s\" is not a header name", name);
+        rule->header[i] = (char)tolower((unsigned char)name[i]);
+    }
+    TABLE_EACH(header, reserved)
+        if (streq(rule->header, *header))
+            return error_set(err, -EINVAL, "a credential cannot go in the %s header", name);
+    return 0;
+}
+
+int credential_rule_parse(const json_t *declared, struct credential_rule *ret, struct error *err)
+{
+    const char *header = json_get_text(declared, "header"), *format = json_get_text(declared, "format");
+    const char *scheme = json_get_text(declared, "scheme");
+    *ret = (struct credential_rule){ .username = json_get_text(declared, "username") };
+    int r = credential_host_parse(json_get_str(declared, "domain"), &ret->host, err);
+    if (r == 0)
+        r = set_header_name(ret, *header ? header : "authorization", err);
+    if (r < 0)
+        return r;
+
+    if (strcasecmp(scheme, "basic") == 0 || (!*scheme && !*format && *ret->username))
+        return strchr(ret->username, ':') ? error_set(err, -EINVAL, "a Basic username cannot hold a colon")
+                                          : 0;
+    if (*scheme && strcasecmp(scheme, "bearer") != 0)
+        return error_set(err, -EINVAL, "the scheme \"%s\" is not supported; use basic, bearer, or a header",
+                         scheme);
+    ret->format = *format ? format : *scheme || !*header ? "Bearer %s" : "%s";
+    if (!oauth_is_token(ret->format) || !strstr(ret->format, "%s"))
+        return error_set(err, -EINVAL, "the format \"%s\" must be printable ASCII that holds %%s", format);
+    return 0;
+}
+
+static char *basic_value(struct slice user, struct slice password)
+{
+    AUTO_SECRET char *pair = xasprintf("%.*s:%.*s", SLICE_ARGS(user), SLICE_ARGS(password));
+    AUTO_SECRET char *encoded = base64_encode(slice_of(pair));
+    return xasprintf("Basic %s", encoded);
+}
+
+char *credential_rule_render(const struct credential_rule *rule, const char *secret)
+{
+    if (!rule->format)
+        return basic_value(slice_of(rule->username), slice_of(secret));
+    struct buf value = { .secret = true };
+    bool placed = false;
+    for (const char *c = rule->format; *c; c++) {
+        if (!placed && after_prefix(c, "%s")) {
+            buf_add_str(&value, secret);
+            placed = true;
+            c++;
+        } else {
+            buf_add_char(&value, *c);
+            c += after_prefix(c, "%%") != NULL;
+        }
+    }
+    return buf_take(&value);
+}
+
+char *credential_basic_replace(struct slice authorization, const char *sentinel, const char *secret)
+{
+    struct slice scheme, user;
+    AUTO_BUF struct buf pair = { .secret = true };
+    if (!slice_take_field(&authorization, ' ', &scheme) || !slice_is_nocase(scheme, "basic") ||
+        !base64_decode(slice_trim(authorization), &pair))
+        return NULL;
+    struct slice password = buf_slice(&pair);
+    if (!slice_take_field(&password, ':', &user))
+        return NULL;
+    if (slice_is(password, sentinel))
+        return basic_value(user, slice_of(secret));
+    return slice_is(user, sentinel) ? basic_value(slice_of(secret), password) : NULL;
+}
+
+bool credential_basic_holds(struct slice authorization, const char *sentinel)
+{
+    AUTO_FREE char *replaced = credential_basic_replace(authorization, sentinel, "");
+    return replaced;
+}

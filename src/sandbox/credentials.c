@@ -1,0 +1,166 @@
+#include "sandbox/credentials.h"
+
+#include <ctype.h>
+
+#include "base/alloc.h"
+#include "proxy/credential_rule.h"
+#include "sandbox/binding.h"
+#include "sandbox/control.h"
+#include "sandbox/credential_file.h"
+
+/* What is wrong with the request itself, whatever is stored. */
+static int check_presentation(const struct binding *binding, struct error *err)
+{
+    JSON_EACH(declared, json_object_get(json_object_get(binding->config, "apiKey"), "inject")) {
+        struct credential_rule rule;
+        int r = credential_rule_parse(declared, &rule, err);
+        if (r < 0)
+            return r;
+    }
+    AUTO_JSON json_t *hosts = json_copy(json_object_get(binding->oauth, "resourceHosts")) ?: json_array();
+    json_array_append(hosts, json_object_get(json_object_get(binding->oauth, "tokenEndpoint"), "host"));
+    JSON_EACH(host, hosts) {
+        struct host_pattern pattern;
+        int r = credential_host_parse(json_string_value(host), &pattern, err);
+        if (r < 0)
+            return r;
+    }
+    return 0;
+}
+
+char *credentials_refusal(const char *name, const json_t *config, bool optional)
+{
+    AUTO_ERROR struct error err = { 0 };
+    AUTO_BINDING struct binding binding = { 0 };
+    if (binding_load(name, config, &binding, &err) < 0 || check_presentation(&binding, &err) < 0)
+        return take_ptr(&err.message);
+
+    /* Were an optional request skipped for want of a login, the first login would land in the sandbox. */
+    const json_t *oauth = json_object_get(config, "oauth");
+    bool can_log_in = json_is_object(json_object_get(oauth, "tokenEndpoint"));
+    if (binding.key || binding.login || (can_log_in && (optional || binding.awaits_login)))
+        return NULL;
+
+    const char *service = binding.service;
+    if (can_log_in)
+        return xasprintf(
+            "no secret is stored for %s; run `kitbox secret set %s --login` to log in inside the "
+            "sandbox%s",
+            service, service, binding.key_sentinel ? ", or leave out --login to store a key" : "");
+    if (binding.key_sentinel)
+        return xasprintf("no secret is stored for %s; run `kitbox secret set %s`", service, service);
+    return xasprintf("no login is stored for %s; log in from a Kit that names its token endpoint", service);
+}
+
+static void set_mode(json_t *env, const char *service, const char *mode)
+{
+    AUTO_FREE char *variable = xasprintf("SBX_CRED_%s_MODE", service);
+    for (char *c = variable; *c; c++)
+        *c = *c == '-' ? '_' : (char)toupper((unsigned char)*c);
+    json_object_set_new(env, variable, json_string(mode));
+}
+
+static int set_key_variable(const struct binding *binding, json_t *env, struct error *err)
+{
+    const json_t *api_key = json_object_get(binding->config, "apiKey");
+    const char *variable = json_get_text(api_key, "name");
+    if (!binding->key || !*variable)
+        return 0;
+    if (json_get_bool(api_key, "proxyManaged") || json_array_size(json_object_get(api_key, "inject")) > 0)
+        return json_object_set_new(env, variable, json_string(binding->key_sentinel));
+
+    json_t *value = NULL;
+    int r = secret_value(binding->key, &value, err);
+    if (r < 0)
+        return error_wrap(err, r, "the secret for %s", binding->service);
+    return json_object_set_new(env, variable, value);
+}
+
+int credentials_environment(const struct sandbox *sandbox, const char *phase, json_t *env, struct error *err)
+{
+    AUTO_JSON json_t *configs = binding_configs(sandbox->plan, NULL);
+    JSON_EACH(config, configs) {
+        AUTO_BINDING struct binding binding = { 0 };
+        int r = binding_load(sandbox->name, config, &binding, err);
+        if (r == 0 && json_has_str(json_object_get(config, "phase"), phase))
+            r = set_key_variable(&binding, env, err);
+        if (r < 0)
+            return r;
+        /* In every phase: install hooks read it to set an agent up for its runtime credential. */
+        const json_t *api_key = json_object_get(config, "apiKey");
+        if (*json_get_text(api_key, "name") || json_is_object(json_object_get(config, "oauth")))
+            set_mode(env, binding.service, binding_mode(&binding));
+    }
+    return 0;
+}
+
+int credentials_files(const struct sandbox *sandbox, const char *phase, json_t *files, struct error *err)
+{
+    AUTO_JSON json_t *configs = binding_configs(sandbox->plan, phase);
+    JSON_EACH(config, configs) {
+        AUTO_BINDING struct binding binding = { 0 };
+        int r = binding_load(sandbox->name, config, &binding, err);
+        if (r < 0)
+            return r;
+        const json_t *file = json_object_get(binding.oauth, "credentialFile");
+        if (!json_is_object(file) || !streq(binding_mode(&binding), "oauth"))
+            continue;
+
+        const json_t *sentinels = json_object_get(binding.oauth, "sentinels");
+        struct credential_values values = {
+            .access_token = json_get_text(sentinels, "accessToken"),
+            .refresh_token = json_get_text(sentinels, "refreshToken"),
+            .scope = json_get_text(binding.login, "scope"),
+            .api_key = binding.key ? binding.key_sentinel : NULL,
+        };
+        AUTO_BUF struct buf content = { 0 };
+        r = credential_file_render(file, &values, &content, err);
+        if (r < 0)
+            return error_wrap(err, r, "the credential file for %s", binding.service);
+        json_array_append_new(files, json_pack("{s:s, s:s}", "path", json_get_text(file, "path"), "content",
+                                               buf_str(&content)));
+    }
+    return 0;
+}
+
+int credentials_forget(const struct sandbox *sandbox, struct error *err)
+{
+    AUTO_JSON json_t *names = NULL;
+    int r = secret_list(&names, err);
+    JSON_EACH(name, names)
+        if (r >= 0 && streq(json_get_str(name, "sandbox"), sandbox->name))
+            r = secret_remove(secret_name_of(name), err);
+    return MIN(r, 0);
+}
+
+static bool is_granted(const struct sandbox *sandbox, const char *service)
+{
+    AUTO_JSON json_t *configs = binding_configs(sandbox->plan, NULL);
+    JSON_EACH(config, configs)
+        if (streq(json_get_str(config, "service"), service))
+            return true;
+    return false;
+}
+
+int credentials_announce(struct secret_name name, struct error *err)
+{
+    AUTO_STRV struct strv sandboxes = { 0 };
+    int result = sandbox_list_names(&sandboxes, err);
+    STRV_EACH(each, &sandboxes) {
+        if (name.sandbox && !streq(name.sandbox, each))
+            continue;
+        AUTO_ERROR struct error failure = { 0 };
+        AUTO_SANDBOX struct sandbox sandbox = { 0 };
+        int r = sandbox_load(each, &sandbox, &failure);
+        if (r == -ENOENT || (r == 0 && !is_granted(&sandbox, name.service)))
+            continue;
+        if (r == 0)
+            r = control_reload(&sandbox, &failure);
+        if (r < 0)
+            result = error_set(err, r,
+                               "the store has changed, but %s may still use the old secret (%s); "
+                               "run `kitbox stop %s`",
+                               each, failure.message, each);
+    }
+    return result;
+}

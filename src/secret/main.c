@@ -1,0 +1,177 @@
+/*
+ * kitbox-secret: does one slow job for a supervisor. The request is {service, kind, sandbox} and one of
+ *
+ *   nothing more              fetch the value, first refreshing a login that is due
+ *   stale                     the same, and a login still at this revision is due
+ *   login, endpoint, fields   store a login that was made in the sandbox
+ *
+ * The reply is {revision, value, until?, expires?, scope?, renewable?}. A refresh token is never part of it.
+ */
+#include <signal.h>
+
+#include "base/message.h"
+#include "base/process.h"
+#include "proxy/oauth_message.h"
+#include "sandbox/credentials.h"
+#include "secret/refresh.h"
+
+enum {
+    RETRY_REFRESH_MS = 10000,
+};
+
+struct job {
+    const json_t *request;
+    json_t *record;
+    json_t *reply;
+    bool wrote; /* other sandboxes must hear of it */
+};
+
+static int find_record(struct job *job, struct error *err)
+{
+    int r = secret_find(secret_name_of(job->request), &job->record, err);
+    return r < 0 || job->record ? r : error_set(err, -ENOKEY, "it has been removed");
+}
+
+static int fetch_key(struct job *job, struct error *err)
+{
+    json_t *value = NULL;
+    int r = find_record(job, err);
+    if (r == 0)
+        r = secret_value(job->record, &value, err);
+    if (r == -ETIMEDOUT && getsid(0) == getpid()) {
+        /* What the command started is in our process group. */
+        signal(SIGTERM, SIG_IGN);
+        kill(0, SIGTERM);
+    }
+    if (r < 0)
+        return r;
+    json_int_t every = json_get_int(job->record, "every");
+    job->reply = json_pack("{s:o, s:I, s:b}", "value", value, "until", every ? oauth_now() + every * 1000 : 0,
+                           "renewable", every > 0);
+    return 0;
+}
+
+/* Takes over `record`. Without `login`, the secret waits for the next one. */
+static int write_login(struct job *job, struct secret_name name, json_t *record, json_t *login,
+                       enum secret_place place, struct error *err)
+{
+    json_object_set(record, "scope", json_object_get(login, "scope"));
+    int r = secret_save(name, record, login, place, err);
+    json_decref(job->record);
+    job->record = record;
+    job->wrote = r == 0;
+    return r;
+}
+
+/*
+ * A sandbox must not swap the account that the others work in. So its login becomes the global one only where
+ * nothing answers for the service yet.
+ */
+static int store_login(struct job *job, struct error *err)
+{
+    struct secret_name name = secret_name_of(job->request);
+    AUTO_CLOSE int global_lock = secret_lock((struct secret_name){ name.service, name.kind, NULL }, err);
+    AUTO_JSON json_t *key = NULL;
+    int r = global_lock < 0 ? global_lock : secret_find(name, &job->record, err);
+    if (r == 0)
+        r = secret_find((struct secret_name){ name.service, SECRET_KEY, name.sandbox }, &key, err);
+    if (r < 0)
+        return r;
+    bool invited =
+        streq(json_get_str(job->record, "source"), "none") && !json_get_str(job->record, "sandbox");
+    if (invited || (!job->record && !key))
+        name.sandbox = NULL;
+    AUTO_CLOSE int own_lock = -1;
+    if (name.sandbox) {
+        close_fd(&global_lock);
+        own_lock = secret_lock(name, err);
+        if (own_lock < 0)
+            return own_lock;
+    }
+
+    json_t *login = json_object_get(job->request, "login");
+    json_t *record =
+        json_pack("{s:O?, s:O?, s:I}", "endpoint", json_object_get(job->request, "endpoint"), "fields",
+                  json_object_get(job->request, "fields"), "made", (json_int_t)oauth_now());
+    job->reply = oauth_login_for_proxy(login);
+    return write_login(job, name, record, login, SECRET_ANYWHERE, err);
+}
+
+static int renew_login(struct job *job, json_t *login, struct error *err)
+{
+    AUTO_JSON json_t *old = json_incref(job->record);
+    struct secret_name name = secret_name_of(old);
+    enum secret_place place = json_get_str(old, "item") ? SECRET_ANYWHERE : SECRET_IN_FILE;
+    int r = refresh_login(json_object_get(old, "endpoint"), json_object_get(old, "fields"), login, err);
+    if (r == -EKEYREVOKED) {
+        AUTO_ERROR struct error ignored = { 0 };
+        write_login(job, name, json_pack("{s:s}", "source", "none"), NULL, place, &ignored);
+        return r;
+    }
+    job->reply = oauth_login_for_proxy(login);
+    if (r == 0) {
+        json_t *record = json_copy(old);
+        json_object_del(record, "value");
+        json_object_del(record, "item");
+        return write_login(job, name, record, login, place, err);
+    }
+
+    /* An endpoint that is down for a moment need not stop a token that is still good. */
+    json_int_t expires = json_get_int(login, "expires"), now = oauth_now();
+    if (expires && expires <= now)
+        return r;
+    error_print(err);
+    if (expires)
+        json_object_set_new(job->reply, "until", json_integer(MIN(expires, now + RETRY_REFRESH_MS)));
+    return 0;
+}
+
+/* A refresh token may work only once. So the record is read again under its lock, which spans the refresh. */
+static int fetch_login(struct job *job, struct error *err)
+{
+    int r = find_record(job, err);
+    if (r < 0)
+        return r;
+    AUTO_JSON json_t *found = take_ptr(&job->record), *login = NULL;
+    AUTO_CLOSE int lock = secret_lock(secret_name_of(found), err);
+    r = lock < 0 ? lock : secret_load(secret_name_of(found), &job->record, err);
+    if (r == 0)
+        r = secret_value(job->record, &login, err);
+    if (r < 0)
+        return r;
+
+    AUTO_JSON json_t *view = oauth_login_for_proxy(login);
+    json_int_t until = json_get_int(view, "until");
+    bool stale = streq(json_get_str(job->request, "stale"), json_get_str(job->record, "revision"));
+    if (json_get_bool(view, "renewable") && (stale || (until && until <= oauth_now())))
+        return renew_login(job, login, err);
+    job->reply = take_ptr(&view);
+    return 0;
+}
+
+int main(void)
+{
+    AUTO_JSON json_t *request = NULL;
+    if (message_receive(HELPER_CHANNEL_FD, &request, NULL) < 0) {
+        notice("kitbox-secret is a helper that kitbox starts by itself");
+        return 1;
+    }
+    AUTO_ERROR struct error err = { 0 };
+    struct job job = { request };
+    int r = json_object_get(request, "login")                    ? store_login(&job, &err)
+            : streq(json_get_str(request, "kind"), SECRET_LOGIN) ? fetch_login(&job, &err)
+                                                                 : fetch_key(&job, &err);
+    json_object_set(job.reply, "revision", json_object_get(job.record, "revision"));
+    if (r < 0)
+        message_send_result(HELPER_CHANNEL_FD, r, &err);
+    else
+        message_send(HELPER_CHANNEL_FD, job.reply, NULL);
+    close(HELPER_CHANNEL_FD);
+
+    /* Our supervisor waits for this process, and is itself among those to be told. */
+    if (job.wrote && fork() == 0 && credentials_announce(secret_name_of(job.record), &err) < 0)
+        error_print(&err);
+    json_decref(job.record);
+    json_decref(job.reply);
+    return r < 0;
+}
