@@ -27,6 +27,7 @@ struct image {
     json_t *annotations; /* the index's where they hold a descriptor, else the platform manifest's */
     json_t *config;      /* the "config" object of the image config: Env, Entrypoint, ... */
     json_t *layers;      /* lowest first: [{digest, diffId, mediaType, size}] */
+    char *foreign;       /* the image's "os/architecture" when that is not this host's, else null */
 };
 
 void image_free(struct image *image);
@@ -43,9 +44,15 @@ int image_unpack(const char *origin, const json_t *layers, const struct idmap *m
 /* An unpacked layer, relative to the data folder: a lower folder for overlayfs with `userxattr`. */
 char *image_layer_path(const json_t *layer, const struct idmap *map);
 
+/*
+ * Appends the lower folders for a plan's `kits`, all unpacked: lowest first, relative to the data folder.
+ * Repeated layers are dropped, and a small one is made and added where layers lean on those below them.
+ */
+int image_stack(const json_t *kits, const struct idmap *map, struct strv *folders, struct error *err);
+
 /* Reads a regular file as a stack of unpacked layers would show it. Returns -ENOENT when it is not there. */
 int image_read_file(const json_t *layers, const struct idmap *map, const char *path, size_t limit,
                     struct buf *out, struct error *err);
 
-/* Refuses when two of a plan's `kits`, all unpacked, ship the same file. Names both and the path. */
+/* Refuses when one of a plan's `kits`, all unpacked, would replace or delete a path of another. */
 int image_check_collisions(const json_t *kits, const struct idmap *map, struct error *err);

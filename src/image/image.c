@@ -1,0 +1,105 @@
+#include "image/image.h"
+
+#include "base/alloc.h"
+#include "base/message.h"
+#include "base/process.h"
+#include "image/layout.h"
+#include "image/manifest.h"
+#include "image/protocol.h"
+#include "image/store.h"
+
+static int ask_helper(const json_t *request, json_t **ret, struct error *err)
+{
+    pid_t pid;
+    AUTO_CLOSE int channel = spawn_helper(IMAGE_HELPER, STDERR_FILENO, false, &pid, err);
+    if (channel < 0)
+        return channel;
+    int r = message_send(channel, request, NULL);
+    r = r < 0 ? error_code(err, r, "cannot reach " IMAGE_HELPER)
+              : message_receive_reply(channel, IMAGE_HELPER, ret, NULL, err);
+    close_fd(&channel);
+    spawn_wait(pid);
+    return r;
+}
+
+static int read_stored(UNUSED void *context, UNUSED enum blob_kind kind, const char *digest, struct buf *out,
+                       struct error *err)
+{
+    return store_read_document(digest, out) ? 0 : error_set(err, -ENOENT, "%s is not in the store", digest);
+}
+
+static const struct document_source stored = { .read = read_stored };
+
+static bool load_cached(const char *origin, const char *version, struct image *ret)
+{
+    AUTO_ERROR struct error ignored = { 0 };
+    AUTO_FREE char *digest = store_get_reference(origin, version);
+    return digest && manifest_load(&stored, digest, ret, &ignored) == 0;
+}
+
+static int pull_documents(const char *text, enum pull_policy policy, struct image *ret, struct error *err)
+{
+    if (policy == PULL_NEVER)
+        return error_set(err, -ENOENT,
+                         "not in the store, and pulling is off; fetch it with: kitbox kit pull %s", text);
+    AUTO_JSON json_t *request = json_pack("{s:s, s:s}", "op", "resolve", "reference", text);
+    AUTO_JSON json_t *reply = NULL;
+    int r = ask_helper(request, &reply, err);
+    return r < 0 ? r : manifest_load(&stored, json_get_str(reply, "digest"), ret, err);
+}
+
+static int resolve_remote(const char *text, const struct reference *reference, enum pull_policy policy,
+                          struct image *ret, struct error *err)
+{
+    AUTO_FREE char *origin = reference_origin(reference);
+    bool cached = policy != PULL_ALWAYS && load_cached(origin, reference_version(reference), ret);
+    int r = cached ? 0 : pull_documents(text, policy, ret, err);
+    if (r == 0)
+        ret->origin = take_ptr(&origin);
+    return r;
+}
+
+int image_resolve(const char *reference, const struct pull_options *options, struct image *ret,
+                  struct error *err)
+{
+    AUTO_REFERENCE struct reference parsed = { 0 };
+    int r = reference_parse(reference, &parsed, err);
+    if (r < 0)
+        return r;
+    r = parsed.layout ? layout_resolve(&parsed, ret, err)
+                      : resolve_remote(reference, &parsed, options->policy, ret, err);
+    if (r < 0)
+        return error_wrap(err, r, "%s", reference);
+    ret->tag = take_ptr(&parsed.tag);
+    if (ret->foreign && !options->quiet)
+        notice("%s was built for %s, and this host is linux/%s", reference, ret->foreign, host_architecture);
+    return 0;
+}
+
+int image_unpack(const char *origin, const json_t *layers, const struct idmap *map,
+                 const struct pull_options *options, struct error *err)
+{
+    AUTO_JSON json_t *missing = json_array();
+    AUTO_STRV struct strv folders = { 0 };
+    JSON_EACH(layer, layers) {
+        AUTO_FREE char *folder = store_layer_folder(layer, map);
+        if (store_has_folder(folder) || strv_contains(&folders, folder))
+            continue;
+        strv_add(&folders, folder);
+        json_array_append(missing, layer);
+    }
+    if (json_array_size(missing) == 0)
+        return 0;
+
+    AUTO_JSON json_t *request = json_pack("{s:s, s:s, s:O, s:o, s:b, s:b}", "op", "unpack", "origin", origin,
+                                          "layers", missing, "map", idmap_to_json(map), "offline",
+                                          options->policy == PULL_NEVER, "quiet", options->quiet);
+    int r = ask_helper(request, NULL, err);
+    return r < 0 ? error_wrap(err, r, "%s", origin) : 0;
+}
+
+char *image_layer_path(const json_t *layer, const struct idmap *map)
+{
+    AUTO_FREE char *folder = store_layer_folder(layer, map);
+    return xasprintf("%s/" LAYER_FILES, folder);
+}

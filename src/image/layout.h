@@ -1,0 +1,11 @@
+/* Reading an OCI image layout. */
+#pragma once
+
+#include "image/image.h"
+#include "image/reference.h"
+
+/* As image_resolve(). Copies the documents into the store. */
+int layout_resolve(const struct reference *reference, struct image *ret, struct error *err);
+
+/* Returns a descriptor for a blob, which is not verified. */
+int layout_open_blob(const char *folder, const char *digest, struct error *err);

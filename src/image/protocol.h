@@ -1,0 +1,23 @@
+/*
+ * What kitbox-image is asked on its message socket. Each process answers one request and ends.
+ *
+ *   resolve  {reference}: puts the documents and the reference in the store, and answers {digest}
+ *   unpack   {origin, layers, map, offline, quiet}: puts the blobs and the unpacked layers in the store
+ *   apply    {size, map}, with the descriptors below: from kitbox-image to a confined copy of itself, which
+ *            unpacks one blob and answers {diffId}
+ */
+#pragma once
+
+#include "base/idmap.h"
+#include "base/json.h"
+
+#define IMAGE_HELPER "kitbox-image"
+
+enum {
+    APPLY_BLOB_FD = 0,
+    APPLY_FILES_FD = 4,
+    APPLY_INVENTORY_FD = 5,
+};
+
+json_t *idmap_to_json(const struct idmap *map);
+void idmap_from_json(const json_t *json, struct idmap *ret);
