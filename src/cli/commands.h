@@ -4,4 +4,5 @@
 #include "cli/command.h"
 
 extern const struct command command_secret;
+extern const struct command command_network;
 extern const struct command command_version;

@@ -4,6 +4,7 @@
 
 static const struct command *const commands[] = {
     &command_secret,
+    &command_network, //
     &command_version, //
     NULL,
 };

@@ -2,6 +2,13 @@ cli_sources = files(
   'command.c',
   'help.c',
   'secret.c',
+  'lesson.c',
+  'network.c',
+  'network_check.c',
+  'network_learn.c',
+  'network_log.c',
+  'network_proxy.c',
+  'network_summary.c',
   'table.c',
   'version.c',
 )

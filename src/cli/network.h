@@ -1,0 +1,29 @@
+/* The `network` commands, and what they share. */
+#pragma once
+
+#include "cli/command.h"
+#include "sandbox/network_log.h"
+#include "sandbox/network_rules.h"
+
+extern const struct command command_network_check;
+extern const struct command command_network_learn;
+extern const struct command command_network_log;
+extern const struct command command_network_proxy;
+
+/* Something that a sandbox tried, or might try. The strings are borrowed. */
+struct attempt {
+    struct host host;
+    uint16_t port;      /* 0 for a DNS query */
+    const char *method; /* null unless it is an HTTP request */
+    const char *target;
+};
+
+/* False for an entry that names no valid host. */
+bool attempt_from_entry(const json_t *entry, struct attempt *ret);
+/* By the name alone: the addresses behind it are not looked at. */
+struct verdict attempt_judge(const struct policy *policy, const struct attempt *attempt);
+/* The option of `network proxy` that would open what `verdict` refuses, or null when there is none. */
+char *attempt_remedy(const struct attempt *attempt, const struct verdict *verdict);
+
+/* Gives a running sandbox's proxy the time to report what has just happened. */
+void network_await_log(const struct sandbox *sandbox);
