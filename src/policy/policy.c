@@ -180,6 +180,13 @@ struct verdict policy_check_address(const struct policy *policy, const struct ho
     struct verdict verdict;
     if (find_veto(policy, &survey, &verdict))
         return verdict;
+
+    /* An IPv6 range that happens to span the NAT64 prefix must not open private IPv4 addresses. */
+    struct host v4 = { .is_address = true };
+    if (address_behind_nat64(&address->address, &v4.address)) {
+        survey.user_range = NULL;
+        host_index_visit(&policy->index, &v4, note_rule, &survey);
+    }
     if (survey.user_range)
         return decided_by(survey.user_range, POLICY_GRANTED);
 
