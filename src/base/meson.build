@@ -1,21 +1,22 @@
-base_needs = [dependency('jansson'), dependency('libmd')]
-base_library = static_library(
-  'base',
+# What init, inside the sandbox, shares with the host's programs.
+base_shared_sources = files(
+  'account.c',
   'alloc.c',
   'base64.c',
   'buf.c',
   'digest.c',
-  'dirs.c',
   'error.c',
   'fs.c',
-  'idmap.c',
   'json.c',
   'message.c',
-  'process.c',
   'slice.c',
   'strv.c',
   'text.c',
+)
+base_sources = base_shared_sources + files('dirs.c', 'idmap.c', 'process.c')
+base_needs = [dependency('jansson'), dependency('libmd')]
+base = declare_dependency(
+  link_with: static_library('base', base_sources, include_directories: src, dependencies: base_needs),
   include_directories: src,
   dependencies: base_needs,
 )
-base = declare_dependency(link_with: base_library, include_directories: src, dependencies: base_needs)

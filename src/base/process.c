@@ -7,18 +7,10 @@
 #include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
-#include <time.h>
 
 #include "base/dirs.h"
 #include "base/fs.h"
 #include "base/message.h"
-
-int64_t monotonic_ms(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (int64_t)now.tv_sec * 1000 + now.tv_nsec / 1000000;
-}
 
 /* Each descriptor goes by way of a number above all the others, so that none is overwritten before its turn.
  */

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/buf.h"
+#include "base/clock.h"
 #include "base/error.h"
 
 enum {
@@ -40,5 +41,3 @@ int spawn_capture(const char *const *argv, const struct capture *capture, struct
 
 /* Runs `work` in a forked child and brings back its result and error. For single-threaded callers. */
 int run_forked(int (*work)(void *context, struct error *err), void *context, struct error *err);
-
-int64_t monotonic_ms(void);

@@ -1,1 +1,18 @@
-init = base
+init_protocol = declare_dependency(
+  link_with: static_library('init-protocol', 'protocol.c', dependencies: base),
+  dependencies: base,
+)
+
+# init runs in images that have no C library of ours, so it is static, which rules out the sanitizers.
+init_sources = base_shared_sources + files(
+  'exec.c',
+  'files.c',
+  'main.c',
+  'protocol.c',
+  'relay.c',
+  'setup.c',
+  'trust.c',
+  'trust_formats.c',
+  'user.c',
+)
+init_needs = [dependency('jansson', static: true), dependency('libmd', static: true)]

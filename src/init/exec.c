@@ -1,0 +1,181 @@
+#include "init/exec.h"
+
+#include <pty.h>
+#include <signal.h>
+#include <sys/socket.h>
+#include <utmp.h>
+
+#include "base/alloc.h"
+#include "base/fs.h"
+#include "base/message.h"
+#include "base/text.h"
+#include "init/protocol.h"
+#include "init/relay.h"
+#include "init/user.h"
+
+enum {
+    CANNOT_EXECUTE = 126,
+    NOT_FOUND = 127
+};
+
+struct launch {
+    const json_t *request;
+    struct strv argv;
+    struct account user;
+    int stdio[3]; /* the command's ends */
+};
+
+static void close_stdio(struct launch *launch)
+{
+    TABLE_EACH(fd, launch->stdio)
+        close_fd(fd);
+}
+
+static void launch_free(struct launch *launch)
+{
+    strv_free(&launch->argv);
+    account_free(&launch->user);
+    close_stdio(launch);
+}
+
+static int receive_argv(int stream, struct launch *launch, struct error *err)
+{
+    AUTO_BUF struct buf payload = { 0 };
+    for (json_int_t left = json_get_int(launch->request, "argc"); left > 0; left--) {
+        if (frame_receive(stream, &payload) != FRAME_ARG)
+            return error_set(err, -EBADMSG, "the command's arguments were cut short");
+        strv_add(&launch->argv, buf_str(&payload));
+    }
+    return launch->argv.len > 0 ? 0 : error_set(err, -EINVAL, "there is no command to run");
+}
+
+static int open_terminal(struct launch *launch, const json_t *tty, struct relay *relay)
+{
+    struct winsize size = { .ws_row = (uint16_t)json_get_int(tty, "rows"),
+                            .ws_col = (uint16_t)json_get_int(tty, "columns") };
+    if (openpty(&relay->output[0], &launch->stdio[0], NULL, NULL, &size) < 0)
+        return negative_errno();
+    relay->terminal = true;
+    relay->input = fcntl(relay->output[0], F_DUPFD_CLOEXEC, 0);
+    return relay->input < 0 ? negative_errno() : 0;
+}
+
+static int open_pipes(struct launch *launch, struct relay *relay)
+{
+    int *ours[] = { &relay->input, &relay->output[0], &relay->output[1] };
+    for (size_t i = 0; i < ARRAY_LEN(ours); i++) {
+        int ends[2];
+        if (pipe2(ends, O_CLOEXEC) < 0)
+            return negative_errno();
+        launch->stdio[i] = ends[i == STDIN_FILENO ? 0 : 1];
+        *ours[i] = ends[i == STDIN_FILENO ? 1 : 0];
+    }
+    if (!json_get_bool(launch->request, "stdin"))
+        close_fd(&relay->input);
+    return 0;
+}
+
+static int open_stdio(struct launch *launch, struct relay *relay, struct error *err)
+{
+    const json_t *tty = json_object_get(launch->request, "tty");
+    int r = tty ? open_terminal(launch, tty, relay) : open_pipes(launch, relay);
+    if (r < 0)
+        return error_code(err, r, "cannot make the command's %s", tty ? "terminal" : "pipes");
+    /* Reopening /dev/stdout checks the owner. An id that cannot be given is reported on becoming it. */
+    TABLE_EACH(fd, launch->stdio)
+        if (*fd >= 0)
+            (void)!fchown(*fd, launch->user.uid, (gid_t)-1);
+    return 0;
+}
+
+static int adopt_stdio(const struct launch *launch)
+{
+    if (launch->stdio[1] < 0)
+        return login_tty(launch->stdio[0]);
+    for (int fd = 0; fd < 3; fd++)
+        if (dup2(launch->stdio[fd], fd) < 0)
+            return -1;
+    return setsid();
+}
+
+static void adopt_environment(const struct launch *launch)
+{
+    JSON_EACH_KEY(name, value, json_object_get(launch->request, "env"))
+        setenv(name, json_string_value(value) ?: "", true);
+    setenv("HOME", launch->user.home, false);
+    if (launch->user.name) {
+        setenv("USER", launch->user.name, false);
+        setenv("LOGNAME", launch->user.name, false);
+    }
+}
+
+/* Returns only on failure, with the exit status to report, or a negative errno for a failure of our own. */
+static int become_command(const struct launch *launch, struct error *err)
+{
+    if (adopt_stdio(launch) < 0 || close_range(3, ~0U, CLOSE_RANGE_CLOEXEC) < 0)
+        return error_errno(err, "cannot set up the command's descriptors");
+    int r = user_become(&launch->user, err);
+    if (r < 0)
+        return r;
+    const char *cwd = json_get_str(launch->request, "cwd") ?: launch->user.home;
+    if (chdir(cwd) < 0) {
+        error_format(err, false, errno, "cannot enter %s", cwd);
+        return CANNOT_EXECUTE;
+    }
+    adopt_environment(launch);
+
+    sigset_t none;
+    sigemptyset(&none);
+    sigprocmask(SIG_SETMASK, &none, NULL);
+    execvp(launch->argv.items[0], launch->argv.items);
+    int status = errno == ENOENT || errno == ENOTDIR ? NOT_FOUND : CANNOT_EXECUTE;
+    error_format(err, false, errno, "cannot run %s", launch->argv.items[0]);
+    return status;
+}
+
+static void report_failure(int stream, int status, const struct error *err)
+{
+    AUTO_FREE char *text = text_printable(err->message);
+    AUTO_JSON json_t *reply = json_pack("{s:i, s:s}", "status", status, "failure", text);
+    if (status < 0)
+        message_send_result(stream, status, err);
+    else
+        message_send(stream, reply, NULL);
+}
+
+/* Returns 1 once the program runs, and 0 when the child could not start it and has told the host why. */
+static int start(struct launch *launch, struct relay *relay, struct error *err)
+{
+    int failed[2];
+    if (pipe2(failed, O_CLOEXEC) < 0 || (relay->pid = fork()) < 0)
+        return error_errno(err, "cannot start a process in the sandbox");
+    if (relay->pid == 0) {
+        report_failure(relay->stream, become_command(launch, err), err);
+        _exit(write_all(failed[1], "!", 1) < 0);
+    }
+    close(failed[1]);
+    close_stdio(launch);
+    AUTO_CLOSE int news = failed[0];
+    char byte;
+    return read_exact(news, &byte, 1) == -EPIPE;
+}
+
+void exec_serve(int stream, const json_t *request)
+{
+    CLEANUP(launch_free) struct launch launch = { .request = request, .stdio = { -1, -1, -1 } };
+    struct relay relay = {
+        .stream = stream, .input = -1, .output = { -1, -1 }, .detached = json_get_bool(request, "detached")
+    };
+    AUTO_ERROR struct error err = { 0 };
+    int r = receive_argv(stream, &launch, &err);
+    if (r == 0)
+        r = user_find(json_get_text(request, "user"), &launch.user, &err);
+    if (r == 0)
+        r = open_stdio(&launch, &relay, &err);
+    if (r == 0)
+        r = start(&launch, &relay, &err);
+    if (r != 0)
+        message_send_result(stream, r, &err);
+    if (r > 0)
+        relay_run(&relay);
+}

@@ -1,0 +1,48 @@
+/*
+ * What the host and a sandbox's init say to each other. Each request has a byte stream of its own, which the
+ * back end provides. It starts with one message (base/message.h) and one reply. The host trusts nothing in
+ * the reply.
+ *
+ *   setup   {hostname, addAgent, user, workspace?, workdir?}   names, the resolver, the agent's account and
+ * home trust   see init/trust.h files   {user, files: [{path, content, mode?, keep?}]}   written as that
+ * user; "~/" is their home exec    {argc, env, user, cwd?, stdin, detached, tty?: {rows, columns}}
+ *
+ * An exec request is followed by `argc` FRAME_ARG frames, since arguments need not be UTF-8. Its reply is {},
+ * or {status, failure} when the program cannot start. Then frames flow both ways until FRAME_EXIT.
+ */
+#pragma once
+
+#include "base/buf.h"
+
+enum {
+    /* Where init finds the socket on which streams arrive, each as a descriptor with one byte. EOF means
+     * stop. */
+    INIT_CONTROL_FD = 3,
+    INIT_STOP_GRACE_MS = 3000,
+
+    FRAME_MAX_PAYLOAD = 128 << 10, /* the kernel's limit for one argument */
+    FRAME_CHUNK = 64 << 10,
+};
+
+/* A frame is a type byte, a three-byte big-endian length, and the payload. */
+enum frame_type {
+    FRAME_ARG = 1,
+    /* Empty for end of input. The host sends the next only after FRAME_STDIN_DONE, so that input which a
+     * command does not read never holds up a signal. */
+    FRAME_STDIN,
+    FRAME_RESIZE, /* a number: rows << 16 | columns */
+    FRAME_SIGNAL, /* a number */
+
+    FRAME_STDIN_DONE,
+    FRAME_STDOUT,
+    FRAME_STDERR,
+    FRAME_EXIT, /* a number: the status, or 128 plus the signal */
+};
+
+/* These block, and return a negative errno; -EPIPE means that the peer is gone. */
+int frame_send(int stream, enum frame_type type, struct slice payload);
+int frame_send_number(int stream, enum frame_type type, uint32_t number);
+/* Returns the type, and replaces the contents of `payload`. */
+int frame_receive(int stream, struct buf *payload);
+/* UINT32_MAX when the payload is not a number. */
+uint32_t frame_number(const struct buf *payload);

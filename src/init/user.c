@@ -1,0 +1,33 @@
+#include "init/user.h"
+
+#include <grp.h>
+
+#include "base/fs.h"
+#include "base/idmap.h"
+
+int user_find(const char *spec, struct account *ret, struct error *err)
+{
+    /* An image without these files still has numbered users. */
+    AUTO_BUF struct buf passwd = { 0 }, group = { 0 };
+    read_file_at(AT_FDCWD, "/etc/passwd", ACCOUNT_FILE_LIMIT, &passwd);
+    read_file_at(AT_FDCWD, "/etc/group", ACCOUNT_FILE_LIMIT, &group);
+    return account_resolve(buf_slice(&passwd), buf_slice(&group), spec, ret, err);
+}
+
+int user_become(const struct account *account, struct error *err)
+{
+    uint32_t uid = account->uid, gid = account->gid;
+    /* Where the host could map only one id, init is that user already, and can be no other. */
+    if (geteuid() != 0 && uid == geteuid())
+        return 0;
+    if (uid >= IDMAP_SIZE || gid >= IDMAP_SIZE)
+        return error_set(err, -EINVAL, "user %u:%u is past the limit of %d ids", uid, gid, IDMAP_SIZE);
+
+    bool grouped = setgroups(account->group_count, account->groups) == 0;
+    if (!grouped && uid == geteuid() && gid == getegid())
+        return 0;
+    if (!grouped || setresgid(gid, gid, gid) < 0 || setresuid(uid, uid, uid) < 0)
+        return error_errno(
+            err, "cannot become user %u ('kitbox doctor' tells whether this host has more than one id)", uid);
+    return 0;
+}
