@@ -1,1 +1,29 @@
-isolate = base
+filter_compiler = executable(
+  'filter-compiler',
+  'ns/filter_compiler.c',
+  include_directories: src,
+  dependencies: dependency('libseccomp'),
+)
+filter = custom_target(output: 'filter.inc', command: filter_compiler, capture: true)
+
+isolate_sources = files(
+  'isolate.c',
+  'ns/confine.c',
+  'ns/firewall.c',
+  'ns/guard.c',
+  'ns/hostroot.c',
+  'ns/kernelfs.c',
+  'ns/mounts.c',
+  'ns/netlink.c',
+  'ns/network.c',
+  'ns/ns.c',
+  'ns/overlay.c',
+  'ns/owners.c',
+  'ns/rootfs.c',
+  'ns/sources.c',
+)
+isolate_needs = [base, init_protocol, dependency('libmnl'), dependency('libnftnl'), dependency('libuv')]
+isolate = declare_dependency(
+  link_with: static_library('isolate', isolate_sources, filter, dependencies: isolate_needs),
+  dependencies: isolate_needs,
+)

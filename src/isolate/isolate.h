@@ -1,0 +1,58 @@
+/* What a back end does: it runs init on a root filesystem, cut off from the host, with its traffic captured.
+ */
+#pragma once
+
+#include <uv.h>
+
+#include "base/idmap.h"
+#include "base/netplan.h"
+#include "base/strv.h"
+
+enum {
+    ISOLATE_MAX_LAYERS = 480, /* overlayfs stacks 500 */
+    ISOLATE_MAX_SHARES = 256,
+};
+
+/* A host folder that the sandbox sees. What the sandbox writes there belongs to the folder's owner. */
+struct isolate_share {
+    char *source; /* absolute, and without a symbolic link in it */
+    char *target;
+    bool read_only;
+};
+
+struct isolate_spec {
+    char *hostname;
+    struct idmap map;
+    struct strv layers; /* lowest first, relative to the data folder */
+    bool host_programs; /* the host's /usr lies below the layers */
+    char *root_dir;     /* where the back end keeps the root's changes, relative to the data folder */
+    bool disposable;    /* those changes need not outlast this run */
+    struct isolate_share *shares; /* a folder comes before those below it */
+    size_t share_count;
+};
+
+void isolate_spec_free(struct isolate_spec *spec);
+
+/* A running sandbox. Each back end keeps its own state behind this. */
+struct isolate {
+    const struct isolate_backend *backend;
+    struct net_listeners listeners; /* the caller may take them */
+    int ended;                      /* readable once the sandbox has ended */
+};
+
+struct isolate_backend {
+    const char *name;
+    const char *caveat; /* said in one line at create; may be null */
+
+    /* `spec` outlives the sandbox. The caller is single-threaded, and the sandbox ends with it. */
+    int (*start)(uv_loop_t *loop, const struct isolate_spec *spec, struct isolate **ret, struct error *err);
+    /* Returns a new stream to init (init/protocol.h), without waiting for it. */
+    int (*connect)(struct isolate *isolate, struct error *err);
+    /* Makes the shares on the host whole after a command has ended. */
+    int (*settle)(struct isolate *isolate, struct error *err);
+    /* Ends every process, after a grace period, and waits. The memory goes with the loop's next turn. */
+    void (*stop)(struct isolate *isolate);
+};
+
+/* By name, or the best one that works here for "auto". */
+int isolate_find(const char *name, const struct isolate_backend **ret, struct error *err);

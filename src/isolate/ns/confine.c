@@ -1,0 +1,77 @@
+#include "isolate/ns/confine.h"
+
+#include <linux/capability.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <sched.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+
+#include "base/alloc.h"
+#include "base/fs.h"
+#include "isolate/ns/kernelfs.h"
+
+static const struct sock_filter filter[] = {
+#include "filter.inc"
+};
+
+/* The same ids as in the outer namespace, range by range, since a range may not span two of its parent's. */
+static char *nested_lines(const struct idmap *map, const struct idmap_side *side)
+{
+    if (map->kind == IDMAP_SINGLE)
+        return xasprintf("%u 0 1\n", side->user);
+    struct buf lines = { 0 };
+    AUTO_FREE char *outer = idmap_lines(map, side);
+    for (struct slice rest = slice_of(outer), line, inside, host; slice_take_field(&rest, '\n', &line);)
+        if (slice_take_field(&line, ' ', &inside) && slice_take_field(&line, ' ', &host))
+            buf_printf(&lines, "%.*s %.*s %.*s\n", SLICE_ARGS(inside), SLICE_ARGS(inside), SLICE_ARGS(line));
+    return buf_take(&lines);
+}
+
+static int enter_nested(const struct idmap *map, struct error *err)
+{
+    /* Changing ids made our /proc files the host root's, and the new namespace's map is written through them.
+     */
+    prctl(PR_SET_DUMPABLE, 1);
+    AUTO_FREE char *uid_lines = nested_lines(map, &map->uid);
+    AUTO_FREE char *gid_lines = nested_lines(map, &map->gid);
+    AUTO_CLOSE int nested = userns_open(uid_lines, gid_lines, err);
+    if (nested < 0)
+        return nested;
+    return setns(nested, CLONE_NEWUSER) < 0 ? userns_error(negative_errno(), err) : 0;
+}
+
+/*
+ * Enough to install packages. Not CAP_SETFCAP, which could leave a file capability in a workspace, and not
+ * CAP_SYS_PTRACE, which would reach into init. CAP_NET_RAW does nothing here, but without it ping cannot
+ * start.
+ */
+static int drop_capabilities(void)
+{
+    const uint64_t kept = 1 << CAP_CHOWN | 1 << CAP_DAC_OVERRIDE | 1 << CAP_FOWNER | 1 << CAP_FSETID |
+                          1 << CAP_KILL | 1 << CAP_SETGID | 1 << CAP_SETUID | 1 << CAP_SETPCAP |
+                          1 << CAP_NET_BIND_SERVICE | 1 << CAP_NET_RAW | 1 << CAP_SYS_CHROOT |
+                          1 << CAP_AUDIT_WRITE;
+    for (int capability = 0; capability < 64; capability++)
+        if (!(kept >> capability & 1) && prctl(PR_CAPBSET_DROP, capability) < 0 && errno != EINVAL)
+            return -1;
+    return 0;
+}
+
+int confine_self(const struct idmap *map, struct error *err)
+{
+    int r = kernelfs_protect(err);
+    if (r == 0)
+        r = enter_nested(map, err);
+    if (r < 0)
+        return r;
+    if (drop_capabilities() < 0)
+        return error_errno(err, "cannot drop capabilities");
+
+    /* Without no-new-privs, which would break sudo. CAP_SYS_ADMIN, which we have until the exec, allows that.
+     */
+    struct sock_fprog program = { .len = ARRAY_LEN(filter), .filter = (struct sock_filter *)filter };
+    int listener =
+        (int)syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_NEW_LISTENER, &program);
+    return listener < 0 ? error_errno(err, "cannot load the system call filter") : listener;
+}

@@ -1,0 +1,152 @@
+/*
+ * Prints the sandbox's seccomp filter as C, at build time, since compiling it takes longer than a whole
+ * start.
+ *
+ * Every call up to those of Linux 5.19 is allowed unless it is listed here. Newer calls, whose risks this
+ * table cannot know, give ENOSYS, so that programs fall back. Only the native architecture may call at all.
+ */
+#include <fcntl.h>
+#include <linux/filter.h>
+#include <sched.h>
+#include <seccomp.h>
+#include <stdio.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+
+#include "base/defs.h"
+
+enum {
+    LAST_KNOWN_CALL = 450
+};
+
+#define DENY SCMP_ACT_ERRNO(EPERM)
+#define SET_ID_BITS (S_ISUID | S_ISGID)
+#define CREATES (O_CREAT | (O_TMPFILE & ~O_DIRECTORY))
+#define NEW_NAMESPACES                                                                                       \
+    (CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS |               \
+     CLONE_NEWCGROUP)
+
+/* Kernel surface that a workload has no use for, and keyrings, which are shared with the host user. */
+static const char denied[] = " acct add_key bpf delete_module fanotify_init finit_module fsconfig fsmount "
+                             "fsopen fspick init_module ioperm iopl"
+                             " kexec_file_load kexec_load keyctl lookup_dcookie modify_ldt mount "
+                             "mount_setattr move_mount open_by_handle_at"
+                             " open_tree perf_event_open pivot_root quotactl quotactl_fd reboot request_key "
+                             "setns swapoff swapon syslog umount2"
+                             " uselib userfaultfd vhangup ";
+
+/* These carry their arguments in memory, where a filter cannot see them. */
+static const char absent[] = " clone3 io_uring_enter io_uring_register io_uring_setup openat2 ";
+
+/* `action` applies when argument `arg` has one of `bits`, and argument `and_arg` one of `and_bits`, if any.
+ */
+static const struct flag_rule {
+    const char *call;
+    uint32_t action;
+    unsigned arg;
+    uint32_t bits;
+    unsigned and_arg;
+    uint32_t and_bits;
+} flag_rules[] = {
+    { "clone", DENY, 0, NEW_NAMESPACES },
+    { "unshare", DENY, 0, NEW_NAMESPACES | CLONE_NEWTIME },
+    /* A set-id file in a workspace would work on the host. guard.c allows one elsewhere. */
+    { "chmod", SCMP_ACT_NOTIFY, 1, SET_ID_BITS },
+    { "fchmod", SCMP_ACT_NOTIFY, 1, SET_ID_BITS },
+    { "fchmodat", SCMP_ACT_NOTIFY, 2, SET_ID_BITS },
+    { "creat", DENY, 1, SET_ID_BITS },
+    { "mknod", DENY, 1, SET_ID_BITS },
+    { "mknodat", DENY, 2, SET_ID_BITS },
+    { "open", DENY, 2, SET_ID_BITS, 1, CREATES },
+    { "openat", DENY, 3, SET_ID_BITS, 2, CREATES },
+};
+
+static void add(scmp_filter_ctx filter, uint32_t action, int call, unsigned count,
+                const struct scmp_arg_cmp *tests)
+{
+    int r = seccomp_rule_add_array(filter, action, call, count, tests);
+    if (r < 0) {
+        fprintf(stderr, "cannot add a rule for system call %d: %s\n", call, strerror(-r));
+        exit(1);
+    }
+}
+
+#define ADD(action, ...)                                                                                     \
+    add(filter, action, call, ARRAY_LEN(((struct scmp_arg_cmp[]){ __VA_ARGS__ })),                           \
+        (struct scmp_arg_cmp[]){ __VA_ARGS__ })
+#define MASKED(arg, mask, value) SCMP_CMP(arg, SCMP_CMP_MASKED_EQ, mask, value)
+
+static void add_flag_rule(scmp_filter_ctx filter, int call, const struct flag_rule *rule)
+{
+    ADD(SCMP_ACT_ALLOW, MASKED(rule->arg, rule->bits, 0));
+    if (rule->and_bits)
+        ADD(SCMP_ACT_ALLOW, MASKED(rule->and_arg, rule->and_bits, 0));
+    for (uint32_t bit = 1; bit; bit <<= 1) {
+        if ((rule->bits & bit) && !rule->and_bits)
+            ADD(rule->action, MASKED(rule->arg, bit, bit));
+        for (uint32_t other = 1; other && (rule->bits & bit); other <<= 1)
+            if (rule->and_bits & other)
+                ADD(rule->action, MASKED(rule->arg, bit, bit), MASKED(rule->and_arg, other, other));
+    }
+}
+
+/* Other families, such as vsock, reach past a network namespace. */
+static void add_socket_rule(scmp_filter_ctx filter, int call)
+{
+    for (unsigned family = 0; family < AF_MAX; family++) {
+        bool allowed = family == AF_UNIX || family == AF_INET || family == AF_INET6 || family == AF_NETLINK;
+        ADD(allowed ? SCMP_ACT_ALLOW : SCMP_ACT_ERRNO(EAFNOSUPPORT), MASKED(0, UINT32_MAX, family));
+    }
+}
+
+/* Tells the guard that root is at work, so that it knows to look after the owners of workspace files. */
+static void add_become_root_rule(scmp_filter_ctx filter, int call)
+{
+    ADD(SCMP_ACT_NOTIFY, SCMP_A0(SCMP_CMP_EQ, 0));
+    ADD(SCMP_ACT_ALLOW, SCMP_A0(SCMP_CMP_NE, 0));
+}
+
+static bool is_listed(const char *list, const char *name)
+{
+    char word[64];
+    snprintf(word, sizeof word, " %s ", name);
+    return strstr(list, word) != NULL;
+}
+
+static void add_call(scmp_filter_ctx filter, int call, const char *name)
+{
+    TABLE_EACH(rule, flag_rules) {
+        if (streq(rule->call, name)) {
+            add_flag_rule(filter, call, rule);
+            return;
+        }
+    }
+    if (is_listed(" socket socketpair ", name))
+        add_socket_rule(filter, call);
+    else if (is_listed(" setuid setreuid setresuid ", name))
+        add_become_root_rule(filter, call);
+    else if (!is_listed(absent, name))
+        add(filter, is_listed(denied, name) ? DENY : SCMP_ACT_ALLOW, call, 0, NULL);
+}
+
+int main(void)
+{
+    scmp_filter_ctx filter = seccomp_api_set(6) < 0 ? NULL : seccomp_init(SCMP_ACT_ERRNO(ENOSYS));
+    if (!filter || seccomp_attr_set(filter, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS) < 0 ||
+        seccomp_attr_set(filter, SCMP_FLTATR_CTL_OPTIMIZE, 2) < 0)
+        return 1;
+    for (int call = 0; call <= LAST_KNOWN_CALL; call++) {
+        AUTO_FREE char *name = seccomp_syscall_resolve_num_arch(SCMP_ARCH_NATIVE, call);
+        if (name)
+            add_call(filter, call, name);
+    }
+
+    AUTO_CLOSE int compiled = memfd_create("filter", MFD_CLOEXEC);
+    if (compiled < 0 || seccomp_export_bpf(filter, compiled) < 0 || lseek(compiled, 0, SEEK_SET) < 0)
+        return 1;
+    seccomp_release(filter);
+    for (struct sock_filter step; read(compiled, &step, sizeof step) == sizeof step;)
+        printf("{ 0x%x, %u, %u, 0x%x },\n", step.code, step.jt, step.jf, step.k);
+    return fflush(stdout) != 0;
+}

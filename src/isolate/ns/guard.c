@@ -1,0 +1,162 @@
+/*
+ * A workspace is mounted nosuid inside, but not on the host, so a set-id file made there would hand the host
+ * user's rights to anyone who can run it. Yet packages must be able to install such files in the sandbox's
+ * own root.
+ *
+ * So the filter holds every chmod that asks for a set-id bit, and we make the call ourselves. Letting the
+ * kernel go on after a check would not do, as the caller can change the path meanwhile. A child takes on the
+ * caller's user namespace, root and ids, so that the kernel's own permission checks apply, opens the file
+ * once, and judges that.
+ */
+#include "isolate/ns/guard.h"
+
+#include <grp.h>
+#include <limits.h>
+#include <linux/capability.h>
+#include <linux/seccomp.h>
+#include <sched.h>
+#include <sys/ioctl.h>
+#include <sys/statvfs.h>
+#include <sys/syscall.h>
+#include <sys/uio.h>
+
+#include "base/account.h"
+#include "base/alloc.h"
+#include "base/fs.h"
+#include "base/process.h"
+
+struct chmod_call {
+    int fd; /* the file, or the folder that `path` starts from */
+    char path[PATH_MAX];
+    mode_t mode;
+};
+
+static int read_path(pid_t pid, uint64_t address, char path[static PATH_MAX])
+{
+    /* The read ends early at an unmapped page, which may well lie beyond the string's end. */
+    struct iovec ours = { path, PATH_MAX }, theirs = { (void *)(uintptr_t)address, PATH_MAX };
+    ssize_t n = process_vm_readv(pid, &ours, 1, &theirs, 1, 0);
+    if (n < 0)
+        return -EFAULT;
+    if (!memchr(path, '\0', (size_t)n))
+        return -ENAMETOOLONG;
+    return path[0] ? 0 : -ENOENT;
+}
+
+static int decode(const struct seccomp_notif *held, struct chmod_call *call)
+{
+    const __u64 *args = held->data.args;
+    if (held->data.nr == SYS_fchmod) {
+        *call = (struct chmod_call){ .fd = (int)args[0], .mode = (mode_t)args[1] };
+        return call->fd < 0 ? -EBADF : 0;
+    }
+    call->fd = held->data.nr == SYS_fchmodat ? (int)*args++ : AT_FDCWD;
+    call->mode = (mode_t)args[1];
+    int r = read_path((pid_t)held->pid, args[0], call->path);
+
+    /* This is how glibc changes a file without following links, and "self" would be us. */
+    const char *number = r < 0 ? NULL : after_prefix(call->path, "/proc/self/fd/");
+    uint64_t fd;
+    if (number && slice_to_uint(slice_of(number), INT_MAX, &fd))
+        *call = (struct chmod_call){ .fd = (int)fd, .mode = call->mode };
+    return r;
+}
+
+/* Reads the numbers of one line of /proc/PID/status. */
+static size_t status_numbers(const char *status, const char *label, gid_t numbers[static ACCOUNT_MAX_GROUPS])
+{
+    const char *at = strstr(status, label);
+    size_t count = 0;
+    for (at = at ? at + strlen(label) : "\n"; count < ACCOUNT_MAX_GROUPS && at[strspn(at, " \t")] != '\n';) {
+        char *end;
+        numbers[count++] = (gid_t)strtoul(at, &end, 10);
+        at = end;
+    }
+    return count;
+}
+
+static int become_caller(int process)
+{
+    enum {
+        FILESYSTEM_ID = 3
+    };
+    AUTO_BUF struct buf status = { 0 };
+    gid_t uids[ACCOUNT_MAX_GROUPS], gids[ACCOUNT_MAX_GROUPS], groups[ACCOUNT_MAX_GROUPS];
+    AUTO_CLOSE int root = open_dir_at(process, "root");
+    if (root < 0 || read_file_at(process, "status", 1 << 20, &status) < 0 ||
+        status_numbers(buf_str(&status), "\nUid:", uids) <= FILESYSTEM_ID ||
+        status_numbers(buf_str(&status), "\nGid:", gids) <= FILESYSTEM_ID)
+        return -EPERM;
+
+    /* Where only one id is mapped, groups cannot be changed, and are the caller's already. */
+    uid_t uid = uids[FILESYSTEM_ID];
+    gid_t gid = gids[FILESYSTEM_ID];
+    if ((setgroups(status_numbers(buf_str(&status), "\nGroups:", groups), groups) < 0 && errno != EPERM) ||
+        fchdir(root) < 0 || chroot(".") < 0 || setresgid(gid, gid, gid) < 0 || setresuid(uid, uid, uid) < 0)
+        return -EPERM;
+
+    struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
+    uint32_t rights = uid == 0 ? 1 << CAP_DAC_OVERRIDE | 1 << CAP_FOWNER | 1 << CAP_FSETID : 0;
+    struct __user_cap_data_struct capabilities[2] = { { .effective = rights, .permitted = rights } };
+    return syscall(SYS_capset, &header, capabilities) < 0 ? -EPERM : 0;
+}
+
+static int change_mode(int proc, int file, mode_t mode)
+{
+    struct stat st;
+    struct statvfs mount;
+    if (fstat(file, &st) < 0 || fstatvfs(file, &mount) < 0)
+        return negative_errno();
+    /* The sandbox's own root is its one mount without nosuid. On a folder, the bits grant nothing. */
+    if ((mount.f_flag & ST_NOSUID) && !S_ISDIR(st.st_mode))
+        return -EPERM;
+    AUTO_FREE char *path = xasprintf("self/fd/%d", file);
+    return fchmodat(proc, path, mode, 0) < 0 ? negative_errno() : 0;
+}
+
+static int chmod_as_caller(int notifications, const struct seccomp_notif *held, int init)
+{
+    AUTO_FREE char *pid = xasprintf("%u", held->pid);
+    AUTO_CLOSE int proc = open_dir_at(AT_FDCWD, "/proc");
+    if (proc < 0 || setns(init, CLONE_NEWUSER) < 0)
+        return -EPERM;
+    AUTO_CLOSE int process = open_dir_at(proc, pid);
+    struct chmod_call call = { 0 };
+    int r = process < 0 ? -EPERM : decode(held, &call);
+    if (r < 0)
+        return r;
+    /* If the call is still waiting, the pid that we used was its caller's. */
+    if (ioctl(notifications, SECCOMP_IOCTL_NOTIF_ID_VALID, &held->id) < 0)
+        return -EPERM;
+
+    AUTO_FREE char *name =
+        call.fd == AT_FDCWD || call.path[0] == '/' ? xstrdup("cwd") : xasprintf("fd/%d", call.fd);
+    AUTO_CLOSE int start = openat(process, name, O_PATH | O_CLOEXEC);
+    r = start < 0 ? -EBADF : become_caller(process);
+    if (r < 0)
+        return r;
+    AUTO_CLOSE int file = call.path[0] ? openat(start, call.path, O_PATH | O_CLOEXEC) : take_fd(&start);
+    return file < 0 ? negative_errno() : change_mode(proc, file, call.mode);
+}
+
+bool guard_answer(int notifications, int init)
+{
+    struct seccomp_notif held = { 0 };
+    if (ioctl(notifications, SECCOMP_IOCTL_NOTIF_RECV, &held) < 0)
+        return false;
+
+    struct seccomp_notif_resp answer = { .id = held.id };
+    bool becomes_root =
+        held.data.nr == SYS_setuid || held.data.nr == SYS_setreuid || held.data.nr == SYS_setresuid;
+    if (becomes_root) {
+        answer.flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE;
+    } else {
+        pid_t pid = fork();
+        if (pid == 0)
+            _exit(-chmod_as_caller(notifications, &held, init));
+        int status = pid < 0 ? EAGAIN : spawn_wait(pid);
+        answer.error = status >= 0 && status < 128 ? -status : -EPERM;
+    }
+    ioctl(notifications, SECCOMP_IOCTL_NOTIF_SEND, &answer);
+    return becomes_root;
+}

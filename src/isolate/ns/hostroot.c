@@ -1,0 +1,166 @@
+#include "isolate/ns/hostroot.h"
+
+#include <glob.h>
+#include <libgen.h>
+#include <limits.h>
+
+#include "base/alloc.h"
+#include "base/fs.h"
+#include "isolate/ns/mounts.h"
+
+#define CA_FOLDER "usr/local/share/ca-certificates"
+
+static const char *const program_folders[] = { "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32" };
+
+/* What programs need of /etc. Nothing here holds a secret or names a person. */
+static const char *const copied_files[] = {
+    "/etc/ca-certificates.conf",
+    "/etc/debian_version",
+    "/etc/inputrc",
+    "/etc/ld.so.cache",
+    "/etc/localtime",
+    "/etc/mime.types",
+    "/etc/os-release",
+    "/etc/protocols",
+    "/etc/services",
+    "/etc/ssl/certs/ca-certificates.crt",
+    "/etc/ssl/certs/java/cacerts",
+    "/etc/ssl/openssl.cnf",
+};
+static const char mounted_folders[] = "/etc/{alternatives,fonts,java-*,terminfo}/";
+
+static const struct {
+    const char *path;
+    mode_t mode;
+    bool hides_host; /* local configuration and sources are not programs */
+} folders[] = {
+    { "etc/ssl/certs", 0755 },
+    { "home", 0755 },
+    { "root", 0700 },
+    { "run", 0755 },
+    { "tmp", 01777 },
+    { "var/tmp", 01777 },
+    { CA_FOLDER, 0755 },
+    { "usr/local/etc", 0755, true },
+    { "usr/local/src", 0755, true },
+    { "usr/local/var", 0755, true },
+    { "usr/etc", 0755, true },
+};
+
+static const struct {
+    const char *path, *text;
+} fresh_files[] = {
+    { "etc/passwd",
+      "root:x:0:0:root:/root:/bin/bash\nnobody:x:65534:65534:nobody:/nonexistent:/bin/false\n" },
+    { "etc/group", "root:x:0:\nnogroup:x:65534:\n" },
+    { "etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files dns\n" },
+    { "etc/bash.bashrc", "PS1='\\u@\\h:\\w\\$ '\n" },
+};
+
+static int put_file(int layer, const char *path, struct slice contents)
+{
+    AUTO_FREE char *parent = xstrdup(path);
+    AUTO_CLOSE int dir = make_dirs_in_root(layer, dirname(parent), 0755);
+    AUTO_CLOSE int fd = dir < 0 ? dir : open_in_root(layer, path, O_WRONLY | O_CREAT, 0644);
+    return fd < 0 ? fd : write_all(fd, contents.data, contents.len);
+}
+
+static int make_folders(int layer)
+{
+    TABLE_EACH(folder, folders) {
+        AUTO_CLOSE int fd = make_dirs_in_root(layer, folder->path, 0755);
+        if (fd < 0)
+            return fd;
+        if (fchmodat(layer, folder->path, folder->mode, 0) < 0)
+            return negative_errno();
+    }
+    TABLE_EACH(path, program_folders) {
+        char target[PATH_MAX] = "";
+        if (readlink(*path, target, sizeof target - 1) > 0 && symlinkat(target, layer, *path + 1) < 0)
+            return negative_errno();
+    }
+    return 0;
+}
+
+static int fill_layer(int layer)
+{
+    int r = make_folders(layer);
+    TABLE_EACH(file, fresh_files)
+        if (r == 0)
+            r = put_file(layer, file->path, slice_of(file->text));
+    TABLE_EACH(path, copied_files) {
+        AUTO_BUF struct buf contents = { 0 };
+        if (r == 0 && read_file_at(AT_FDCWD, *path, 16 << 20, &contents) == 0)
+            r = put_file(layer, *path, buf_slice(&contents));
+    }
+    return r;
+}
+
+int hostroot_make_layer(int dir, const char *name, struct error *err)
+{
+    AUTO_CLOSE int layer = mount_new("tmpfs", MOUNT_OPTIONS("mode", "755"), 0);
+    int r = layer < 0 ? layer : mount_attach(layer, dir, name);
+    if (r == 0)
+        r = fill_layer(layer);
+    return r < 0 ? error_code(err, r, "cannot make the host workload's root") : take_fd(&layer);
+}
+
+static int mount_usr(const struct overlay *layers, int root)
+{
+    CLEANUP(overlay_close) struct overlay usr = { .lower = { open_dir_at(AT_FDCWD, "/usr") }, .count = 1 };
+    for (size_t i = 0; i < layers->count; i++) {
+        int fd = openat(layers->lower[i], "usr", O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+        if (fd >= 0)
+            usr.lower[usr.count++] = fd;
+    }
+    AUTO_CLOSE int mounted = overlay_mount(&usr, -1, false, root, "usr");
+    return MIN(mounted, 0);
+}
+
+static int attach_at(int mount, int root, const char *path)
+{
+    AUTO_CLOSE int owned = mount;
+    AUTO_CLOSE int place = owned < 0 ? owned : make_dirs_in_root(root, path, 0755);
+    return place < 0 ? place : mount_attach(owned, place, "");
+}
+
+static int cover_folders(int root)
+{
+    int r = attach_at(mount_new("tmpfs", MOUNT_OPTIONS("mode", "755"), MOUNT_INERT), root, CA_FOLDER);
+    TABLE_EACH(folder, folders) {
+        /* An empty folder needs no cover, and then a mixin's files there stay in sight. */
+        AUTO_FREE char *on_host = xasprintf("/%s", folder->path);
+        AUTO_STRV struct strv names = { 0 };
+        if (r == 0 && folder->hides_host && list_dir_at(AT_FDCWD, on_host, &names) != -ENOENT &&
+            names.len > 0)
+            r = attach_at(mount_new("tmpfs", MOUNT_OPTIONS("mode", "755"), MOUNT_ATTR_RDONLY), root,
+                          folder->path);
+    }
+    return r;
+}
+
+static int share_folder(int root, const char *path)
+{
+    struct stat st;
+    if (lstat(path, &st) < 0 || !S_ISDIR(st.st_mode))
+        return 0;
+    return attach_at(mount_copy(AT_FDCWD, path, MOUNT_INERT | MOUNT_ATTR_RDONLY, -1), root, path);
+}
+
+int hostroot_mount(const struct overlay *layers, int root, struct error *err)
+{
+    int r = mount_usr(layers, root);
+    if (r < 0)
+        return error_code(err, r,
+                          "cannot stack the host's /usr (with other mounts below it, use an image instead)");
+    r = cover_folders(root);
+    TABLE_EACH(path, program_folders)
+        if (r == 0)
+            r = share_folder(root, *path);
+
+    CLEANUP(globfree) glob_t found = { 0 };
+    glob(mounted_folders, GLOB_BRACE, NULL, &found);
+    for (size_t i = 0; r == 0 && i < found.gl_pathc; i++)
+        r = share_folder(root, found.gl_pathv[i]);
+    return r < 0 ? error_code(err, r, "cannot mount the host's programs") : 0;
+}

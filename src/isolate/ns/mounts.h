@@ -1,0 +1,21 @@
+/* Mounting by descriptor, so that no path is looked up twice. All return a negative errno on failure. */
+#pragma once
+
+#include <sys/mount.h>
+
+#include "base/defs.h"
+
+#define MOUNT_INERT (MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV)
+
+/* These two return a mount that is not attached anywhere. `options` is keys and values, and ends with a null.
+ */
+int mount_new(const char *type, const char *const *options, unsigned attributes);
+#define MOUNT_OPTIONS(...) ((const char *const[]){ __VA_ARGS__, NULL })
+/* A copy of the mounts at and below `path`. With `userns` not negative, its owners are mapped through that.
+ */
+int mount_copy(int dir, const char *path, unsigned attributes, int userns);
+
+/* Attaches `mount` on `name` in `dir`, which is made when missing, and must not be a link. */
+int mount_attach(int mount, int dir, const char *name);
+/* mount_attach() of a mount, or an error, that one of the two above has just returned. Closes it. */
+int mount_attach_new(int mount, int dir, const char *name);

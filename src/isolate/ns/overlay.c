@@ -1,0 +1,40 @@
+#include "isolate/ns/overlay.h"
+
+#include <sys/mount.h>
+
+#include "base/alloc.h"
+#include "base/fs.h"
+
+void overlay_close(struct overlay *overlay)
+{
+    while (overlay->count > 0)
+        close_fd(&overlay->lower[--overlay->count]);
+}
+
+int overlay_mount(const struct overlay *overlay, int changes, bool disposable, int dir, const char *name)
+{
+    /* Folders are named by descriptor, from /proc/self/fd. That fits every layer in the one page that options
+     * may take, needs no escaping, and keeps host paths out of the sandbox's mount table. */
+    AUTO_BUF struct buf options = { 0 };
+    buf_add_str(&options, "userxattr,lowerdir=");
+    for (size_t i = overlay->count; i-- > 0;)
+        buf_printf(&options, "%d%s", overlay->lower[i], i > 0 ? ":" : "");
+
+    AUTO_CLOSE int upper = -1, work = -1;
+    if (changes >= 0) {
+        upper = make_dirs_in_root(changes, "upper", 0755);
+        work = make_dirs_in_root(changes, "work", 0700);
+        if (upper < 0 || work < 0)
+            return MIN(upper, work);
+        /* Unmounting syncs the whole disk unless the overlay is volatile. */
+        buf_printf(&options, ",upperdir=%d,workdir=%d%s", upper, work, disposable ? ",volatile" : "");
+    }
+
+    AUTO_CLOSE int place = make_dirs_in_root(dir, name, 0755);
+    if (place < 0)
+        return place;
+    unsigned long flags = MS_NODEV | (changes < 0 ? MS_RDONLY | MS_NOSUID : 0);
+    if (chdir("/proc/self/fd") < 0 || mount("overlay", FD_PATH(place), "overlay", flags, options.data) < 0)
+        return negative_errno();
+    return open_in_root(dir, name, O_PATH | O_DIRECTORY, 0);
+}

@@ -1,0 +1,119 @@
+#include "isolate/ns/rootfs.h"
+
+#include <sys/syscall.h>
+
+#include "base/alloc.h"
+#include "base/fs.h"
+#include "isolate/ns/hostroot.h"
+#include "isolate/ns/kernelfs.h"
+#include "isolate/ns/mounts.h"
+#include "isolate/ns/overlay.h"
+
+static int open_layers(const struct isolate_spec *spec, struct overlay *overlay, struct error *err)
+{
+    if (spec->layers.len > ISOLATE_MAX_LAYERS)
+        return error_set(err, -E2BIG, "the Kits have %zu layers, past the limit of %d", spec->layers.len,
+                         ISOLATE_MAX_LAYERS);
+    if (spec->host_programs)
+        overlay->lower[overlay->count++] = -1;
+    for (size_t i = 0; i < spec->layers.len; i++) {
+        int fd = open_dir_at(AT_FDCWD, spec->layers.items[i]);
+        if (fd < 0)
+            return error_code(err, fd, "cannot open the layer %s", spec->layers.items[i]);
+        overlay->lower[overlay->count++] = fd;
+    }
+    return 0;
+}
+
+/* Open to all, because the namespace's root makes its own folders in there. The folder above is private. */
+static int open_changes(const struct isolate_spec *spec, struct error *err)
+{
+    AUTO_FREE char *path = xasprintf("%s/overlay", spec->root_dir);
+    int r = make_dirs(path, 0700);
+    if (r == 0 && chmod(path, 0777) < 0)
+        r = negative_errno();
+    int fd = r < 0 ? r : open_dir_at(AT_FDCWD, path);
+    return fd < 0 ? error_code(err, fd, "cannot open %s", path) : fd;
+}
+
+static bool same_mount(int a, int b)
+{
+    struct statx first, second;
+    return statx(a, "", AT_EMPTY_PATH, STATX_MNT_ID, &first) == 0 &&
+           statx(b, "", AT_EMPTY_PATH, STATX_MNT_ID, &second) == 0 && first.stx_mnt_id == second.stx_mnt_id;
+}
+
+/* A workspace at /root/project is of no use if the image's /root is closed. Shared folders are left as they
+ * are. */
+static void open_the_way(int root, const char *target)
+{
+    AUTO_FREE char *path = xstrdup(target);
+    for (char *slash; (slash = strrchr(path, '/')) && slash > path;) {
+        *slash = '\0';
+        AUTO_CLOSE int dir = open_in_root(root, path, O_RDONLY | O_DIRECTORY, 0);
+        struct stat st;
+        if (dir >= 0 && same_mount(dir, root) && fstat(dir, &st) == 0 && !(st.st_mode & S_IXOTH))
+            fchmod(dir, st.st_mode | S_IXGRP | S_IXOTH);
+    }
+}
+
+static int attach_share(int root, int mount, const struct isolate_share *share, struct error *err)
+{
+    AUTO_CLOSE int place = make_dirs_in_root(root, share->target, 0755);
+    struct stat top, here;
+    int r = MIN(place, 0);
+    if (r == 0 && fstat(root, &top) == 0 && fstat(place, &here) == 0 && top.st_dev == here.st_dev &&
+        top.st_ino == here.st_ino)
+        return error_set(err, -EINVAL, "%s leads to the sandbox's root, where nothing can be mounted",
+                         share->target);
+    if (r == 0)
+        r = mount_attach(mount, place, "");
+    if (r < 0)
+        return error_code(err, r, "cannot mount %s at %s in the sandbox", share->source, share->target);
+    open_the_way(root, share->target);
+    return 0;
+}
+
+static int mount_root(const struct isolate_spec *spec, struct error *err)
+{
+    /* Opened first: the namespace's root may not pass through the host user's private folders. */
+    CLEANUP(overlay_close) struct overlay overlay = { 0 };
+    int r = open_layers(spec, &overlay, err);
+    AUTO_CLOSE int changes = r < 0 ? r : open_changes(spec, err);
+    r = changes < 0 ? changes : idmap_become_root(&spec->map, err);
+    if (r == 0 && spec->host_programs) {
+        overlay.lower[0] = hostroot_make_layer(changes, "host", err);
+        r = MIN(overlay.lower[0], 0);
+    }
+    if (r < 0)
+        return r;
+
+    AUTO_CLOSE int root = overlay_mount(&overlay, changes, spec->disposable, changes, "root");
+    if (root < 0)
+        return error_code(err, root,
+                          "cannot mount the sandbox's root with overlayfs (KITBOX_HOME must be on a local "
+                          "filesystem with user xattrs, such as ext4, xfs or btrfs)");
+    r = spec->host_programs ? hostroot_mount(&overlay, root, err) : 0;
+    return r < 0 ? r : take_fd(&root);
+}
+
+int rootfs_enter(const struct isolate_spec *spec, const struct sources *sources, struct error *err)
+{
+    if (mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0)
+        return userns_error(negative_errno(), err);
+    AUTO_CLOSE int root = mount_root(spec, err);
+    int r = MIN(root, 0);
+    for (size_t i = 0; r == 0 && i < sources->share_count; i++)
+        r = attach_share(root, sources->shares[i], &spec->shares[i], err);
+    /* After the shares, so that no link in the image can put a share over /proc, which the last steps rely
+     * on. */
+    if (r == 0)
+        r = kernelfs_mount(root, err);
+    if (r < 0)
+        return r;
+
+    if (fchdir(root) < 0 || syscall(SYS_pivot_root, ".", ".") < 0 || umount2(".", MNT_DETACH) < 0 ||
+        chdir("/") < 0)
+        return error_errno(err, "cannot enter the sandbox's root");
+    return 0;
+}

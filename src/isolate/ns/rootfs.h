@@ -1,0 +1,9 @@
+#pragma once
+
+#include "isolate/ns/sources.h"
+
+/*
+ * In new user and mount namespaces, with the data folder as the working folder: becomes the namespace's root,
+ * builds the sandbox's filesystem, and makes it "/". Nothing else of the host stays mounted.
+ */
+int rootfs_enter(const struct isolate_spec *spec, const struct sources *sources, struct error *err);

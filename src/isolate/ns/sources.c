@@ -1,0 +1,90 @@
+#include "isolate/ns/sources.h"
+
+#include <linux/openat2.h>
+#include <sys/syscall.h>
+
+#include "base/alloc.h"
+#include "base/dirs.h"
+#include "base/fs.h"
+#include "isolate/ns/mounts.h"
+
+int sources_open_folder(const struct isolate_share *share, struct error *err)
+{
+    struct open_how how = { .flags = O_RDONLY | O_DIRECTORY | O_CLOEXEC, .resolve = RESOLVE_NO_SYMLINKS };
+    int fd = (int)syscall(SYS_openat2, AT_FDCWD, share->source, &how, sizeof how);
+    if (fd < 0 && errno == ELOOP)
+        return error_set(err, -ELOOP, "%s now leads through a symbolic link; put the folder back",
+                         share->source);
+    return fd < 0 ? error_errno(err, "cannot open %s", share->source) : fd;
+}
+
+/* The folder's owner appears as the sandbox's user. Its other users keep their host ids, so that they can
+ * write. */
+static char *owner_lines(const struct idmap_side *side, uint32_t owner)
+{
+    struct buf lines = { 0 };
+    uint32_t user = side->base + side->user;
+    buf_printf(&lines, "%u %u 1\n", owner, user);
+    if (side->user > 0)
+        buf_printf(&lines, "%u %u %u\n", side->base, side->base, side->user);
+    if (side->user + 1 < IDMAP_SIZE)
+        buf_printf(&lines, "%u %u %u\n", user + 1, user + 1, IDMAP_SIZE - side->user - 1);
+    return buf_take(&lines);
+}
+
+static int open_owner_map(const struct idmap *map, int folder, struct error *err)
+{
+    struct stat st;
+    if (fstat(folder, &st) < 0)
+        return error_errno(err, "cannot tell who owns a workspace");
+    AUTO_FREE char *uid_lines = owner_lines(&map->uid, st.st_uid);
+    AUTO_FREE char *gid_lines = owner_lines(&map->gid, st.st_gid);
+    return userns_open(uid_lines, gid_lines, err);
+}
+
+static int open_share(const struct idmap *map, const struct isolate_share *share, struct error *err)
+{
+    AUTO_CLOSE int folder = sources_open_folder(share, err);
+    if (folder < 0)
+        return folder;
+    bool mapped = map->kind == IDMAP_SHIFTED;
+    AUTO_CLOSE int userns = mapped ? open_owner_map(map, folder, err) : -1;
+    if (mapped && userns < 0)
+        return userns;
+
+    int mount = mount_copy(folder, "", MOUNT_INERT | (share->read_only ? MOUNT_ATTR_RDONLY : 0), userns);
+    if (mount == -EINVAL && mapped)
+        return error_set(
+            err, mount,
+            "the filesystem of %s, or of a mount below it, has no idmapped mounts, which root needs; "
+            "run kitbox as an ordinary user, or use a folder on ext4, xfs or btrfs",
+            share->source);
+    return mount < 0 ? error_code(err, mount, "cannot mount %s", share->source) : mount;
+}
+
+int sources_open(const struct isolate_spec *spec, struct sources *sources, struct error *err)
+{
+    if (spec->share_count > ISOLATE_MAX_SHARES)
+        return error_set(err, -E2BIG, "a sandbox has a limit of %d shared folders", ISOLATE_MAX_SHARES);
+    AUTO_FREE char *init = dir_program("kitbox-init");
+    sources->init = mount_copy(AT_FDCWD, init, MOUNT_INERT | MOUNT_ATTR_RDONLY, -1);
+    if (sources->init == -EPERM)
+        return userns_error(sources->init, err);
+    if (sources->init < 0)
+        return error_code(err, sources->init, "cannot mount %s", init);
+
+    for (size_t i = 0; i < spec->share_count; i++) {
+        int mount = open_share(&spec->map, &spec->shares[i], err);
+        if (mount < 0)
+            return mount;
+        sources->shares[sources->share_count++] = mount;
+    }
+    return 0;
+}
+
+void sources_close(struct sources *sources)
+{
+    close_fd(&sources->init);
+    while (sources->share_count > 0)
+        close_fd(&sources->shares[--sources->share_count]);
+}
