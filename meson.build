@@ -54,6 +54,16 @@ subdir('src/sandbox')
 subdir('src/cli')
 
 executable('kitbox', 'src/cli/main.c', dependencies: cli)
+executable('kitbox-supervisor', supervisor_sources, dependencies: sandbox)
+executable(
+  'kitbox-init',
+  init_sources,
+  include_directories: src,
+  dependencies: init_needs,
+  link_args: '-static-pie',
+  c_args: '-fPIE',
+  override_options: ['b_sanitize=none', 'b_pie=false'],
+)
 executable('kitbox-secret', secret_sources, dependencies: [sandbox, dependency('libcurl')])
 executable('kitbox-keyring', 'src/secret/keyring_main.c', dependencies: [base, libsecret])
 

@@ -1,11 +1,12 @@
 /*
  * Talking to a sandbox's supervisor, through the socket in the sandbox's folder. Requests are base/message.h:
  *
- *   open     answered with a new stream to init. The connection then keeps the sandbox from stopping itself
- *   hold     takes the stream of a detached command, which does the same until the command ends
+ *   stay     this connection keeps the sandbox from stopping itself, as the starter's does
+ *   open     answered with a new stream to init
+ *   hold     takes the stream of a detached command, which keeps the sandbox running until it ends
  *   pin      the sandbox no longer stops itself
  *   settle   hands files that other users made in a workspace to the host user
- *   reload   applies the stored rules and secrets, and `phase` if it is given
+ *   reload   applies the stored rules and secrets
  *   ready    the start is complete. If the starter's connection closes first, the sandbox stops
  *
  * A supervisor holds a POSIX lock on a file beside the socket. That tells whether it runs, and its pid,

@@ -58,15 +58,18 @@ static int store(const char *sql, const struct sandbox *sandbox, struct error *e
     return state_query(sql, SQL_PARAMS(sandbox->id, sandbox->name, settings, plan, network), NULL, err);
 }
 
+int sandbox_name_taken(const char *name, struct error *err)
+{
+    return error_set(err, -EEXIST,
+                     "sandbox '%s' exists; use it, remove it with 'kitbox rm', or choose another --name",
+                     name);
+}
+
 int sandbox_insert(const struct sandbox *sandbox, struct error *err)
 {
     int r = store("INSERT INTO sandboxes (id, name, settings, plan, network) VALUES (?, ?, ?, ?, ?)", sandbox,
                   err);
-    if (r == -EEXIST)
-        return error_set(err, r,
-                         "sandbox '%s' exists; use it, remove it with 'kitbox rm', or choose another --name",
-                         sandbox->name);
-    return r;
+    return r == -EEXIST ? sandbox_name_taken(sandbox->name, err) : r;
 }
 
 int sandbox_update(const struct sandbox *sandbox, struct error *err)

@@ -1,4 +1,17 @@
-/* What is stored about a sandbox. */
+/*
+ * What is stored about a sandbox. Its settings are:
+ *
+ *   workload, kits, kitArgs, env   as the user gave them, with paths made absolute
+ *   agent        the workload's short name
+ *   isolation    the back end
+ *   workspaces   [{path, readOnly}]
+ *   offline      nothing is reachable
+ *   ephemeral    removed once it has stopped
+ *   created      RFC 3339
+ *   generation   counts recreations, and names the folder of the root's changes
+ *   user         {spec, uid, gid, addAgent}: whom commands run as
+ *   owners       the idmap_tag() with which the root's files were made
+ */
 #pragma once
 
 #include "base/json.h"
@@ -6,9 +19,9 @@
 struct sandbox {
     char *id;
     char *name;
-    json_t *settings; /* the user's choices at create: "agent", "isolation", "workspaces", ... */
-    json_t *plan;     /* compose/plan.h */
-    json_t *network;  /* the user's own rules, from `kitbox network proxy`; {} at create */
+    json_t *settings;
+    json_t *plan;    /* compose/plan.h */
+    json_t *network; /* the user's own rules, from `kitbox network proxy`; {} at create */
 };
 
 void sandbox_free(struct sandbox *sandbox);
@@ -19,6 +32,7 @@ int sandbox_load(const char *name, struct sandbox *ret, struct error *err);
 int sandbox_list_names(struct strv *names, struct error *err);
 /* Returns -EEXIST when the name is taken. */
 int sandbox_insert(const struct sandbox *sandbox, struct error *err);
+int sandbox_name_taken(const char *name, struct error *err);
 /* Stores the settings, plan and network rules. To change one, load and update in one state_transaction(). */
 int sandbox_update(const struct sandbox *sandbox, struct error *err);
 int sandbox_delete(const struct sandbox *sandbox, struct error *err);

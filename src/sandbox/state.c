@@ -14,6 +14,10 @@ static const char *const migrations[] = {
     "CREATE TABLE approvals (subject TEXT PRIMARY KEY, granted TEXT NOT NULL, time TEXT NOT NULL);",
 };
 
+enum {
+    BUSY_TIMEOUT_MS = 30000
+};
+
 static sqlite3 *database;
 
 static int database_error(sqlite3 *db, struct error *err)
@@ -70,6 +74,20 @@ static void close_database(sqlite3 **db)
     sqlite3_close(*db);
 }
 
+/*
+ * A command exits without closing the database, which spares it a checkpoint and two syncs. The next one then
+ * reads the whole log, so that is kept short.
+ */
+static void shorten_log(sqlite3 *db, int dir)
+{
+    struct stat log;
+    if (fstatat(dir, "state.db-wal", &log, 0) < 0 || log.st_size < 256 << 10)
+        return;
+    sqlite3_busy_timeout(db, 0);
+    sqlite3_wal_checkpoint_v2(db, NULL, SQLITE_CHECKPOINT_TRUNCATE, NULL, NULL);
+    sqlite3_busy_timeout(db, BUSY_TIMEOUT_MS);
+}
+
 static int open_database(struct error *err)
 {
     if (database)
@@ -86,10 +104,11 @@ static int open_database(struct error *err)
     CLEANUP(close_database) sqlite3 *db = NULL;
     if (sqlite3_open_v2(path, &db, SQLITE_OPEN_READWRITE, NULL) != SQLITE_OK)
         return database_error(db, err);
-    sqlite3_busy_timeout(db, 30000);
+    sqlite3_busy_timeout(db, BUSY_TIMEOUT_MS);
     int r = migrate(db, dir, err);
     if (r < 0)
         return r;
+    shorten_log(db, dir);
     database = take_ptr(&db);
     return 0;
 }
@@ -124,6 +143,11 @@ int state_query(const char *sql, const char *const *params, json_t **ret_rows, s
     if (ret_rows)
         *ret_rows = take_ptr(&rows);
     return 0;
+}
+
+int state_forgo_durability(struct error *err)
+{
+    return state_query("PRAGMA synchronous = NORMAL", NULL, NULL, err);
 }
 
 int state_transaction(int (*work)(void *context, struct error *err), void *context, struct error *err)

@@ -1,0 +1,94 @@
+#include "sandbox/launch.h"
+
+#include "base/alloc.h"
+#include "base/netplan.h"
+#include "compose/plan.h"
+#include "sandbox/credentials.h"
+#include "sandbox/layout.h"
+#include "sandbox/trust.h"
+
+void launch_free(struct launch *launch)
+{
+    strv_free(&launch->argv);
+    json_decref(take_ptr(&launch->env));
+}
+
+static void set_proxy_variables(const struct sandbox *sandbox, json_t *env)
+{
+    AUTO_FREE char *hostname = layout_hostname(sandbox);
+    AUTO_JSON json_t *proxy = json_sprintf("http://%s:%d", NET_GATEWAY_NAME, NET_PROXY_PORT);
+    AUTO_JSON json_t *direct = json_sprintf("localhost,127.0.0.1,::1,%s,%s", hostname, NET_SANDBOX_V4);
+    json_object_update_new(env, json_pack("{s:O, s:O, s:O, s:O, s:O, s:O}", "HTTP_PROXY", proxy, "http_proxy",
+                                          proxy, "HTTPS_PROXY", proxy, "https_proxy", proxy, "NO_PROXY",
+                                          direct, "no_proxy", direct));
+}
+
+/* No override changes these, or adds one that the plan left out (sbx@1). */
+static void restore_identity(const json_t *planned, json_t *env)
+{
+    static const char *const names[] = { "IS_SANDBOX", "SANDBOX_ID", "SANDBOX_NAME", "WORKSPACE_DIR" };
+    TABLE_EACH(name, names) {
+        json_t *value = json_object_get(planned, *name);
+        if (value)
+            json_object_set(env, *name, value);
+        else
+            json_object_del(env, *name);
+    }
+}
+
+static const char *start_folder(const json_t *plan)
+{
+    const char *workspace = json_get_str(json_object_get(plan, "env"), "WORKSPACE_DIR");
+    const char *workdir = json_get_text(json_object_get(plan, "image"), "WorkingDir");
+    return workspace ?: workdir[0] == '/' ? workdir : NULL;
+}
+
+int launch_prepare(const struct sandbox *sandbox, const char *user, const json_t *overrides,
+                   struct launch *ret, struct error *err)
+{
+    json_t *planned = json_object_get(sandbox->plan, "env");
+    const char *usual_user = json_get_text(json_object_get(sandbox->settings, "user"), "spec");
+    AUTO_JSON json_t *env =
+        json_pack("{s:s, s:s}", "PATH", "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin",
+                  "BASH_ENV", "/etc/sandbox-persistent.sh");
+    json_object_update(env, planned);
+    if (user && !streq(user, usual_user))
+        json_object_del(env, "HOME");
+    set_proxy_variables(sandbox, env);
+    trust_environment(env);
+    int r = credentials_environment(sandbox, "runtime", env, err);
+    if (r < 0)
+        return r;
+    json_object_update(env, json_object_get(sandbox->settings, "env"));
+    json_object_update(env, (json_t *)overrides);
+    restore_identity(planned, env);
+
+    *ret = (struct launch){ .env = take_ptr(&env),
+                            .user = user ?: usual_user,
+                            .cwd = start_folder(sandbox->plan) };
+    return 0;
+}
+
+int launch_add_workload(const struct sandbox *sandbox, const struct strv *args, struct launch *launch,
+                        struct error *err)
+{
+    const json_t *image = json_object_get(sandbox->plan, "image");
+    AUTO_STRV struct strv command = { 0 };
+    json_to_strv(json_object_get(image, "Entrypoint"), &command);
+    bool replaced = command.len == 0 && args->len > 0 && args->items[0][0] != '-';
+    if (!replaced)
+        json_to_strv(json_object_get(image, "Cmd"), &command);
+    if (!replaced && command.len == 0)
+        return error_set(err, -EINVAL, "the workload has no command of its own; give one after '--'");
+
+    /* Only bash reads BASH_ENV, which holds the sandbox's persistent environment. */
+    static const char *const under_bash[] = { "/bin/bash", "-c", "exec -- \"$@\"", "kitbox" };
+    if (plan_capability(sandbox->plan, SANDBOX_TYPE("sbx@1")))
+        TABLE_EACH(word, under_bash)
+            strv_add(&launch->argv, *word);
+    STRV_EACH(word, &command)
+        strv_add(&launch->argv, word);
+    STRV_EACH(word, args)
+        strv_add(&launch->argv, word);
+    return 0;
+}

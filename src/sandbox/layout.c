@@ -1,0 +1,169 @@
+#include "sandbox/layout.h"
+
+#include <ctype.h>
+
+#include "base/account.h"
+#include "base/alloc.h"
+#include "base/fs.h"
+#include "compose/plan.h"
+#include "sandbox/workspace.h"
+
+static int unpack_kit(const json_t *kit, const struct idmap *map, const struct pull_options *pull,
+                      struct error *err)
+{
+    const json_t *layers = json_object_get(kit, "layers");
+    return json_array_size(layers) == 0 ? 0
+                                        : image_unpack(json_get_text(kit, "origin"), layers, map, pull, err);
+}
+
+static int read_accounts(const json_t *workload, const struct idmap *map, const char *path, struct buf *out,
+                         struct error *err)
+{
+    const json_t *layers = json_object_get(workload, "layers");
+    int r =
+        json_array_size(layers) == 0 ? 0 : image_read_file(layers, map, path, ACCOUNT_FILE_LIMIT, out, err);
+    buf_add_char(out, '\n');
+    return r == -ENOENT ? 0 : r;
+}
+
+/* Reads the workload's accounts as init will find them, after it has added `agent` where that is due. */
+static int find_user(const json_t *plan, const struct idmap *map, json_t **ret, struct error *err)
+{
+    const json_t *workload = plan_workload(plan);
+    AUTO_BUF struct buf passwd = { 0 }, group = { 0 };
+    int r = read_accounts(workload, map, "/etc/passwd", &passwd, err);
+    if (r == 0)
+        r = read_accounts(workload, map, "/etc/group", &group, err);
+    if (r < 0)
+        return r;
+
+    bool sbx = plan_capability(plan, SANDBOX_TYPE("sbx@1"));
+    const char *spec = json_get_text(json_object_get(plan, "image"), "User");
+    if (sbx && !*spec)
+        return error_set(err, -EINVAL, "%s declares sbx@1, so its image must name a USER",
+                         json_get_text(workload, "ref"));
+    if (!sbx) {
+        spec = *spec ? spec : "agent";
+        buf_printf(&passwd, "root:x:0:0::/root:\nagent:x:%d:%d::/home/agent:\n", AGENT_ID, AGENT_ID);
+        buf_printf(&group, "root:x:0:\nagent:x:%d:\n", AGENT_ID);
+    }
+
+    AUTO_ACCOUNT struct account user = { 0 };
+    r = account_resolve(buf_slice(&passwd), buf_slice(&group), spec, &user, err);
+    if (r == 0 && sbx && !user.name)
+        r = error_set(err, -ENOENT, "sbx@1 needs user %s in the image's /etc/passwd", spec);
+    if (r == 0 && (user.uid >= IDMAP_SIZE || user.gid >= IDMAP_SIZE))
+        r = error_set(err, -EINVAL, "user %u:%u is past the limit of %d ids", user.uid, user.gid, IDMAP_SIZE);
+    if (r < 0)
+        return error_wrap(err, r, "the USER of %s", json_get_text(workload, "ref"));
+    *ret =
+        json_pack("{s:s, s:i, s:i, s:b}", "spec", spec, "uid", user.uid, "gid", user.gid, "addAgent", !sbx);
+    return 0;
+}
+
+static void map_for_user(const json_t *user, struct idmap *ret)
+{
+    idmap_for_host((uint32_t)json_get_int(user, "uid"), (uint32_t)json_get_int(user, "gid"), ret);
+}
+
+int layout_prepare(struct sandbox *sandbox, const struct pull_options *pull, struct error *err)
+{
+    /* An ordinary user's map depends on the image's user, who is known only once the image is unpacked. For
+     * nearly every image this first guess is right; for the others the layers are unpacked again from the
+     * store. */
+    struct idmap map;
+    idmap_for_host(AGENT_ID, AGENT_ID, &map);
+    AUTO_JSON json_t *user = NULL;
+    int r = unpack_kit(plan_workload(sandbox->plan), &map, pull, err);
+    if (r == 0)
+        r = find_user(sandbox->plan, &map, &user, err);
+    if (r < 0)
+        return r;
+
+    map_for_user(user, &map);
+    const json_t *kits = json_object_get(sandbox->plan, "kits");
+    JSON_EACH(kit, kits)
+        if (r == 0)
+            r = unpack_kit(kit, &map, pull, err);
+    if (r == 0)
+        r = image_check_collisions(kits, &map, err);
+
+    AUTO_FREE char *tag = idmap_tag(&map);
+    json_object_set(sandbox->settings, "user", user);
+    json_object_set_new(sandbox->settings, "owners", json_string(tag));
+    return r;
+}
+
+static int stored_map(const struct sandbox *sandbox, struct idmap *ret, struct error *err)
+{
+    map_for_user(json_object_get(sandbox->settings, "user"), ret);
+    const char *owners = json_get_str(sandbox->settings, "owners");
+    if (ret->kind == IDMAP_SUBID && streq(owners, "single"))
+        ret->kind = IDMAP_SINGLE;
+    AUTO_FREE char *tag = idmap_tag(ret);
+    if (!streq(tag, owners))
+        return error_set(err, -EPERM,
+                         "sandbox '%s' was made by another host user, or with another range in /etc/subuid; "
+                         "put that back, or run 'kitbox recreate %s'",
+                         sandbox->name, sandbox->name);
+    return 0;
+}
+
+static void add_share(struct isolate_spec *spec, const json_t *workspace, const char *target)
+{
+    spec->shares = xreallocarray(spec->shares, spec->share_count + 1, sizeof *spec->shares);
+    spec->shares[spec->share_count++] = (struct isolate_share){
+        .source = xstrdup(json_get_text(workspace, "path")),
+        .target = xstrdup(target),
+        .read_only = json_get_bool(workspace, "readOnly"),
+    };
+}
+
+static int by_target(const void *a, const void *b)
+{
+    return strcmp(((const struct isolate_share *)a)->target, ((const struct isolate_share *)b)->target);
+}
+
+/* Each at its host path, and all that lie in the first one again at WORKSPACE_DIR, where that is elsewhere.
+ */
+static void add_workspaces(const struct sandbox *sandbox, struct isolate_spec *spec)
+{
+    const char *first = workspaces_first(sandbox->settings);
+    const char *second_place = json_get_str(json_object_get(sandbox->plan, "env"), "WORKSPACE_DIR");
+    JSON_EACH(workspace, json_object_get(sandbox->settings, "workspaces")) {
+        const char *path = json_get_text(workspace, "path");
+        add_share(spec, workspace, path);
+        if (second_place && !streq(second_place, first) && path_is_within(path, first)) {
+            AUTO_FREE char *target = xasprintf("%s%s", second_place, path + strlen(first));
+            add_share(spec, workspace, target);
+        }
+    }
+}
+
+char *layout_root_dir(const struct sandbox *sandbox)
+{
+    return xasprintf("sandboxes/%s/root-%" JSON_INTEGER_FORMAT, sandbox->id,
+                     json_get_int(sandbox->settings, "generation"));
+}
+
+char *layout_hostname(const struct sandbox *sandbox)
+{
+    char *name = xstrndup(sandbox->name, 63);
+    for (char *c = name; *c; c++)
+        *c = isalnum((unsigned char)*c) ? (char)tolower((unsigned char)*c) : '-';
+    return name;
+}
+
+int layout_describe(const struct sandbox *sandbox, struct isolate_spec *spec, struct error *err)
+{
+    spec->hostname = layout_hostname(sandbox);
+    spec->root_dir = layout_root_dir(sandbox);
+    spec->host_programs = json_get_bool(plan_workload(sandbox->plan), "host");
+    spec->disposable = json_get_bool(sandbox->settings, "ephemeral");
+    add_workspaces(sandbox, spec);
+    if (spec->share_count > 0)
+        qsort(spec->shares, spec->share_count, sizeof *spec->shares, by_target);
+
+    int r = stored_map(sandbox, &spec->map, err);
+    return r < 0 ? r : image_stack(json_object_get(sandbox->plan, "kits"), &spec->map, &spec->layers, err);
+}

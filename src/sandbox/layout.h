@@ -1,0 +1,18 @@
+/* From a sandbox's plan to its filesystem: the unpacked layers, its user, and what the back end must mount.
+ */
+#pragma once
+
+#include "image/image.h"
+#include "isolate/isolate.h"
+#include "sandbox/record.h"
+
+/* Unpacks the plan's layers and checks that they fit together. Fills in the settings "user" and "owners". */
+int layout_prepare(struct sandbox *sandbox, const struct pull_options *pull, struct error *err);
+
+/* Fills a zeroed `spec`, which the caller frees even on failure. */
+int layout_describe(const struct sandbox *sandbox, struct isolate_spec *spec, struct error *err);
+
+/* The folder of the root's changes, relative to the data folder. */
+char *layout_root_dir(const struct sandbox *sandbox);
+/* The sandbox's name, in the characters and length that a host name may have. */
+char *layout_hostname(const struct sandbox *sandbox);

@@ -1,0 +1,220 @@
+#include "sandbox/manage.h"
+
+#include <sys/file.h>
+
+#include "base/alloc.h"
+#include "base/dirs.h"
+#include "base/fs.h"
+#include "base/process.h"
+#include "sandbox/boot.h"
+#include "sandbox/control.h"
+#include "sandbox/credentials.h"
+#include "sandbox/layout.h"
+#include "sandbox/state.h"
+
+enum {
+    EVICT_TIMEOUT_MS = 30000
+};
+
+/* Returns the locked folder. `how` is 0 to wait, or LOCK_NB. */
+static int lock_folder(const struct sandbox *sandbox, int how, struct error *err)
+{
+    for (;;) {
+        AUTO_CLOSE int dir = sandbox_open_dir(sandbox, err);
+        if (dir < 0)
+            return dir;
+        struct stat st;
+        if (TEMP_FAILURE_RETRY(flock(dir, LOCK_EX | how)) < 0 || fstat(dir, &st) < 0)
+            return error_errno(err, "cannot lock sandbox '%s'", sandbox->name);
+        /* Unless whoever held the lock has removed the folder. */
+        if (st.st_nlink > 0)
+            return take_fd(&dir);
+    }
+}
+
+/* Whoever holds the lock may be waiting for a sandbox that is stuck, and fails once that is stopped. */
+static int stop_and_lock(const struct sandbox *sandbox, struct error *err)
+{
+    int64_t deadline = monotonic_ms() + EVICT_TIMEOUT_MS;
+    for (;;) {
+        AUTO_CLOSE int dir = lock_folder(sandbox, LOCK_NB, err);
+        int r = dir >= 0 || dir == -EWOULDBLOCK ? control_stop(sandbox, err) : dir;
+        if (r < 0 || dir >= 0)
+            return r < 0 ? r : take_fd(&dir);
+        if (monotonic_ms() > deadline)
+            return error_set(err, -EBUSY, "another command is busy with sandbox '%s'; end it first",
+                             sandbox->name);
+        usleep(5000);
+    }
+}
+
+static int remove_from_data(const char *path, struct error *err)
+{
+    AUTO_CLOSE int data = dir_open(DIR_DATA, ".", err);
+    return data < 0 ? data : idmap_remove_tree(data, path, err);
+}
+
+static int remove_folder(const char *id, struct error *err)
+{
+    AUTO_FREE char *path = xasprintf("sandboxes/%s", id);
+    return remove_from_data(path, err);
+}
+
+/* The record goes before the folder: a folder without a record is swept up, but the reverse would look whole.
+ */
+static int erase(const struct sandbox *sandbox, struct error *err)
+{
+    int r = sandbox_delete(sandbox, err);
+    return r < 0 ? r : remove_folder(sandbox->id, err);
+}
+
+static int erase_with_secrets(const struct sandbox *sandbox, struct error *err)
+{
+    /* If someone was quicker, the name and its secrets may be another sandbox's by now. */
+    AUTO_SANDBOX struct sandbox stored = { 0 };
+    int r = sandbox_load(sandbox->id, &stored, err);
+    if (r == 0)
+        r = credentials_forget(sandbox, err);
+    return r < 0 && r != -ENOENT ? r : erase(sandbox, err);
+}
+
+int manage_create(const struct sandbox *sandbox, struct error *err)
+{
+    AUTO_CLOSE int dir = lock_folder(sandbox, 0, err);
+    if (dir < 0)
+        return dir;
+    int r = json_get_bool(sandbox->settings, "ephemeral") ? state_forgo_durability(err) : 0;
+    if (r == 0)
+        r = sandbox_insert(sandbox, err);
+    int control = r < 0 ? r : boot_sandbox(sandbox, dir, err);
+    AUTO_ERROR struct error leftover = { 0 };
+    if (control < 0 && erase(sandbox, &leftover) < 0)
+        error_print(&leftover);
+    return control;
+}
+
+static int reload(struct sandbox *sandbox, struct error *err)
+{
+    struct sandbox fresh = { 0 };
+    int r = sandbox_load(sandbox->id, &fresh, err);
+    if (r == -ENOENT) {
+        remove_folder(sandbox->id, err);
+        return error_set(err, r, "sandbox '%s' has just been removed", sandbox->name);
+    }
+    if (r == 0) {
+        sandbox_free(sandbox);
+        *sandbox = fresh;
+    }
+    return r;
+}
+
+int manage_attach(struct sandbox *sandbox, struct error *err)
+{
+    AUTO_CLOSE int dir = lock_folder(sandbox, 0, err);
+    int r = dir < 0 ? dir : reload(sandbox, err);
+    if (r < 0)
+        return r;
+    AUTO_CLOSE int control = control_connect(sandbox, err);
+    r = control < 0 ? control : control_call(control, CONTROL_OP("stay"), NULL, err);
+    if (r != -ESRCH && r != -EPIPE)
+        return r < 0 ? r : take_fd(&control);
+
+    if (json_get_bool(sandbox->settings, "ephemeral"))
+        return error_set(err, -ESRCH, "sandbox '%s' was run with --rm, and has ended", sandbox->name);
+    /* A supervisor that no longer answers may still be on its way out. */
+    r = control_stop(sandbox, err);
+    return r < 0 ? r : boot_sandbox(sandbox, dir, err);
+}
+
+struct swap {
+    const struct sandbox *from, *to;
+};
+
+/* The user's network rules are not ours to set, and may change at any time. */
+static int store_plan(void *context, struct error *err)
+{
+    const struct swap *swap = context;
+    AUTO_SANDBOX struct sandbox stored = { 0 };
+    int r = sandbox_load(swap->from->id, &stored, err);
+    if (r < 0)
+        return r;
+    if (!json_equal(stored.settings, swap->from->settings))
+        return error_set(err, -EAGAIN, "another command has changed sandbox '%s'; try again", stored.name);
+    struct sandbox updated = *swap->to;
+    updated.network = stored.network;
+    return sandbox_update(&updated, err);
+}
+
+static int remove_root(const struct sandbox *sandbox, struct error *err)
+{
+    AUTO_FREE char *path = layout_root_dir(sandbox);
+    return remove_from_data(path, err);
+}
+
+int manage_replace(const struct sandbox *current, struct sandbox *next, struct error *err)
+{
+    json_object_set_new(next->settings, "generation",
+                        json_integer(json_get_int(current->settings, "generation") + 1));
+    bool was_running = control_is_running(current);
+    AUTO_CLOSE int dir = stop_and_lock(current, err);
+    int r = dir < 0 ? dir : state_transaction(store_plan, &(struct swap){ current, next }, err);
+    if (r < 0)
+        return r;
+
+    r = remove_root(next, err);
+    int control = r < 0 ? r : boot_sandbox(next, dir, err);
+    AUTO_ERROR struct error later = { 0 };
+    r = control < 0 ? state_transaction(store_plan, &(struct swap){ next, current }, &later) : 0;
+    if (r == 0)
+        r = remove_root(control < 0 ? next : current, &later);
+    AUTO_CLOSE int restarted =
+        r == 0 && control < 0 && was_running ? (r = boot_sandbox(current, dir, &later)) : -1;
+    if (r < 0)
+        error_print(&later);
+    return control;
+}
+
+int manage_stop(const struct sandbox *sandbox, struct error *err)
+{
+    if (json_get_bool(sandbox->settings, "ephemeral"))
+        return manage_remove(sandbox, err);
+    AUTO_CLOSE int dir = stop_and_lock(sandbox, err);
+    return MIN(dir, 0);
+}
+
+int manage_remove(const struct sandbox *sandbox, struct error *err)
+{
+    AUTO_CLOSE int dir = stop_and_lock(sandbox, err);
+    return dir < 0 ? dir : erase_with_secrets(sandbox, err);
+}
+
+bool manage_collect(const struct sandbox *sandbox)
+{
+    if (!json_get_bool(sandbox->settings, "ephemeral") || control_is_running(sandbox))
+        return false;
+    AUTO_ERROR struct error ignored = { 0 };
+    AUTO_CLOSE int dir = lock_folder(sandbox, LOCK_NB, &ignored);
+    return dir >= 0 && !control_is_running(sandbox) && erase_with_secrets(sandbox, &ignored) == 0;
+}
+
+static bool has_record(const char *id)
+{
+    AUTO_ERROR struct error ignored = { 0 };
+    AUTO_JSON json_t *rows = NULL;
+    return state_query("SELECT 1 FROM sandboxes WHERE id = ?", SQL_PARAMS(id), &rows, &ignored) < 0 ||
+           json_array_size(rows) > 0;
+}
+
+void manage_sweep(void)
+{
+    AUTO_ERROR struct error ignored = { 0 };
+    AUTO_CLOSE int all = dir_open(DIR_DATA, "sandboxes", &ignored);
+    AUTO_STRV struct strv ids = { 0 };
+    if (all >= 0)
+        list_dir_at(all, ".", &ids);
+    STRV_EACH(id, &ids) {
+        AUTO_CLOSE int dir = has_record(id) ? -1 : open_dir_at(all, id);
+        if (dir >= 0 && flock(dir, LOCK_EX | LOCK_NB) == 0 && !has_record(id))
+            remove_folder(id, &ignored);
+    }
+}

@@ -1,0 +1,23 @@
+/*
+ * A sandbox's life, from the commands' side. Each step holds a lock on that sandbox's folder, and on no
+ * other's. Those that return a descriptor return a connection to the running sandbox's supervisor.
+ */
+#pragma once
+
+#include "sandbox/record.h"
+
+/* Stores and starts a sandbox whose layout is prepared. On failure nothing of it is left. */
+int manage_create(const struct sandbox *sandbox, struct error *err);
+/* Starts the sandbox unless it runs. `sandbox` is read again, since it may have changed while we waited. */
+int manage_attach(struct sandbox *sandbox, struct error *err);
+/* Gives `current` the plan and settings of `next`, and a fresh root. If that does not start, `current` is put
+ * back. */
+int manage_replace(const struct sandbox *current, struct sandbox *next, struct error *err);
+
+int manage_stop(const struct sandbox *sandbox, struct error *err);
+int manage_remove(const struct sandbox *sandbox, struct error *err);
+
+/* Removes the sandbox if it is ephemeral, stopped and not in use, and tells whether it did. */
+bool manage_collect(const struct sandbox *sandbox);
+/* Removes the folders that an interrupted command left without a sandbox. */
+void manage_sweep(void);

@@ -1,0 +1,220 @@
+#include "sandbox/session.h"
+
+#include <poll.h>
+#include <signal.h>
+#include <sys/ioctl.h>
+#include <sys/signalfd.h>
+#include <termios.h>
+
+#include "init/protocol.h"
+#include "sandbox/control.h"
+
+enum {
+    STILL_RUNNING = 256
+};
+
+struct session {
+    int stream;
+    int signals;
+    bool wants_input; /* the command has taken all that we sent */
+    bool input_ended;
+    bool raw;
+    struct termios cooked;
+    sigset_t usual_signals;
+};
+
+static struct winsize terminal_size(void)
+{
+    struct winsize size;
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+        if (ioctl(fd, TIOCGWINSZ, &size) == 0 && size.ws_row > 0 && size.ws_col > 0)
+            return size;
+    return (struct winsize){ .ws_row = 24, .ws_col = 80 };
+}
+
+static json_t *describe(const struct launch *launch, const struct session_mode *mode)
+{
+    json_t *env = json_copy(launch->env);
+    json_t *request = json_pack("{s:s, s:I, s:o, s:s, s:s*, s:b, s:b}", "op", "exec", "argc",
+                                (json_int_t)launch->argv.len, "env", env, "user", launch->user, "cwd",
+                                launch->cwd, "stdin", mode->input, "detached", mode->detached);
+    if (mode->terminal) {
+        struct winsize size = terminal_size();
+        json_object_set_new(request, "tty",
+                            json_pack("{s:i, s:i}", "rows", size.ws_row, "columns", size.ws_col));
+        json_object_update_missing_new(env, json_pack("{s:s, s:s*}", "TERM", getenv("TERM") ?: "xterm",
+                                                      "COLORTERM", getenv("COLORTERM")));
+    }
+    return request;
+}
+
+/* Returns STILL_RUNNING, or the status of a program that could not start. */
+static int start(int stream, const struct launch *launch, const struct session_mode *mode, struct error *err)
+{
+    AUTO_JSON json_t *request = describe(launch, mode);
+    int r = message_send(stream, request, NULL);
+    for (size_t i = 0; r == 0 && i < launch->argv.len; i++)
+        r = frame_send(stream, FRAME_ARG, slice_of(launch->argv.items[i]));
+    if (r < 0)
+        return error_code(err, r, "cannot send the command to the sandbox");
+
+    AUTO_JSON json_t *reply = NULL;
+    r = message_receive_reply(stream, "the sandbox", &reply, NULL, err);
+    if (r < 0)
+        return r;
+    if (!json_get_str(reply, "failure"))
+        return STILL_RUNNING;
+    notice("%s", json_get_str(reply, "failure"));
+    return json_get_int(reply, "status") == 127 ? 127 : 126;
+}
+
+/* Our output may be a descriptor that someone else has made non-blocking. */
+static int write_output(int fd, struct slice bytes)
+{
+    while (bytes.len > 0) {
+        ssize_t n = write(fd, bytes.data, bytes.len);
+        struct slice written;
+        if (n >= 0)
+            slice_take(&bytes, (size_t)n, &written);
+        else if (errno == EAGAIN)
+            poll(&(struct pollfd){ .fd = fd, .events = POLLOUT }, 1, -1);
+        else if (errno != EINTR)
+            return negative_errno();
+    }
+    return 0;
+}
+
+static int take_frame(struct session *session, struct buf *payload, struct error *err)
+{
+    int type = frame_receive(session->stream, payload);
+    if (type == FRAME_EXIT)
+        return (int)MIN(frame_number(payload), 255);
+    if (type == FRAME_STDIN_DONE) {
+        session->wants_input = true;
+        return STILL_RUNNING;
+    }
+    if (type != FRAME_STDOUT && type != FRAME_STDERR)
+        return error_set(err, -EPIPE, "the sandbox stopped before the command had ended");
+
+    /* When our reader has gone, the SIGPIPE that we get is passed on like any other signal. */
+    int r = write_output(type == FRAME_STDOUT ? STDOUT_FILENO : STDERR_FILENO, buf_slice(payload));
+    return r < 0 && r != -EPIPE ? error_code(err, r, "cannot write the command's output") : STILL_RUNNING;
+}
+
+static void forward_input(struct session *session)
+{
+    char chunk[FRAME_CHUNK];
+    ssize_t n = read(STDIN_FILENO, chunk, sizeof chunk);
+    if (n < 0 && (errno == EAGAIN || errno == EINTR))
+        return;
+    session->wants_input = false;
+    session->input_ended = n <= 0;
+    frame_send(session->stream, FRAME_STDIN, (struct slice){ chunk, (size_t)MAX(n, 0) });
+}
+
+static void forward_signal(const struct session *session)
+{
+    struct signalfd_siginfo info;
+    if (read(session->signals, &info, sizeof info) <= 0)
+        return;
+    struct winsize size = terminal_size();
+    if (info.ssi_signo == SIGWINCH)
+        frame_send_number(session->stream, FRAME_RESIZE, (uint32_t)size.ws_row << 16 | size.ws_col);
+    else
+        frame_send_number(session->stream, FRAME_SIGNAL, info.ssi_signo);
+}
+
+static int follow(struct session *session, struct error *err)
+{
+    AUTO_BUF struct buf payload = { 0 };
+    int status = STILL_RUNNING;
+    while (status == STILL_RUNNING) {
+        struct pollfd watch[] = {
+            { .fd = session->signals, .events = POLLIN },
+            { .fd = session->wants_input && !session->input_ended ? STDIN_FILENO : -1, .events = POLLIN },
+            { .fd = session->stream, .events = POLLIN },
+        };
+        if (TEMP_FAILURE_RETRY(poll(watch, ARRAY_LEN(watch), -1)) < 0)
+            return error_errno(err, "cannot wait for the command");
+        if (watch[0].revents)
+            forward_signal(session);
+        if (watch[1].revents)
+            forward_input(session);
+        if (watch[2].revents)
+            status = take_frame(session, &payload, err);
+    }
+    return status;
+}
+
+static int catch_signals(struct session *session, struct error *err)
+{
+    static const int forwarded[] = { SIGHUP, SIGINT, SIGQUIT, SIGPIPE, SIGTERM, SIGUSR1, SIGUSR2, SIGWINCH };
+    sigset_t set;
+    sigemptyset(&set);
+    TABLE_EACH(number, forwarded) {
+        /* Under nohup, for one, a signal that we were told to ignore is not the command's either. */
+        struct sigaction action;
+        if (sigaction(*number, NULL, &action) == 0 && (action.sa_handler != SIG_IGN || *number == SIGPIPE))
+            sigaddset(&set, *number);
+    }
+    sigprocmask(SIG_BLOCK, &set, &session->usual_signals);
+    session->signals = signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK);
+    return session->signals < 0 ? error_errno(err, "cannot watch for signals") : 0;
+}
+
+static void make_raw(struct session *session)
+{
+    if (tcgetattr(STDIN_FILENO, &session->cooked) < 0)
+        return;
+    struct termios raw = session->cooked;
+    cfmakeraw(&raw);
+    session->raw = tcsetattr(STDIN_FILENO, TCSADRAIN, &raw) == 0;
+}
+
+static void session_close(struct session *session)
+{
+    if (session->raw)
+        tcsetattr(STDIN_FILENO, TCSADRAIN, &session->cooked);
+    if (session->signals >= 0) {
+        /* Signals that came too late for the command must not cut our own clean-up short. */
+        for (struct signalfd_siginfo info; read(session->signals, &info, sizeof info) > 0;) {
+        }
+        sigprocmask(SIG_SETMASK, &session->usual_signals, NULL);
+    }
+    close_fd(&session->signals);
+    close_fd(&session->stream);
+}
+
+static int run_command(int control, const struct launch *launch, const struct session_mode *mode,
+                       struct error *err)
+{
+    CLEANUP(session_close)
+    struct session session = { .stream = control_open_stream(control, err),
+                               .signals = -1,
+                               .wants_input = mode->input };
+    int status = session.stream < 0 ? session.stream : start(session.stream, launch, mode, err);
+    if (status != STILL_RUNNING)
+        return status;
+    if (mode->detached) {
+        AUTO_FDS struct message_fds held = { { take_fd(&session.stream) }, 1 };
+        return control_call(control, CONTROL_OP("hold"), &held, err);
+    }
+
+    int r = catch_signals(&session, err);
+    if (r == 0 && mode->terminal && mode->input)
+        make_raw(&session);
+    /* The size may have changed before we watched for that. */
+    if (r == 0 && mode->terminal)
+        raise(SIGWINCH);
+    return r < 0 ? r : follow(&session, err);
+}
+
+int session_run(int control, const struct launch *launch, const struct session_mode *mode, struct error *err)
+{
+    int status = run_command(control, launch, mode, err);
+    AUTO_ERROR struct error unsettled = { 0 };
+    int r = status < 0 || mode->detached ? 0 : control_call(control, CONTROL_OP("settle"), NULL, &unsettled);
+    if (r < 0 && r != -EPIPE)
+        error_print(&unsettled);
+    return status;
+}

@@ -1,0 +1,110 @@
+#include <signal.h>
+#include <sys/resource.h>
+
+#include "base/alloc.h"
+#include "base/dirs.h"
+#include "base/process.h"
+#include "sandbox/control.h"
+#include "sandbox/layout.h"
+#include "sandbox/manage.h"
+#include "sandbox/supervisor/supervisor.h"
+
+static struct supervisor supervisor = { .dir = -1, .phase = "runtime" };
+static int listener = -1, running_lock = -1;
+static uv_poll_t ended;
+static uv_signal_t terminated;
+
+static void on_ended(uv_poll_t *watch, UNUSED int status, UNUSED int events)
+{
+    notice("the sandbox has ended by itself");
+    uv_stop(watch->loop);
+}
+
+static void on_terminated(uv_signal_t *watch, UNUSED int number)
+{
+    uv_stop(watch->loop);
+}
+
+/* The record is read under the lock: a change that comes later finds us running, and has us reload. */
+static int claim(struct error *err)
+{
+    AUTO_JSON json_t *request = NULL;
+    int r = message_receive(HELPER_CHANNEL_FD, &request, NULL);
+    if (r < 0)
+        return error_set(err, r, "kitbox-supervisor is started by kitbox, not by hand");
+    AUTO_SANDBOX struct sandbox named = { .id = xstrdup(json_get_text(request, "id")) };
+    supervisor.dir = sandbox_open_dir(&named, err);
+    listener = supervisor.dir < 0 ? supervisor.dir : control_listen(supervisor.dir, &running_lock, err);
+    return listener < 0 ? listener : sandbox_load(named.id, &supervisor.sandbox, err);
+}
+
+static int start(struct error *err)
+{
+    const struct isolate_backend *backend = NULL;
+    int r = claim(err);
+    /* First, so that the proxy starts up while the sandbox is built. */
+    if (r == 0)
+        r = boundary_start(supervisor.loop, &supervisor.sandbox, supervisor.dir, supervisor.phase,
+                           &supervisor.boundary, err);
+    if (r == 0)
+        r = isolate_find(json_get_text(supervisor.sandbox.settings, "isolation"), &backend, err);
+    if (r == 0)
+        r = layout_describe(&supervisor.sandbox, &supervisor.spec, err);
+    if (r == 0)
+        r = backend->start(supervisor.loop, &supervisor.spec, &supervisor.isolate, err);
+    if (r == 0)
+        r = boundary_attach(supervisor.boundary, &supervisor.isolate->listeners, err);
+    if (r < 0)
+        return r;
+
+    if (uv_poll_init(supervisor.loop, &ended, supervisor.isolate->ended) < 0)
+        return error_set(err, -EIO, "the supervisor cannot watch the sandbox");
+    uv_poll_start(&ended, UV_READABLE, on_ended);
+    return requests_serve(&supervisor, listener, HELPER_CHANNEL_FD, err);
+}
+
+static void stop(void)
+{
+    if (supervisor.isolate)
+        supervisor.isolate->backend->stop(supervisor.isolate);
+    boundary_stop(supervisor.boundary);
+}
+
+/* We outlive the command that started us, and the back end changes our working folder. */
+static void settle_in(void)
+{
+    if (getenv("KITBOX_HOME") && *getenv("KITBOX_HOME")) {
+        AUTO_FREE char *home = dir_path(DIR_DATA);
+        setenv("KITBOX_HOME", home, true);
+    }
+    setrlimit(RLIMIT_CORE, &(struct rlimit){ 0, 0 });
+    signal(SIGPIPE, SIG_IGN);
+    fcntl(HELPER_CHANNEL_FD, F_SETFD, FD_CLOEXEC);
+    supervisor.loop = uv_default_loop();
+    uv_signal_init(supervisor.loop, &terminated);
+    uv_signal_start(&terminated, on_terminated, SIGTERM);
+}
+
+int main(void)
+{
+    settle_in();
+    AUTO_ERROR struct error err = { 0 };
+    int r = start(&err);
+    if (r < 0) {
+        stop();
+        if (message_send_result(HELPER_CHANNEL_FD, r, &err) < 0)
+            error_print(&err);
+        _exit(1);
+    }
+    message_send_result(HELPER_CHANNEL_FD, 0, &err);
+    close(HELPER_CHANNEL_FD);
+    uv_run(supervisor.loop, UV_RUN_DEFAULT);
+
+    stop();
+    /* Only an ephemeral sandbox, which never starts again, may look stopped before we are gone. */
+    if (json_get_bool(supervisor.sandbox.settings, "ephemeral")) {
+        close_fd(&running_lock);
+        manage_collect(&supervisor.sandbox);
+    }
+    _exit(0);
+}

@@ -1,0 +1,206 @@
+#include <sys/socket.h>
+
+#include "base/alloc.h"
+#include "base/message.h"
+#include "sandbox/supervisor/supervisor.h"
+
+enum {
+    IDLE_STOP_MS = 30000
+};
+
+/* A command's connection, or the stream of a detached command. */
+struct client {
+    uv_poll_t watch;
+    struct supervisor *supervisor;
+    int fd;
+    bool uses_sandbox;
+    bool starter;
+    bool detached;
+};
+
+struct call {
+    struct client *client;
+    struct supervisor *supervisor;
+    const json_t *request;
+    struct message_fds received, reply;
+};
+
+static struct client *add_client(struct supervisor *supervisor, int fd);
+
+static void on_idle(uv_timer_t *timer)
+{
+    uv_stop(timer->loop);
+}
+
+static void begin_use(struct client *client)
+{
+    client->supervisor->users += !client->uses_sandbox;
+    client->uses_sandbox = true;
+    uv_timer_stop(&client->supervisor->idle);
+}
+
+static void end_use(struct supervisor *supervisor)
+{
+    if (--supervisor->users > 0)
+        return;
+    if (json_get_bool(supervisor->sandbox.settings, "ephemeral")) {
+        uv_stop(supervisor->loop);
+        return;
+    }
+    AUTO_ERROR struct error err = { 0 };
+    if (supervisor->isolate->backend->settle(supervisor->isolate, &err) < 0)
+        error_print(&err);
+    if (!supervisor->pinned)
+        uv_timer_start(&supervisor->idle, on_idle, IDLE_STOP_MS, 0);
+}
+
+static int do_stay(struct call *call, UNUSED struct error *err)
+{
+    begin_use(call->client);
+    return 0;
+}
+
+static int do_open(struct call *call, struct error *err)
+{
+    struct isolate *isolate = call->supervisor->isolate;
+    int stream = isolate->backend->connect(isolate, err);
+    if (stream >= 0)
+        call->reply = (struct message_fds){ { stream }, 1 };
+    return MIN(stream, 0);
+}
+
+static int do_hold(struct call *call, struct error *err)
+{
+    struct client *held =
+        call->received.count == 1 ? add_client(call->supervisor, take_fd(&call->received.fd[0])) : NULL;
+    if (!held)
+        return error_set(err, -EMFILE, "the supervisor cannot follow the detached command");
+    held->detached = true;
+    begin_use(held);
+    return 0;
+}
+
+static int do_pin(struct call *call, UNUSED struct error *err)
+{
+    call->supervisor->pinned = true;
+    uv_timer_stop(&call->supervisor->idle);
+    return 0;
+}
+
+static int do_settle(struct call *call, struct error *err)
+{
+    return call->supervisor->isolate->backend->settle(call->supervisor->isolate, err);
+}
+
+static int do_reload(struct call *call, struct error *err)
+{
+    struct supervisor *supervisor = call->supervisor;
+    AUTO_SANDBOX struct sandbox stored = { 0 };
+    int r = sandbox_load(supervisor->sandbox.id, &stored, err);
+    if (r < 0)
+        return r;
+    /* The plan of a running sandbox never changes. */
+    json_decref(supervisor->sandbox.network);
+    supervisor->sandbox.network = take_ptr(&stored.network);
+    return boundary_update(supervisor->boundary, supervisor->phase, err);
+}
+
+static int do_ready(struct call *call, UNUSED struct error *err)
+{
+    call->supervisor->ready = true;
+    return 0;
+}
+
+static const struct {
+    const char *op;
+    int (*handle)(struct call *call, struct error *err);
+} operations[] = {
+    { "stay", do_stay },     { "open", do_open },     { "hold", do_hold },   { "pin", do_pin },
+    { "settle", do_settle }, { "reload", do_reload }, { "ready", do_ready },
+};
+
+static int dispatch(struct call *call, struct error *err)
+{
+    TABLE_EACH(operation, operations)
+        if (streq(operation->op, json_get_str(call->request, "op")))
+            return operation->handle(call, err);
+    return error_set(err, -ENOSYS, "the sandbox was started by an older kitbox; stop it and try again");
+}
+
+static int answer(struct client *client)
+{
+    AUTO_JSON json_t *request = NULL, *done = json_object();
+    struct call call = { .client = client, .supervisor = client->supervisor };
+    AUTO_ERROR struct error err = { 0 };
+    int r = message_receive(client->fd, &request, &call.received);
+    if (r == 0) {
+        call.request = request;
+        r = dispatch(&call, &err);
+        r = r < 0 ? message_send_result(client->fd, r, &err) : message_send(client->fd, done, &call.reply);
+    }
+    message_fds_close(&call.received);
+    message_fds_close(&call.reply);
+    return r;
+}
+
+static void on_closed(uv_handle_t *watch)
+{
+    struct client *client = watch->data;
+    close(client->fd);
+    free(client);
+}
+
+static void on_readable(uv_poll_t *watch, int status, UNUSED int events)
+{
+    struct client *client = watch->data;
+    /* All that a detached command's stream says is that it has ended, so we read nothing from the sandbox. */
+    if (status == 0 && !client->detached && answer(client) == 0)
+        return;
+    if (client->starter && !client->supervisor->ready)
+        uv_stop(watch->loop);
+    else if (client->uses_sandbox)
+        end_use(client->supervisor);
+    uv_close((uv_handle_t *)watch, on_closed);
+}
+
+/* Takes ownership of `fd`. */
+static struct client *add_client(struct supervisor *supervisor, int fd)
+{
+    struct client *client = xmalloc(sizeof *client);
+    *client = (struct client){ .supervisor = supervisor, .fd = fd };
+    if (uv_poll_init(supervisor->loop, &client->watch, fd) < 0) {
+        close(fd);
+        free(client);
+        return NULL;
+    }
+    /* Requests are small and come whole, from the user's own commands. A stalled one is dropped. */
+    struct timeval patience = { .tv_sec = 2 };
+    fcntl(fd, F_SETFL, 0);
+    setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
+    setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience);
+    client->watch.data = client;
+    uv_poll_start(&client->watch, UV_READABLE, on_readable);
+    return client;
+}
+
+static void on_connection(uv_poll_t *watch, UNUSED int status, UNUSED int events)
+{
+    int listener = -1;
+    uv_fileno((uv_handle_t *)watch, &listener);
+    int fd = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
+    if (fd >= 0)
+        add_client(watch->data, fd);
+}
+
+int requests_serve(struct supervisor *supervisor, int listener, int starter, struct error *err)
+{
+    uv_timer_init(supervisor->loop, &supervisor->idle);
+    struct client *first = add_client(supervisor, fcntl(starter, F_DUPFD_CLOEXEC, 0));
+    if (!first || uv_poll_init(supervisor->loop, &supervisor->listener, listener) < 0)
+        return error_set(err, -EIO, "the supervisor cannot watch its sockets");
+    first->starter = true;
+    begin_use(first);
+    supervisor->listener.data = supervisor;
+    uv_poll_start(&supervisor->listener, UV_READABLE, on_connection);
+    return 0;
+}

@@ -1,0 +1,25 @@
+/* The one process that lives as long as a sandbox runs. It owns the back end and the proxy, and serves
+ * control.h. */
+#pragma once
+
+#include "isolate/isolate.h"
+#include "sandbox/boundary.h"
+
+struct supervisor {
+    uv_loop_t *loop;
+    struct sandbox sandbox;
+    int dir;
+    struct isolate_spec spec;
+    struct isolate *isolate;
+    struct boundary *boundary;
+    const char *phase;
+
+    uv_poll_t listener;
+    uv_timer_t idle;
+    unsigned users; /* connections and detached commands that keep the sandbox running */
+    bool ready;
+    bool pinned;
+};
+
+/* Serves the requests that come on `listener`, and those of the command that started us on `starter`. */
+int requests_serve(struct supervisor *supervisor, int listener, int starter, struct error *err);
