@@ -152,7 +152,7 @@ enum credential_verdict credential_await(struct credential_set *set, struct cred
     AUTO_FREE char *label = secret_label(credential, secret);
     json_t *serial = json_object_get(secret->state, "serial"),
            *asked = json_object_get(progress->asked, label);
-    bool answered = asked && !json_equal(asked, serial);
+    bool answered = !serial || (asked && !json_equal(asked, serial));
     const char *problem = answered ? json_get_str(secret->state, "problem") : NULL;
     if ((is_current(secret) && (answered || !renew)) ||
         (answered && !problem && json_get_str(secret->state, "value"))) {

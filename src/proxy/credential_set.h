@@ -2,10 +2,11 @@
  * What credential.c and oauth.c share. The supervisor configures a list of
  *
  *   {service, sentinel?, inject?, oauth?, prefersLogin, key?: SECRET, login?: SECRET}
- *   SECRET: {serial, value?, until?, renewable?, trustedUntil, problem?, expires?, scope?}
+ *   SECRET: {serial?, value?, until?, renewable?, trustedUntil, problem?, expires?, scope?}
  *
- * A value that is absent, or past `until`, is asked for, and `serial` changes when the host has tried. An
- * origin's 401 ends a renewable value early, though not before `trustedUntil`. The events are
+ * A value that is absent, or past `until`, is asked for, and `serial` changes when the host has tried.
+ * Without a serial there is nothing to try. An origin's 401 ends a renewable value early, though not before
+ * `trustedUntil`. The events are
  *
  *   {service, kind, serial, renew}      a request waits for this value
  *   {service, login, host, port, path}  a login was made; see oauth_message.h

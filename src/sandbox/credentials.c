@@ -80,10 +80,11 @@ int credentials_environment(const struct sandbox *sandbox, const char *phase, js
 {
     AUTO_JSON json_t *configs = binding_configs(sandbox->plan, NULL);
     JSON_EACH(config, configs) {
+        AUTO_ERROR struct error reported_by_proxy = { 0 };
         AUTO_BINDING struct binding binding = { 0 };
-        int r = binding_load(sandbox->name, config, &binding, err);
-        if (r == 0 && json_has_str(json_object_get(config, "phase"), phase))
-            r = set_key_variable(&binding, env, err);
+        binding_load(sandbox->name, config, &binding, &reported_by_proxy);
+        int r =
+            json_has_str(json_object_get(config, "phase"), phase) ? set_key_variable(&binding, env, err) : 0;
         if (r < 0)
             return r;
         /* In every phase: install hooks read it to set an agent up for its runtime credential. */

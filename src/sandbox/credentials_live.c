@@ -261,6 +261,15 @@ static json_t *describe_binding(struct credentials *credentials, const struct bi
     return entry;
 }
 
+/* The requests that need an unreadable secret are told why. The rest of the sandbox's network goes on. */
+static void mark_unreadable(json_t *entry, const struct error *err)
+{
+    AUTO_FREE char *problem = text_printable(err->message);
+    AUTO_JSON json_t *secret = json_pack("{s:s}", "problem", problem);
+    json_object_set(entry, SECRET_KEY, secret);
+    json_object_set(entry, SECRET_LOGIN, secret);
+}
+
 int credentials_for_proxy(struct credentials *credentials, const char *phase, json_t **ret, struct error *err)
 {
     for (struct slot *slot = credentials->slots; slot; slot = slot->next)
@@ -269,9 +278,11 @@ int credentials_for_proxy(struct credentials *credentials, const char *phase, js
     JSON_EACH(config, configs) {
         AUTO_BINDING struct binding binding = { 0 };
         int r = binding_load(credentials->sandbox->name, config, &binding, err);
+        json_t *entry = describe_binding(credentials, &binding);
         if (r < 0)
-            return r;
-        json_array_append_new(entries, describe_binding(credentials, &binding));
+            mark_unreadable(entry, err);
+        error_clear(err);
+        json_array_append_new(entries, entry);
     }
     *ret = take_ptr(&entries);
     return 0;
