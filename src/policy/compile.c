@@ -73,6 +73,8 @@ static int add_rules(struct policy *policy, struct entry *entry, enum rule_kind 
                 kind == RULE_USER_ALLOW && pattern.port && policy_is_host_loopback(&pattern.host),
             .text = xasprintf("%s %s%s", before, json_string_value(item), after),
         };
+        if (kind == RULE_BOUNDED_ALLOW)
+            rule->missed_text = xasprintf("outside of %s", rule->text);
         host_index_add(&policy->index, &pattern, &rule->item);
     }
     return 0;
@@ -190,8 +192,10 @@ int policy_compile(const json_t *rules, struct policy **ret, struct error *err)
 
 static void entry_free(struct entry *entry)
 {
-    for (size_t i = 0; i < entry->rule_count; i++)
+    for (size_t i = 0; i < entry->rule_count; i++) {
         free(entry->rules[i].text);
+        free(entry->rules[i].missed_text);
+    }
     for (size_t i = 0; i < entry->glob_count; i++)
         strv_free(&entry->globs[i]);
     strv_free(&entry->methods);

@@ -259,8 +259,9 @@ struct verdict policy_check_request(const struct policy *policy, const struct ho
     if (!needs_admission(&survey))
         return verdict;
     if (!request.admitted) {
-        verdict = refusal(POLICY_OUT_OF_BOUNDS, "outside the allowed methods and paths");
-        verdict.kit = (survey.found[RULE_BOUNDED_ALLOW] ?: survey.bound_on_any_port)->entry->kit;
+        const struct rule *bound = survey.found[RULE_BOUNDED_ALLOW] ?: survey.bound_on_any_port;
+        verdict = refusal(POLICY_OUT_OF_BOUNDS, bound->missed_text);
+        verdict.kit = bound->entry->kit;
         return verdict;
     }
     verdict.rule = request.admitted->text;

@@ -24,6 +24,7 @@ struct rule {
     bool is_range;
     bool opens_loopback; /* the user's, and it names one port of the host's loopback */
     char *text;
+    char *missed_text; /* of a bounded allow: what a request outside it is told */
 };
 
 /* One entry of a Kit, or one list of the user's. */
