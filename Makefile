@@ -48,10 +48,11 @@ lint:
 bench:
 	@$(INSTALL_PACKAGES) world test bench
 	@$(MAKE) all
+	@ninja -C build bench-matcher
 	@scripts/world --debian /usr/bin/python3 bench/harness.py $(ONLY)
 
 format:
-	find src tests -name '*.[ch]' -o -name '*.cc' | xargs clang-format -i
+	find src tests bench -name '*.[ch]' -o -name '*.cc' | xargs clang-format -i
 
 clean:
 	rm -rf build

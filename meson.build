@@ -66,5 +66,6 @@ executable(
 )
 executable('kitbox-secret', secret_sources, dependencies: [sandbox, dependency('libcurl')])
 executable('kitbox-keyring', 'src/secret/keyring_main.c', dependencies: [base, libsecret])
+executable('bench-matcher', 'bench/matcher.c', dependencies: policy, build_by_default: false)
 
 subdir('tests/unit')
