@@ -407,6 +407,31 @@ static void a_deny_needs_one_reading_and_an_allow_all(UNUSED void **state)
             fail_msg("%s against %s", row->target, row->glob);
 }
 
+/* Every path of up to five pieces: the rewrites work in place, and the sanitizers watch them here. */
+static void no_path_is_both_admitted_and_missed_by_the_same_deny(UNUSED void **state)
+{
+    static const char *const pieces[] = { "/", "a", "..", ";", "\\", "%2f", "%2e", "%" };
+    AUTO_POLICY struct policy *allow =
+        compile("{'allow': [{'hosts': ['a.test'], 'methods': ['GET'], 'paths': ['/a/**']}]}");
+    AUTO_POLICY struct policy *deny =
+        compile("{'allow': [{'hosts': ['a.test']}], 'deny': [{'hosts': ['a.test'],"
+                " 'methods': ['GET'], 'paths': ['/a/**']}]}");
+    size_t admitted = 0, passed = 0;
+    for (size_t number = 1; number < 0x10000; number++) {
+        AUTO_BUF struct buf path = { 0 };
+        buf_add_char(&path, '/');
+        for (size_t digits = number; digits > 1; digits /= ARRAY_LEN(pieces))
+            buf_add_str(&path, pieces[digits % ARRAY_LEN(pieces)]);
+        bool is_admitted = request(allow, "GET", "a.test", path.data).action != POLICY_DENY;
+        bool passes = request(deny, "GET", "a.test", path.data).action != POLICY_DENY;
+        if ((is_admitted && passes) || (after_prefix(path.data, "/a/../") && is_admitted))
+            fail_msg("%s", path.data);
+        admitted += is_admitted;
+        passed += passes;
+    }
+    assert_true(admitted > 100 && passed > 100);
+}
+
 static void hostile_paths_end_quickly(UNUSED void **state)
 {
     AUTO_BUF struct buf path = { 0 };
@@ -460,6 +485,7 @@ int main(void)
         cmocka_unit_test(ranges_open_and_close_addresses),
         cmocka_unit_test(requests_need_one_entry_that_admits_them),
         cmocka_unit_test(a_deny_needs_one_reading_and_an_allow_all),
+        cmocka_unit_test(no_path_is_both_admitted_and_missed_by_the_same_deny),
         cmocka_unit_test(hostile_paths_end_quickly),
         cmocka_unit_test(patterns_overlap_when_a_host_matches_both),
     };
