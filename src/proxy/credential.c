@@ -117,9 +117,10 @@ static bool claim_login(const struct credential *credential, const struct creden
         return false;
     struct slice authorization = request->get(request->headers, bearer.header);
     struct claim claim = { RANK_NAMED, credential, &credential->login, &bearer };
-    if (credential_basic_holds(authorization, credential->access_sentinel))
+    bool in_basic = credential_basic_holds(authorization, credential->access_sentinel);
+    bool named = in_basic || holds_sentinel(authorization, credential->access_sentinel);
+    if (in_basic)
         claim.basic_sentinel = credential->access_sentinel;
-    bool named = claim.basic_sentinel || holds_sentinel(authorization, credential->access_sentinel);
     if (!named)
         claim.rank = credential->prefers_login ? RANK_BOUND : RANK_SECOND_CHOICE;
     if (named || is_resource)
@@ -176,13 +177,14 @@ enum credential_verdict credential_on_request(struct credential_set *set,
     if (slice_is_nocase(request->method, "TRACE") || slice_is_nocase(request->method, "TRACK"))
         return CREDENTIAL_FORWARD;
 
-    const struct credential *issuer = NULL;
-    for (size_t i = 0; !issuer && i < set->count; i++)
-        if (oauth_is_token_request(&set->entries[i], request))
-            issuer = &set->entries[i];
-    enum credential_verdict verdict = inject(set, exchange, request, !issuer);
-    if (!issuer || verdict != CREDENTIAL_FORWARD)
-        return verdict;
-    oauth_begin_token_request(issuer, exchange, request);
-    return CREDENTIAL_BUFFER;
+    for (size_t i = 0; i < set->count; i++) {
+        if (!oauth_is_token_request(&set->entries[i], request))
+            continue;
+        enum credential_verdict verdict = inject(set, exchange, request, false);
+        if (verdict != CREDENTIAL_FORWARD)
+            return verdict;
+        oauth_begin_token_request(&set->entries[i], exchange, request);
+        return CREDENTIAL_BUFFER;
+    }
+    return inject(set, exchange, request, true);
 }

@@ -60,7 +60,8 @@ static json_t *decode_form(struct slice body)
         if (!memchr(pair.data, '=', pair.len) || !slice_take_field(&pair, '=', &name))
             return NULL;
         for (size_t i = 0; i < name.len; i++)
-            if (!isalnum((unsigned char)name.data[i]) && !memchr("_-.", name.data[i], 3))
+            if (!isalnum((unsigned char)name.data[i]) && name.data[i] != '_' && name.data[i] != '-' &&
+                name.data[i] != '.')
                 return NULL;
         AUTO_BUF struct buf value = { .secret = true };
         percent_decode(pair, true, &value);

@@ -56,7 +56,7 @@ static void set_mode(json_t *env, const char *service, const char *mode)
 {
     AUTO_FREE char *variable = xasprintf("SBX_CRED_%s_MODE", service);
     for (char *c = variable; *c; c++)
-        *c = *c == '-' ? '_' : (char)toupper((unsigned char)*c);
+        *c = (char)(*c == '-' ? '_' : toupper((unsigned char)*c));
     json_object_set_new(env, variable, json_string(mode));
 }
 
@@ -95,31 +95,37 @@ int credentials_environment(const struct sandbox *sandbox, const char *phase, js
     return 0;
 }
 
+static int add_file(const struct binding *binding, json_t *files, struct error *err)
+{
+    const json_t *file = json_object_get(binding->oauth, "credentialFile");
+    if (!json_is_object(file) || !streq(binding_mode(binding), "oauth"))
+        return 0;
+
+    const json_t *sentinels = json_object_get(binding->oauth, "sentinels");
+    struct credential_values values = {
+        .access_token = json_get_text(sentinels, "accessToken"),
+        .refresh_token = json_get_text(sentinels, "refreshToken"),
+        .scope = json_get_text(binding->login, "scope"),
+        .api_key = binding->key ? binding->key_sentinel : NULL,
+    };
+    AUTO_BUF struct buf content = { 0 };
+    int r = credential_file_render(file, &values, &content, err);
+    if (r < 0)
+        return error_wrap(err, r, "the credential file for %s", binding->service);
+    return json_array_append_new(
+        files, json_pack("{s:s, s:s}", "path", json_get_text(file, "path"), "content", buf_str(&content)));
+}
+
 int credentials_files(const struct sandbox *sandbox, const char *phase, json_t *files, struct error *err)
 {
     AUTO_JSON json_t *configs = binding_configs(sandbox->plan, phase);
     JSON_EACH(config, configs) {
         AUTO_BINDING struct binding binding = { 0 };
         int r = binding_load(sandbox->name, config, &binding, err);
+        if (r == 0)
+            r = add_file(&binding, files, err);
         if (r < 0)
             return r;
-        const json_t *file = json_object_get(binding.oauth, "credentialFile");
-        if (!json_is_object(file) || !streq(binding_mode(&binding), "oauth"))
-            continue;
-
-        const json_t *sentinels = json_object_get(binding.oauth, "sentinels");
-        struct credential_values values = {
-            .access_token = json_get_text(sentinels, "accessToken"),
-            .refresh_token = json_get_text(sentinels, "refreshToken"),
-            .scope = json_get_text(binding.login, "scope"),
-            .api_key = binding.key ? binding.key_sentinel : NULL,
-        };
-        AUTO_BUF struct buf content = { 0 };
-        r = credential_file_render(file, &values, &content, err);
-        if (r < 0)
-            return error_wrap(err, r, "the credential file for %s", binding.service);
-        json_array_append_new(files, json_pack("{s:s, s:s}", "path", json_get_text(file, "path"), "content",
-                                               buf_str(&content)));
     }
     return 0;
 }
