@@ -64,6 +64,7 @@ executable(
   c_args: '-fPIE',
   override_options: ['b_sanitize=none', 'b_pie=false'],
 )
+executable('kitbox-image', 'src/image/helper/main.c', dependencies: image_helper)
 executable('kitbox-secret', secret_sources, dependencies: [sandbox, dependency('libcurl')])
 executable('kitbox-keyring', 'src/secret/keyring_main.c', dependencies: [base, libsecret])
 executable('bench-matcher', 'bench/matcher.c', dependencies: policy, build_by_default: false)

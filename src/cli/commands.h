@@ -3,6 +3,7 @@
 
 #include "cli/command.h"
 
+extern const struct command command_kit_pull;
 extern const struct command command_secret;
 extern const struct command command_network;
 extern const struct command command_version;

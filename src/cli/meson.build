@@ -1,6 +1,7 @@
 cli_sources = files(
   'command.c',
   'help.c',
+  'kit_pull.c',
   'secret.c',
   'lesson.c',
   'network.c',

@@ -15,3 +15,28 @@ image_sources = files(
   'writer.c',
 )
 image = declare_dependency(link_with: static_library('image', image_sources, dependencies: base), dependencies: base)
+
+# What only kitbox-image links.
+image_helper_sources = files(
+  'helper/apply.c',
+  'helper/challenge.c',
+  'helper/confine.c',
+  'helper/decoder.c',
+  'helper/hasher.c',
+  'helper/http.c',
+  'helper/layer.c',
+  'helper/login.c',
+  'helper/progress.c',
+  'helper/registry.c',
+  'helper/resolve.c',
+  'helper/tar.c',
+  'helper/unpack.c',
+)
+image_helper_needs = [image, dependency('threads')]
+foreach name : ['libarchive', 'libcrypto', 'libcurl', 'libisal', 'libseccomp', 'libzstd']
+  image_helper_needs += dependency(name)
+endforeach
+image_helper = declare_dependency(
+  link_with: static_library('image_helper', image_helper_sources, dependencies: image_helper_needs),
+  dependencies: image_helper_needs,
+)

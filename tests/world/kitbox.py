@@ -22,7 +22,7 @@ from world.terminal import Terminal
 Argument = str | Path
 PROGRAM = places.PROGRAMS / "kitbox"
 # What outlives a test in KITBOX_HOME: content-addressed, and slow to make again.
-SHARED_STATE = {"layers"}
+SHARED_STATE = {"images"}
 
 
 @dataclass(frozen=True)
@@ -67,6 +67,8 @@ class Kitbox(contextlib.ExitStack):
         self._numbers = itertools.count(1)
         self.callback(_empty, self.home, set())
         self._use_state(self.mkdir(places.SCRATCH / f"state-{account}"), SHARED_STATE)
+        # A tag may name another image in the next test.
+        self.callback(shutil.rmtree, self.state / "images/v1/refs", ignore_errors=True)
 
     def _use_state(self, folder: Path, keep: set[str]) -> None:
         self.state = folder

@@ -1,0 +1,212 @@
+#include "image/helper/layer.h"
+
+#include <signal.h>
+#include <sys/socket.h>
+
+#include "base/alloc.h"
+#include "base/dirs.h"
+#include "base/fs.h"
+#include "base/message.h"
+#include "base/process.h"
+#include "image/helper/hasher.h"
+#include "image/layout.h"
+#include "image/protocol.h"
+#include "image/store.h"
+
+#define NEW_BLOB "blob"
+
+enum {
+    PIPE_BYTES = 1 << 20,
+    COPY_BYTES = 256 << 10,
+    WRITEBACK_BYTES = 4 << 20,
+};
+
+struct unpacker {
+    pid_t pid;
+    int channel, input;
+};
+
+struct transfer {
+    const char *digest;
+    uint64_t size, received, written_back;
+    _Atomic uint64_t *progress;
+    struct hasher hasher;
+    struct unpacker *unpacker;
+    int copy; /* -1 when the blob is read from the store */
+};
+
+static void unpacker_stop(struct unpacker *unpacker)
+{
+    close_fd(&unpacker->input);
+    close_fd(&unpacker->channel);
+    if (unpacker->pid > 0) {
+        kill(unpacker->pid, SIGKILL);
+        spawn_wait(unpacker->pid);
+    }
+    unpacker->pid = 0;
+}
+
+/* A fresh program with an empty environment, so that no registry login is in its memory. */
+static int unpacker_start(struct unpacker *unpacker, int files, int inventory, const json_t *request,
+                          struct error *err)
+{
+    int blob[2], channel[2];
+    if (pipe2(blob, O_CLOEXEC) < 0)
+        return error_errno(err, "cannot make a pipe");
+    AUTO_CLOSE int their_input = blob[0];
+    unpacker->input = blob[1];
+    fcntl(unpacker->input, F_SETPIPE_SZ, PIPE_BYTES);
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, channel) < 0)
+        return error_errno(err, "cannot make a socket");
+    AUTO_CLOSE int their_channel = channel[0];
+    unpacker->channel = channel[1];
+
+    AUTO_FREE char *program = dir_program(IMAGE_HELPER);
+    const int fds[] = {
+        [APPLY_BLOB_FD] = their_input,       [STDOUT_FILENO] = -1,     [STDERR_FILENO] = -1,
+        [HELPER_CHANNEL_FD] = their_channel, [APPLY_FILES_FD] = files, [APPLY_INVENTORY_FD] = inventory,
+    };
+    struct spawn spawn = { .argv = (const char *[]){ program, NULL },
+                           .env = (const char *[]){ NULL },
+                           .fds = fds,
+                           .fd_count = ARRAY_LEN(fds) };
+    int r = spawn_process(&spawn, &unpacker->pid, err);
+    if (r < 0)
+        return r;
+    r = message_send(unpacker->channel, request, NULL);
+    return r < 0 ? error_code(err, r, "cannot reach the unpacker") : 0;
+}
+
+static int unpacker_finish(struct unpacker *unpacker, const char *diff_id, struct error *err)
+{
+    close_fd(&unpacker->input);
+    AUTO_JSON json_t *reply = NULL;
+    int r = message_receive_reply(unpacker->channel, "the unpacker", &reply, NULL, err);
+    unpacker_stop(unpacker);
+    if (r == 0 && (r = verify_digest(diff_id, json_get_text(reply, "diffId"), err)) < 0)
+        return error_wrap(err, r, "it is not the layer that the image config's diff_ids name");
+    return r;
+}
+
+static int take_bytes(void *context, struct slice bytes, struct error *err)
+{
+    struct transfer *transfer = context;
+    *transfer->progress = transfer->received += bytes.len;
+    if (transfer->received > transfer->size)
+        return verify_size(transfer->digest, transfer->size, transfer->received, err);
+
+    /* When the unpacker gives up we read on, since a wrong digest would be the real cause. */
+    if (transfer->unpacker->input >= 0 && write_all(transfer->unpacker->input, bytes.data, bytes.len) < 0)
+        close_fd(&transfer->unpacker->input);
+    hasher_add(&transfer->hasher, bytes);
+    if (transfer->copy < 0)
+        return 0;
+
+    int r = write_all(transfer->copy, bytes.data, bytes.len);
+    if (r < 0)
+        return error_code(err, r, "cannot write to the image store");
+    /* The disk starts now on what the layer's commit would otherwise wait for. */
+    if (transfer->received - transfer->written_back >= WRITEBACK_BYTES) {
+        sync_file_range(transfer->copy, (off_t)transfer->written_back, 0, SYNC_FILE_RANGE_WRITE);
+        transfer->written_back = transfer->received;
+    }
+    return 0;
+}
+
+static int take_file(int fd, struct transfer *transfer, struct error *err)
+{
+    AUTO_FREE char *buffer = xmalloc(COPY_BYTES);
+    for (;;) {
+        ssize_t n = TEMP_FAILURE_RETRY(read(fd, buffer, COPY_BYTES));
+        if (n <= 0)
+            return n < 0 ? error_errno(err, "cannot read it") : 0;
+        int r = take_bytes(transfer, (struct slice){ buffer, (size_t)n }, err);
+        if (r < 0)
+            return r;
+    }
+}
+
+static int verify(struct transfer *transfer, struct error *err)
+{
+    AUTO_FREE char *actual = hasher_finish(&transfer->hasher);
+    int r = verify_digest(transfer->digest, actual, err);
+    return r < 0 ? r : verify_size(transfer->digest, transfer->size, transfer->received, err);
+}
+
+static int take_stored(int fd, struct transfer *transfer, struct error *err)
+{
+    /* All of it is read, so that an image which lies about a blob's size cannot have the blob dropped. */
+    uint64_t stated = transfer->size;
+    transfer->size = UINT64_MAX;
+    int r = take_file(fd, transfer, err);
+    transfer->size = transfer->received;
+    if (r == 0 && verify(transfer, err) < 0) {
+        store_drop_blob(transfer->digest);
+        return error_wrap(err, -ESTALE, "the store's copy is damaged");
+    }
+    return r < 0 ? r : verify_size(transfer->digest, stated, transfer->received, err);
+}
+
+static int take_from_origin(const struct blob_origin *origin, struct transfer *transfer, struct error *err)
+{
+    if (origin->registry)
+        return registry_get_blob(origin->registry, transfer->digest,
+                                 &(struct http_sink){ take_bytes, transfer }, err);
+    if (!origin->layout)
+        return error_set(err, -ENOENT,
+                         "not in the store, and pulling is off; fetch the image with: kitbox kit pull");
+    AUTO_CLOSE int fd = layout_open_blob(origin->layout, transfer->digest, err);
+    return fd < 0 ? fd : take_file(fd, transfer, err);
+}
+
+static int take_blob(const struct blob_origin *origin, const struct store_work *work,
+                     struct transfer *transfer, struct error *err)
+{
+    AUTO_CLOSE int stored = store_open_blob(transfer->digest);
+    if (stored >= 0)
+        return take_stored(stored, transfer, err);
+
+    AUTO_CLOSE int copy = openat(work->dir, NEW_BLOB, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    if (copy < 0)
+        return error_errno(err, "cannot write to the image store");
+    transfer->copy = copy;
+    int r = take_from_origin(origin, transfer, err);
+    return r < 0 ? r : verify(transfer, err);
+}
+
+int layer_fetch(const json_t *layer, const struct blob_origin *origin, const struct idmap *map,
+                _Atomic uint64_t *progress, struct error *err)
+{
+    AUTO_FREE char *folder = store_layer_folder(layer, map);
+    AUTO_WORK struct store_work work = STORE_WORK_INIT;
+    AUTO_CLOSE int files = -1;
+    int r = store_layer_begin(folder, map, &work, &files, err);
+    if (r < 0)
+        return r == -EEXIST ? 0 : r;
+    AUTO_CLOSE int inventory = store_layer_create_inventory(&work, err);
+    if (inventory < 0)
+        return inventory;
+
+    CLEANUP(unpacker_stop) struct unpacker unpacker = { .channel = -1, .input = -1 };
+    AUTO_JSON json_t *request = json_pack("{s:s, s:O, s:o}", "op", "apply", "size",
+                                          json_object_get(layer, "size"), "map", idmap_to_json(map));
+    r = unpacker_start(&unpacker, files, inventory, request, err);
+    if (r < 0)
+        return r;
+
+    struct transfer transfer = {
+        .digest = json_get_text(layer, "digest"),
+        .size = (uint64_t)json_get_int(layer, "size"),
+        .unpacker = &unpacker,
+        .copy = -1,
+    };
+    transfer.progress = progress;
+    hasher_start(&transfer.hasher);
+    r = take_blob(origin, &work, &transfer, err);
+    hasher_free(&transfer.hasher);
+    if (r == 0)
+        r = unpacker_finish(&unpacker, json_get_text(layer, "diffId"), err);
+    if (r == 0 && transfer.copy >= 0)
+        r = store_commit_blob(&work, NEW_BLOB, transfer.digest, err);
+    return r < 0 ? r : store_layer_commit(&work, folder, err);
+}

@@ -1,0 +1,38 @@
+/* kitbox-image: the part of kitbox that talks to registries and reads archives. See image/protocol.h. */
+#include <signal.h>
+#include <sys/prctl.h>
+
+#include "base/message.h"
+#include "base/process.h"
+#include "image/helper/operations.h"
+#include "image/protocol.h"
+
+static const struct {
+    const char *name;
+    int (*run)(const json_t *request, json_t *reply, struct error *err);
+} operations[] = {
+    { "apply", operation_apply },
+    { "resolve", operation_resolve },
+    { "unpack", operation_unpack },
+};
+
+int main(void)
+{
+    signal(SIGPIPE, SIG_IGN);
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    AUTO_JSON json_t *request = NULL;
+    if (message_receive(HELPER_CHANNEL_FD, &request, NULL) < 0) {
+        notice(IMAGE_HELPER " is started by kitbox, and is of no use alone");
+        return EXIT_FAILURE;
+    }
+
+    AUTO_ERROR struct error err = { 0 };
+    AUTO_JSON json_t *reply = json_object();
+    int r = error_set(&err, -ENOTSUP, IMAGE_HELPER " is from another version of kitbox");
+    TABLE_EACH(operation, operations)
+        if (streq(operation->name, json_get_str(request, "op")))
+            r = operation->run(request, reply, &err);
+    r = r < 0 ? message_send_result(HELPER_CHANNEL_FD, r, &err)
+              : message_send(HELPER_CHANNEL_FD, reply, NULL);
+    _exit(r < 0 ? EXIT_FAILURE : EXIT_SUCCESS);
+}
