@@ -65,6 +65,7 @@ executable(
   override_options: ['b_sanitize=none', 'b_pie=false'],
 )
 executable('kitbox-image', 'src/image/helper/main.c', dependencies: image_helper)
+executable('kitbox-proxy', 'src/proxy/main.c', dependencies: proxy)
 executable('kitbox-secret', secret_sources, dependencies: [sandbox, dependency('libcurl')])
 executable('kitbox-keyring', 'src/secret/keyring_main.c', dependencies: [base, libsecret])
 executable('bench-matcher', 'bench/matcher.c', dependencies: policy, build_by_default: false)

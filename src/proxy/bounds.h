@@ -1,0 +1,27 @@
+/* Every bound that the proxy puts on a sandbox. docs/proxy.md lists them for users. */
+#pragma once
+
+enum {
+    LIMIT_CONNECTIONS = 2048, /* from the sandbox, at one time */
+    LIMIT_REQUESTS = 2048,    /* in flight, on all connections together */
+    LIMIT_STREAMS = 128,      /* on one HTTP/2 connection */
+    LIMIT_LINKS = 2304,       /* connections that carry HTTP to origins */
+    LIMIT_IDLE_LINKS = 256,
+
+    LIMIT_HEAD_BYTES = 64 << 10, /* the first line and headers, or the trailers */
+    LIMIT_FIELDS = 256,
+    LIMIT_CHUNK_LINE_BYTES = 4 << 10,
+    LIMIT_HELLO_BYTES = 32 << 10,
+
+    /* What one direction of one request holds before its sender has to wait. */
+    WINDOW_BYTES = 256 << 10,
+};
+
+enum {
+    TIMEOUT_REFUSED_MS = 800,   /* for a refused client to show that it could read a 403 */
+    TIMEOUT_OPENING_MS = 30000, /* for a TLS handshake or a request head, once begun */
+    TIMEOUT_DIAL_MS = 30000,
+    TIMEOUT_IDLE_LINK_MS = 30000,
+    TIMEOUT_LINGER_MS = 5000,        /* of silence from a client that has had its last response */
+    TIMEOUT_HALF_CLOSED_MS = 600000, /* of silence after one side has finished sending */
+};

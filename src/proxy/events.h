@@ -1,0 +1,20 @@
+/* The event socket of proxy/protocol.h. Sending never blocks. */
+#pragma once
+
+#include "proxy/gate.h"
+
+/* Takes over `fd`. */
+void events_start(int fd);
+/* Sends what is waiting, as far as the socket takes it. */
+void events_flush(void);
+/* Waits until everything has been sent. */
+void events_finish(void);
+
+/* Takes over `event`, and never drops it. */
+void events_send(json_t *event);
+
+/* `request` may be null. */
+void events_log_allowed(const struct target *target, const struct http_head *request,
+                        const struct verdict *verdict);
+void events_log_refusal(const struct target *target, const struct http_head *request,
+                        const struct refusal *refusal);

@@ -1,0 +1,108 @@
+/*
+ * One request and its response, whatever HTTP version either side speaks. This is where a request is judged,
+ * logged and given its credential.
+ *
+ * The client's side owns the exchange. It fills `request` and drains `response`; a carrier, which is a
+ * connection to the origin, does the reverse. Each wakes the other, and stops filling a flow that is full.
+ */
+#pragma once
+
+#include "proxy/bounds.h"
+#include "proxy/gate.h"
+#include "proxy/queue.h"
+#include "proxy/task.h"
+
+struct flow {
+    struct http_head head;
+    struct queue body;
+    struct http_fields trailers;
+    bool started; /* `head` is complete */
+    bool ended;   /* nothing more will be added */
+};
+
+enum transport {
+    TRANSPORT_TLS,
+    TRANSPORT_TLS_HTTP1, /* for an upgrade, which HTTP/2 cannot carry */
+    TRANSPORT_PLAIN,
+    TRANSPORT_PLAIN_HTTP2,
+};
+
+enum {
+    EXCHANGE_MAX_INTERIM = 8
+};
+
+struct exchange {
+    struct target target;
+    enum transport transport;
+    struct flow request;
+    struct flow response;
+    struct http_head *interim; /* 1xx responses that the client has yet to get */
+    size_t interim_count;
+
+    bool broken;       /* the response stops short after what `response` holds */
+    bool client_ended; /* the client has closed its side of the connection */
+    bool body_taken;   /* a carrier has consumed some of the request's body */
+
+    struct task *client;
+    struct task *carrier;
+    void (*cancel)(struct exchange *exchange); /* set while the pool or a carrier holds the exchange */
+    void *holder;
+    TAILQ_ENTRY(exchange) waiting;
+
+    /* The rest is private to exchange.c. */
+    struct task task;
+    enum {
+        STAGE_NEW,
+        STAGE_CREDENTIAL,
+        STAGE_TOKEN_REQUEST,
+        STAGE_TOKEN_RESPONSE,
+        STAGE_STREAM
+    } stage;
+    struct verdict verdict;
+    struct credential_exchange credential;
+    bool has_credential;
+    bool logged;
+    unsigned attempts;
+    bool can_replay;
+    struct queue replay;
+    LIST_ENTRY(exchange) entry;
+};
+
+/* For the client's side. */
+
+struct exchange *exchange_new(struct task *client) __attribute__((returns_nonnull));
+/* Accepts null, and an exchange that is under way. */
+void exchange_free(struct exchange *exchange);
+/* Once `target`, `transport` and the request's head are set. With a `standing` refusal, it gets that. */
+void exchange_start(struct exchange *exchange, const struct refusal *standing);
+/* Whether the client may be sent `response`. */
+bool exchange_has_response(const struct exchange *exchange);
+void exchange_clear_interim(struct exchange *exchange);
+void exchange_wake_carrier(struct exchange *exchange);
+
+/* For carriers. */
+
+void exchange_attach(struct exchange *exchange, struct task *carrier, void *holder,
+                     void (*cancel)(struct exchange *exchange));
+void exchange_detach(struct exchange *exchange);
+/* `response.head` has been filled. If it is an interim one, it is taken away and `response.started` stays
+ * unset. */
+void exchange_take_head(struct exchange *exchange);
+void exchange_wake_client(struct exchange *exchange);
+/* Detaches after a failure. With `may_repeat`, the request is sent again if its body is still at hand. */
+void exchange_lose(struct exchange *exchange, bool may_repeat, const char *reason);
+
+/* Logs it, cancels what is under way, and answers the client if that is still possible. */
+void exchange_refuse(struct exchange *exchange, const struct refusal *refusal);
+/* Judges every exchange again, after the rules or the credentials have changed. */
+void exchanges_recheck(void);
+
+static inline bool flow_has_room(const struct flow *flow)
+{
+    return flow->body.len < WINDOW_BYTES / 2;
+}
+
+static inline bool flow_is_drained(const struct flow *flow)
+{
+    return flow->ended && flow->body.len == 0;
+}

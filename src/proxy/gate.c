@@ -1,0 +1,244 @@
+#include "proxy/gate.h"
+
+#include <stdio.h>
+
+#include "base/alloc.h"
+#include "base/text.h"
+#include "proxy/resolver.h"
+
+#define RULE_NAMES_AGREE "names must agree"
+
+static char *sandbox_name;
+static struct policy *policy;
+static struct credential_set *credentials;
+
+static void copy_text(char *to, size_t size, const char *text)
+{
+    (void)snprintf(to, size, "%s", text ?: "");
+}
+
+bool refusal_set(struct refusal *refusal, unsigned status, const char *rule, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    AUTO_FREE char *reason = xvasprintf(format, args);
+    va_end(args);
+    refusal->status = status;
+    refusal->kit[0] = '\0';
+    copy_text(refusal->rule, sizeof refusal->rule, rule);
+    copy_text(refusal->reason, sizeof refusal->reason, reason);
+    return false;
+}
+
+void refusal_cite(struct refusal *refusal, const struct verdict *verdict)
+{
+    copy_text(refusal->rule, sizeof refusal->rule, verdict->rule);
+    copy_text(refusal->kit, sizeof refusal->kit, verdict->kit);
+}
+
+void refusal_describe(const struct refusal *refusal, const struct target *target, struct buf *out)
+{
+    AUTO_FREE char *where = host_with_port(target->host.name, target->port);
+    AUTO_FREE char *reason = text_printable(refusal->reason), *kit = text_printable(refusal->kit);
+    if (refusal->status == HTTP_BAD_GATEWAY) {
+        buf_printf(out, "kitbox got no answer from %s: %s.\n", where, reason);
+        return;
+    }
+    buf_printf(out, "kitbox refused this request to %s: %s.\nRule: %s\n", where, reason, refusal->rule);
+    if (*kit)
+        buf_printf(out, "Kit: %s\n", kit);
+    buf_printf(out, "On the host, `kitbox network log %s` lists what was refused.\n", sandbox_name);
+}
+
+static int use_rules(const json_t *rules, struct error *err)
+{
+    AUTO_POLICY struct policy *compiled = NULL;
+    int r = policy_compile(rules, &compiled, err);
+    if (r < 0)
+        return r;
+    policy_free(&policy);
+    policy = take_ptr(&compiled);
+    return 0;
+}
+
+static int close_gate(struct error *err)
+{
+    AUTO_JSON json_t *nothing = json_object();
+    int r = use_rules(nothing, err);
+    return r < 0 ? r : credential_configure(credentials, NULL, err);
+}
+
+int gate_start(const char *sandbox, void (*emit)(void *context, const json_t *event), struct error *err)
+{
+    sandbox_name = text_printable(sandbox);
+    credentials = credential_set_new(emit, NULL);
+    return close_gate(err);
+}
+
+int gate_configure(const json_t *rules, const json_t *new_credentials, struct error *err)
+{
+    int r = use_rules(rules, err);
+    if (r >= 0)
+        r = credential_configure(credentials, json_is_null(new_credentials) ? NULL : new_credentials, err);
+    if (r < 0) {
+        AUTO_ERROR struct error ignored = { 0 };
+        close_gate(&ignored);
+    }
+    return r;
+}
+
+struct credential_set *gate_credentials(void)
+{
+    return credentials;
+}
+
+static bool passes(const struct verdict *verdict, struct refusal *refusal)
+{
+    static const char *const reasons[] = {
+        [POLICY_UNLISTED] = "no rule allows this host and port",
+        [POLICY_OUT_OF_BOUNDS] = "no rule allows this method and path",
+        [POLICY_KIT_DENIED] = "a Kit denies it",
+        [POLICY_USER_BLOCKED] = "the user blocked it",
+        [POLICY_CLOSED] = "the user closed the hosts that Kits allow",
+        [POLICY_PRIVATE] = "the address is not public",
+        [POLICY_HOST_LOOPBACK] = "this port of the host's loopback is not open to the sandbox",
+        [POLICY_AMBIGUOUS] = "the path is ambiguous",
+        [POLICY_OFFLINE] = "the sandbox is offline",
+    };
+    if (verdict->action != POLICY_DENY)
+        return true;
+    const char *reason = verdict->reason < ARRAY_LEN(reasons) ? reasons[verdict->reason] : NULL;
+    refusal_set(refusal, HTTP_FORBIDDEN, "", "%s", reason ?: "the rules deny it");
+    refusal_cite(refusal, verdict);
+    return false;
+}
+
+/* For a verdict about something other than the target itself. */
+static bool passes_for(const char *what, const struct host *host, const struct verdict *verdict,
+                       struct refusal *refusal)
+{
+    if (passes(verdict, refusal))
+        return true;
+    AUTO_FREE char *reason = xasprintf("%s %s, and %s", what, host->name, refusal->reason);
+    copy_text(refusal->reason, sizeof refusal->reason, reason);
+    return false;
+}
+
+bool gate_connection(const struct target *target, struct verdict *ret, struct refusal *refusal)
+{
+    *ret = policy_check_connection(policy, &target->host, target->port);
+    return passes(ret, refusal);
+}
+
+bool gate_address(const struct target *target, const struct host *address, bool is_own,
+                  struct refusal *refusal)
+{
+    struct verdict verdict = policy_check_address(policy, address, target->port, is_own);
+    return target->host.is_address ? passes(&verdict, refusal)
+                                   : passes_for("it resolves to", address, &verdict, refusal);
+}
+
+/* Whether a connection to `target` may name `other`, which then has to pass the rules as well. */
+static bool may_name(const struct target *target, const struct host *other)
+{
+    if (target->host.is_address)
+        return !other->is_address;
+    return policy_is_host_loopback(&target->host) && policy_is_host_loopback(other);
+}
+
+bool gate_opaque(const struct verdict *verdict, struct refusal *refusal)
+{
+    if (verdict->action != POLICY_BOUNDED)
+        return true;
+    refusal_set(refusal, HTTP_FORBIDDEN, "",
+                "the host has method or path rules, and this traffic cannot be inspected");
+    refusal_cite(refusal, verdict);
+    return false;
+}
+
+bool gate_hello(const struct target *target, const struct hello *hello, struct refusal *refusal)
+{
+    struct host name = hello->name;
+    if (!hello->has_name || (resolver_restore(&name) && host_equal(&name, &target->host)))
+        return true;
+    if (!may_name(target, &name))
+        return refusal_set(refusal, HTTP_FORBIDDEN, RULE_NAMES_AGREE, "its TLS server name is %s", name.name);
+    struct verdict named = policy_check_connection(policy, &name, target->port);
+    struct verdict connected = policy_check_connection(policy, &target->host, target->port);
+    return passes_for("its TLS server name is", &name, &named, refusal) && gate_opaque(&named, refusal) &&
+           gate_opaque(&connected, refusal);
+}
+
+bool gate_bad_hello(int code, struct refusal *refusal)
+{
+    if (code == -E2BIG)
+        return refusal_set(refusal, HTTP_FORBIDDEN, "limit", "its TLS hello is over the limit of 32 KiB");
+    return refusal_set(refusal, HTTP_FORBIDDEN, RULE_NAMES_AGREE, "its TLS hello is malformed");
+}
+
+bool gate_terminates(const struct target *target, const struct verdict *verdict, const struct hello *hello)
+{
+    if (verdict->action == POLICY_BOUNDED)
+        return true;
+    bool names_another = hello->has_name && !host_equal(&hello->name, &target->host);
+    if (verdict->bypass || hello->other_protocol || names_another)
+        return false;
+    return verdict->action == POLICY_INSPECT ||
+           credential_intercepts(credentials, target->host.name, target->port);
+}
+
+/* Many frameworks act on these headers in place of the real method. */
+static bool overrides_method(struct slice name)
+{
+    static const char *const names[] = { "x-http-method-override", "x-http-method", "x-method-override" };
+    char folded[32];
+    if (name.len >= sizeof folded)
+        return false;
+    /* CGI gives "_" and "-" the same variable. */
+    for (size_t i = 0; i < name.len; i++)
+        folded[i] = (char)(name.data[i] == '_' ? '-' : name.data[i]);
+    TABLE_EACH(known, names)
+        if (slice_is_nocase((struct slice){ folded, name.len }, *known))
+            return true;
+    return false;
+}
+
+static bool judge_request(const struct host *host, uint16_t port, const struct http_head *head,
+                          struct verdict *ret, struct refusal *refusal)
+{
+    *ret = policy_check_request(policy, host, port, head->method, head->path);
+    if (ret->action != POLICY_BOUNDED)
+        return passes(ret, refusal);
+    FIELDS_EACH(field, &head->fields) {
+        if (!overrides_method(field->name))
+            continue;
+        if (!http_is_token(field->value))
+            return refusal_set(refusal, HTTP_BAD_REQUEST, "malformed",
+                               "its method override is not one method");
+        struct verdict verdict = policy_check_request(policy, host, port, field->value, head->path);
+        if (!passes(&verdict, refusal))
+            return false;
+    }
+    /* A WebSocket belongs to the request that opened it. Other protocols could carry further requests. */
+    return head->upgrade.len == 0 || slice_is_nocase(head->upgrade, "websocket") || gate_opaque(ret, refusal);
+}
+
+bool gate_request(const struct target *target, const struct http_head *head, struct verdict *ret,
+                  struct refusal *refusal)
+{
+    struct host named;
+    uint16_t port;
+    if (!judge_request(&target->host, target->port, head, ret, refusal))
+        return false;
+    if (!host_parse_authority(head->authority, &named, &port) || !resolver_restore(&named))
+        return refusal_set(refusal, HTTP_BAD_REQUEST, "malformed", "its Host header is not a host");
+
+    bool same = host_equal(&named, &target->host);
+    if ((port != 0 && port != target->port) || (!same && !may_name(target, &named)))
+        return refusal_set(refusal, HTTP_FORBIDDEN, RULE_NAMES_AGREE, "its Host header is %.*s",
+                           SLICE_ARGS(head->authority));
+    struct verdict verdict;
+    if (same || judge_request(&named, target->port, head, &verdict, refusal))
+        return true;
+    return verdict.action == POLICY_DENY && passes_for("its Host header is", &named, &verdict, refusal);
+}

@@ -1,0 +1,53 @@
+/* The rules and credentials in force, and the questions that the proxy puts to them. No I/O. */
+#pragma once
+
+#include "policy/policy.h"
+#include "proxy/credential.h"
+#include "proxy/http.h"
+#include "proxy/sniff.h"
+
+/* Where the sandbox wants to go. A synthetic address has been turned back into its name. */
+struct target {
+    struct host host;
+    uint16_t port;
+};
+
+/* Why something does not go through. It owns its text, so it outlives a change of rules. */
+struct refusal {
+    unsigned
+        status; /* for an HTTP client, or 0 for no refusal. HTTP_BAD_GATEWAY is a failure, not a denial */
+    char rule[400];
+    char kit[200];
+    char reason[600];
+};
+
+/* Returns false, as the checks below do when they refuse. */
+bool refusal_set(struct refusal *refusal, unsigned status, const char *rule, const char *format, ...)
+    PRINTF_LIKE(4);
+/* Names the rule and Kit of `verdict`. */
+void refusal_cite(struct refusal *refusal, const struct verdict *verdict);
+/* The body of the response that tells a client. */
+void refusal_describe(const struct refusal *refusal, const struct target *target, struct buf *out);
+
+/* Everything is refused until gate_configure() succeeds. `emit` is for credential_set_new(). */
+int gate_start(const char *sandbox, void (*emit)(void *context, const json_t *event), struct error *err);
+/* Verdicts given before this call are void. */
+int gate_configure(const json_t *rules, const json_t *credentials, struct error *err);
+struct credential_set *gate_credentials(void);
+
+bool gate_connection(const struct target *target, struct verdict *ret, struct refusal *refusal);
+/* For an address that the target's name led to. */
+bool gate_address(const struct target *target, const struct host *address, bool is_own,
+                  struct refusal *refusal);
+/* The name in a ClientHello must be the one connected to. */
+bool gate_hello(const struct target *target, const struct hello *hello, struct refusal *refusal);
+/* The same for a request's authority; then its method and path are judged. */
+bool gate_request(const struct target *target, const struct http_head *head, struct verdict *ret,
+                  struct refusal *refusal);
+
+/* Whether a connection that opens with this hello has to be terminated. */
+bool gate_terminates(const struct target *target, const struct verdict *verdict, const struct hello *hello);
+/* Refuses traffic that cannot be read, on a host that has method or path rules. */
+bool gate_opaque(const struct verdict *verdict, struct refusal *refusal);
+/* Refuses a ClientHello for which sniff_client_hello() returned `code`. */
+bool gate_bad_hello(int code, struct refusal *refusal);

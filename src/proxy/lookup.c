@@ -1,0 +1,163 @@
+/*
+ * Each lookup has a c-ares channel of its own. That lets it be cancelled alone, and follows a laptop's
+ * resolver settings as they change.
+ */
+#include "proxy/lookup.h"
+
+#include <ares.h>
+#include <ifaddrs.h>
+
+#include "base/alloc.h"
+
+enum {
+    QUERY_TIMEOUT_MS = 2000,
+    TICK_MS = 250,
+};
+
+struct watcher {
+    uv_poll_t poll; /* first, for handle_free() */
+    struct lookup *lookup;
+    int fd;
+    LIST_ENTRY(watcher) entry;
+};
+
+struct lookup {
+    struct task task;
+    struct task *owner;
+    ares_channel channel;
+    LIST_HEAD(, watcher) watchers;
+    bool done;
+    int status;
+    struct addresses found;
+};
+
+static void on_socket_ready(uv_poll_t *poll, int status, int events)
+{
+    struct watcher *watcher = CONTAINER_OF(poll, struct watcher, poll);
+    bool readable = status < 0 || (events & UV_READABLE);
+    ares_process_fd(watcher->lookup->channel, readable ? watcher->fd : ARES_SOCKET_BAD,
+                    events & UV_WRITABLE ? watcher->fd : ARES_SOCKET_BAD);
+}
+
+static void on_socket_state(void *context, ares_socket_t fd, int readable, int writable)
+{
+    struct lookup *lookup = context;
+    struct watcher *watcher = LIST_FIRST(&lookup->watchers);
+    while (watcher && watcher->fd != fd)
+        watcher = LIST_NEXT(watcher, entry);
+
+    int events = (readable ? UV_READABLE : 0) | (writable ? UV_WRITABLE : 0);
+    if (!watcher && events) {
+        watcher = xmalloc(sizeof *watcher);
+        *watcher = (struct watcher){ .lookup = lookup, .fd = fd };
+        uv_poll_init(uv_default_loop(), &watcher->poll, fd);
+        LIST_INSERT_HEAD(&lookup->watchers, watcher, entry);
+    }
+    if (events) {
+        uv_poll_start(&watcher->poll, events, on_socket_ready);
+    } else if (watcher) {
+        LIST_REMOVE(watcher, entry);
+        handle_free(watcher);
+    }
+}
+
+static const struct ares_addrinfo_node *next_of_family(const struct ares_addrinfo_node *node, int family)
+{
+    while (node && node->ai_family != family)
+        node = node->ai_next;
+    return node;
+}
+
+/* The two families take turns, the preferred one first (RFC 8305 section 4). */
+static void interleave(const struct ares_addrinfo_node *first, struct addresses *found)
+{
+    int families[2] = { first->ai_family, first->ai_family == AF_INET ? AF_INET6 : AF_INET };
+    const struct ares_addrinfo_node *next[2] = { first, next_of_family(first, families[1]) };
+    for (size_t turn = 0; (next[0] || next[1]) && found->count < LOOKUP_MAX_ADDRESSES; turn ^= 1) {
+        if (!next[turn])
+            continue;
+        found->count += host_from_sockaddr(next[turn]->ai_addr, &found->hosts[found->count]);
+        next[turn] = next_of_family(next[turn]->ai_next, families[turn]);
+    }
+}
+
+static void on_answer(void *context, int status, UNUSED int timeouts, struct ares_addrinfo *answer)
+{
+    struct lookup *lookup = context;
+    if (status == ARES_SUCCESS && answer->nodes)
+        interleave(answer->nodes, &lookup->found);
+    if (answer)
+        ares_freeaddrinfo(answer);
+    lookup->done = true;
+    lookup->status = status;
+    task_wake(lookup->owner);
+}
+
+static void tick(struct task *task)
+{
+    struct lookup *lookup = CONTAINER_OF(task, struct lookup, task);
+    ares_process_fd(lookup->channel, ARES_SOCKET_BAD, ARES_SOCKET_BAD);
+    if (!lookup->done)
+        task_set_timeout(task, TICK_MS);
+}
+
+struct lookup *lookup_start(const struct host *host, struct task *owner)
+{
+    struct lookup *lookup = xcalloc(1, sizeof *lookup);
+    lookup->task.run = tick;
+    lookup->owner = owner;
+    if (host->is_address) {
+        lookup->found.hosts[lookup->found.count++] = *host;
+        on_answer(lookup, ARES_ENODATA, 0, NULL);
+        return lookup;
+    }
+
+    struct ares_options options = { .timeout = QUERY_TIMEOUT_MS,
+                                    .sock_state_cb = on_socket_state,
+                                    .sock_state_cb_data = lookup };
+    int status = ares_init_options(&lookup->channel, &options, ARES_OPT_TIMEOUTMS | ARES_OPT_SOCK_STATE_CB);
+    if (status != ARES_SUCCESS) {
+        on_answer(lookup, status, 0, NULL);
+        return lookup;
+    }
+    struct ares_addrinfo_hints hints = { .ai_family = AF_UNSPEC, .ai_socktype = SOCK_STREAM };
+    ares_getaddrinfo(lookup->channel, host->name, NULL, &hints, on_answer, lookup);
+    if (!lookup->done)
+        task_set_timeout(&lookup->task, TICK_MS);
+    return lookup;
+}
+
+bool lookup_result(const struct lookup *lookup, struct addresses *ret, const char **ret_problem)
+{
+    if (!lookup->done)
+        return false;
+    *ret = lookup->found;
+    *ret_problem = ares_strerror(lookup->status == ARES_SUCCESS ? ARES_ENODATA : lookup->status);
+    return true;
+}
+
+void lookup_free(struct lookup *lookup)
+{
+    if (!lookup)
+        return;
+    lookup->owner = NULL;
+    if (lookup->channel)
+        ares_destroy(lookup->channel);
+    task_end(&lookup->task);
+    free(lookup);
+}
+
+bool lookup_is_own(const struct host *address)
+{
+    struct ifaddrs *interfaces;
+    if (getifaddrs(&interfaces) < 0)
+        return true;
+    bool own = false;
+    for (struct ifaddrs *interface = interfaces; interface && !own; interface = interface->ifa_next) {
+        struct host host;
+        own = interface->ifa_addr && host_from_sockaddr(interface->ifa_addr, &host) &&
+              host_equal(&host, address);
+    }
+    freeifaddrs(interfaces);
+    return own;
+}

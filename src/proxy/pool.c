@@ -1,0 +1,261 @@
+#include "proxy/pool.h"
+
+#include "base/alloc.h"
+#include "proxy/carrier.h"
+#include "proxy/tls.h"
+
+struct origin {
+    struct task task;
+    struct target target;
+    enum transport transport;
+    bool multiplexes; /* assumed of TLS until an origin shows otherwise, so that a burst opens one connection
+                       */
+    TAILQ_HEAD(, exchange) waiting;
+    size_t waiting_count;
+    LIST_HEAD(, link) links;
+    size_t opening_count;
+    LIST_ENTRY(origin) entry;
+};
+
+/* It has a dial, then a connection, then a carrier on that. */
+struct link {
+    struct task task;
+    struct origin *origin;
+    struct dial *dial;
+    struct conn *conn;
+    struct route route;
+    struct carrier *carrier;
+    bool idle;
+    LIST_ENTRY(link) entry;
+};
+
+static LIST_HEAD(, origin) origins;
+static size_t link_count, idle_count;
+
+static void stop_waiting(struct exchange *exchange)
+{
+    struct origin *origin = exchange->holder;
+    TAILQ_REMOVE(&origin->waiting, exchange, waiting);
+    origin->waiting_count--;
+    exchange->cancel = NULL;
+    task_wake(&origin->task);
+}
+
+/* Refuses the waiting exchanges for which no other connection is on its way. */
+static void refuse_waiting(struct origin *origin, const struct refusal *refusal)
+{
+    while (origin->waiting_count > origin->opening_count)
+        exchange_refuse(TAILQ_FIRST(&origin->waiting), refusal);
+}
+
+static void set_idle(struct link *link, bool idle)
+{
+    if (idle == link->idle)
+        return;
+    link->idle = idle;
+    idle_count = idle ? idle_count + 1 : idle_count - 1;
+    if (idle)
+        task_set_timeout(&link->task, idle_count > LIMIT_IDLE_LINKS ? 1 : TIMEOUT_IDLE_LINK_MS);
+    else
+        task_clear_timeout(&link->task);
+}
+
+static void close_link(struct link *link, const struct refusal *refusal)
+{
+    struct origin *origin = link->origin;
+    if (link->carrier) {
+        link->carrier->ops->free(link->carrier, refusal);
+    } else {
+        origin->opening_count--;
+        refuse_waiting(origin, refusal);
+    }
+    if (link->conn && !refusal && !link->conn->ended && conn_unsent(link->conn) == 0)
+        conn_shutdown(link->conn);
+    conn_close(link->conn);
+    dial_free(link->dial);
+    set_idle(link, false);
+    task_end(&link->task);
+    LIST_REMOVE(link, entry);
+    link_count--;
+    free(link);
+    task_wake(&origin->task);
+}
+
+static bool is_secure(enum transport transport)
+{
+    return transport == TRANSPORT_TLS || transport == TRANSPORT_TLS_HTTP1;
+}
+
+static bool start_tls(struct link *link, struct refusal *failure)
+{
+    SSL *tls = tls_connect_to(&link->origin->target.host, link->origin->transport == TRANSPORT_TLS);
+    if (!tls)
+        return refusal_set(failure, HTTP_BAD_GATEWAY, "", "OpenSSL cannot start a connection");
+    conn_start_tls(link->conn, tls);
+    task_set_timeout(&link->task, TIMEOUT_OPENING_MS);
+    return true;
+}
+
+static int shake_hands(struct link *link, struct refusal *failure)
+{
+    struct conn *conn = link->conn;
+    conn_fill(conn);
+    conn_flush(conn);
+    long verified = SSL_get_verify_result(conn->tls);
+    if (SSL_is_init_finished(conn->tls) && verified == X509_V_OK && SSL_get0_peer_certificate(conn->tls))
+        return 0;
+    if (verified != X509_V_OK)
+        refusal_set(failure, HTTP_BAD_GATEWAY, "", "the host does not trust its certificate: %s",
+                    X509_verify_cert_error_string(verified));
+    else if (conn->ended || link->task.timed_out)
+        refusal_set(failure, HTTP_BAD_GATEWAY, "", "the TLS handshake failed: %s",
+                    conn->tls_problem ?: strerror(conn->ended ? ECONNRESET : ETIMEDOUT));
+    else
+        return -EAGAIN;
+    return -EIO;
+}
+
+static int open_link(struct link *link, struct refusal *failure)
+{
+    struct origin *origin = link->origin;
+    if (link->dial) {
+        const struct refusal *dial_failed = dial_failure(link->dial);
+        if (dial_failed)
+            *failure = *dial_failed;
+        if (!dial_peek(link->dial))
+            return dial_failed ? -EIO : -EAGAIN;
+        link->conn = dial_finish(&link->dial, &link->route);
+        if (!route_allowed(&link->route, &origin->target, failure) ||
+            (is_secure(origin->transport) && !start_tls(link, failure)))
+            return -EIO;
+    }
+    struct conn *conn = link->conn;
+    int r = conn->tls ? shake_hands(link, failure) : 0;
+    if (r < 0)
+        return r;
+    task_clear_timeout(&link->task);
+    origin->multiplexes = conn->tls ? tls_chose_http2(conn->tls) : origin->transport == TRANSPORT_PLAIN_HTTP2;
+    link->carrier = origin->multiplexes ? carrier_http2(conn) : carrier_http1(conn, link->route.forwarder);
+    origin->opening_count--;
+    task_wake(&origin->task);
+    return 0;
+}
+
+static void take_waiting(struct link *link)
+{
+    struct origin *origin = link->origin;
+    struct carrier *carrier = link->carrier;
+    while (origin->waiting_count > 0 && carrier && carrier->ops->has_room(carrier)) {
+        struct exchange *exchange = TAILQ_FIRST(&origin->waiting);
+        stop_waiting(exchange);
+        set_idle(link, false);
+        carrier->ops->add(carrier, exchange);
+    }
+}
+
+static void run_link(struct task *task)
+{
+    struct link *link = CONTAINER_OF(task, struct link, task);
+    if (!link->carrier) {
+        struct refusal failure;
+        int r = open_link(link, &failure);
+        if (r == -EIO)
+            close_link(link, &failure);
+        if (r < 0)
+            return;
+        /* At once, so that an origin that hangs up on every connection fails requests and is not redialled.
+         */
+        take_waiting(link);
+    }
+    if (!link->carrier->ops->run(link->carrier) || (link->idle && task->timed_out)) {
+        close_link(link, NULL);
+        return;
+    }
+    take_waiting(link);
+    set_idle(link, link->carrier->active == 0);
+}
+
+static void add_link(struct origin *origin, struct dial *dial)
+{
+    struct link *link = xcalloc(1, sizeof *link);
+    link->task.run = run_link;
+    link->origin = origin;
+    link->dial = dial ?: dial_start(&origin->target, origin->transport == TRANSPORT_PLAIN, &link->task);
+    dial_hand_to(link->dial, &link->task);
+    LIST_INSERT_HEAD(&origin->links, link, entry);
+    origin->opening_count++;
+    link_count++;
+}
+
+static void run_origin(struct task *task)
+{
+    struct origin *origin = CONTAINER_OF(task, struct origin, task);
+    for (struct link *link = LIST_FIRST(&origin->links); link && origin->waiting_count > 0;
+         link = LIST_NEXT(link, entry))
+        take_waiting(link);
+
+    size_t wanted = origin->multiplexes ? MIN(origin->waiting_count, 1) : origin->waiting_count;
+    while (origin->opening_count < wanted && link_count < LIMIT_LINKS)
+        add_link(origin, NULL);
+    if (origin->opening_count < wanted) {
+        struct refusal refusal;
+        refusal_set(&refusal, HTTP_UNAVAILABLE, "limit",
+                    "the sandbox is over the limit of %d connections to origins", LIMIT_LINKS);
+        refuse_waiting(origin, &refusal);
+    }
+    if (LIST_EMPTY(&origin->links)) {
+        task_end(task);
+        LIST_REMOVE(origin, entry);
+        free(origin);
+    }
+}
+
+static struct origin *origin_for(const struct target *target, enum transport transport)
+{
+    struct origin *origin;
+    for (origin = LIST_FIRST(&origins); origin; origin = LIST_NEXT(origin, entry))
+        if (origin->target.port == target->port && origin->transport == transport &&
+            host_equal(&origin->target.host, &target->host))
+            return origin;
+
+    origin = xcalloc(1, sizeof *origin);
+    origin->task.run = run_origin;
+    origin->target = *target;
+    origin->transport = transport;
+    origin->multiplexes = transport == TRANSPORT_TLS || transport == TRANSPORT_PLAIN_HTTP2;
+    TAILQ_INIT(&origin->waiting);
+    LIST_INSERT_HEAD(&origins, origin, entry);
+    return origin;
+}
+
+void pool_submit(struct exchange *exchange)
+{
+    struct origin *origin = origin_for(&exchange->target, exchange->transport);
+    exchange->holder = origin;
+    exchange->cancel = stop_waiting;
+    TAILQ_INSERT_TAIL(&origin->waiting, exchange, waiting);
+    origin->waiting_count++;
+    task_wake(&origin->task);
+}
+
+void pool_adopt(const struct target *target, enum transport transport, struct dial *dial)
+{
+    bool needs_forwarder =
+        transport == TRANSPORT_PLAIN && (upstream_for(target, true) || upstream_for(target, false));
+    if (link_count >= LIMIT_LINKS || needs_forwarder)
+        dial_free(dial);
+    else
+        add_link(origin_for(target, transport), dial);
+}
+
+void pool_recheck(void)
+{
+    for (struct origin *origin = LIST_FIRST(&origins); origin; origin = LIST_NEXT(origin, entry)) {
+        for (struct link *link = LIST_FIRST(&origin->links), *next; link; link = next) {
+            struct refusal refusal;
+            next = LIST_NEXT(link, entry);
+            if (!route_allowed(&link->route, &origin->target, &refusal))
+                close_link(link, &refusal);
+        }
+    }
+}

@@ -1,0 +1,63 @@
+#include "proxy/queue.h"
+
+#include <assert.h>
+
+#include "base/alloc.h"
+
+enum {
+    SMALLEST_CAPACITY = 1000
+}; /* within glibc's per-thread cache */
+
+void queue_clear(struct queue *queue)
+{
+    free(queue->memory);
+    *queue = (struct queue){ 0 };
+}
+
+char *queue_reserve(struct queue *queue, size_t n)
+{
+    if (!queue->memory || n > queue->capacity - queue->start - queue->len) {
+        size_t len = queue->len, capacity = MAX(len + MAX(n, len), SMALLEST_CAPACITY);
+        char *memory = memcpy(xmalloc(capacity), queue_slice(queue).data, len);
+        free(queue->memory);
+        *queue = (struct queue){ .memory = memory, .len = len, .capacity = capacity };
+    }
+    return queue->memory + queue->start + queue->len;
+}
+
+void queue_commit(struct queue *queue, size_t n)
+{
+    assert(n <= queue->capacity - queue->start - queue->len);
+    queue->len += n;
+    if (queue->len == 0)
+        queue_clear(queue);
+}
+
+void queue_add(struct queue *queue, struct slice bytes)
+{
+    if (bytes.len == 0)
+        return;
+    memcpy(queue_reserve(queue, bytes.len), bytes.data, bytes.len);
+    queue->len += bytes.len;
+}
+
+void queue_drop(struct queue *queue, size_t n)
+{
+    assert(n <= queue->len);
+    queue->start += n;
+    queue->len -= n;
+    if (queue->len == 0)
+        queue_clear(queue);
+}
+
+void queue_move(struct queue *to, struct queue *from, size_t n)
+{
+    assert(n <= from->len);
+    if (!to->memory && n == from->len) {
+        *to = *from;
+        *from = (struct queue){ 0 };
+        return;
+    }
+    queue_add(to, (struct slice){ queue_slice(from).data, n });
+    queue_drop(from, n);
+}

@@ -1,0 +1,45 @@
+/* What a connection's first bytes say: its protocol, and the contents of a TLS hello. No I/O. */
+#pragma once
+
+#include "policy/host.h"
+
+enum {
+    PORT_DNS = 53,
+    PORT_HTTP = 80,
+    PORT_HTTPS = 443,
+};
+
+enum protocol {
+    PROTOCOL_UNDECIDED,
+    PROTOCOL_TLS,
+    PROTOCOL_HTTP1,
+    PROTOCOL_HTTP2,
+    PROTOCOL_OTHER,
+};
+
+/* It errs towards TLS and HTTP, whose parsers then refuse what a lax server might have accepted. */
+enum protocol sniff_protocol(struct slice start, uint16_t port);
+/* Whether bytes in the middle of another protocol begin a ClientHello, as after STARTTLS. */
+bool sniff_is_late_hello(struct slice bytes);
+
+enum tls_record_type {
+    TLS_CHANGE_CIPHER = 20,
+    TLS_ALERT = 21,
+    TLS_HANDSHAKE = 22,
+    TLS_DATA = 23,
+};
+
+/* Takes one whole record. */
+bool sniff_take_record(struct slice *in, uint32_t *ret_type, struct slice *ret_content);
+
+struct hello {
+    size_t wire_len; /* of the records that hold it */
+    bool has_name;
+    struct host name;
+    bool other_protocol; /* it offers application protocols, and HTTP is not among them */
+};
+
+/* A ClientHello in any number of records. Returns 0, -EAGAIN, -E2BIG or -EBADMSG. */
+int sniff_client_hello(struct slice in, struct hello *ret);
+/* 1 if a server's first bytes are a HelloRetryRequest, 0 if they are not, or -EAGAIN. */
+int sniff_hello_retry(struct slice in);

@@ -1,0 +1,128 @@
+#include "proxy/tls.h"
+
+#include <fcntl.h>
+#include <openssl/err.h>
+#include <openssl/pem.h>
+#include <openssl/x509v3.h>
+
+#include "base/fs.h"
+#include "proxy/ca.h"
+
+#define ALPN_HTTP1 "\x08http/1.1"
+#define ALPN_BOTH "\x02h2" ALPN_HTTP1
+
+enum {
+    BUNDLE_MAX_BYTES = 16 << 20
+};
+
+static int bundle_fd = -1;
+
+void tls_open_trust(void)
+{
+    const char *path = getenv(X509_get_default_cert_file_env());
+    bundle_fd = open(path && *path ? path : X509_get_default_cert_file(), O_RDONLY | O_CLOEXEC);
+}
+
+const char *tls_trust_folders(void)
+{
+    const char *folders = getenv(X509_get_default_cert_dir_env());
+    return folders && *folders ? folders : X509_get_default_cert_dir();
+}
+
+static void load_trust(SSL_CTX *context)
+{
+    AUTO_BUF struct buf bundle = { 0 };
+    if (bundle_fd >= 0 && read_all(bundle_fd, BUNDLE_MAX_BYTES, &bundle) >= 0) {
+        struct slice text = slice_skip_bom(buf_slice(&bundle));
+        BIO *pem = BIO_new_mem_buf(text.data, (int)text.len);
+        for (X509 *root; (root = PEM_read_bio_X509_AUX(pem, NULL, NULL, NULL)); X509_free(root))
+            X509_STORE_add_cert(SSL_CTX_get_cert_store(context), root);
+        BIO_free(pem);
+    }
+    close_fd(&bundle_fd);
+    SSL_CTX_load_verify_dir(context, tls_trust_folders());
+    ERR_clear_error();
+}
+
+static SSL_CTX *new_context(const SSL_METHOD *method)
+{
+    SSL_CTX *context = SSL_CTX_new(method);
+    if (!context)
+        return NULL;
+    SSL_CTX_set_min_proto_version(context, TLS1_2_VERSION);
+    SSL_CTX_set_options(context, SSL_OP_NO_RENEGOTIATION);
+    SSL_CTX_set_mode(context, SSL_MODE_RELEASE_BUFFERS | SSL_MODE_NO_AUTO_CHAIN);
+    SSL_CTX_set_session_cache_mode(context, SSL_SESS_CACHE_OFF);
+    SSL_CTX_set_ciphersuites(context,
+                             "TLS_AES_128_GCM_SHA256:TLS_AES_256_GCM_SHA384:TLS_CHACHA20_POLY1305_SHA256");
+    SSL_CTX_set1_groups_list(context, "X25519:P-256:P-384:P-521");
+    return context;
+}
+
+static int choose_protocol(UNUSED SSL *tls, const unsigned char **ret, unsigned char *ret_len,
+                           const unsigned char *offered, unsigned offered_len, UNUSED void *context)
+{
+    int r = SSL_select_next_proto((unsigned char **)ret, ret_len, (const unsigned char *)ALPN_BOTH,
+                                  sizeof ALPN_BOTH - 1, offered, offered_len);
+    return r == OPENSSL_NPN_NEGOTIATED ? SSL_TLSEXT_ERR_OK : SSL_TLSEXT_ERR_NOACK;
+}
+
+static SSL *checked(SSL *tls, bool ok)
+{
+    ERR_clear_error();
+    if (!ok)
+        SSL_free(tls);
+    return ok ? tls : NULL;
+}
+
+SSL *tls_accept_as(const struct host *host)
+{
+    static SSL_CTX *context;
+    if (!context && (context = new_context(TLS_server_method()))) {
+        SSL_CTX_set_options(context, SSL_OP_CIPHER_SERVER_PREFERENCE | SSL_OP_PRIORITIZE_CHACHA);
+        SSL_CTX_set_num_tickets(context, 1);
+        SSL_CTX_set_alpn_select_cb(context, choose_protocol, NULL);
+    }
+    X509 *certificate;
+    EVP_PKEY *key;
+    SSL *tls = SSL_new(context);
+    if (tls)
+        SSL_set_accept_state(tls);
+    return checked(tls, tls && ca_issue(host, &certificate, &key) &&
+                            SSL_use_cert_and_key(tls, certificate, key, NULL, 1));
+}
+
+static bool expect_name(SSL *tls, const struct host *host)
+{
+    X509_VERIFY_PARAM *expected = SSL_get0_param(tls);
+    if (host->is_address)
+        return X509_VERIFY_PARAM_set1_ip_asc(expected, host->name);
+    X509_VERIFY_PARAM_set_hostflags(expected, X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS);
+    return X509_VERIFY_PARAM_set1_host(expected, host->name, 0) && SSL_set_tlsext_host_name(tls, host->name);
+}
+
+SSL *tls_connect_to(const struct host *host, bool offer_http2)
+{
+    static SSL_CTX *context;
+    if (!context && (context = new_context(TLS_client_method()))) {
+        SSL_CTX_set_verify(context, SSL_VERIFY_PEER, NULL);
+        /* As curl does, accept a company's intermediate that was installed without its root. */
+        X509_STORE_set_flags(SSL_CTX_get_cert_store(context), X509_V_FLAG_PARTIAL_CHAIN);
+        load_trust(context);
+    }
+    struct slice offer = slice_of(offer_http2 ? ALPN_BOTH : ALPN_HTTP1);
+    SSL *tls = SSL_new(context);
+    if (tls)
+        SSL_set_connect_state(tls);
+    return checked(tls,
+                   tls && expect_name(tls, host) &&
+                       SSL_set_alpn_protos(tls, (const unsigned char *)offer.data, (unsigned)offer.len) == 0);
+}
+
+bool tls_chose_http2(const SSL *tls)
+{
+    const unsigned char *name;
+    unsigned len;
+    SSL_get0_alpn_selected(tls, &name, &len);
+    return slice_is((struct slice){ (const char *)name, len }, "h2");
+}

@@ -1,0 +1,239 @@
+/*
+ * A server picks its site by the name in the ClientHello, so each hello must pass before it is sent on. There
+ * can be two: a server may ask for another with a HelloRetryRequest (RFC 8446 section 4.1.4). What the client
+ * sends after the first is therefore held until the server's answer shows whether a second is due. A hello
+ * may also follow a few lines of another protocol, as with STARTTLS.
+ */
+#include "proxy/tunnel.h"
+
+#include <fcntl.h>
+
+#include "base/alloc.h"
+
+enum {
+    PIPE_BYTES = 1 << 20,
+    WATCHED_READS = 8,
+};
+
+enum watch {
+    WATCH_OPENING,
+    WATCH_HELLO,
+    WATCH_ANSWER,
+    WATCH_SECOND_HELLO,
+    WATCH_NOTHING
+};
+
+/* A pipe is held only while bytes are in it. */
+struct direction {
+    int pipe[2];
+    size_t held;
+};
+
+struct tunnel {
+    struct front base;
+    struct conn *origin;
+    struct route route;
+    struct direction up, down;
+    enum watch watch;
+    unsigned reads;
+    bool has_hello;
+    struct hello hello;
+    bool was_exempt; /* it stayed a tunnel although a new connection would be terminated */
+};
+
+static int spare_pipe[2] = { -1, -1 };
+
+static bool acquire_pipe(struct direction *direction)
+{
+    if (spare_pipe[0] < 0) {
+        if (pipe2(spare_pipe, O_CLOEXEC | O_NONBLOCK) < 0)
+            return false;
+        fcntl(spare_pipe[0], F_SETPIPE_SZ, PIPE_BYTES);
+    }
+    for (size_t i = 0; i < 2; i++)
+        direction->pipe[i] = take_fd(&spare_pipe[i]);
+    return true;
+}
+
+static void release_pipe(struct direction *direction)
+{
+    bool keep = direction->held == 0 && spare_pipe[0] < 0;
+    for (size_t i = 0; i < 2; i++) {
+        if (keep)
+            spare_pipe[i] = take_fd(&direction->pipe[i]);
+        close_fd(&direction->pipe[i]);
+    }
+}
+
+static void pump(struct direction *direction, struct conn *from, struct conn *to)
+{
+    queue_move(&to->out, &from->in, from->in.len);
+    conn_flush(to);
+    if (direction->held > 0 && !to->blocked)
+        direction->held -= conn_splice_out(to, direction->pipe[0], direction->held);
+    if (direction->held == 0 && conn_unsent(to) == 0 && from->readable && !from->ended && !to->write_failed) {
+        if (direction->pipe[0] >= 0 || acquire_pipe(direction))
+            direction->held = conn_splice_in(from, direction->pipe[1], PIPE_BYTES);
+        else
+            from->ended = from->read_failed = true;
+        if (direction->held > 0)
+            direction->held -= conn_splice_out(to, direction->pipe[0], direction->held);
+    }
+    if (direction->held == 0)
+        release_pipe(direction);
+    if (direction->held == 0 && from->ended && !from->read_failed)
+        conn_shutdown(to);
+}
+
+static bool terminates(const struct tunnel *tunnel)
+{
+    const struct target *target = &tunnel->base.client->target;
+    struct verdict verdict;
+    struct refusal unused;
+    return gate_connection(target, &verdict, &unused) && gate_terminates(target, &verdict, &tunnel->hello);
+}
+
+/* These steps return whether they made progress. A refusal is left in the client. */
+static bool pass_hello(struct tunnel *tunnel, enum watch next)
+{
+    struct client *client = tunnel->base.client;
+    int r = sniff_client_hello(queue_slice(&client->conn->in), &tunnel->hello);
+    if (r < 0)
+        return r != -EAGAIN && gate_bad_hello(r, &client->refusal);
+    if (!gate_hello(&client->target, &tunnel->hello, &client->refusal))
+        return false;
+    tunnel->has_hello = true;
+    tunnel->was_exempt = terminates(tunnel);
+    queue_move(&tunnel->origin->out, &client->conn->in, tunnel->hello.wire_len);
+    tunnel->watch = next;
+    return true;
+}
+
+static bool watch_opening(struct tunnel *tunnel)
+{
+    struct client *client = tunnel->base.client;
+    struct slice bytes = queue_slice(&client->conn->in);
+    if (bytes.len == 0)
+        return false;
+    if (tunnel->reads == 0 ? sniff_protocol(bytes, client->target.port) == PROTOCOL_TLS
+                           : sniff_is_late_hello(bytes)) {
+        tunnel->watch = WATCH_HELLO;
+        return true;
+    }
+    queue_move(&tunnel->origin->out, &client->conn->in, bytes.len);
+    if (++tunnel->reads == WATCHED_READS)
+        tunnel->watch = WATCH_NOTHING;
+    return true;
+}
+
+static bool watch_answer(struct tunnel *tunnel)
+{
+    conn_fill(tunnel->origin);
+    int retry = sniff_hello_retry(queue_slice(&tunnel->origin->in));
+    if (retry == -EAGAIN && !tunnel->origin->ended)
+        return false;
+    tunnel->watch = retry ? WATCH_SECOND_HELLO : WATCH_NOTHING;
+    return true;
+}
+
+/* A ChangeCipherSpec, an alert or early data may come before it. */
+static bool watch_second_hello(struct tunnel *tunnel)
+{
+    struct conn *conn = tunnel->base.client->conn;
+    struct slice rest = queue_slice(&conn->in), content;
+    uint32_t type;
+    if (!sniff_take_record(&rest, &type, &content))
+        return false;
+    if (type != TLS_CHANGE_CIPHER && type != TLS_ALERT && type != TLS_DATA)
+        return pass_hello(tunnel, WATCH_NOTHING);
+    queue_move(&tunnel->origin->out, &conn->in, conn->in.len - rest.len);
+    return true;
+}
+
+static bool watch_step(struct tunnel *tunnel)
+{
+    switch (tunnel->watch) {
+    case WATCH_OPENING:
+        return watch_opening(tunnel);
+    case WATCH_HELLO:
+        return pass_hello(tunnel, WATCH_ANSWER);
+    case WATCH_ANSWER:
+        return watch_answer(tunnel);
+    case WATCH_SECOND_HELLO:
+        return watch_second_hello(tunnel);
+    default:
+        return false;
+    }
+}
+
+static void watch_client(struct tunnel *tunnel)
+{
+    struct conn *client = tunnel->base.client->conn, *origin = tunnel->origin;
+    if (conn_has_room(origin))
+        conn_fill(client);
+    while (watch_step(tunnel))
+        continue;
+    if (tunnel->watch == WATCH_NOTHING)
+        return;
+    conn_flush(origin);
+    if (client->ended && !client->read_failed && (client->in.len == 0 || tunnel->watch != WATCH_ANSWER))
+        conn_shutdown(origin);
+}
+
+static bool is_cut(const struct direction *direction, const struct conn *from, const struct conn *to)
+{
+    return from->read_failed && direction->held == 0 && conn_unsent(to) == 0;
+}
+
+static enum front_result run(struct front *base)
+{
+    struct tunnel *tunnel = CONTAINER_OF(base, struct tunnel, base);
+    struct conn *client = base->client->conn, *origin = tunnel->origin;
+    if (tunnel->watch != WATCH_NOTHING)
+        watch_client(tunnel);
+    if (base->client->refusal.status)
+        return FRONT_BROKEN;
+    if (tunnel->watch == WATCH_NOTHING)
+        pump(&tunnel->up, client, origin);
+    if (tunnel->watch != WATCH_ANSWER)
+        pump(&tunnel->down, origin, client);
+
+    if (client->shut && (origin->shut || origin->write_failed))
+        return FRONT_DONE;
+    if (is_cut(&tunnel->up, client, origin) || is_cut(&tunnel->down, origin, client) ||
+        client->write_failed || client->owner->timed_out)
+        return FRONT_BROKEN;
+    if (client->ended || origin->ended)
+        task_set_timeout(client->owner, TIMEOUT_HALF_CLOSED_MS);
+    return FRONT_OPEN;
+}
+
+static void free_tunnel(struct front *base)
+{
+    struct tunnel *tunnel = CONTAINER_OF(base, struct tunnel, base);
+    release_pipe(&tunnel->up);
+    release_pipe(&tunnel->down);
+    (tunnel->origin->shut && tunnel->origin->ended ? conn_close : conn_reset)(tunnel->origin);
+    free(tunnel);
+}
+
+struct front *tunnel_new(struct client *client, struct conn *origin, const struct route *route)
+{
+    struct tunnel *tunnel = xmalloc(sizeof *tunnel);
+    *tunnel = (struct tunnel){
+        { run, free_tunnel, client }, origin, *route, .up.pipe = { -1, -1 }, .down.pipe = { -1, -1 }
+    };
+    return &tunnel->base;
+}
+
+bool tunnel_still_allowed(const struct front *front, struct refusal *refusal)
+{
+    const struct tunnel *tunnel = CONTAINER_OF(front, struct tunnel, base);
+    const struct target *target = &front->client->target;
+    struct verdict verdict;
+    if (!route_allowed(&tunnel->route, target, refusal) || !gate_connection(target, &verdict, refusal) ||
+        !gate_opaque(&verdict, refusal) || !gate_hello(target, &tunnel->hello, refusal))
+        return false;
+    /* The client then connects again, and gets its credential or is inspected. */
+    return !tunnel->has_hello || tunnel->was_exempt || !terminates(tunnel);
+}
