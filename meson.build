@@ -68,6 +68,7 @@ executable('kitbox-image', 'src/image/helper/main.c', dependencies: image_helper
 executable('kitbox-proxy', 'src/proxy/main.c', dependencies: proxy)
 executable('kitbox-secret', secret_sources, dependencies: [sandbox, dependency('libcurl')])
 executable('kitbox-keyring', 'src/secret/keyring_main.c', dependencies: [base, libsecret])
+shared_module('kitbox-re2', name_prefix: '', dependencies: re2_module)
 executable('bench-matcher', 'bench/matcher.c', dependencies: policy, build_by_default: false)
 
 subdir('tests/unit')

@@ -1,0 +1,155 @@
+#include "kit/check.h"
+
+#include <ctype.h>
+
+#include "base/alloc.h"
+#include "base/text.h"
+
+enum {
+    MESSAGE_LIMIT = 1000,
+    WORD_LIMIT = 64,
+    CANDIDATE_LIMIT = 256,
+};
+
+void check_free(struct check *c)
+{
+    json_decref(c->problems);
+    buf_free(&c->path);
+}
+
+size_t check_enter(struct check *c, const char *key)
+{
+    size_t mark = c->path.len;
+    if (mark > 0 && key[0] != '[')
+        buf_add_char(&c->path, '.');
+    buf_add_str(&c->path, key);
+    return mark;
+}
+
+size_t check_enter_index(struct check *c, size_t index)
+{
+    size_t mark = c->path.len;
+    buf_printf(&c->path, "[%zu]", index);
+    return mark;
+}
+
+void check_leave(struct check *c, size_t mark)
+{
+    c->path.len = mark;
+    if (c->path.data)
+        c->path.data[mark] = '\0';
+}
+
+/* Text that quotes the input can be as long as the input. The end says what is wrong, so the middle goes. */
+static json_t *abridged(const char *text)
+{
+    size_t len = strlen(text);
+    AUTO_FREE char *brief = len <= MESSAGE_LIMIT ? xstrdup(text)
+                                                 : xasprintf("%.*s...%s", MESSAGE_LIMIT / 4, text,
+                                                             text + len - MESSAGE_LIMIT / 4);
+    AUTO_FREE char *safe = text_printable(brief);
+    return json_string(safe);
+}
+
+static json_t *record(struct check *c, const char *severity, const char *field, const char *message)
+{
+    if (!c->problems)
+        c->problems = json_array();
+    size_t mark = field ? check_enter(c, field) : c->path.len;
+    json_t *problem = json_pack("{ss so so}", "severity", severity, "path", abridged(buf_str(&c->path)),
+                                "message", abridged(message));
+    check_leave(c, mark);
+    json_array_append_new(c->problems, problem);
+    return problem;
+}
+
+static json_t *record_error(struct check *c, const char *field, const char *message)
+{
+    if (++c->errors <= KIT_PROBLEM_LIMIT)
+        return record(c, "error", field, message);
+    if (c->errors == KIT_PROBLEM_LIMIT + 1)
+        record(c, "error", field, "more errors follow, past the limit of 100 that are shown");
+    return NULL;
+}
+
+#define FORMATTED(format)                                                                                    \
+    ({                                                                                                       \
+        va_list args;                                                                                        \
+        va_start(args, format);                                                                              \
+        char *text_ = xvasprintf(format, args);                                                              \
+        va_end(args);                                                                                        \
+        text_;                                                                                               \
+    })
+
+json_t *check_fail(struct check *c, const char *field, const char *format, ...)
+{
+    AUTO_FREE char *message = FORMATTED(format);
+    return record_error(c, field, message);
+}
+
+void check_warn(struct check *c, const char *field, const char *format, ...)
+{
+    AUTO_FREE char *message = FORMATTED(format);
+    if (json_array_size(c->problems) < KIT_PROBLEM_LIMIT)
+        record(c, "warning", field, message);
+}
+
+void check_fail_request(struct check *c, const json_t *request, const char *field, const char *format, ...)
+{
+    AUTO_FREE char *message = FORMATTED(format);
+    size_t mark = check_enter(c, json_get_text(request, "path"));
+    json_t *problem = record_error(c, field, message);
+    check_leave(c, mark);
+    if (problem && json_object_get(request, "kit"))
+        json_object_set(problem, "kit", json_object_get(request, "kit"));
+    if (problem && json_object_get(request, "source"))
+        json_object_set(problem, "source", json_object_get(request, "source"));
+}
+
+/* Edits between two short words, ignoring case. Swapping two neighbours is one edit. */
+static size_t distance(const char *a, size_t a_len, const char *b, size_t b_len)
+{
+    uint8_t edits[WORD_LIMIT + 1][WORD_LIMIT + 1] = { 0 };
+    for (size_t i = 0; i <= a_len; i++)
+        for (size_t j = 0; j <= b_len; j++) {
+            if (i == 0 || j == 0) {
+                edits[i][j] = (uint8_t)(i + j);
+                continue;
+            }
+            bool differ = tolower((unsigned char)a[i - 1]) != tolower((unsigned char)b[j - 1]);
+            int best = MIN(MIN(edits[i - 1][j], edits[i][j - 1]) + 1, edits[i - 1][j - 1] + differ);
+            if (i > 1 && j > 1 && a[i - 1] == b[j - 2] && a[i - 2] == b[j - 1])
+                best = MIN(best, edits[i - 2][j - 2] + 1);
+            edits[i][j] = (uint8_t)best;
+        }
+    return edits[a_len][b_len];
+}
+
+char *suggestion(const char *word, const struct strv *candidates)
+{
+    size_t len = strlen(word);
+    size_t best = len < 5 ? 2 : 3;
+    const char *nearest = NULL;
+    STRV_EACH(candidate, candidates) {
+        size_t other = strlen(candidate);
+        if (MAX(len, other) > WORD_LIMIT || MAX(len, other) - MIN(len, other) >= best)
+            continue;
+        size_t edits = distance(word, len, candidate, other);
+        if (edits < best) {
+            best = edits;
+            nearest = candidate;
+        }
+    }
+    return nearest ? xasprintf("; did you mean \"%s\"?", nearest) : xstrdup("");
+}
+
+char *suggestion_from_keys(const char *word, const json_t *object)
+{
+    AUTO_STRV struct strv keys = { 0 };
+    JSON_EACH_KEY(key, value, object) {
+        if (keys.len == CANDIDATE_LIMIT)
+            break;
+        strv_add_owned(&keys, xstrndup(key, WORD_LIMIT + 1));
+    }
+    return suggestion(word, &keys);
+}

@@ -1,0 +1,18 @@
+// The C face of RE2. kit/pattern.c loads it.
+#include <cstring>
+
+#include <re2/re2.h>
+
+extern "C" __attribute__((visibility("default"))) int kitbox_re2_match(const char *pattern, const char *text,
+                                                                       char **ret_problem)
+{
+    RE2::Options options(RE2::Quiet);
+    options.set_max_mem(1 << 20);
+    const RE2 compiled(pattern, options);
+    if (compiled.ok())
+        return RE2::FullMatch(text, compiled) ? 1 : 0;
+    const bool too_large = compiled.error_code() == RE2::ErrorPatternTooLarge;
+    *ret_problem =
+        strdup(too_large ? "it compiles to more than the limit of 1 MiB" : compiled.error().c_str());
+    return -1;
+}

@@ -1,0 +1,9 @@
+/* Problems, shown as a compiler shows them. */
+#pragma once
+
+#include "kit/descriptor.h"
+
+/* Gives each problem its file, line and column, and sorts them into the order of the text. */
+void report_locate(const struct kit *kit, json_t *problems);
+/* Each located problem with its source line and a caret. Safe to print. */
+char *report_render(const struct kit *kit, const json_t *problems);

@@ -1,0 +1,3 @@
+#pragma once
+
+#define SANDBOX_TYPE(name) "com.docker.sandbox/" name
