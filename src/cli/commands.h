@@ -3,6 +3,8 @@
 
 #include "cli/command.h"
 
+extern const struct command command_approval;
+extern const struct command command_kit;
 extern const struct command command_kit_pull;
 extern const struct command command_secret;
 extern const struct command command_network;

@@ -4,8 +4,10 @@
 
 static const struct command *const commands[] = {
     &command_secret,
-    &command_network, //
-    &command_version, //
+    &command_network,  //
+    &command_kit,      //
+    &command_approval, //
+    &command_version,  //
     NULL,
 };
 

@@ -1,4 +1,5 @@
 sandbox_sources = files(
+  'approvals.c',
   'binding.c',
   'boot.c',
   'boundary.c',
@@ -13,6 +14,9 @@ sandbox_sources = files(
   'manage.c',
   'network_log.c',
   'network_log_reader.c',
+  'planner.c',
+  'planner_folder.c',
+  'planner_source.c',
   'record.c',
   'secrets.c',
   'session.c',

@@ -11,7 +11,10 @@ struct plan_request {
     const char *locked;   /* the path of a lock file, or null */
     struct pull_options pull;
 
-    /* The sandbox that the plan is for. */
+    /*
+     * The sandbox that the plan is for. With a null `id` it is for none: every known type is accepted, and a
+     * folder stands for its declarations, whatever its recipe.
+     */
     const char *name;
     const char *id;
     const char *isolation;

@@ -4,15 +4,15 @@
 #include "compose/plan.h"
 #include "sandbox/credentials.h"
 
-static char *refuse_credential(const struct plan_request *request, const json_t *config)
+static char *refuse_credential(const struct plan_request *request, const json_t *config, bool optional)
 {
-    return credentials_refusal(request->name, config, false);
+    return credentials_refusal(request->name, config, optional);
 }
 
 /* A type that is not listed here is not enforced, and so is never granted. */
 static const struct {
     const char *type;
-    char *(*refusal)(const struct plan_request *request, const json_t *config);
+    char *(*refusal)(const struct plan_request *request, const json_t *config, bool optional);
 } enforced[] = {
     { SANDBOX_TYPE("credential@1"), refuse_credential },
     { SANDBOX_TYPE("network-policy@1") },
@@ -20,10 +20,11 @@ static const struct {
     { SANDBOX_TYPE("sbx@1") },
 };
 
-char *support_refusal(const struct plan_request *request, const char *type, const json_t *config)
+char *support_refusal(const struct plan_request *request, const char *type, const json_t *config,
+                      bool optional)
 {
     TABLE_EACH(row, enforced)
         if (streq(row->type, type))
-            return row->refusal ? row->refusal(request, config) : NULL;
+            return row->refusal ? row->refusal(request, config, optional) : NULL;
     return xstrdup("this kitbox does not enforce it; use a Kit that does not require it");
 }

@@ -5,4 +5,5 @@
 #include "sandbox/planner.h"
 
 /* Null to accept the request; otherwise the reason and the remedy, which the caller frees. */
-char *support_refusal(const struct plan_request *request, const char *type, const json_t *config);
+char *support_refusal(const struct plan_request *request, const char *type, const json_t *config,
+                      bool optional);

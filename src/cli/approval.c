@@ -1,0 +1,90 @@
+#include "base/alloc.h"
+#include "cli/commands.h"
+#include "cli/kit.h"
+#include "cli/table.h"
+#include "image/reference.h"
+#include "sandbox/approvals.h"
+
+static int run_ls(const struct args *args, struct error *err)
+{
+    AUTO_JSON json_t *approvals = NULL;
+    int r = approvals_list(&approvals, err);
+    if (r < 0)
+        return r;
+    if (args_flag(args, "json")) {
+        AUTO_JSON json_t *result = json_pack("{sO}", "approvals", approvals);
+        kit_print_json(result);
+        return 0;
+    }
+    AUTO_TABLE struct table table = { 0 };
+    table_add(&table, "KIT", "APPROVED", "PERMISSIONS");
+    JSON_EACH(approval, approvals) {
+        AUTO_JSON json_t *shown = json_object();
+        JSON_EACH(surface, json_object_get(approval, "surfaces"))
+            JSON_EACH(line, surface)
+                json_object_set_new(shown, json_string_value(line) ?: "", json_true());
+        const char *origin = json_get_str(approval, "origin"), *time = json_get_str(approval, "time");
+        if (json_object_size(shown) == 0)
+            table_add(&table, origin, time, NULL);
+        JSON_EACH_KEY(line, value, shown) {
+            table_add(&table, origin, time, line);
+            origin = time = "";
+        }
+    }
+    table_print(&table);
+    return 0;
+}
+
+/* The origin that a reference stands for, worked out without the network, and also for a folder that is gone. */
+static char *origin_of(const char *ref)
+{
+    AUTO_ERROR struct error ignored = { 0 };
+    AUTO_REFERENCE struct reference parsed = { 0 };
+    char *path = realpath(ref, NULL);
+    if (path || reference_parse(ref, &parsed, &ignored) < 0)
+        return path ?: xstrdup(ref);
+    if (!parsed.layout)
+        return reference_origin(&parsed);
+    AUTO_FREE char *layout = realpath(parsed.layout, NULL);
+    return xasprintf(LAYOUT_PREFIX "%s", layout ?: parsed.layout);
+}
+
+static int run_revoke(const struct args *args, struct error *err)
+{
+    STRV_EACH(ref, &args->operands) {
+        AUTO_FREE char *origin = origin_of(ref);
+        int r = approvals_revoke(ref, err);
+        if (r == -ENOENT)
+            r = approvals_revoke(origin, err);
+        if (r < 0)
+            return r;
+    }
+    return 0;
+}
+
+static const struct command ls = {
+    .name = "ls",
+    .alias = "list",
+    .summary = "List what you have approved, for each Kit repository or folder",
+    .options =
+        (const struct cli_option[]){ { "json", 0, NULL, "Print {approvals: [{origin, time, surfaces}]}" },
+                                     { NULL } },
+    .run = run_ls,
+};
+
+static const struct command revoke_command = {
+    .name = "revoke",
+    .alias = "rm",
+    .summary = "Forget an approval, so that the Kit's next use asks again",
+    .usage = "REF...",
+    .details = "Sandboxes that exist keep what they were granted; remove them with `kitbox rm`.",
+    .min_operands = 1,
+    .max_operands = SIZE_MAX,
+    .run = run_revoke,
+};
+
+const struct command command_approval = {
+    .name = "approval",
+    .summary = "List and revoke the permissions that you approved",
+    .subcommands = (const struct command *const[]){ &ls, &revoke_command, NULL },
+};

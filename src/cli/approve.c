@@ -1,0 +1,102 @@
+#include "cli/approve.h"
+
+#include <stdio.h>
+
+#include "base/alloc.h"
+#include "base/buf.h"
+#include "compose/gate.h"
+#include "sandbox/approvals.h"
+
+struct review {
+    struct buf text; /* empty when there is nothing to ask */
+    json_t *to_record;
+    bool color;
+};
+
+bool wants_color(int fd)
+{
+    return isatty(fd) && !*(getenv("NO_COLOR") ?: "") && !streq(getenv("TERM"), "dumb");
+}
+
+static void show(struct review *review, const json_t *changes, const char *heading, const char *other)
+{
+    AUTO_FREE char *text = gate_render(changes, heading, other, review->color);
+    buf_add_str(&review->text, text);
+}
+
+static int review_kit(struct review *review, json_t *kit, struct error *err)
+{
+    AUTO_JSON json_t *approved = NULL;
+    int r = approvals_load(json_get_text(kit, "origin"), &approved, err);
+    if (r < 0)
+        return r;
+    const json_t *surface = json_object_get(kit, "surface"), *latest = json_array_get(approved, 0);
+    JSON_EACH(granted, approved) {
+        AUTO_JSON json_t *changes = gate_compare(granted, surface, false);
+        if (!gate_widens(changes))
+            return 0;
+    }
+
+    /* A Kit that only denies needs no approval, but is recorded, so that the loss of its deny is noticed. */
+    if (latest || json_array_size(surface) > 0)
+        json_array_append(review->to_record, kit);
+    AUTO_JSON json_t *changes = gate_compare(latest, surface, false);
+    AUTO_FREE char *heading = xasprintf("The Kit %s asks %s:", json_get_text(kit, "ref"),
+                                        latest ? "for more than you approved" : "to");
+    if (gate_widens(changes))
+        show(review, changes, heading, latest ? "Its other changes:" : "It also sets:");
+    return 0;
+}
+
+static void review_composition(struct review *review, const json_t *plan, const json_t *previous,
+                               const json_t *user_rules)
+{
+    bool user_allows = streq(json_get_str(user_rules, "policy"), "allow") ||
+                       json_array_size(json_object_get(user_rules, "allow-host")) > 0 ||
+                       json_array_size(json_object_get(user_rules, "allow-cidr")) > 0;
+    AUTO_JSON json_t *changes =
+        gate_compare(json_object_get(previous, "surface"), json_object_get(plan, "surface"), user_allows);
+    gate_attribute(changes, json_object_get(previous, "kits"), json_object_get(plan, "kits"));
+    if (gate_widens(changes))
+        show(review, changes, "The sandbox would get more than it has now:", "Its other changes:");
+}
+
+static int ask(struct error *err)
+{
+    if (!isatty(STDIN_FILENO) || !isatty(STDERR_FILENO))
+        return error_refuse(err,
+                            "these permissions need your approval; run this on a terminal, or add --yes");
+    fputs("Approve? [y/N] ", stderr);
+
+    /* Unbuffered, so that what is typed after the answer reaches the workload. */
+    AUTO_BUF struct buf answer = { 0 };
+    for (char c; answer.len < 100 && read(STDIN_FILENO, &c, 1) == 1 && c != '\n' && c != '\r';)
+        buf_add_char(&answer, c);
+    struct slice word = slice_trim(buf_slice(&answer));
+    return slice_is_nocase(word, "y") || slice_is_nocase(word, "yes") ? 0 : error_refuse(err, "not approved");
+}
+
+int approve_update(const json_t *plan, const json_t *previous, const json_t *user_rules, bool yes,
+                   struct error *err)
+{
+    AUTO_JSON json_t *to_record = json_array();
+    struct review review = { .to_record = to_record, .color = wants_color(STDERR_FILENO) };
+    int r = 0;
+    JSON_EACH(kit, json_object_get(plan, "kits"))
+        if (r == 0 && !json_get_bool(kit, "builtin"))
+            r = review_kit(&review, kit, err);
+    if (previous)
+        review_composition(&review, plan, previous, user_rules);
+
+    AUTO_BUF struct buf text = review.text;
+    if (r == 0 && text.len > 0) {
+        fputs(buf_str(&text), stderr);
+        r = yes ? 0 : ask(err);
+    }
+    return r < 0 ? r : approvals_record(to_record, err);
+}
+
+int approve_plan(const json_t *plan, const json_t *previous, bool yes, struct error *err)
+{
+    return approve_update(plan, previous, NULL, yes, err);
+}

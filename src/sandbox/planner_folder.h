@@ -1,0 +1,16 @@
+/* A Kit as its author keeps it: a descriptor, with its recipe and the files that it names beside it. */
+#pragma once
+
+#include "compose/member.h"
+
+/* The name of the descriptor in a folder. Returns -ENOENT when there is none. */
+int folder_find_descriptor(const char *folder, char **ret_name, struct error *err);
+
+/* Whether the Kit has content that must be built. `file` is the descriptor's path. */
+bool folder_has_recipe(const char *file, const struct kit *kit);
+
+/* Checks the recipe, and reads each contentFile into `member->files`. */
+int folder_read_files(const char *file, struct member *member, struct error *err);
+
+/* The descriptor's name without its extension. */
+char *folder_stem(const char *file);

@@ -1,0 +1,159 @@
+#include "sandbox/planner_source.h"
+
+#include "base/alloc.h"
+#include "base/digest.h"
+#include "base/fs.h"
+#include "base/text.h"
+#include "compose/environment.h"
+#include "image/manifest.h"
+#include "kit/names.h"
+#include "sandbox/planner_folder.h"
+
+/* The descriptor of `host`, and of an image that is no Kit. */
+#define ASKS_NOTHING "{\"schemaVersion\":\"3\",\"kind\":\"workload\"}"
+
+static const char *const builtin_names[] = {
+    "claude", "codex", "copilot", "gemini", "kiro", "cagent", "shell"
+};
+
+/* Every Kit whose content has yet to be made comes here, so this is where a builder belongs. */
+static int load_by_building(const char *ref, const char *why, struct error *err)
+{
+    return error_set(
+        err, -ENOTSUP,
+        "%s %s, and this kitbox cannot build Kits; build it with `docker buildx build`, and name the "
+        "image by its registry reference or as oci:DIR",
+        ref, why);
+}
+
+static int load_host(struct member *ret, struct error *err)
+{
+    ret->name = xstrdup("host");
+    ret->origin = xstrdup("builtin:host");
+    ret->digest = digest_of(slice_of(ASKS_NOTHING));
+    ret->builtin = ret->host = true;
+    ret->image = json_pack("{s[s] ss s[s]}", "Cmd", "bash", "User", "agent", "Env", "PATH=" STANDARD_PATH);
+    return kit_parse("host", slice_of(ASKS_NOTHING), KIT_PUBLISHED, &ret->kit, err);
+}
+
+/* Of what the Kit says, so that comments, layout and line ends do not count. */
+static char *digest_of_source(const struct member *member)
+{
+    AUTO_JSON json_t *all = json_pack("[O O?]", member->kit.written, member->files);
+    AUTO_FREE char *text = json_canonical(all);
+    return digest_of(slice_of(text));
+}
+
+static int read_descriptor(const char *file, struct kit *ret, struct error *err)
+{
+    AUTO_BUF struct buf text = { 0 };
+    int r = read_file_at(AT_FDCWD, file, KIT_SIZE_LIMIT + 1, &text);
+    if (r == -EFBIG)
+        return error_set(err, r, "%s is over the size limit of 512 KiB for a descriptor", file);
+    if (r < 0)
+        return error_code(err, r, "cannot read %s", file);
+    return kit_parse(file, buf_slice(&text), KIT_AUTHORED, ret, err);
+}
+
+static int load_path(const char *path, enum source_use use, struct member *ret, struct error *err)
+{
+    struct stat status;
+    if (stat(path, &status) < 0)
+        return error_errno(err, "cannot read the Kit %s", path);
+    bool is_folder = S_ISDIR(status.st_mode);
+    ret->origin = realpath(path, NULL) ?: xstrdup(path);
+    if (!text_is_utf8(slice_of(ret->origin)))
+        return error_set(err, -EINVAL, "the path %s is not UTF-8; rename it", ret->origin);
+
+    AUTO_FREE char *name = NULL;
+    int r = is_folder ? folder_find_descriptor(path, &name, err) : 0;
+    if (r < 0)
+        return r;
+    AUTO_FREE char *file =
+        name ? xasprintf("%s%s%s", path, path[strlen(path) - 1] == '/' ? "" : "/", name) : xstrdup(path);
+    ret->name = is_folder && ret->origin[1] ? xstrdup(basename(ret->origin)) : folder_stem(file);
+
+    r = read_descriptor(file, &ret->kit, err);
+    if (r == 0 && use == SOURCE_TO_RUN && folder_has_recipe(file, &ret->kit))
+        return load_by_building(path, "has a recipe", err);
+    if (r == 0 && use != SOURCE_TO_CHECK)
+        r = kit_apply_build_args(&ret->kit, NULL, err);
+    if (r == 0 && (is_folder || use == SOURCE_TO_RUN))
+        r = folder_read_files(file, ret, err);
+    if (r == 0 && use != SOURCE_TO_CHECK)
+        ret->digest = digest_of_source(ret);
+    return r;
+}
+
+/* One layout often holds several Kits, each under a tag that is its name. */
+static char *name_of_image(const char *ref, const struct image *image)
+{
+    if (after_prefix(ref, "oci:") && image->tag && !tag_version(image->tag) && !streq(image->tag, "latest"))
+        return xstrdup(image->tag);
+    return xstrdup(basename(image->origin));
+}
+
+static int load_image(const char *ref, const char *pin, const struct pull_options *pull, struct member *ret,
+                      struct error *err)
+{
+    bool pinned = pin && !strchr(ref, '@') && !after_prefix(ref, "oci:");
+    AUTO_FREE char *wanted = pinned ? xasprintf("%s@%s", ref, pin) : xstrdup(ref);
+    AUTO_IMAGE struct image image = { 0 };
+    int r = image_resolve(wanted, pull, &image, err);
+    if (r < 0)
+        return r;
+    if (!text_is_utf8(slice_of(image.origin)))
+        return error_set(err, -EINVAL, "the path %s is not UTF-8; rename it", image.origin);
+    ret->name = name_of_image(ref, &image);
+    ret->origin = take_ptr(&image.origin);
+    ret->digest = take_ptr(&image.digest);
+    ret->tag = take_ptr(&image.tag);
+    ret->image = take_ptr(&image.config);
+    ret->layers = take_ptr(&image.layers);
+
+    const json_t *text = json_object_get(image.annotations, DESCRIPTOR_ANNOTATION);
+    if (text && !json_is_string(text))
+        return error_set(err, -EINVAL, "%s: the annotation " DESCRIPTOR_ANNOTATION " is not a string", ref);
+    ret->plain_image = !text;
+    return kit_parse(ref,
+                     text ? (struct slice){ json_string_value(text), json_string_length(text) }
+                          : slice_of(ASKS_NOTHING),
+                     KIT_PUBLISHED, &ret->kit, err);
+}
+
+static bool holds_descriptor(const char *path)
+{
+    AUTO_ERROR struct error ignored = { 0 };
+    AUTO_FREE char *name = NULL;
+    return folder_find_descriptor(path, &name, &ignored) == 0;
+}
+
+static bool names_a_descriptor_file(const char *ref)
+{
+    const char *dot = strrchr(ref, '.');
+    return !strchr(ref, ':') && (streq(dot, ".yaml") || streq(dot, ".yml"));
+}
+
+int source_load(const char *ref, enum source_use use, const char *pin, const struct pull_options *pull,
+                struct member *ret, struct error *err)
+{
+    if (!*ref || !text_is_utf8(slice_of(ref)))
+        return error_set(err, -EINVAL, "\"%s\" is not a reference to a Kit", ref);
+    ret->ref = xstrdup(ref);
+    if (streq(ref, "host"))
+        return load_host(ret, err);
+    if (ref[0] == '.' || ref[0] == '/' || names_a_descriptor_file(ref) ||
+        (use != SOURCE_TO_RUN && access(ref, F_OK) == 0))
+        return load_path(ref, use, ret, err);
+    TABLE_EACH(name, builtin_names)
+        if (streq(*name, ref))
+            return load_by_building(ref, "is a built-in Kit that needs building", err);
+    if (after_prefix(ref, "git+"))
+        return load_by_building(ref, "is a git reference", err);
+    /* Guessing either way could run a Kit that the user never meant. */
+    if (holds_descriptor(ref))
+        return error_set(err, -EINVAL,
+                         "%s could be the folder here or an image; write ./%s, or the image with its tag",
+                         ref, ref);
+    return load_image(ref, pin, pull, ret, err);
+}

@@ -1,0 +1,18 @@
+/* What a reference leads to: a built-in Kit, a folder or file, or an image. */
+#pragma once
+
+#include "compose/member.h"
+#include "image/image.h"
+
+enum source_use {
+    SOURCE_TO_RUN,   /* its content must exist, and a path must look like one */
+    SOURCE_TO_READ,  /* declarations only; a path that exists is meant as one */
+    SOURCE_TO_CHECK, /* likewise, and build args stay references */
+};
+
+/*
+ * `pin`, unless null, is the digest to fetch from a registry whatever its tag now names. After a failure,
+ * `ret` still holds the problems of an invalid descriptor, and is to be freed.
+ */
+int source_load(const char *ref, enum source_use use, const char *pin, const struct pull_options *pull,
+                struct member *ret, struct error *err);
