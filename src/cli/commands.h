@@ -1,4 +1,4 @@
-/* The top-level commands. Each is defined in the file of its name. */
+/* The top-level commands. */
 #pragma once
 
 #include "cli/command.h"
@@ -6,6 +6,14 @@
 extern const struct command command_approval;
 extern const struct command command_kit;
 extern const struct command command_kit_pull;
+extern const struct command command_run;
+extern const struct command command_create;
+extern const struct command command_exec;
+extern const struct command command_start;
+extern const struct command command_stop;
+extern const struct command command_rm;
+extern const struct command command_ls;
+extern const struct command command_doctor;
 extern const struct command command_secret;
 extern const struct command command_network;
 extern const struct command command_version;

@@ -3,11 +3,21 @@
 #include "cli/commands.h"
 
 static const struct command *const commands[] = {
+    &command_run,
+    &command_create,
+    &command_exec,
+    &command_start,
+    &command_stop,
+    &command_rm,
+    &command_ls,
     &command_secret,
     &command_network,  //
     &command_kit,      //
     &command_approval, //
     &command_version,  //
+    &command_network, //
+    &command_doctor,  //
+    &command_version, //
     NULL,
 };
 

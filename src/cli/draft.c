@@ -1,0 +1,165 @@
+#include "cli/draft.h"
+
+#include <time.h>
+
+#include "base/alloc.h"
+#include "base/text.h"
+#include "cli/approve.h"
+#include "cli/environment.h"
+#include "cli/naming.h"
+#include "compose/plan.h"
+#include "sandbox/layout.h"
+#include "sandbox/manage.h"
+#include "sandbox/planner.h"
+#include "sandbox/workspace.h"
+
+const struct cli_option draft_plan_options[] = {
+    { "kit", 0, "REF", "Add a mixin; repeatable, in any order" },
+    { "kit-arg", 0, "[KIT.]NAME=VALUE", "Give a Kit's arg a value; repeatable" },
+    { "yes", 'y', NULL, "Approve the permissions shown" },
+    { "locked", 0, "FILE", "Use exactly the digests and permissions in a lock file" },
+    { "pull", 0, "WHEN", "Ask the registry: always, missing (the default) or never" },
+    { "quiet", 'q', NULL, "Show no progress and no notes" },
+    { 0 },
+};
+
+const struct cli_option draft_create_options[] = {
+    { "name", 0, "NAME", "Name the sandbox; the default is WORKLOAD-FOLDER" },
+    { "", .include = draft_plan_options },
+    { "", .include = environment_options },
+    { "isolation", 0, "KIND", "auto (the default), vm or ns" },
+    { "offline", 0, NULL, "Make nothing reachable, whatever the Kits ask for" },
+    { 0 },
+};
+
+char *draft_reference(const char *reference)
+{
+    const char *layout = after_prefix(reference, "oci:");
+    if (reference[0] != '.' && (!layout || layout[0] == '/'))
+        return xstrdup(reference);
+    AUTO_FREE char *real = layout ? NULL : realpath(reference, NULL);
+    AUTO_FREE char *cwd = getcwd(NULL, 0);
+    if (real)
+        return take_ptr(&real);
+    return xasprintf("%s%s/%s", layout ? "oci:" : "", cwd ?: ".", layout ?: reference);
+}
+
+static json_t *sorted_values(const struct args *args, const char *option, char *(*convert)(const char *value))
+{
+    AUTO_STRV struct strv given = { 0 }, values = { 0 };
+    args_values(args, option, &given);
+    STRV_EACH(value, &given)
+        strv_add_owned(&values, convert(value));
+    strv_sort_unique(&values);
+    return json_from_strv(&values);
+}
+
+static json_t *now(void)
+{
+    char text[32];
+    struct tm utc;
+    strftime(text, sizeof text, "%Y-%m-%dT%H:%M:%SZ", gmtime_r(&(time_t){ time(NULL) }, &utc));
+    return json_string(text);
+}
+
+int draft_from_args(const struct args *args, const char *workload, const struct strv *workspaces,
+                    struct sandbox *draft, struct error *err)
+{
+    AUTO_JSON json_t *folders = NULL, *env = NULL;
+    const struct isolate_backend *backend = NULL;
+    int r = workspaces_parse(workspaces, &folders, err);
+    if (r == 0)
+        r = environment_from_args(args, &env, err);
+    if (r == 0)
+        r = isolate_find(args_value(args, "isolation") ?: "auto", &backend, err);
+    if (r < 0)
+        return r;
+
+    AUTO_FREE char *reference = draft_reference(workload);
+    AUTO_FREE char *agent = naming_agent(reference);
+    draft->id = text_random_hex(16);
+    draft->network = json_object();
+    draft->settings = json_pack(
+        "{s:s, s:o, s:o, s:O, s:s, s:s, s:O, s:b, s:b, s:o, s:i}", "workload", reference, "kits",
+        sorted_values(args, "kit", draft_reference), "kitArgs", sorted_values(args, "kit-arg", xstrdup),
+        "env", env, "agent", agent, "isolation", backend->name, "workspaces", folders, "offline",
+        args_flag(args, "offline"), "ephemeral", args_flag(args, "rm"), "created", now(), "generation", 1);
+    if (!draft->settings)
+        return error_set(err, -EINVAL, "the path of %s is not UTF-8; rename it", reference);
+    return naming_choose(args_value(args, "name"), draft, err);
+}
+
+static int read_pull_options(const struct args *args, struct pull_options *ret, struct error *err)
+{
+    static const char *const policies[] = {
+        [PULL_MISSING] = "missing", [PULL_ALWAYS] = "always", [PULL_NEVER] = "never"
+    };
+    const char *wanted = args_value(args, "pull") ?: "missing";
+    TABLE_EACH(policy, policies) {
+        if (streq(*policy, wanted)) {
+            *ret = (struct pull_options){ .policy = (enum pull_policy)(policy - policies),
+                                          .quiet = args_flag(args, "quiet") };
+            return 0;
+        }
+    }
+    return error_set(err, -EINVAL, "--pull is always, missing or never, not '%s'", wanted);
+}
+
+static int make_plan(const struct args *args, const struct pull_options *pull, struct sandbox *draft,
+                     struct error *err)
+{
+    const json_t *settings = draft->settings;
+    AUTO_STRV struct strv kits = { 0 }, kit_args = { 0 };
+    json_to_strv(json_object_get(settings, "kits"), &kits);
+    json_to_strv(json_object_get(settings, "kitArgs"), &kit_args);
+    struct plan_request request = {
+        .workload = json_get_text(settings, "workload"),
+        .kits = kits,
+        .kit_args = kit_args,
+        .env = json_object_get(settings, "env"),
+        .locked = args_value(args, "locked"),
+        .pull = *pull,
+        .name = draft->name,
+        .id = draft->id,
+        .isolation = json_get_text(settings, "isolation"),
+        .workspace = workspaces_first(settings),
+    };
+    return planner_make(&request, &draft->plan, err);
+}
+
+int draft_complete(const struct args *args, const json_t *previous, struct sandbox *draft, struct error *err)
+{
+    struct pull_options pull;
+    int r = read_pull_options(args, &pull, err);
+    if (r == 0)
+        r = make_plan(args, &pull, draft, err);
+    if (r == 0)
+        r = approve_plan(draft->plan, previous, args_flag(args, "yes"), err);
+    if (r < 0)
+        return r;
+    if (!pull.quiet)
+        JSON_EACH(skipped, json_object_get(draft->plan, "skipped"))
+            notice("skipped the optional %s of %s: %s", json_get_text(skipped, "type"),
+                   json_get_text(skipped, "kit"), json_get_text(skipped, "reason"));
+    return layout_prepare(draft, &pull, err);
+}
+
+static void announce(const struct sandbox *sandbox)
+{
+    const struct isolate_backend *backend = NULL;
+    AUTO_ERROR struct error err = { 0 };
+    if (isolate_find(json_get_text(sandbox->settings, "isolation"), &backend, &err) == 0 && backend->caveat)
+        notice("sandbox '%s' is %s", sandbox->name, backend->caveat);
+    if (streq(json_get_str(sandbox->settings, "owners"), "single"))
+        notice("with no subuid range the sandbox has one user, so sudo does not work; 'kitbox doctor' has "
+               "the remedy");
+}
+
+int draft_create(const struct args *args, struct sandbox *draft, struct error *err)
+{
+    int r = draft_complete(args, NULL, draft, err);
+    int control = r < 0 ? r : manage_create(draft, err);
+    if (control >= 0 && !args_flag(args, "quiet"))
+        announce(draft);
+    return control;
+}

@@ -1,0 +1,77 @@
+#include "cli/environment.h"
+
+#include "base/alloc.h"
+#include "base/fs.h"
+#include "base/text.h"
+
+enum {
+    ENV_FILE_LIMIT = 1 << 20
+};
+
+const struct cli_option environment_options[] = {
+    { "env", 'e', "NAME[=VALUE]", "Set a variable; repeatable" },
+    { "env-file", 0, "FILE", "Read NAME=VALUE lines from a file; repeatable" },
+    { 0 },
+};
+
+/* Values may be secrets, so no message quotes one. */
+static int assign(json_t *env, const char *assignment, struct error *err)
+{
+    AUTO_FREE char *name = xstrndup(assignment, strcspn(assignment, "="));
+    const char *value = assignment[strlen(name)] ? assignment + strlen(name) + 1 : getenv(name);
+    if (!*name)
+        return error_set(err, -EINVAL, "a variable has no name; write NAME=VALUE");
+    for (const char *c = name; *c; c++)
+        if (*c <= ' ' || *c > '~')
+            return error_set(err, -EINVAL,
+                             "a variable's name has a space or a character outside ASCII; write "
+                             "NAME=VALUE, with no 'export' and no space before the '='");
+    if (value && json_object_set_new(env, name, json_string(value)) < 0)
+        return error_set(err, -EINVAL, "the value of %s is not UTF-8", name);
+    return 0;
+}
+
+static int read_env_file(json_t *env, const char *path, struct error *err)
+{
+    AUTO_BUF struct buf text = { .secret = true };
+    int r = read_file_at(AT_FDCWD, path, ENV_FILE_LIMIT, &text);
+    if (r == -EFBIG)
+        return error_set(err, r, "%s is past the limit of %d bytes for an env file", path, ENV_FILE_LIMIT);
+    if (r < 0)
+        return error_code(err, r, "cannot read the env file %s", path);
+    if (strlen(buf_str(&text)) != text.len || !text_is_utf8(buf_slice(&text)))
+        return error_set(err, -EINVAL, "%s is not UTF-8 text (is it UTF-16 or Latin-1?); save it as UTF-8",
+                         path);
+
+    size_t number = 0;
+    for (struct slice rest = slice_skip_bom(buf_slice(&text)), line; slice_take_field(&rest, '\n', &line);) {
+        number++;
+        line.len -= line.len > 0 && line.data[line.len - 1] == '\r';
+        AUTO_SECRET char *copy = slice_dup(line);
+        const char *assignment = copy + strspn(copy, " \t");
+        if (strchr(assignment, '\r'))
+            r = error_set(err, -EINVAL,
+                          "a carriage return stands within the line; save it with LF or CRLF line ends");
+        else if (*assignment && *assignment != '#')
+            r = assign(env, assignment, err);
+        if (r < 0)
+            return error_wrap(err, r, "%s:%zu", path, number);
+    }
+    return 0;
+}
+
+int environment_from_args(const struct args *args, json_t **ret, struct error *err)
+{
+    AUTO_JSON json_t *env = json_object();
+    AUTO_STRV struct strv files = { 0 }, assignments = { 0 };
+    args_values(args, "env-file", &files);
+    args_values(args, "env", &assignments);
+    int r = 0;
+    for (size_t i = 0; r == 0 && i < files.len; i++)
+        r = read_env_file(env, files.items[i], err);
+    for (size_t i = 0; r == 0 && i < assignments.len; i++)
+        r = assign(env, assignments.items[i], err);
+    if (r == 0)
+        *ret = take_ptr(&env);
+    return r;
+}

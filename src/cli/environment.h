@@ -1,0 +1,10 @@
+/* The options -e and --env-file, as `docker run` reads them. */
+#pragma once
+
+#include "base/json.h"
+#include "cli/command.h"
+
+extern const struct cli_option environment_options[];
+
+/* {NAME: value}. A name without a value takes ours, if we have one. -e wins over a file. */
+int environment_from_args(const struct args *args, json_t **ret, struct error *err);

@@ -1,0 +1,59 @@
+#include "base/alloc.h"
+#include "cli/commands.h"
+#include "cli/environment.h"
+#include "cli/naming.h"
+#include "sandbox/manage.h"
+#include "sandbox/session.h"
+
+static int run(const struct args *args, struct error *err)
+{
+    if (args->rest.len == 0)
+        return error_set(err, -EINVAL, "missing command; see 'kitbox exec --help'");
+    struct session_mode mode = { .input = args_flag(args, "interactive"),
+                                 .terminal = args_flag(args, "tty"),
+                                 .detached = args_flag(args, "detach") };
+    AUTO_JSON json_t *env = NULL;
+    AUTO_SANDBOX struct sandbox sandbox = { 0 };
+    int r = environment_from_args(args, &env, err);
+    if (r == 0)
+        r = naming_find(args->operands.items[0], &sandbox, err);
+    AUTO_CLOSE int control = r < 0 ? r : manage_attach(&sandbox, err);
+    AUTO_LAUNCH struct launch launch = { 0 };
+    r = control < 0 ? control : launch_prepare(&sandbox, args_value(args, "user"), env, &launch, err);
+    if (r < 0)
+        return r;
+
+    const char *workdir = args_value(args, "workdir");
+    AUTO_FREE char *below =
+        workdir && workdir[0] != '/' ? xasprintf("%s/%s", launch.cwd ?: "", workdir) : NULL;
+    launch.cwd = below ?: workdir ?: launch.cwd;
+    STRV_EACH(word, &args->rest)
+        strv_add(&launch.argv, word);
+    return session_run(control, &launch, &mode, err);
+}
+
+static const struct cli_option options[] = {
+    { "", .include = environment_options },
+    { "workdir", 'w', "DIR", "Start in this folder instead of the first workspace" },
+    { "user", 'u', "USER[:GROUP]", "Run as this user of the sandbox" },
+    { "detach", 'd', NULL, "Run in the background" },
+    { "interactive", 'i', NULL, "Pass standard input on" },
+    { "tty", 't', NULL, "Give the command a terminal" },
+    { 0 },
+};
+
+const struct command command_exec = {
+    .name = "exec",
+    .summary = "Run a command in a sandbox, starting it if need be",
+    .usage = "SANDBOX [--] COMMAND...",
+    .details =
+        "Options come before SANDBOX. The exit status is the command's; 126 or 127 if it cannot start,\n"
+        "and 125 when kitbox fails.",
+    .options = options,
+    .min_operands = 1,
+    .max_operands = 1,
+    .takes_rest = true,
+    .rest_follows_operand = true,
+    .passes_status = true,
+    .run = run,
+};

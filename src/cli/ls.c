@@ -1,0 +1,62 @@
+#include "cli/commands.h"
+#include "cli/naming.h"
+#include "cli/summary.h"
+#include "cli/table.h"
+#include "sandbox/manage.h"
+
+static void print_table(const json_t *sandboxes)
+{
+    AUTO_TABLE struct table table = { 0 };
+    table_add(&table, "NAME", "AGENT", "STATUS", "ISOLATION", "WORKSPACES");
+    JSON_EACH(sandbox, sandboxes) {
+        AUTO_STRV struct strv paths = { 0 };
+        json_to_strv(json_object_get(sandbox, "workspaces"), &paths);
+        AUTO_FREE char *workspaces = paths.len > 0 ? strv_join(&paths, ", ") : NULL;
+        table_add(&table, json_get_str(sandbox, "name"), json_get_str(sandbox, "agent"),
+                  json_get_str(sandbox, "status"), json_get_str(sandbox, "isolation"), workspaces);
+    }
+    table_print(&table);
+}
+
+static int run(const struct args *args, struct error *err)
+{
+    AUTO_STRV struct strv names = { 0 };
+    int r = sandbox_list_names(&names, err);
+    if (r < 0)
+        return r;
+    manage_sweep();
+
+    AUTO_JSON json_t *listing = json_pack("{s:[]}", "sandboxes");
+    json_t *sandboxes = json_object_get(listing, "sandboxes");
+    STRV_EACH(name, &names) {
+        AUTO_SANDBOX struct sandbox sandbox = { 0 };
+        r = naming_find(name, &sandbox, err);
+        if (r == 0)
+            json_array_append_new(sandboxes, summary_of(&sandbox));
+        else if (r != -ENOENT)
+            return r;
+    }
+
+    if (args_flag(args, "json"))
+        summary_print_json(listing);
+    else if (!args_flag(args, "quiet"))
+        print_table(sandboxes);
+    else
+        JSON_EACH(sandbox, sandboxes)
+            puts(json_get_text(sandbox, "name"));
+    return 0;
+}
+
+static const struct cli_option options[] = {
+    { "json", 0, NULL, "Print JSON" },
+    { "quiet", 'q', NULL, "Print only the names" },
+    { 0 },
+};
+
+const struct command command_ls = {
+    .name = "ls",
+    .alias = "list",
+    .summary = "List sandboxes",
+    .options = options,
+    .run = run,
+};

@@ -1,0 +1,13 @@
+/* What sandboxes are called. */
+#pragma once
+
+#include "sandbox/record.h"
+
+/* The short name in a workload's reference: "shell" for "localhost:5000/team/shell:1.0". */
+char *naming_agent(const char *reference);
+
+/* Gives `draft` the name `wanted`, or with null a default one that no sandbox of another folder has. */
+int naming_choose(const char *wanted, struct sandbox *draft, struct error *err);
+
+/* sandbox_load(), to which an ephemeral sandbox that has ended is gone. */
+int naming_find(const char *name, struct sandbox *ret, struct error *err);

@@ -1,0 +1,141 @@
+#include <stdio.h>
+
+#include "cli/commands.h"
+#include "cli/draft.h"
+#include "cli/naming.h"
+#include "cli/network_summary.h"
+#include "sandbox/control.h"
+#include "sandbox/manage.h"
+#include "sandbox/session.h"
+
+/* An option that shaped the sandbox may be repeated, but not changed: it would have no effect. */
+static const struct {
+    const char *option, *setting;
+} fixed_at_create[] = {
+    { "kit", "kits" },        { "kit-arg", "kitArgs" }, { "isolation", "isolation" },
+    { "offline", "offline" }, { "rm", NULL },           { "locked", NULL },
+};
+
+static int refuse_reuse(const struct sandbox *sandbox, const char *what, const char *name, struct error *err)
+{
+    return error_set(err, -EEXIST,
+                     "sandbox '%s' exists already, and this run cannot change its %s%s; use 'kitbox "
+                     "recreate', 'kitbox rm', or another --name",
+                     sandbox->name, what, name);
+}
+
+static bool same_setting(const struct sandbox *a, const struct sandbox *b, const char *setting)
+{
+    return setting &&
+           json_equal(json_object_get(a->settings, setting), json_object_get(b->settings, setting));
+}
+
+static int check_reuse(const struct args *args, const struct sandbox *draft, const struct sandbox *existing,
+                       struct error *err)
+{
+    const char *operand = args->operands.items[0];
+    bool by_name = streq(operand, existing->name) || streq(operand, existing->id);
+    if (!by_name && !same_setting(draft, existing, "workload"))
+        return refuse_reuse(existing, "workload, ", json_get_text(existing->settings, "workload"), err);
+    if ((args->operands.len > 1 || args_flag(args, "no-workspace")) &&
+        !same_setting(draft, existing, "workspaces"))
+        return refuse_reuse(existing, "workspaces", "", err);
+    if (streq(args_value(args, "pull"), "always"))
+        return refuse_reuse(existing, "images with --pull", "", err);
+    TABLE_EACH(row, fixed_at_create)
+        if (args_flag(args, row->option) && !same_setting(draft, existing, row->setting))
+            return refuse_reuse(existing, "--", row->option, err);
+    return 0;
+}
+
+/* Reads the command line into `draft`, and into `existing` the sandbox that it names, if there is one. */
+static int identify(const struct args *args, struct sandbox *draft, struct sandbox *existing,
+                    struct error *err)
+{
+    const char *operand = args->operands.items[0];
+    struct strv workspaces = { .items = args->operands.items + 1, .len = args->operands.len - 1 };
+    if (workspaces.len > 0 && args_flag(args, "no-workspace"))
+        return error_set(err, -EINVAL, "--no-workspace contradicts the workspace %s", workspaces.items[0]);
+
+    int r = args_flag(args, "name") ? naming_find(args_value(args, "name"), existing, err)
+                                    : naming_find(operand, existing, err);
+    if (r < 0 && r != -ENOENT)
+        return r;
+    char *here[] = { (char *)".", NULL };
+    if (!existing->id && workspaces.len == 0 && !args_flag(args, "no-workspace"))
+        workspaces = (struct strv){ .items = here, .len = 1 };
+    r = draft_from_args(args, operand, &workspaces, draft, err);
+    if (r < 0 || existing->id)
+        return r;
+    r = naming_find(draft->name, existing, err);
+    return r == -ENOENT ? 0 : r;
+}
+
+static int run_workload(const struct args *args, const struct sandbox *sandbox, const json_t *env,
+                        int control, struct error *err)
+{
+    bool detached = args_flag(args, "detach");
+    struct session_mode mode = { .input = !detached,
+                                 .terminal = !detached && isatty(STDIN_FILENO) && isatty(STDOUT_FILENO),
+                                 .detached = detached };
+    AUTO_LAUNCH struct launch launch = { 0 };
+    int r = launch_prepare(sandbox, NULL, env, &launch, err);
+    if (r == 0)
+        r = launch_add_workload(sandbox, &args->rest, &launch, err);
+    if (r == 0)
+        r = session_run(control, &launch, &mode, err);
+    if (r != 0 || !detached)
+        return r;
+    puts(sandbox->name);
+    return args_flag(args, "rm") ? 0 : control_call(control, CONTROL_OP("pin"), NULL, err);
+}
+
+static int run(const struct args *args, struct error *err)
+{
+    AUTO_SANDBOX struct sandbox draft = { 0 }, existing = { 0 };
+    int r = identify(args, &draft, &existing, err);
+    if (r == 0 && existing.id)
+        r = check_reuse(args, &draft, &existing, err);
+    if (r < 0)
+        return r;
+
+    int64_t began = network_log_now();
+    const struct sandbox *sandbox = existing.id ? &existing : &draft;
+    AUTO_CLOSE int control = existing.id ? manage_attach(&existing, err) : draft_create(args, &draft, err);
+    if (control < 0)
+        return control;
+    int status = run_workload(args, sandbox, json_object_get(draft.settings, "env"), control, err);
+    if (status >= 0 && !args_flag(args, "detach") && !args_flag(args, "quiet"))
+        network_summary_print(sandbox, began, args_flag(args, "rm"));
+
+    AUTO_ERROR struct error leftover = { 0 };
+    if (args_flag(args, "rm") && (status != 0 || !args_flag(args, "detach")) &&
+        manage_remove(sandbox, &leftover) < 0)
+        error_print(&leftover);
+    return status;
+}
+
+static const struct cli_option options[] = {
+    { "", .include = draft_create_options },
+    { "no-workspace", 0, NULL, "Share no folder, not even the current one" },
+    { "rm", 0, NULL, "Use a new sandbox, and remove it when the command ends" },
+    { "detach", 'd', NULL, "Run in the background, and keep the sandbox running" },
+    { 0 },
+};
+
+const struct command command_run = {
+    .name = "run",
+    .summary = "Run a workload in a sandbox, which is made or reused",
+    .usage = "WORKLOAD|SANDBOX [WORKSPACE[:ro]...] [-- ARGS...]",
+    .details =
+        "WORKLOAD is 'host' (this machine's own programs), a registry reference, or oci:DIR[:TAG].\n"
+        "The workspace is the current folder unless others are named. ARGS are appended to the workload's\n"
+        "command; where it has no entrypoint and the first is no option, they replace it.\n"
+        "The exit status is the command's, or 125 when kitbox fails or refuses.",
+    .options = options,
+    .min_operands = 1,
+    .max_operands = SIZE_MAX,
+    .takes_rest = true,
+    .passes_status = true,
+    .run = run,
+};

@@ -1,0 +1,89 @@
+/* start, stop and rm: one step for each sandbox named. */
+#include <stdio.h>
+
+#include "cli/commands.h"
+#include "cli/naming.h"
+#include "sandbox/manage.h"
+
+/* One that fails does not keep the others from their turn. */
+static int for_each_sandbox(const struct args *args, int (*step)(struct sandbox *sandbox, struct error *err))
+{
+    int status = 0;
+    STRV_EACH(name, &args->operands) {
+        AUTO_ERROR struct error err = { 0 };
+        AUTO_SANDBOX struct sandbox sandbox = { 0 };
+        int r = naming_find(name, &sandbox, &err);
+        if (r == -ENOENT && args_flag(args, "force"))
+            continue;
+        if (r == 0 && step(&sandbox, &err) == 0) {
+            puts(sandbox.name);
+        } else {
+            error_print(&err);
+            status = EXIT_FAILED;
+        }
+    }
+    return status;
+}
+
+static int start_one(struct sandbox *sandbox, struct error *err)
+{
+    AUTO_CLOSE int control = manage_attach(sandbox, err);
+    return MIN(control, 0);
+}
+
+static int stop_one(struct sandbox *sandbox, struct error *err)
+{
+    return manage_stop(sandbox, err);
+}
+
+static int remove_one(struct sandbox *sandbox, struct error *err)
+{
+    return manage_remove(sandbox, err);
+}
+
+static int run_start(const struct args *args, UNUSED struct error *err)
+{
+    return for_each_sandbox(args, start_one);
+}
+
+static int run_stop(const struct args *args, UNUSED struct error *err)
+{
+    return for_each_sandbox(args, stop_one);
+}
+
+static int run_rm(const struct args *args, UNUSED struct error *err)
+{
+    manage_sweep();
+    return for_each_sandbox(args, remove_one);
+}
+
+const struct command command_start = {
+    .name = "start",
+    .summary = "Start sandboxes",
+    .usage = "SANDBOX...",
+    .min_operands = 1,
+    .max_operands = SIZE_MAX,
+    .run = run_start,
+};
+
+const struct command command_stop = {
+    .name = "stop",
+    .summary = "Stop sandboxes, keeping their files",
+    .usage = "SANDBOX...",
+    .details = "Their processes get SIGTERM, and are killed after 3 s.",
+    .min_operands = 1,
+    .max_operands = SIZE_MAX,
+    .run = run_stop,
+};
+
+const struct command command_rm = {
+    .name = "rm",
+    .alias = "remove",
+    .summary = "Stop and remove sandboxes; their workspaces stay",
+    .usage = "SANDBOX...",
+    .options = (const struct cli_option[]){ { "force", 'f', NULL, "Pass over a sandbox that does not exist" },
+                                            { 0 } },
+    .min_operands = 1,
+    .max_operands = SIZE_MAX,
+    .run = run_rm,
+};
