@@ -68,9 +68,9 @@ int draft_from_args(const struct args *args, const char *workload, const struct 
     AUTO_JSON json_t *folders = NULL, *env = NULL;
     const struct isolate_backend *backend = NULL;
     int r = workspaces_parse(workspaces, &folders, err);
-    if (r == 0)
+    if (r >= 0)
         r = environment_from_args(args, &env, err);
-    if (r == 0)
+    if (r >= 0)
         r = isolate_find(args_value(args, "isolation") ?: "auto", &backend, err);
     if (r < 0)
         return r;

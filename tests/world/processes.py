@@ -1,7 +1,9 @@
 """What processes in the world use, from /proc."""
 
 import contextlib
+import fcntl
 import os
+import struct
 from pathlib import Path
 
 PROC = Path("/proc")
@@ -35,3 +37,10 @@ def cpu_seconds(pid: int) -> float:
     """User and system time so far, in steps of a clock tick."""
     fields = (PROC / str(pid) / "stat").read_text().rpartition(")")[2].split()
     return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+
+def lock_holder(file: Path) -> int:
+    """The process that holds a POSIX lock on this file."""
+    with file.open() as opened:
+        question = struct.pack("hhqqi", fcntl.F_WRLCK, 0, 0, 0, 0)
+        return int(struct.unpack("hhqqi", fcntl.fcntl(opened, fcntl.F_GETLK, question))[4])

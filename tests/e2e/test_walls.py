@@ -1,0 +1,135 @@
+"""What the ns back end keeps from a workload, and from its root."""
+
+import os
+import stat
+
+import pytest
+
+from world.kitbox import PROGRAM
+
+WITH_ROOT = pytest.mark.accounts("root", "user")
+EVERYONE = pytest.mark.accounts("root", "user", "nosubid")
+
+
+def errno_of(box, call):
+    """Makes a system call as root, through Python's ctypes."""
+    script = f"import ctypes as c, os; libc = c.CDLL(None, use_errno=True); print(c.get_errno() if {call} < 0 else 0)"
+    return int(box.kitbox("exec", "-u", "root", box.name, "python3", "-c", script).out)
+
+
+@EVERYONE
+def test_host_shows_programs_and_nothing_personal(kitbox):
+    kitbox.write(kitbox.home / ".ssh/id", "made-up key")
+    box = kitbox.create()
+    box.sh("git --version; awk 'BEGIN {}'; python3 -c ''; touch ~/own /tmp/own")
+    box.sh(f"test \"$(ls -A {kitbox.home})\" = project; test ! -e {kitbox.state}")
+    box.sh("test ! -e /etc/shadow; ! grep :1500: /etc/passwd")
+    assert "Read-only" in box.exec("touch", "/usr/bin/planted", status=1).err
+
+
+def test_nothing_of_the_callers_is_inherited(kitbox):
+    command = 'exec 7</etc/hostname; exec "$0" run --rm host . -- sh -c "env; ls -l /proc/\\$\\$/fd"'
+    shown = kitbox.host("sh", "-c", command, PROGRAM, env={"PRIVATE": "made-up"}).out
+    assert "made-up" not in shown and str(kitbox.state) not in shown
+    assert [line.split()[8] for line in shown.splitlines() if " -> " in line] == ["0", "1", "2"]
+
+
+@WITH_ROOT
+def test_root_cannot_undo_a_read_only_workspace(kitbox, debian):
+    docs = kitbox.write(kitbox.home / "docs/a", "text\n").parent
+    kitbox("create", "--name", "dev", debian, ".", f"{docs}:ro")
+    attempt = f"mount -o remount,rw,bind {docs}; umount {docs}; unshare -Urm true && echo unshared; "
+    attempt += f"cat {docs}/a; touch ok {docs}/b"
+    result = kitbox("exec", "dev", "sudo", "sh", "-c", attempt, status=1)
+    assert result.out == "text\n" and "Read-only" in result.err
+    assert os.listdir(docs) == ["a"] and os.listdir(kitbox.workspace) == ["ok"]
+
+
+@WITH_ROOT
+def test_root_cannot_change_the_network_or_reach_init(kitbox):
+    box = kitbox.create()
+    for attempt in ("ip route del default", "ip link set lo down", "echo 1 > /proc/sys/net/ipv4/ip_forward",
+                    "cat /proc/1/environ", "chmod 777 /proc/1/exe", "mknod /tmp/disk b 8 0", "chmod 600 /dev/null"):
+        result = kitbox("exec", "-u", "root", box.name, "sh", "-c", attempt, status=None)
+        assert result.status not in (0, 125, 127), attempt
+    box.sh("ip route | grep default; python3 -c 'import socket as s; s.create_server((\"\", 80)); s.socket(2, 2, 1)'")
+
+
+def test_system_calls_that_reach_past_the_namespaces_are_refused(kitbox):
+    box = kitbox.create()
+    assert errno_of(box, "libc.socket(2, 1, 0)") == 0
+    assert errno_of(box, "libc.socket(40, 1, 0)") == 97  # AF_VSOCK: EAFNOSUPPORT
+    assert errno_of(box, "libc.unshare(0x400)") == 0  # CLONE_FILES
+    assert errno_of(box, "libc.unshare(0x10000000)") == 1  # CLONE_NEWUSER: EPERM
+    for number in (425, 435, 437, 452):  # io_uring_setup, clone3, openat2, fchmodat2: ENOSYS
+        assert errno_of(box, f"libc.syscall({number}, 0, 0, 0, 0)") == 38
+
+
+@WITH_ROOT
+def test_what_sudo_makes_in_a_workspace_becomes_the_host_users(kitbox, debian):
+    box = kitbox.create(debian)
+    box.sh("sudo sh -c 'mkdir -m 700 d; touch d/f g; ln -s /etc/passwd link; chown 33:33 g'; touch own")
+    made = list(kitbox.workspace.rglob("*"))
+    assert len(made) == 5
+    assert {(path.lstat().st_uid, path.lstat().st_gid) for path in made} == {(kitbox.uid, kitbox.uid)}
+    assert os.stat("/etc/passwd").st_uid == 0
+
+
+@pytest.mark.accounts("root")
+def test_root_keeps_a_workspace_its_owners(kitbox):
+    os.chown(kitbox.workspace, 4321, 5432)
+    kitbox.run("touch", "made")
+    assert (kitbox.workspace / "made").stat()[4:6] == (4321, 5432)
+
+
+@EVERYONE
+def test_no_set_id_file_is_left_in_a_workspace(kitbox):
+    box = kitbox.create()
+    box.sh("cp /bin/true program; ln -s $PWD/program /tmp/link")
+    for attempt in ("os.chmod('program', 0o4755)", "os.chmod('/tmp/link', 0o2755)",
+                    "os.fchmod(os.open('program', 0), 0o4755)", "os.chmod('program', 0o6755, follow_symlinks=False)",
+                    "os.open('new', os.O_CREAT, 0o4755)", "os.open('.', os.O_TMPFILE | os.O_RDWR, 0o4755)",
+                    "os.mknod('new', 0o104755)"):
+        assert "PermissionError" in box.exec("python3", "-c", f"import os; {attempt}", status=1).err, attempt
+    box.sh("chmod 700 program; mkdir shared; chmod g+s shared")
+    box.sh("cp program /tmp/; cd /tmp; chmod u+s program; test -u program")
+    assert stat.S_IMODE((kitbox.workspace / "program").stat().st_mode) == 0o700
+    assert (kitbox.workspace / "shared").stat().st_mode & stat.S_ISGID
+
+
+@WITH_ROOT
+def test_only_root_makes_set_id_programs_inside_and_never_capabilities(kitbox, debian):
+    box = kitbox.create(debian)
+    assert "not permitted" in box.exec("chmod", "u+s", "/usr/bin/id", status=1).err
+    assert box.sh("sudo chmod u+s /usr/bin/id; id -u").out == "0\n"
+    box.sh("cp /bin/true program")
+    capability = "b'\\1\\0\\0\\2' + b'\\x80' + bytes(15)"
+    assert errno_of(box, f"libc.setxattr(b'program', b'security.capability', {capability}, 20, 0)") == 1
+    assert errno_of(box, "libc.setxattr(b'program', b'user.note', b'x', 1, 0)") == 0
+
+
+@pytest.mark.accounts("nosubid")
+def test_one_id_works_with_stated_limits(kitbox, debian):
+    assert "sudo does not work" in kitbox("create", "--name", "dev", debian, ".").err
+    assert kitbox("exec", "dev", "sh", "-c", "touch made; id -un").out == "agent\n"
+    assert "kitbox doctor" in kitbox("exec", "-u", "root", "dev", "true", status=125).err
+
+
+def test_a_workspace_swapped_for_a_link_is_not_followed(kitbox):
+    inner = kitbox.mkdir("inner")
+    kitbox("create", "--name", "dev", "host", inner)
+    kitbox("stop", "dev")
+    inner.rmdir()
+    inner.symlink_to(kitbox.home)
+    assert "symbolic link" in kitbox("exec", "dev", "ls", status=125).err
+    inner.unlink()
+    kitbox.mkdir("inner")
+    kitbox("exec", "dev", "ls")
+
+
+def test_sandboxes_do_not_see_each_other(kitbox):
+    first, second = kitbox.create(), kitbox.create()
+    kitbox("exec", "-d", first.name, "python3", "-m", "http.server", "8000")
+    first.sh("touch /tmp/mark /dev/shm/mark; curl -s --retry 20 --retry-delay 1 --retry-connrefused localhost:8000")
+    second.sh("test ! -e /tmp/mark; test ! -e /dev/shm/mark; test -z \"$(pgrep python)\"")
+    second.exec("curl", "-s", "localhost:8000", status=7)
