@@ -3,9 +3,10 @@
  * back end provides. It starts with one message (base/message.h) and one reply. The host trusts nothing in
  * the reply.
  *
- *   setup   {hostname, addAgent, user, workspace?, workdir?}   names, the resolver, the agent's account and
- * home trust   see init/trust.h files   {user, files: [{path, content, mode?, keep?}]}   written as that
- * user; "~/" is their home exec    {argc, env, user, cwd?, stdin, detached, tty?: {rows, columns}}
+ *   setup   {hostname, addAgent, user, workspace?, workdir?}: names, the resolver, the user's account and home
+ *   trust   see init/trust.h
+ *   files   {user, files: [{path, content, mode?, keep?}]}: written as that user, whose home is "~/"
+ *   exec    {argc, env, user, cwd?, stdin, detached, tty?: {rows, columns}}
  *
  * An exec request is followed by `argc` FRAME_ARG frames, since arguments need not be UTF-8. Its reply is {},
  * or {status, failure} when the program cannot start. Then frames flow both ways until FRAME_EXIT.

@@ -4,7 +4,7 @@ filter_compiler = executable(
   include_directories: src,
   dependencies: dependency('libseccomp'),
 )
-filter = custom_target(output: 'filter.inc', command: filter_compiler, capture: true)
+filter = custom_target(output: 'filter.c', command: filter_compiler, capture: true)
 
 isolate_sources = files(
   'isolate.c',

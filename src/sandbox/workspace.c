@@ -18,31 +18,33 @@ static char *resolve_as_far_as_it_exists(const char *path)
     return xasprintf("%s/%s", streq(above, "/") ? "" : above, basename(name));
 }
 
-static int check_apart_from_state(const char *path, struct error *err)
+static int check_apart_from_state(const char *workspace, struct error *err)
 {
     const enum dir_kind kinds[] = { DIR_DATA, DIR_CONFIG, DIR_CACHE };
     TABLE_EACH(kind, kinds) {
         AUTO_FREE char *given = dir_path(*kind);
         AUTO_FREE char *state = resolve_as_far_as_it_exists(given);
-        if (path_is_within(state, path) || path_is_within(given, path) || path_is_within(path, state))
+        if (path_is_within(state, workspace) || path_is_within(given, workspace) ||
+            path_is_within(workspace, state))
             return error_refuse(err,
                                 "workspace %s would expose kitbox's own state in %s; choose a project folder",
-                                path, state);
+                                workspace, state);
     }
     return 0;
 }
 
-static int check_shareable(const char *path, struct error *err)
+static int check_shareable(const char *workspace, struct error *err)
 {
     static const char *const kernel_folders[] = { "/dev", "/proc", "/sys" };
     TABLE_EACH(folder, kernel_folders)
-        if (path_is_within(path, *folder))
-            return error_refuse(err, "workspace %s is under %s, of which a sandbox has its own", path,
+        if (path_is_within(workspace, *folder))
+            return error_refuse(err, "workspace %s is under %s, of which a sandbox has its own", workspace,
                                 *folder);
     AUTO_FREE char *home = resolve_as_far_as_it_exists(dir_home());
-    if (path_is_within(home, path))
-        return error_refuse(err, "workspace %s holds your whole home folder; choose a project folder", path);
-    return check_apart_from_state(path, err);
+    if (path_is_within(home, workspace))
+        return error_refuse(err, "workspace %s holds your whole home folder; choose a project folder",
+                            workspace);
+    return check_apart_from_state(workspace, err);
 }
 
 static int add_workspace(json_t *workspaces, const char *operand, struct error *err)

@@ -11,9 +11,8 @@
 #include "base/fs.h"
 #include "isolate/ns/kernelfs.h"
 
-static const struct sock_filter filter[] = {
-#include "filter.inc"
-};
+/* Made by filter_compiler.c. */
+extern const struct sock_fprog sandbox_filter;
 
 /* The same ids as in the outer namespace, range by range, since a range may not span two of its parent's. */
 static char *nested_lines(const struct idmap *map, const struct idmap_side *side)
@@ -70,8 +69,7 @@ int confine_self(const struct idmap *map, struct error *err)
 
     /* Without no-new-privs, which would break sudo. CAP_SYS_ADMIN, which we have until the exec, allows that.
      */
-    struct sock_fprog program = { .len = ARRAY_LEN(filter), .filter = (struct sock_filter *)filter };
     int listener =
-        (int)syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_NEW_LISTENER, &program);
+        (int)syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_NEW_LISTENER, &sandbox_filter);
     return listener < 0 ? error_errno(err, "cannot load the system call filter") : listener;
 }

@@ -146,7 +146,9 @@ int main(void)
     if (compiled < 0 || seccomp_export_bpf(filter, compiled) < 0 || lseek(compiled, 0, SEEK_SET) < 0)
         return 1;
     seccomp_release(filter);
+    puts("#include <linux/filter.h>\nstatic struct sock_filter steps[] = {");
     for (struct sock_filter step; read(compiled, &step, sizeof step) == sizeof step;)
         printf("{ 0x%x, %u, %u, 0x%x },\n", step.code, step.jt, step.jf, step.k);
+    puts("};\nconst struct sock_fprog sandbox_filter = { sizeof steps / sizeof *steps, steps };");
     return fflush(stdout) != 0;
 }

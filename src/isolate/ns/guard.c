@@ -34,6 +34,7 @@ struct chmod_call {
 static int read_path(pid_t pid, uint64_t address, char path[static PATH_MAX])
 {
     /* The read ends early at an unmapped page, which may well lie beyond the string's end. */
+    /* NOLINTNEXTLINE(performance-no-int-to-ptr): the address is another process's */
     struct iovec ours = { path, PATH_MAX }, theirs = { (void *)(uintptr_t)address, PATH_MAX };
     ssize_t n = process_vm_readv(pid, &ours, 1, &theirs, 1, 0);
     if (n < 0)

@@ -43,16 +43,16 @@ static int start(struct error *err)
     const struct isolate_backend *backend = NULL;
     int r = claim(err);
     /* First, so that the proxy starts up while the sandbox is built. */
-    if (r == 0)
+    if (r >= 0)
         r = boundary_start(supervisor.loop, &supervisor.sandbox, supervisor.dir, supervisor.phase,
                            &supervisor.boundary, err);
-    if (r == 0)
+    if (r >= 0)
         r = isolate_find(json_get_text(supervisor.sandbox.settings, "isolation"), &backend, err);
-    if (r == 0)
+    if (r >= 0)
         r = layout_describe(&supervisor.sandbox, &supervisor.spec, err);
-    if (r == 0)
+    if (r >= 0)
         r = backend->start(supervisor.loop, &supervisor.spec, &supervisor.isolate, err);
-    if (r == 0)
+    if (r >= 0)
         r = boundary_attach(supervisor.boundary, &supervisor.isolate->listeners, err);
     if (r < 0)
         return r;
