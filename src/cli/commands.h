@@ -13,6 +13,8 @@ extern const struct command command_start;
 extern const struct command command_stop;
 extern const struct command command_rm;
 extern const struct command command_ls;
+extern const struct command command_inspect;
+extern const struct command command_recreate;
 extern const struct command command_doctor;
 extern const struct command command_secret;
 extern const struct command command_network;

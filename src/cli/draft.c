@@ -89,7 +89,7 @@ int draft_from_args(const struct args *args, const char *workload, const struct 
     return naming_choose(args_value(args, "name"), draft, err);
 }
 
-static int read_pull_options(const struct args *args, struct pull_options *ret, struct error *err)
+int draft_pull_options(const struct args *args, struct pull_options *ret, struct error *err)
 {
     static const char *const policies[] = {
         [PULL_MISSING] = "missing", [PULL_ALWAYS] = "always", [PULL_NEVER] = "never"
@@ -130,7 +130,7 @@ static int make_plan(const struct args *args, const struct pull_options *pull, s
 int draft_complete(const struct args *args, const json_t *previous, struct sandbox *draft, struct error *err)
 {
     struct pull_options pull;
-    int r = read_pull_options(args, &pull, err);
+    int r = draft_pull_options(args, &pull, err);
     if (r == 0)
         r = make_plan(args, &pull, draft, err);
     if (r == 0)

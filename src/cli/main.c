@@ -10,6 +10,8 @@ static const struct command *const commands[] = {
     &command_stop,
     &command_rm,
     &command_ls,
+    &command_inspect,
+    &command_recreate,
     &command_secret,
     &command_network,  //
     &command_kit,      //

@@ -24,6 +24,8 @@ cli_sources = files(
   'network_log.c',
   'network_proxy.c',
   'network_summary.c',
+  'inspect.c',
+  'recreate.c',
   'run.c',
   'start_stop.c',
   'summary.c',

@@ -1,0 +1,99 @@
+#include "base/alloc.h"
+#include "cli/commands.h"
+#include "cli/naming.h"
+#include "cli/summary.h"
+#include "cli/table.h"
+
+/* Not the whole plan: its environment and args may hold secrets, and this output gets pasted into reports. */
+static json_t *describe(const struct sandbox *sandbox)
+{
+    json_t *kits = json_array();
+    JSON_EACH(kit, json_object_get(sandbox->plan, "kits"))
+        json_array_append_new(kits,
+                              json_pack("{s:s, s:s, s:s, s:s}", "name", json_get_text(kit, "name"), "kind",
+                                        json_get_text(kit, "kind"), "ref", json_get_text(kit, "ref"),
+                                        "digest", json_get_text(kit, "digest")));
+    json_t *description = summary_of(sandbox);
+    json_object_set_new(description, "kits", kits);
+    static const char *const from_settings[] = { "created", "offline" };
+    static const char *const from_plan[] = { "surface", "skipped", "selection" };
+    TABLE_EACH(key, from_settings)
+        json_object_set(description, *key, json_object_get(sandbox->settings, *key));
+    TABLE_EACH(key, from_plan)
+        json_object_set(description, *key, json_object_get(sandbox->plan, *key));
+    return description;
+}
+
+static void print_facts(const json_t *description)
+{
+    static const char *const keys[] = { "name", "id", "agent", "status", "isolation", "created" };
+    AUTO_TABLE struct table table = { 0 };
+    TABLE_EACH(key, keys)
+        table_add(&table, *key, json_get_str(description, *key));
+    JSON_EACH(workspace, json_object_get(description, "workspaces"))
+        table_add(&table, "workspace", json_string_value(workspace));
+    if (json_get_bool(description, "offline"))
+        table_add(&table, "network", "offline");
+    JSON_EACH(permission, json_object_get(description, "surface"))
+        table_add(&table, "permission", json_string_value(permission));
+    table_print(&table);
+}
+
+static void print_kits(const json_t *description)
+{
+    AUTO_TABLE struct table table = { 0 };
+    table_add(&table, "KIT", "KIND", "REFERENCE", "DIGEST");
+    JSON_EACH(kit, json_object_get(description, "kits"))
+        table_add(&table, json_get_str(kit, "name"), json_get_str(kit, "kind"), json_get_str(kit, "ref"),
+                  json_get_str(kit, "digest"));
+    putchar('\n');
+    table_print(&table);
+}
+
+static void print_selection(const json_t *records)
+{
+    AUTO_TABLE struct table table = { 0 };
+    table_add(&table, "KIT", "PLACE", "REQUEST", "OUTCOME");
+    JSON_EACH(record, records) {
+        JSON_EACH(member, json_object_get(record, "members")) {
+            const char *reason = json_get_bool(member, "accepted")
+                                     ? "another request of its group was refused"
+                                     : json_get_text(member, "reason");
+            AUTO_FREE char *outcome =
+                json_get_bool(record, "selected") ? xstrdup("selected") : xasprintf("skipped: %s", reason);
+            table_add(&table, json_get_str(record, "kit"), json_get_str(member, "path"),
+                      json_get_str(member, "type"), outcome);
+        }
+    }
+    if (json_array_size(records) > 0) {
+        putchar('\n');
+        table_print(&table);
+    }
+}
+
+static int run(const struct args *args, struct error *err)
+{
+    AUTO_SANDBOX struct sandbox sandbox = { 0 };
+    int r = naming_find(args->operands.items[0], &sandbox, err);
+    if (r < 0)
+        return r;
+    AUTO_JSON json_t *description = describe(&sandbox);
+    if (args_flag(args, "json")) {
+        summary_print_json(description);
+        return 0;
+    }
+    print_facts(description);
+    print_kits(description);
+    print_selection(json_object_get(description, "selection"));
+    return 0;
+}
+
+const struct command command_inspect = {
+    .name = "inspect",
+    .summary = "Show a sandbox's Kits, its permissions, and which requests were selected or skipped",
+    .usage = "SANDBOX",
+    .options = (const struct cli_option[]){ { "json", 0, NULL, "Print JSON" }, { 0 } },
+    .min_operands = 1,
+    .max_operands = 1,
+    .run = run,
+};

@@ -1,0 +1,172 @@
+#include "base/alloc.h"
+#include "cli/commands.h"
+#include "cli/draft.h"
+#include "cli/naming.h"
+#include "compose/plan.h"
+#include "sandbox/manage.h"
+#include "sandbox/planner_source.h"
+
+static char *origin_of(const char *reference, const struct pull_options *pull, struct error *err)
+{
+    AUTO_MEMBERS struct members members = { 0 };
+    struct member *member = members_add(&members);
+    return source_load(reference, SOURCE_TO_READ, NULL, pull, member, err) < 0 ? NULL
+                                                                               : xstrdup(member->origin);
+}
+
+/* The Kit need not be readable any more, so its reference, origin or short name is enough. */
+static int drop_mixin(json_t *mixins, const char *given, struct error *err)
+{
+    AUTO_FREE char *reference = draft_reference(given);
+    AUTO_FREE char *origin = origin_of(reference, &(struct pull_options){ PULL_NEVER, true }, err);
+    JSON_EACH_KEY(key, kit, mixins)
+        if (streq(key, origin) || streq(key, reference) || streq(json_get_str(kit, "ref"), reference) ||
+            streq(json_get_str(kit, "name"), given))
+            return json_object_del(mixins, key);
+    return error_set(err, -ENOENT, "the sandbox has no mixin %s; 'kitbox inspect' lists its Kits", given);
+}
+
+/* A Kit that takes the place of another inherits its name and args. */
+static int put_mixin(json_t *mixins, const char *given, const struct pull_options *pull, struct error *err)
+{
+    AUTO_FREE char *reference = draft_reference(given);
+    AUTO_FREE char *origin = origin_of(reference, pull, err);
+    if (!origin)
+        return -EINVAL;
+    json_object_update_missing_new(mixins, json_pack("{s:{}}", origin));
+    json_t *kit = json_object_get(mixins, origin);
+    if (json_get_bool(kit, "replaced"))
+        return error_set(err, -EINVAL, "%s and %s are the same Kit; name it once", json_get_text(kit, "ref"),
+                         given);
+    return json_object_update_new(kit, json_pack("{s:s, s:b}", "ref", reference, "replaced", true));
+}
+
+/* {origin: the plan's record of that Kit, with its new "ref"} */
+static int choose_mixins(const struct args *args, const json_t *plan, json_t *mixins, struct error *err)
+{
+    JSON_EACH(kit, json_object_get(plan, "kits"))
+        if (kit != plan_workload(plan))
+            json_object_set_new(mixins, json_get_text(kit, "origin"), json_copy(kit));
+
+    AUTO_STRV struct strv dropped = { 0 }, added = { 0 };
+    args_values(args, "without", &dropped);
+    args_values(args, "kit", &added);
+    struct pull_options pull;
+    int r = draft_pull_options(args, &pull, err);
+    for (size_t i = 0; r >= 0 && i < dropped.len; i++)
+        r = drop_mixin(mixins, dropped.items[i], err);
+    for (size_t i = 0; r >= 0 && i < added.len; i++)
+        r = put_mixin(mixins, added.items[i], &pull, err);
+    return r;
+}
+
+/* Whether one of `words`, each [KIT.]NAME or [KIT.]NAME=VALUE, speaks of this arg. */
+static bool is_named(const struct strv *words, const char *qualified, const char *name)
+{
+    STRV_EACH(word, words) {
+        struct slice key = { word, strcspn(word, "=") };
+        if (slice_is(key, qualified) || slice_is(key, name))
+            return true;
+    }
+    return false;
+}
+
+static void keep_args(const json_t *kit, const struct strv *superseded, struct strv *kit_args)
+{
+    JSON_EACH_KEY(name, value, json_object_get(kit, "givenArgs")) {
+        AUTO_FREE char *qualified = xasprintf("%s.%s", json_get_text(kit, "name"), name);
+        if (!is_named(superseded, qualified, name))
+            strv_add_owned(kit_args, xasprintf("%s=%s", qualified, json_string_value(value) ?: ""));
+    }
+}
+
+static int choose_workload(const struct args *args, const json_t *plan, json_t *settings, bool *ret_same,
+                           struct error *err)
+{
+    *ret_same = true;
+    if (args->operands.len < 2)
+        return 0;
+    struct pull_options pull;
+    int r = draft_pull_options(args, &pull, err);
+    AUTO_FREE char *reference = draft_reference(args->operands.items[1]);
+    AUTO_FREE char *origin = r < 0 ? NULL : origin_of(reference, &pull, err);
+    if (!origin)
+        return -EINVAL;
+    *ret_same = streq(origin, json_get_str(plan_workload(plan), "origin"));
+    AUTO_FREE char *agent = naming_agent(reference);
+    return json_object_update_new(settings, json_pack("{s:s, s:s}", "workload", reference, "agent", agent));
+}
+
+static int revise_settings(const struct args *args, const json_t *plan, json_t *settings, struct error *err)
+{
+    AUTO_JSON json_t *mixins = json_object();
+    bool same_workload = true;
+    int r = choose_mixins(args, plan, mixins, err);
+    if (r >= 0)
+        r = choose_workload(args, plan, settings, &same_workload, err);
+    if (r < 0)
+        return r;
+
+    AUTO_STRV struct strv kits = { 0 }, kit_args = { 0 }, superseded = { 0 };
+    args_values(args, "kit-arg", &kit_args);
+    args_values(args, "kit-arg", &superseded);
+    args_values(args, "without-arg", &superseded);
+    if (same_workload)
+        keep_args(plan_workload(plan), &superseded, &kit_args);
+    JSON_EACH_KEY(origin, kit, mixins) {
+        strv_add(&kits, json_get_text(kit, "ref"));
+        keep_args(kit, &superseded, &kit_args);
+    }
+    strv_sort_unique(&kits);
+    strv_sort_unique(&kit_args);
+    return json_object_update_new(settings, json_pack("{s:o, s:o}", "kits", json_from_strv(&kits), "kitArgs",
+                                                      json_from_strv(&kit_args)));
+}
+
+static int run(const struct args *args, struct error *err)
+{
+    AUTO_SANDBOX struct sandbox current = { 0 };
+    int r = naming_find(args->operands.items[0], &current, err);
+    if (r < 0)
+        return r;
+    if (json_get_bool(current.settings, "ephemeral"))
+        return error_set(err, -EINVAL, "sandbox '%s' was run with --rm, and ends with its command",
+                         current.name);
+
+    AUTO_SANDBOX struct sandbox next = {
+        .id = xstrdup(current.id),
+        .name = xstrdup(current.name),
+        .settings = json_deep_copy(current.settings),
+        .network = json_incref(current.network),
+    };
+    /* Up to here and through the gate, the sandbox is not touched. */
+    r = revise_settings(args, current.plan, next.settings, err);
+    if (r >= 0)
+        r = draft_complete(args, current.plan, &next, err);
+    AUTO_CLOSE int control = r < 0 ? r : manage_replace(&current, &next, err);
+    if (control < 0)
+        return control;
+    puts(next.name);
+    return 0;
+}
+
+static const struct cli_option options[] = {
+    { "", .include = draft_plan_options },
+    { "without", 0, "REF", "Drop a mixin; repeatable" },
+    { "without-arg", 0, "[KIT.]NAME", "Forget the value given to an arg; repeatable" },
+    { 0 },
+};
+
+const struct command command_recreate = {
+    .name = "recreate",
+    .summary = "Update a sandbox's Kits, asking first if they want more",
+    .usage = "SANDBOX [WORKLOAD]",
+    .details =
+        "--kit replaces the Kit from the same repository or folder, or adds it; the others stay.\n"
+        "The sandbox keeps its name, id, workspaces, secrets and network rules, but gets a fresh root\n"
+        "filesystem. A refusal or a failure leaves it as it was.",
+    .options = options,
+    .min_operands = 1,
+    .max_operands = 2,
+    .run = run,
+};
