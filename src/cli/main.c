@@ -2,6 +2,7 @@
 
 #include "cli/commands.h"
 
+/* clang-format off */
 static const struct command *const commands[] = {
     &command_run,
     &command_create,
@@ -13,15 +14,14 @@ static const struct command *const commands[] = {
     &command_inspect,
     &command_recreate,
     &command_secret,
-    &command_network,  //
-    &command_kit,      //
-    &command_approval, //
-    &command_version,  //
-    &command_network, //
-    &command_doctor,  //
-    &command_version, //
+    &command_network,
+    &command_kit,
+    &command_approval,
+    &command_doctor,
+    &command_version,
     NULL,
 };
+/* clang-format on */
 
 static const struct command root = {
     .name = "kitbox",
