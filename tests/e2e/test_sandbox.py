@@ -93,7 +93,7 @@ def test_a_start_that_fails_leaves_nothing(kitbox, tmp_path):
     broken = oci.write_image(tmp_path / "broken", [{"proc": oci.symlink("/tmp")}])
     assert "/proc" in kitbox("create", broken, ".", status=1).err
     assert_nothing_left(kitbox)
-    kitbox("create", oci.write_image(tmp_path / "bare", [{"proc": oci.directory()}]), ".")
+    kitbox("create", oci.write_image(tmp_path / "bare", [{"proc": oci.folder()}]), ".")
 
 
 def test_a_missing_sandbox_is_not_a_failed_command(kitbox):
