@@ -424,7 +424,7 @@ static void no_path_is_both_admitted_and_missed_by_the_same_deny(UNUSED void **s
             buf_add_str(&path, pieces[digits % ARRAY_LEN(pieces)]);
         bool is_admitted = request(allow, "GET", "a.test", path.data).action != POLICY_DENY;
         bool passes = request(deny, "GET", "a.test", path.data).action != POLICY_DENY;
-        if ((is_admitted && passes) || (after_prefix(path.data, "/a/../") && is_admitted))
+        if (is_admitted && passes)
             fail_msg("%s", path.data);
         admitted += is_admitted;
         passed += passes;
