@@ -3,6 +3,8 @@ cmocka = dependency('cmocka', required: get_option('tests'))
 # tests/unit/test_NAME.c, and what it links.
 unit_tests = {
   'base': [base],
+  'image': [image_helper],
+  'layers': [image_helper],
   'credential': [sandbox],
   'network_log': [sandbox],
   'policy': [policy],

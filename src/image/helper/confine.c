@@ -54,6 +54,7 @@ static const int allowed_calls[] = {
     SCMP_SYS(unlinkat),
     SCMP_SYS(utimensat),
     SCMP_SYS(write),
+    SCMP_SYS(sigaltstack),
 };
 
 /* Without executable mappings, glibc cannot be led to load a module that the layer has just planted. */
