@@ -1,7 +1,6 @@
 """What layers become on disk, and what a sandbox then sees."""
 
 import gzip
-import io
 import os
 import shutil
 import stat
@@ -132,7 +131,8 @@ def test_no_entry_lands_outside_its_layer(unpack, tmp_path):
         "swap": oci.symlink(f"{outside}/victim"), "./swap": "x", "stolen": hard_link(f"{outside}/d"),
     })
     assert sorted(os.listdir(root / outside.relative_to("/"))) == ["a", "b", "c", "victim"]
-    assert [(path.name, path.read_text(), path.stat().st_nlink) for path in outside.iterdir()] == [("victim", "safe", 1)]
+    assert os.listdir(outside) == ["victim"]
+    assert ((outside / "victim").read_text(), (outside / "victim").stat().st_nlink) == ("safe", 1)
 
 
 GOOD = oci.layer({"file": "x" * 5000})

@@ -157,8 +157,13 @@ def signed_token(signer, scopes):
     return (signed + b"." + encode(r.to_bytes(32, "big") + s.to_bytes(32, "big"))).decode()
 
 
+def tls_for(name):
+    identity = pki.issue(name)
+    return {"tls": {"certificate": str(identity.certificate), "key": str(identity.key)}}
+
+
 def test_token_login_over_tls(kitbox, store, origins, tmp_path):
-    signer, server = pki.issue("issuer.test"), pki.issue("private.test")
+    signer = pki.issue("issuer.test")
 
     def issue(request):
         fields = parse_qs(request.body.decode() or request.target.partition("?")[2])
@@ -168,8 +173,7 @@ def test_token_login_over_tls(kitbox, store, origins, tmp_path):
         return Response.json({"access_token" if request.body else "token": signed_token(signer, scopes)})
 
     tokens = origins.http("auth.test", issue)
-    private = Registry(origins, "private.test", 443,
-                       http={"tls": {"certificate": str(server.certificate), "key": str(server.key)}},
+    private = Registry(origins, "private.test", 443, http=tls_for("private.test"),
                        auth={"token": {"realm": "https://auth.test/token", "service": "the registry",
                                        "issuer": "issuer", "rootcertbundle": str(places.CA_CERTIFICATE)}})
     layout = oci.write_image(tmp_path, [{"hello": str(n)} for n in range(6)])
@@ -189,8 +193,7 @@ def test_token_login_over_tls(kitbox, store, origins, tmp_path):
 
 
 def test_a_loopback_registry_may_use_tls(kitbox, store, origins, tmp_path):
-    server = pki.issue("localhost")
-    secure = Registry(origins, port=5002, http={"tls": {"certificate": str(server.certificate), "key": str(server.key)}})
+    secure = Registry(origins, port=5002, http=tls_for("localhost"))
     pull(kitbox, secure.push(oci.write_image(tmp_path, [FILES]), "image"))
     assert unpacked(store) == [b"world"]
 
@@ -310,6 +313,19 @@ def test_a_lying_registry_is_caught(kitbox, store, mock, part, change, message):
     mock.blob(digest).write_bytes(honest)
     pull(kitbox, reference)
     assert unpacked(store) == [b"world"]
+
+
+def test_a_refused_layer_is_not_downloaded_to_its_end(kitbox, store, mock):
+    hostile = oci.layer({"../escape": "", "noise": NOISE})
+
+    def never_finish(request):
+        if oci.digest(hostile.blob) not in request.path:
+            return mock.answer(request)
+        send_part(request, mock.answer(request), len(hostile.blob) - 1)
+        request.connection.recv(1)
+
+    mock.handler = never_finish
+    assert "outside the layer" in refusal(kitbox, store, mock.add([hostile]), timeout=20)
 
 
 def test_no_image_gains_by_claiming_the_diff_id_of_another(kitbox, store, mock):

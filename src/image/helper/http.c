@@ -91,6 +91,7 @@ static int locate(const struct http *http, const char *url, struct place *ret, s
     return 0;
 }
 
+/* NOLINTNEXTLINE(readability-non-const-parameter): libcurl fixes the type */
 static size_t on_header(char *data, UNUSED size_t one, size_t len, void *context)
 {
     struct exchange *exchange = context;

@@ -24,6 +24,8 @@ enum {
 struct unpacker {
     pid_t pid;
     int channel, input;
+    bool found_damage; /* it has ended early, and `damage` says why */
+    struct error damage;
 };
 
 struct transfer {
@@ -44,6 +46,7 @@ static void unpacker_stop(struct unpacker *unpacker)
         spawn_wait(unpacker->pid);
     }
     unpacker->pid = 0;
+    error_clear(&unpacker->damage);
 }
 
 /* A fresh program with an empty environment, so that no registry login is in its memory. */
@@ -77,8 +80,22 @@ static int unpacker_start(struct unpacker *unpacker, int files, int inventory, c
     return r < 0 ? error_code(err, r, "cannot reach the unpacker") : 0;
 }
 
+/* Damaged data is no failure yet: the rest of the blob will show whether a wrong digest is the real cause. */
+static int unpacker_feed(struct unpacker *unpacker, struct slice bytes, struct error *err)
+{
+    if (unpacker->found_damage || write_all(unpacker->input, bytes.data, bytes.len) == 0)
+        return 0;
+    int r = message_receive_reply(unpacker->channel, "the unpacker", NULL, NULL, &unpacker->damage);
+    unpacker->found_damage = r == -EBADMSG;
+    return unpacker->found_damage
+               ? 0
+               : error_set(err, r, "%s", unpacker->damage.message ?: "the unpacker ended early");
+}
+
 static int unpacker_finish(struct unpacker *unpacker, const char *diff_id, struct error *err)
 {
+    if (unpacker->found_damage)
+        return error_set(err, -EBADMSG, "%s", unpacker->damage.message);
     close_fd(&unpacker->input);
     AUTO_JSON json_t *reply = NULL;
     int r = message_receive_reply(unpacker->channel, "the unpacker", &reply, NULL, err);
@@ -95,14 +112,12 @@ static int take_bytes(void *context, struct slice bytes, struct error *err)
     if (transfer->received > transfer->size)
         return verify_size(transfer->digest, transfer->size, transfer->received, err);
 
-    /* When the unpacker gives up we read on, since a wrong digest would be the real cause. */
-    if (transfer->unpacker->input >= 0 && write_all(transfer->unpacker->input, bytes.data, bytes.len) < 0)
-        close_fd(&transfer->unpacker->input);
+    int r = unpacker_feed(transfer->unpacker, bytes, err);
     hasher_add(&transfer->hasher, bytes);
-    if (transfer->copy < 0)
-        return 0;
+    if (r < 0 || transfer->copy < 0)
+        return r;
 
-    int r = write_all(transfer->copy, bytes.data, bytes.len);
+    r = write_all(transfer->copy, bytes.data, bytes.len);
     if (r < 0)
         return error_code(err, r, "cannot write to the image store");
     /* The disk starts now on what the layer's commit would otherwise wait for. */

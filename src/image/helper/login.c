@@ -111,7 +111,7 @@ static int read_config(json_t **ret, struct error *err)
     if (r < 0 && r != -ENOENT)
         return error_code(err, r, "cannot read %s", path);
     struct slice text = slice_skip_bom(buf_slice(&bytes));
-    json_error_t problem;
+    json_error_t problem = { 0 };
     *ret = slice_trim(text).len == 0 ? json_object() : json_loadb(text.data, text.len, 0, &problem);
     return *ret ? 0
                 : error_set(err, -EINVAL, "%s is not valid JSON at line %d, column %d", path, problem.line,
