@@ -3,6 +3,8 @@
  * own, and no layer of a Kit above it may replace or delete any of that. Only folders that both Kits have are
  * entered, so the check costs a few searches however large the Kits are, and needs no cache.
  */
+#include <limits.h>
+
 #include "base/alloc.h"
 #include "image/view.h"
 
@@ -34,6 +36,14 @@ static int refuse(const json_t *upper, const json_t *lower, const char *verb, co
                         hint ?: "Kits may share only folders, so drop or rebuild one of the two");
 }
 
+static int refuse_over_link(const json_t *upper, const json_t *lower, const char *path, const char *target,
+                            struct error *err)
+{
+    AUTO_FREE char *hint =
+        xasprintf("that would hide a link, so put the files in the link's target, %s", target);
+    return refuse(upper, lower, "replaces", path, hint, err);
+}
+
 static int check_layer(const struct inventory *layer, const json_t *upper, const struct view *view,
                        const json_t *lower, struct error *err)
 {
@@ -47,12 +57,8 @@ static int check_layer(const struct inventory *layer, const json_t *upper, const
 
         if (entry->kind == ENTRY_WHITEOUT)
             return refuse(upper, lower, "deletes", path, NULL, err);
-        if (entry->kind == ENTRY_FOLDER && below.entry->kind == ENTRY_SYMLINK) {
-            AUTO_FREE char *hint =
-                xasprintf("a folder would hide that link, so put its files in the link's target, %s",
-                          inventory_string(&view->layers[below.layer].inventory, below.entry->target));
-            return refuse(upper, lower, "replaces", path, hint, err);
-        }
+        if (entry->kind == ENTRY_FOLDER && below.entry->kind == ENTRY_SYMLINK)
+            return refuse_over_link(upper, lower, path, view_target(view, below), err);
         if (entry->kind != ENTRY_FOLDER || below.entry->kind != ENTRY_FOLDER)
             return refuse(upper, lower, "replaces", path, NULL, err);
         if (entry->flags & ENTRY_OPAQUE) {
@@ -64,11 +70,33 @@ static int check_layer(const struct inventory *layer, const json_t *upper, const
     return 0;
 }
 
+/* `host` has no layers, but none of its programs would start without these links into /usr. */
+static int check_host_links(const struct view *view, const json_t *upper, const json_t *host,
+                            struct error *err)
+{
+    static const char *const links[] = { "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32" };
+    TABLE_EACH(path, links) {
+        char target[PATH_MAX] = "";
+        bool touched = false;
+        for (size_t i = 0; i < view->count && !touched; i++) {
+            bool hidden;
+            touched = inventory_find(&view->layers[i].inventory, *path, &hidden) || hidden;
+        }
+        if (touched && readlink(*path, target, sizeof target - 1) > 0)
+            return refuse_over_link(upper, host, *path, target, err);
+    }
+    return 0;
+}
+
 int image_check_collisions(const json_t *kits, const struct idmap *map, struct error *err)
 {
+    const json_t *host = NULL;
+    JSON_EACH(kit, kits)
+        if (json_get_bool(kit, "host"))
+            host = kit;
     AUTO_JSON json_t *ordered = kits_in_layer_order(kits);
     size_t count = json_array_size(ordered);
-    if (count < 2)
+    if (count < (host ? 1 : 2))
         return 0;
 
     struct view *views = xcalloc(count, sizeof *views);
@@ -76,6 +104,8 @@ int image_check_collisions(const json_t *kits, const struct idmap *map, struct e
     for (size_t upper = 0; r == 0 && upper < count; upper++) {
         const json_t *kit = json_array_get(ordered, upper);
         r = view_add(&views[upper], json_object_get(kit, "layers"), map, err);
+        if (r == 0 && host)
+            r = check_host_links(&views[upper], kit, host, err);
         for (size_t lower = 0; lower < upper; lower++)
             for (size_t i = 0; r == 0 && i < views[upper].count; i++)
                 r = check_layer(&views[upper].layers[i].inventory, kit, &views[lower],

@@ -46,7 +46,6 @@ const char *inventory_string(const struct inventory *inventory, uint32_t offset)
 /* The index of the first entry after the one at `index` that does not lie inside it. */
 size_t inventory_skip(const struct inventory *inventory, size_t index);
 
-/* The entry for `path`. Where there is none, `ret_hidden` tells whether the layer hides that path below it.
- */
+/* The entry for `path`. If there is none, `ret_hidden` tells whether the layer hides lower ones there. */
 const struct inventory_entry *inventory_find(const struct inventory *inventory, const char *path,
                                              bool *ret_hidden);

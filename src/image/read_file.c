@@ -32,7 +32,7 @@ static int resolve(const struct view *view, const char *path, struct view_hit *r
         } else if (hit.entry->kind == ENTRY_SYMLINK) {
             if (++links > MAX_LINKS)
                 return -ELOOP;
-            const char *target = inventory_string(&view->layers[hit.layer].inventory, hit.entry->target);
+            const char *target = view_target(view, hit);
             if (target[0] == '/')
                 walked[0] = '\0';
             char *expanded = xasprintf("%s/%.*s", target, SLICE_ARGS(rest));

@@ -64,8 +64,7 @@ struct view_hit view_find(const struct view *view, size_t height, const char *pa
 struct view_hit view_follow_hard_link(const struct view *view, struct view_hit hit)
 {
     while (hit.entry && hit.entry->kind == ENTRY_HARD_LINK) {
-        hit = view_find(view, hit.layer,
-                        inventory_string(&view->layers[hit.layer].inventory, hit.entry->target));
+        hit = view_find(view, hit.layer, view_target(view, hit));
         if (hit.entry && hit.entry->kind == ENTRY_FOLDER)
             hit.entry = NULL;
     }
@@ -75,6 +74,11 @@ struct view_hit view_follow_hard_link(const struct view *view, struct view_hit h
 const char *view_path(const struct view *view, struct view_hit hit)
 {
     return inventory_string(&view->layers[hit.layer].inventory, hit.entry->path);
+}
+
+const char *view_target(const struct view *view, struct view_hit hit)
+{
+    return inventory_string(&view->layers[hit.layer].inventory, hit.entry->target);
 }
 
 json_t *kits_in_layer_order(const json_t *kits)

@@ -31,6 +31,7 @@ struct view_hit view_find(const struct view *view, size_t height, const char *pa
 /* For a hard link to a lower layer, the file behind it, if any. Any other hit comes back as it is. */
 struct view_hit view_follow_hard_link(const struct view *view, struct view_hit hit);
 const char *view_path(const struct view *view, struct view_hit hit) __attribute__((returns_nonnull));
+const char *view_target(const struct view *view, struct view_hit hit) __attribute__((returns_nonnull));
 
 /* The Kits that have layers, as these are stacked: the workload, then the others in composition order. */
 json_t *kits_in_layer_order(const json_t *kits);

@@ -1,8 +1,7 @@
 /*
  * Paths are resolved in a tree in memory that mirrors the disk, with the layer's top as "/". The kernel is
- * only ever given a folder that this writer made and a single new name in it, so no link can lead it
- * elsewhere. Folders get their owners, modes and times last: until then they stay writable and pass on no
- * group.
+ * only ever given a folder that this writer made and one new name in it, so no link can lead it elsewhere.
+ * Folders get their owners, modes and times last: until then they stay writable and pass on no group.
  */
 #include "image/writer.h"
 

@@ -201,6 +201,11 @@ def test_the_image_user_is_found_in_a_file_that_only_its_root_can_read(kitbox, t
     assert kitbox.run("printenv", "HOME", workload=workload(tmp_path, accounts)).out == "/tmp\n"
 
 
+def test_a_mixin_cannot_hide_the_links_of_host(kitbox, tmp_path):
+    assert kitbox.run("/bin/tool", kits=[mixin(tmp_path, {"usr/bin/tool": oci.program("#!/bin/sh\necho ok")})]).out
+    assert "link's target, usr/bin" in kitbox.run("true", kits=[mixin(tmp_path, {"bin/tool": ""})], status=125).err
+
+
 def test_kits_that_ship_the_same_file_are_refused(kitbox, tmp_path):
     base = workload(tmp_path)
     kitbox.run("test", "-e", "/usr/bin/tool", workload=base, kits=[mixin(tmp_path, {"usr/bin/tool": ""})])

@@ -317,15 +317,20 @@ def test_a_lying_registry_is_caught(kitbox, store, mock, part, change, message):
 
 def test_a_refused_layer_is_not_downloaded_to_its_end(kitbox, store, mock):
     hostile = oci.layer({"../escape": "", "noise": NOISE})
+    finished = threading.Event()
 
-    def never_finish(request):
+    def dribble(request):
         if oci.digest(hostile.blob) not in request.path:
             return mock.answer(request)
-        send_part(request, mock.answer(request), len(hostile.blob) - 1)
-        request.connection.recv(1)
+        send_part(request, mock.answer(request), 1 << 20)
+        for at in range(1 << 20, len(hostile.blob), 4096):
+            time.sleep(0.05)
+            request.connection.sendall(hostile.blob[at:at + 4096])
+        finished.set()
 
-    mock.handler = never_finish
-    assert "outside the layer" in refusal(kitbox, store, mock.add([hostile]), timeout=20)
+    mock.handler = dribble
+    assert "outside the layer" in refusal(kitbox, store, mock.add([hostile]))
+    assert not finished.is_set()
 
 
 def test_no_image_gains_by_claiming_the_diff_id_of_another(kitbox, store, mock):

@@ -1,5 +1,4 @@
-/* Decompresses a layer. Its first bytes decide between gzip, zstd and nothing, since media types often lie.
- */
+/* Decompresses a layer. Its first bytes choose gzip, zstd or nothing, since media types often lie. */
 #pragma once
 
 #include "base/error.h"

@@ -1,5 +1,4 @@
-/* HTTP for registries, over libcurl: redirects that keep credentials at home, retries, and resumed downloads.
- */
+/* HTTP for registries, over libcurl: redirects that keep credentials at home, retries and resumption. */
 #pragma once
 
 #include "base/buf.h"

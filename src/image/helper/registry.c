@@ -136,8 +136,7 @@ static int ping(struct registry *registry, const char *scheme, bool once, struct
     return http_fetch(&registry->http, &request, response, err);
 }
 
-/* Plain HTTP is tried first, which saves loading the trust store. A TLS server answers it with 400 or hangs
- * up. */
+/* Plain HTTP goes first, which saves loading the trust store. A TLS server answers 400 or hangs up. */
 static int ping_loopback(struct registry *registry, struct http_response *response, struct error *err)
 {
     int r = ping(registry, "http", true, response, err);
@@ -170,8 +169,7 @@ static int get(struct registry *registry, enum blob_kind kind, const char *name,
         .url = url, .accept = is_manifest ? MANIFEST_TYPES : NULL, .sink = sink, .limit = DOCUMENT_MAX_BYTES
     };
 
-    /* A token may expire during a long download, so a challenge is answered again whenever there was
-     * progress. */
+    /* A token may expire during a long download, so a challenge is answered again after any progress. */
     for (uint64_t answered_at = UINT64_MAX;; answered_at = response->delivered) {
         request.authorization = registry->authorization;
         int r = http_fetch(&registry->http, &request, response, err);

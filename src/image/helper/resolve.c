@@ -29,8 +29,7 @@ int operation_resolve(const json_t *request, json_t *reply, struct error *err)
         return r;
     store_sweep();
 
-    /* The first document is fetched even when the store has it: only that shows that this origin has it too.
-     */
+    /* The first document is fetched even when the store has it, to show that this origin has it too. */
     AUTO_REGISTRY struct registry registry = { 0 };
     AUTO_BUF struct buf first = { 0 };
     const char *version = reference_version(&reference);

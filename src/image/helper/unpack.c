@@ -1,5 +1,4 @@
-/* Fetches layers side by side, the largest first, each in a forked worker that inherits the registry's token.
- */
+/* Fetches layers side by side, the largest first, in forked workers that inherit the registry's token. */
 #include <poll.h>
 #include <signal.h>
 #include <sys/mman.h>
