@@ -197,7 +197,7 @@ def test_a_hard_link_to_nothing_is_refused(kitbox, tmp_path):
 @EVERYONE
 def test_the_image_user_is_found_in_a_file_that_only_its_root_can_read(kitbox, tmp_path):
     accounts = {"etc/passwd": oci.symlink("../opt/passwd"),
-                "opt/passwd": Entry("root:x:0:0::/root:/bin/sh\nagent:x:1000:1000::/tmp:/bin/sh\n", mode=0)}
+                "opt/passwd": Entry("root:x:0:0::/root:/bin/sh\nagent:x:1000:1000::/tmp:/bin/sh\n", mode=0o600)}
     assert kitbox.run("printenv", "HOME", workload=workload(tmp_path, accounts)).out == "/tmp\n"
 
 
@@ -217,6 +217,7 @@ def test_kits_that_ship_the_same_file_are_refused(kitbox, tmp_path):
 
 
 def test_a_cached_run_needs_neither_the_network_nor_the_helper(kitbox, origins, tmp_path):
+    kitbox.use_empty_store()
     mock = MockRegistry(origins)
     tool = mock.add_kit(oci.descriptor(), [{"opt/tool": "first"}])
 
@@ -233,5 +234,7 @@ def test_a_cached_run_needs_neither_the_network_nor_the_helper(kitbox, origins, 
     for policy in ("missing", "never"):
         assert kitbox.host(programs / "kitbox", "run", "--rm", "--pull", policy, *kitbox.options([tool]), "host", ".",
                            "--", "cat", "/opt/tool").out == "first"
+    shutil.rmtree(kitbox.state / "images/v1/layers")
+    assert run("missing").out == "first", "the kept blobs are enough to unpack again"
     assert mock.origin.requests == []
     assert run("always").out == "second"
