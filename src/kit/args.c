@@ -4,7 +4,7 @@
 #include "kit/pattern.h"
 
 enum {
-    ARG_LIMIT = 256,
+    ARG_LIMIT = 128,
 };
 
 /* Messages leave the value out, since it may be a secret. */
@@ -35,9 +35,10 @@ static void check_arg(struct check *c, json_t *arg)
 
     AUTO_ERROR struct error err = { 0 };
     const char *pattern = json_get_str(arg, "pattern"), *fallback = json_get_text(arg, "default");
-    if (json_object_size(c->declared) > ARG_LIMIT)
+    /* Patterns are slow to compile, and hold no reference: once is enough. */
+    if (c->args || json_object_size(c->declared) > ARG_LIMIT)
         return;
-    if (pattern && pattern_matches(pattern, "", &err) < 0)
+    if (pattern && pattern_matches(pattern, fallback, &err) < 0)
         check_fail(c, "pattern", "%s", err.message);
     else if (*fallback && check_value(arg, fallback, &err) < 0)
         check_warn(c, "default", "the default cannot be used: %s", err.message);

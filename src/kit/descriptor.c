@@ -11,7 +11,7 @@ void kit_free(struct kit *kit)
 {
     free(kit->label);
     free(kit->text);
-    yaml_free(&kit->yaml);
+    document_free(&kit->document);
     json_decref(kit->written);
     json_decref(kit->build_args);
     json_decref(kit->descriptor);
@@ -19,7 +19,14 @@ void kit_free(struct kit *kit)
     *kit = (struct kit){ 0 };
 }
 
-/* With line ends made LF. libfyaml takes a NUL or a stray byte for the end of the text, so those are refused. */
+/* YAML 1.1 §5.1 */
+static bool is_printable(uint32_t c)
+{
+    return c == '\t' || c == '\n' || c == '\r' || (c >= ' ' && c < 0x7f) || c == 0x85 ||
+           (c >= 0xa0 && c != 0xfffe && c != 0xffff);
+}
+
+/* With line ends made LF, and without a byte order mark. */
 static char *clean_text(struct check *c, struct slice in)
 {
     AUTO_BUF struct buf out = { 0 };
@@ -27,7 +34,7 @@ static char *clean_text(struct check *c, struct slice in)
     for (in = slice_skip_bom(in); in.len > 0; column++) {
         const char *start = in.data;
         uint32_t character;
-        if (!text_take_utf8(&in, &character) || (character < ' ' && !memchr("\t\r\n", (int)character, 3))) {
+        if (!text_take_utf8(&in, &character) || !is_printable(character)) {
             json_t *problem =
                 check_fail(c, NULL, "%s; save the file as UTF-8",
                            start == in.data ? "this is not UTF-8" : "here is a control character");
@@ -103,9 +110,9 @@ static void read_text(struct kit *kit, struct check *c, struct slice text)
         return;
     AUTO_FREE char *block = kit->form == KIT_AUTHORED ? comment_block(kit->text) : NULL;
     kit->in_comment = block != NULL;
-    yaml_parse(c, block ?: kit->text, &kit->yaml);
-    if (kit->yaml.root)
-        kit->written = shape_read(&shape_descriptor, kit->yaml.root);
+    document_parse(c, block ?: kit->text, &kit->document);
+    if (kit->document.root)
+        kit->written = shape_read(&shape_descriptor, kit->document.root);
 
     /* "name:" alone declares an arg with no default. */
     json_t *args = json_object_get(kit->written, "args");

@@ -1,14 +1,14 @@
 /* A Kit's descriptor, from its text to the effective form. */
 #pragma once
 
-#include "kit/yaml.h"
+#include "kit/document.h"
 
 struct kit {
     char *label; /* the file or reference, for messages */
     char *text;
     enum kit_form form;
     bool in_comment; /* the `# kit:` form: the text is also the recipe */
-    struct yaml yaml;
+    struct document document;
 
     json_t *written;    /* as it was written */
     json_t *build_args; /* the values that `descriptor` has expanded, or null */

@@ -3,6 +3,7 @@ kit_sources = files(
   'capability.c',
   'check.c',
   'descriptor.c',
+  'document.c',
   'expand.c',
   'formats.c',
   'grammar.c',
@@ -27,9 +28,8 @@ kit_sources = files(
   'types/ssh_agent.c',
   'types/usb_device.c',
   'types/volume.c',
-  'yaml.c',
 )
-kit_needs = [base, policy, dependency('libfyaml')]
+kit_needs = [base, policy, dependency('yaml-0.1')]
 kit = declare_dependency(
   link_with: static_library('kit', kit_sources, dependencies: kit_needs),
   dependencies: kit_needs,

@@ -1,5 +1,6 @@
 // The C face of RE2. kit/pattern.c loads it.
 #include <cstring>
+#include <optional>
 
 #include <re2/re2.h>
 
@@ -7,12 +8,16 @@ extern "C" __attribute__((visibility("default"))) int kitbox_re2_match(const cha
                                                                        char **ret_problem)
 {
     RE2::Options options(RE2::Quiet);
-    options.set_max_mem(1 << 20);
-    const RE2 compiled(pattern, options);
+    options.set_max_mem(256 << 10);
+    // A pattern is asked about more than once in a row: whether it compiles, then whether values match.
+    static std::optional<RE2> last;
+    if (!last || last->pattern() != pattern)
+        last.emplace(pattern, options);
+    const RE2 &compiled = *last;
     if (compiled.ok())
         return RE2::FullMatch(text, compiled) ? 1 : 0;
     const bool too_large = compiled.error_code() == RE2::ErrorPatternTooLarge;
     *ret_problem =
-        strdup(too_large ? "it compiles to more than the limit of 1 MiB" : compiled.error().c_str());
+        strdup(too_large ? "it compiles to more than the limit of 256 KiB" : compiled.error().c_str());
     return -1;
 }

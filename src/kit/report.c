@@ -19,8 +19,8 @@ void report_locate(const struct kit *kit, json_t *problems)
     AUTO_FREE char *file = text_printable(kit->label);
     JSON_EACH(problem, problems) {
         if (!json_object_get(problem, "line")) {
-            const struct yaml_node *node =
-                yaml_find(&kit->yaml, json_get_text(problem, "path"), json_get_bool(problem, "atKey"));
+            const struct node *node = document_find(&kit->document, json_get_text(problem, "path"),
+                                                    json_get_bool(problem, "atKey"));
             json_object_set_new(problem, "line", json_integer(node ? node->line : 1));
             json_object_set_new(problem, "column", json_integer(node ? node->column : 1));
         }

@@ -16,7 +16,7 @@ static const struct field *find_field(const struct shape *shape, const char *nam
     return NULL;
 }
 
-static json_t *read_scalar(const struct shape *shape, const struct yaml_node *node)
+static json_t *read_scalar(const struct shape *shape, const struct node *node)
 {
     static const char *const older_truths[][2] = { { "no", "yes" }, { "off", "on" }, { "n", "y" } };
     if (shape && shape->kind == SHAPE_BOOL && node->plain)
@@ -25,18 +25,18 @@ static json_t *read_scalar(const struct shape *shape, const struct yaml_node *no
                 if (strcasecmp(node->text, (*pair)[truth]) == 0)
                     return json_boolean(truth);
 
-    AUTO_JSON json_t *value = yaml_scalar(node);
+    AUTO_JSON json_t *value = node_value(node);
     if (shape && shape->kind == SHAPE_TEXT && !shape->quoted && !json_is_null(value))
         return json_string(node->text);
     return take_ptr(&value);
 }
 
-json_t *shape_read(const struct shape *shape, const struct yaml_node *node)
+json_t *shape_read(const struct shape *shape, const struct node *node)
 {
-    if (node->kind == YAML_SCALAR)
+    if (node->kind == NODE_SCALAR)
         return read_scalar(shape, node);
     const struct shape *item = shape ? shape->item : NULL;
-    if (node->kind == YAML_LIST) {
+    if (node->kind == NODE_LIST) {
         json_t *list = json_array();
         for (size_t i = 0; i < node->count; i++)
             json_array_append_new(list, shape_read(item, node->items[i]));

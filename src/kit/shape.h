@@ -5,8 +5,8 @@
  */
 #pragma once
 
+#include "kit/document.h"
 #include "kit/expand.h"
-#include "kit/yaml.h"
 
 enum shape_kind {
     SHAPE_TEXT,
@@ -66,7 +66,7 @@ struct shape {
 extern const struct shape shape_text, shape_texts, shape_bool, shape_any, shape_free_map;
 
 /* The JSON for a node. Where `shape` wants text, an unquoted 1.0 keeps its spelling. `shape` may be null. */
-json_t *shape_read(const struct shape *shape, const struct yaml_node *node);
+json_t *shape_read(const struct shape *shape, const struct node *node);
 
 /* Never null. What was wrong is left out of an object, and is a JSON null in a list. */
 json_t *shape_decode(struct check *c, const struct shape *shape, json_t *value);

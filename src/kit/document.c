@@ -1,41 +1,43 @@
 /*
- * Built from libfyaml's events, not its documents: those copy what an alias names, with no bound. Here an alias
- * shares a node and is charged the node's full size and depth, so whoever walks the tree does bounded work.
+ * Built from libyaml's events. An alias shares its anchor's node and is charged the node's full size and depth,
+ * so whoever walks the tree does bounded work.
+ *
+ * libyaml reads text as the Go parser of upstream does, which descends from it. libfyaml 0.7.12 does not: an
+ * empty block scalar swallows the keys after it there, and a rule would be silently absent.
  */
-#include "kit/yaml.h"
+#include "kit/document.h"
 
 #include <ctype.h>
-#include <libfyaml.h>
 #include <math.h>
+#include <yaml.h>
 
 #include "base/alloc.h"
-#include "base/text.h"
 
 struct reader {
     struct check *check;
-    struct fy_parser *parser;
-    struct fy_event *event;
-    struct yaml *yaml;
-    json_t *anchors; /* name to index in yaml->nodes */
+    yaml_parser_t parser;
+    yaml_event_t event;
+    struct document *document;
+    json_t *anchors; /* name to index in document->nodes */
     size_t weight;
-    int line, column; /* of the last event that had a position */
+    int line, column; /* of the event */
 };
 
-void yaml_free(struct yaml *yaml)
+void document_free(struct document *document)
 {
-    for (size_t i = 0; i < yaml->count; i++) {
-        free(yaml->nodes[i]->text);
-        free(yaml->nodes[i]->items);
-        free(yaml->nodes[i]);
+    for (size_t i = 0; i < document->count; i++) {
+        free(document->nodes[i]->text);
+        free(document->nodes[i]->items);
+        free(document->nodes[i]);
     }
-    free(yaml->nodes);
-    *yaml = (struct yaml){ 0 };
+    free(document->nodes);
+    *document = (struct document){ 0 };
 }
 
-static void append(struct yaml_node ***items, size_t *count, struct yaml_node *node)
+static void append(struct node ***items, size_t *count, struct node *node)
 {
     if ((*count & (*count - 1)) == 0)
-        *items = xreallocarray(*items, MAX(*count * 2, 1), sizeof(struct yaml_node *));
+        *items = xreallocarray(*items, MAX(*count * 2, 1), sizeof(struct node *));
     (*items)[(*count)++] = node;
 }
 
@@ -48,40 +50,27 @@ static void place(json_t *problem, int line, int column)
 #define FAIL(reader, ...)                                                                                    \
     (place(check_fail((reader)->check, NULL, __VA_ARGS__), (reader)->line, (reader)->column), NULL)
 
-static void report_syntax(struct reader *r)
-{
-    struct fy_diag *diag = fy_parser_get_diag(r->parser);
-    void *cursor = NULL;
-    const struct fy_diag_error *error = fy_diag_errors_iterate(diag, &cursor);
-    if (error && error->line > 0) {
-        r->line = error->line;
-        r->column = MAX(error->column, 1);
-    }
-    (void)FAIL(r, "not valid YAML: %s", error && error->msg ? error->msg : "cannot read on from here");
-    fy_diag_unref(diag);
-}
-
 static bool advance(struct reader *r)
 {
-    fy_parser_event_free(r->parser, r->event);
-    r->event = fy_parser_parse(r->parser);
-    if (!r->event) {
-        report_syntax(r);
-        return false;
-    }
-    const struct fy_mark *mark = fy_event_start_mark(r->event);
-    if (mark && mark->line >= 0 && mark->column >= 0) {
-        r->line = mark->line + 1;
-        r->column = mark->column + 1;
-    }
-    return true;
-}
+    yaml_event_delete(&r->event);
+    bool parsed = yaml_parser_parse(&r->parser, &r->event);
+    yaml_mark_t mark = parsed ? r->event.start_mark : r->parser.problem_mark;
+    r->line = (int)mark.line + 1;
+    r->column = (int)mark.column + 1;
+    if (parsed)
+        return true;
 
-static struct slice token_text(struct fy_token *token)
-{
-    size_t len = 0;
-    const char *text = token ? fy_token_get_text(token, &len) : NULL;
-    return text ? (struct slice){ text, len } : slice_of("");
+    const char *context = r->parser.context;
+    AUTO_FREE char *where =
+        context ? xasprintf(" %s that starts on line %zu", context, r->parser.context_mark.line + 1) : NULL;
+    const char *hint = strstr(context ?: "", "alias") ? "; quote text that starts with *"
+                       : strstr(context ?: "", "flow")
+                           ? "; between [ ] or { }, quote text that holds ${{ }} or a comma"
+                           : "";
+    if (streq(context, "while scanning for the next token"))
+        return FAIL(r, "not valid YAML: no value can start with this character; quote it, and indent with "
+                       "spaces, not tabs") != NULL;
+    return FAIL(r, "not valid YAML: %s%s%s", r->parser.problem ?: "out of memory", where ?: "", hint) != NULL;
 }
 
 static bool charge(struct reader *r, size_t weight, int depth)
@@ -94,41 +83,35 @@ static bool charge(struct reader *r, size_t weight, int depth)
     return true;
 }
 
-static struct yaml_node *read_node(struct reader *r, int depth);
+static struct node *read_node(struct reader *r, int depth);
 
-static struct yaml_node *read_alias(struct reader *r, int depth)
+static struct node *read_alias(struct reader *r, int depth)
 {
-    AUTO_FREE char *name = slice_dup(token_text(r->event->alias.anchor));
+    const char *name = (const char *)r->event.data.alias.anchor;
     const json_t *index = json_object_get(r->anchors, name);
     if (!index)
         return FAIL(r, "no anchor &%s is complete before this alias; quote text that starts with *", name);
-    struct yaml_node *node = r->yaml->nodes[json_integer_value(index)];
+    struct node *node = r->document->nodes[json_integer_value(index)];
     return charge(r, node->weight, depth + node->height) ? node : NULL;
 }
 
-static bool read_scalar(struct reader *r, struct yaml_node *node)
+static bool read_scalar(struct reader *r, struct node *node)
 {
-    struct fy_token *token = r->event->scalar.value;
-    struct slice text = token_text(token);
-    enum fy_scalar_style style = token ? fy_token_scalar_style(token) : FYSS_PLAIN;
+    struct slice text = { (const char *)r->event.data.scalar.value, r->event.data.scalar.length };
     node->text = slice_dup(text);
-    node->plain = style == FYSS_PLAIN;
-    if ((style == FYSS_SINGLE_QUOTED || style == FYSS_DOUBLE_QUOTED) && node->column > 1)
-        node->column--; /* the token starts inside the quote */
+    node->plain = r->event.data.scalar.style == YAML_PLAIN_SCALAR_STYLE;
     if (memchr(text.data, '\0', text.len))
         return FAIL(r, "a string must not hold a NUL character") != NULL;
-    if (!text_is_utf8(text))
-        return FAIL(r, "an escape here names no Unicode character") != NULL;
     return charge(r, text.len, 0);
 }
 
-static bool read_list(struct reader *r, struct yaml_node *list, int depth)
+static bool read_list(struct reader *r, struct node *list, int depth)
 {
     while (advance(r)) {
-        if (r->event->type == FYET_SEQUENCE_END)
+        if (r->event.type == YAML_SEQUENCE_END_EVENT)
             return true;
         size_t mark = check_enter_index(r->check, list->count);
-        struct yaml_node *item = read_node(r, depth + 1);
+        struct node *item = read_node(r, depth + 1);
         check_leave(r->check, mark);
         if (!item)
             return false;
@@ -137,7 +120,7 @@ static bool read_list(struct reader *r, struct yaml_node *list, int depth)
     return false;
 }
 
-static void add_pair(struct yaml_node *map, json_t *seen, struct yaml_node *key, struct yaml_node *value)
+static void add_pair(struct node *map, json_t *seen, struct node *key, struct node *value)
 {
     json_object_set_new(seen, key->text, json_integer(key->line));
     append(&map->items, &map->count, key);
@@ -145,12 +128,12 @@ static void add_pair(struct yaml_node *map, json_t *seen, struct yaml_node *key,
 }
 
 /* "<<: *defaults" and "<<: [*a, *b]" supply the keys that the map does not state itself. */
-static bool merge_defaults(struct reader *r, struct yaml_node *map, json_t *seen, struct yaml_node *from)
+static bool merge_defaults(struct reader *r, struct node *map, json_t *seen, struct node *from)
 {
-    size_t count = from->kind == YAML_LIST ? from->count : 1;
+    size_t count = from->kind == NODE_LIST ? from->count : 1;
     for (size_t i = 0; i < count; i++) {
-        const struct yaml_node *other = from->kind == YAML_LIST ? from->items[i] : from;
-        if (other->kind != YAML_MAP)
+        const struct node *other = from->kind == NODE_LIST ? from->items[i] : from;
+        if (other->kind != NODE_MAP)
             return FAIL(r, "the merge key << takes a map, or a list of maps") != NULL;
         for (size_t j = 0; j < other->count; j += 2)
             if (!json_object_get(seen, other->items[j]->text))
@@ -159,17 +142,17 @@ static bool merge_defaults(struct reader *r, struct yaml_node *map, json_t *seen
     return true;
 }
 
-static bool read_map(struct reader *r, struct yaml_node *map, int depth)
+static bool read_map(struct reader *r, struct node *map, int depth)
 {
     AUTO_JSON json_t *seen = json_object();
-    struct yaml_node *defaults = NULL;
+    struct node *defaults = NULL;
     while (advance(r)) {
-        if (r->event->type == FYET_MAPPING_END)
+        if (r->event.type == YAML_MAPPING_END_EVENT)
             return !defaults || merge_defaults(r, map, seen, defaults);
-        struct yaml_node *key = read_node(r, depth + 1);
+        struct node *key = read_node(r, depth + 1);
         if (!key)
             return false;
-        if (key->kind != YAML_SCALAR)
+        if (key->kind != NODE_SCALAR)
             return FAIL(r, "a key must be a string; quote a value that starts with {") != NULL;
 
         size_t mark = check_enter(r->check, key->text);
@@ -178,7 +161,7 @@ static bool read_map(struct reader *r, struct yaml_node *map, int depth)
             place(check_fail(r->check, NULL, "duplicate key \"%s\", first stated on line %d", key->text,
                              (int)json_integer_value(first)),
                   key->line, key->column);
-        struct yaml_node *value = advance(r) ? read_node(r, depth + 1) : NULL;
+        struct node *value = advance(r) ? read_node(r, depth + 1) : NULL;
         check_leave(r->check, mark);
         if (!value)
             return false;
@@ -192,7 +175,7 @@ static bool read_map(struct reader *r, struct yaml_node *map, int depth)
     return false;
 }
 
-static bool apply_tag(struct reader *r, struct yaml_node *node, const char *tag)
+static bool apply_tag(struct reader *r, struct node *node, const char *tag)
 {
     static const char *const typed[] = { "int", "float", "bool", "null", "map", "seq", "merge" };
     const char *name = after_prefix(tag, "tag:yaml.org,2002:");
@@ -202,26 +185,27 @@ static bool apply_tag(struct reader *r, struct yaml_node *node, const char *tag)
     return node->plain || streq(name, "str") || FAIL(r, "the YAML tag %s has no meaning here", tag) != NULL;
 }
 
-static struct yaml_node *read_node(struct reader *r, int depth)
+static struct node *read_node(struct reader *r, int depth)
 {
-    enum fy_event_type type = r->event->type;
-    if (type == FYET_ALIAS)
+    const yaml_event_t *event = &r->event;
+    if (event->type == YAML_ALIAS_EVENT)
         return read_alias(r, depth);
-    if (type != FYET_SCALAR && type != FYET_SEQUENCE_START && type != FYET_MAPPING_START)
-        return FAIL(r, "not valid YAML: a value is missing");
 
-    AUTO_FREE char *anchor = slice_dup(token_text(fy_event_get_anchor_token(r->event)));
-    AUTO_FREE char *tag = slice_dup(token_text(fy_event_get_tag_token(r->event)));
-    size_t index = r->yaml->count, weight_before = r->weight;
-    struct yaml_node *node = xcalloc(1, sizeof *node);
-    append(&r->yaml->nodes, &r->yaml->count, node);
-    node->kind = type == FYET_SCALAR ? YAML_SCALAR : type == FYET_SEQUENCE_START ? YAML_LIST : YAML_MAP;
+    /* The data of the three events that start a node all begin with these two fields. */
+    AUTO_FREE char *anchor = xstrdup((const char *)event->data.scalar.anchor ?: "");
+    AUTO_FREE char *tag = xstrdup((const char *)event->data.scalar.tag ?: "");
+    size_t index = r->document->count, weight_before = r->weight;
+    struct node *node = xcalloc(1, sizeof *node);
+    append(&r->document->nodes, &r->document->count, node);
+    node->kind = event->type == YAML_SCALAR_EVENT           ? NODE_SCALAR
+                 : event->type == YAML_SEQUENCE_START_EVENT ? NODE_LIST
+                                                            : NODE_MAP;
     node->line = r->line;
     node->column = r->column;
 
-    if (!charge(r, 1, depth) || (node->kind == YAML_SCALAR && !read_scalar(r, node)) ||
-        (*tag && !apply_tag(r, node, tag)) || (node->kind == YAML_LIST && !read_list(r, node, depth)) ||
-        (node->kind == YAML_MAP && !read_map(r, node, depth)))
+    if (!charge(r, 1, depth) || (node->kind == NODE_SCALAR && !read_scalar(r, node)) ||
+        (*tag && !apply_tag(r, node, tag)) || (node->kind == NODE_LIST && !read_list(r, node, depth)) ||
+        (node->kind == NODE_MAP && !read_map(r, node, depth)))
         return NULL;
     node->weight = r->weight - weight_before;
     for (size_t i = 0; i < node->count; i++)
@@ -231,21 +215,21 @@ static struct yaml_node *read_node(struct reader *r, int depth)
     return node;
 }
 
-static bool is_blank(const struct yaml_node *node)
+static bool is_blank(const struct node *node)
 {
-    return node->kind == YAML_SCALAR && node->plain && !*node->text;
+    return node->kind == NODE_SCALAR && node->plain && !*node->text;
 }
 
 /* A second document would be a policy silently absent. An empty one, left by a final "---", is harmless. */
-static struct yaml_node *read_stream(struct reader *r)
+static struct node *read_stream(struct reader *r)
 {
-    struct yaml_node *root = NULL;
+    struct node *root = NULL;
     while (advance(r)) {
-        if (r->event->type == FYET_STREAM_END)
+        if (r->event.type == YAML_STREAM_END_EVENT)
             return root ?: FAIL(r, "the descriptor is empty; it needs at least schemaVersion and kind");
-        if (r->event->type != FYET_DOCUMENT_START)
+        if (r->event.type != YAML_DOCUMENT_START_EVENT)
             continue;
-        struct yaml_node *node = advance(r) ? read_node(r, 1) : NULL;
+        struct node *node = advance(r) ? read_node(r, 1) : NULL;
         if (!node)
             return NULL;
         if (root && !is_blank(node)) {
@@ -259,32 +243,69 @@ static struct yaml_node *read_stream(struct reader *r)
     return NULL;
 }
 
-static void discard(UNUSED struct fy_diag *diag, UNUSED void *user, UNUSED const char *text,
-                    UNUSED size_t len)
+static unsigned long take_unicode_escape(const char **text)
 {
+    const char *digits = after_prefix(*text, "\\u");
+    if (!digits || strspn(digits, "0123456789abcdefABCDEF") < 4)
+        return 0;
+    char hex[5] = { 0 };
+    memcpy(hex, digits, 4);
+    *text = digits + 4;
+    return strtoul(hex, NULL, 16);
 }
 
-void yaml_parse(struct check *c, const char *text, struct yaml *ret)
+/* JSON spells a character past U+FFFF as two surrogates, which YAML lacks. Null unless `text` is such JSON. */
+static char *join_surrogates(const char *text)
 {
-    struct fy_diag_cfg quiet = { .output_fn = discard, .level = FYET_ERROR, .module_mask = ~0U };
-    struct fy_diag *diag = fy_diag_create(&quiet);
-    fy_diag_set_collect_errors(diag, true);
-    struct fy_parse_cfg settings = {
-        .flags = FYPCF_QUIET | FYPCF_JSON_NONE | FYPCF_SLOPPY_FLOW_INDENTATION,
-        .diag = diag,
-    };
+    AUTO_JSON json_t *as_json = strcasestr(text, "\\ud") ? json_loads(text, 0, NULL) : NULL;
+    if (!as_json)
+        return NULL;
+    AUTO_BUF struct buf out = { 0 };
+    while (*text) {
+        const char *rest = text;
+        unsigned long high = take_unicode_escape(&rest);
+        if (high >= 0xd800 && high < 0xdc00) {
+            buf_printf(&out, "\\U%08lx",
+                       0x10000 + ((high - 0xd800) << 10) + take_unicode_escape(&rest) - 0xdc00);
+            text = rest;
+        } else {
+            size_t len = *text == '\\' ? 2 : 1;
+            buf_add(&out, text, len);
+            text += len;
+        }
+    }
+    return buf_take(&out);
+}
+
+/* libyaml compares each %TAG directive with all the earlier ones. */
+static bool has_many_directives(const char *text)
+{
+    size_t count = 0;
+    while ((text = strstr(text, "\n%TAG")) && ++count <= KIT_DEPTH_LIMIT)
+        text++;
+    return count > KIT_DEPTH_LIMIT;
+}
+
+void document_parse(struct check *c, const char *text, struct document *ret)
+{
+    if (has_many_directives(text)) {
+        check_fail(c, NULL, "more %%TAG directives than the limit of %d", KIT_DEPTH_LIMIT);
+        return;
+    }
+    AUTO_FREE char *joined = join_surrogates(text);
     AUTO_JSON json_t *anchors = json_object();
-    struct reader r = { c, fy_parser_create(&settings), NULL, ret, anchors, .line = 1, .column = 1 };
-    if (!r.parser || fy_parser_set_string(r.parser, text, strlen(text)) != 0)
+    struct reader r = { .check = c, .document = ret, .anchors = anchors };
+    if (!yaml_parser_initialize(&r.parser))
         abort(); /* out of memory */
+    text = joined ?: text;
+    yaml_parser_set_input_string(&r.parser, (const unsigned char *)text, strlen(text));
     ret->root = read_stream(&r);
-    fy_parser_event_free(r.parser, r.event);
-    fy_parser_destroy(r.parser);
-    fy_diag_destroy(diag);
+    yaml_event_delete(&r.event);
+    yaml_parser_delete(&r.parser);
 }
 
 /* A key may itself hold dots, so the longest one that fits is meant. Returns its index, or SIZE_MAX. */
-static size_t find_key(const struct yaml_node *map, const char *path)
+static size_t find_key(const struct node *map, const char *path)
 {
     size_t best = SIZE_MAX;
     for (size_t i = 0; i < map->count; i += 2) {
@@ -296,11 +317,11 @@ static size_t find_key(const struct yaml_node *map, const char *path)
     return best;
 }
 
-const struct yaml_node *yaml_find(const struct yaml *yaml, const char *path, bool key)
+const struct node *document_find(const struct document *document, const char *path, bool key)
 {
-    const struct yaml_node *node = yaml->root;
+    const struct node *node = document->root;
     while (node && *path) {
-        if (node->kind == YAML_LIST && *path == '[') {
+        if (node->kind == NODE_LIST && *path == '[') {
             char *end;
             size_t index = strtoul(path + 1, &end, 10);
             if (index >= node->count || *end != ']')
@@ -308,10 +329,10 @@ const struct yaml_node *yaml_find(const struct yaml *yaml, const char *path, boo
             node = node->items[index];
             path = end + 1;
         } else {
-            size_t index = node->kind == YAML_MAP ? find_key(node, path) : SIZE_MAX;
+            size_t index = node->kind == NODE_MAP ? find_key(node, path) : SIZE_MAX;
             if (index == SIZE_MAX)
                 break;
-            const struct yaml_node *name = node->items[index];
+            const struct node *name = node->items[index];
             path += strlen(name->text);
             node = node->items[index + 1];
             if (!*path && (key || is_blank(node)))
@@ -346,7 +367,7 @@ static json_t *number_of(const char *text)
     return decimal && end != all && !*end && isfinite(real) ? json_real(real) : NULL;
 }
 
-json_t *yaml_scalar(const struct yaml_node *node)
+json_t *node_value(const struct node *node)
 {
     static const struct {
         const char *spelling;
