@@ -12,6 +12,7 @@ from world.kitbox import Kitbox
 from world.origins import Origins
 from world.registry import Registry
 from world.resolver import Resolver
+from world.wire import Wire
 
 
 def pytest_sessionstart() -> None:
@@ -66,6 +67,12 @@ def resolver(name_server: Resolver) -> Resolver:
 def origins(resolver: Resolver) -> Iterator[Origins]:
     with Origins(resolver) as internet:
         yield internet
+
+
+@pytest.fixture
+def wire(kitbox: Kitbox) -> Iterator[Wire]:
+    with Wire(kitbox) as sandbox:
+        yield sandbox
 
 
 @pytest.fixture(scope="session")

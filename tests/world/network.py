@@ -7,6 +7,7 @@ import ssl
 import threading
 import time
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import TypeVar
 
 from world.places import ORIGINS_NETNS
@@ -31,14 +32,18 @@ def _set_network(namespace: int) -> None:
 
 
 @contextlib.contextmanager
-def among_origins() -> Iterator[None]:
-    """Sockets and processes that this thread makes meanwhile belong to the origins' namespace for good."""
-    with open("/proc/thread-self/ns/net") as own, open(ORIGINS_NETNS) as origins:
-        _set_network(origins.fileno())
+def in_namespace(network: Path) -> Iterator[None]:
+    """Sockets and processes that this thread makes meanwhile belong to that namespace for good."""
+    with open("/proc/thread-self/ns/net") as own, network.open() as other:
+        _set_network(other.fileno())
         try:
             yield
         finally:
             _set_network(own.fileno())
+
+
+def among_origins() -> contextlib.AbstractContextManager[None]:
+    return in_namespace(ORIGINS_NETNS)
 
 
 def side_of(address: str) -> contextlib.AbstractContextManager[None]:

@@ -1,0 +1,227 @@
+"""HTTP/1.1 through the proxy, byte by byte: framing, reuse of connections, and what origins do wrong."""
+
+import os
+import socket
+import threading
+import time
+
+import pytest
+
+from world import pki, processes
+from world.web import Response
+from world.wire import GATEWAY, SECRET, get, read_response, read_to_end
+
+POST = b"POST /ok/a HTTP/1.1\r\nHost: bounded.test\r\n"
+HIDDEN = b"DELETE /admin HTTP/1.1\r\nHost: bounded.test\r\n\r\n"
+
+
+def echo(request):
+    return Response(request.body or b"ok\n")
+
+
+def scripted(origins, *replies):
+    """api.test answers the Nth request with the Nth of these bytes. None hangs up, and so does the last."""
+    left = list(replies)
+
+    def serve(connection):
+        while left and connection.recv(1 << 16):
+            if (reply := left.pop(0)) is None:
+                return
+            connection.sendall(reply)
+
+    return origins.tcp("api.test", 443, serve, pki.issue("api.test").server_context())
+
+
+def test_ambiguous_framing_is_refused(wire, origins):
+    site = origins.http("bounded.test", echo)
+    for rest in [
+        b"Content-Length: 5\r\nTransfer-Encoding: chunked\r\n\r\n0\r\n\r\n",
+        b"Content-Length: 0\r\nContent-Length: 46\r\n\r\n",
+        b"Content-Length: +0\r\n\r\n",
+        b"Transfer-Encoding: xchunked\r\n\r\n",
+        b"Transfer-Encoding : chunked\r\n\r\n0\r\n\r\n",
+        b"X: y\r\n Transfer-Encoding: chunked\r\n\r\n0\r\n\r\n",
+        b"X: y\nContent-Length: 0\r\n\r\n",
+        b"Host: other.test\r\n\r\n",
+        b"Transfer-Encoding: chunked\r\n\r\n1\r\nab\r\n0\r\n\r\n",
+        b"Transfer-Encoding: chunked\r\n\r\n1;\nx\r\n0\r\n\r\n",
+    ]:
+        for connection in (wire.tls("bounded.test"), wire.connect("bounded.test", 80)):
+            connection.sendall(POST + rest + HIDDEN)
+            answer = read_to_end(connection)
+            assert answer.startswith(b"HTTP/1.1 400 ") and answer.count(b"HTTP/1.1 4") == 1, rest
+    assert site.seen == []
+    assert wire.logged("both Content-Length and Transfer-Encoding")["decision"] == "deny"
+
+    connection = wire.tls("bounded.test")
+    connection.sendall(POST + b"Transfer-Encoding: chunked\r\n\r\n%x;a=b\r\n%b\r\n0\r\n\r\n" % (len(HIDDEN), HIDDEN))
+    assert read_response(connection) == (200, HIDDEN)
+    assert site.seen == ["POST /ok/a"]
+
+
+def test_each_pipelined_request_is_judged(wire, origins):
+    """network-policy@2/refusal-is-403, network-policy@2/refused-rule-observable"""
+    site = origins.http("bounded.test", echo)
+    connection = wire.tls("bounded.test")
+    connection.sendall(POST + b"Content-Length: 3\r\n\r\none" + HIDDEN +
+                       POST + b"Content-Length: 3\r\nConnection: close\r\n\r\ntwo")
+    first, refused, last = read_to_end(connection).split(b"HTTP/1.1 ")[1:]
+    assert first.endswith(b"one") and last.endswith(b"two")
+    assert refused.startswith(b"403 ") and b"\nRule: " in refused and b"X-Kitbox-Refused: " in refused
+    assert site.seen == ["POST /ok/a", "POST /ok/a"] and site.connections == 1
+
+
+def test_a_method_override_is_judged_as_the_method(wire, origins):
+    site = origins.http("bounded.test")
+    connection = wire.tls("bounded.test")
+    for header, status in [(b"X-HTTP-Method-Override: DELETE", 403), (b"x_http_method: DELETE", 403),
+                           (b"X-HTTP-Method-Override: GET", 200)]:
+        connection.sendall(POST + header + b"\r\n\r\n")
+        assert read_response(connection)[0] == status
+    assert len(site.requests) == 1
+
+
+def test_an_upgrade_hides_no_request(wire, origins):
+    """network-policy@2/fail-closed-on-uninspectable"""
+    site = origins.http("bounded.test")
+    start = b"GET /ok/a HTTP/1.1\r\nHost: bounded.test\r\nConnection: Upgrade\r\nUpgrade: %b\r\n\r\n"
+    for protocol, statuses in [(b"h2c", [200, 403]), (b"websocket", [200, 403]), (b"SPDY/3.1", [403, 403])]:
+        connection = wire.connect("bounded.test", 80)
+        connection.sendall(start % protocol + HIDDEN.replace(b"\r\n\r\n", b"\r\nConnection: close\r\n\r\n"))
+        assert [int(part[:3]) for part in read_to_end(connection).split(b"HTTP/1.1 ")[1:]] == statuses
+    assert [(request.path, request.headers["Upgrade"]) for request in site.requests] == [
+        ("/ok/a", None), ("/ok/a", "websocket")]
+
+
+def test_one_byte_at_a_time_and_a_half_close(wire, origins):
+    origins.http("open.test", echo)
+    connection = wire.connect("open.test", 80)
+    for byte in b"\r\nPUT / HTTP/1.1\r\nHost: open.test\r\nTransfer-Encoding: chunked\r\n\r\n2\r\nhi\r\n0\r\nA: b\r\n\r\n":
+        connection.sendall(bytes([byte]))
+        time.sleep(0.001)
+    connection.shutdown(socket.SHUT_WR)
+    assert read_to_end(connection).endswith(b"\r\n\r\nhi")
+
+
+def test_http10_gets_no_chunks(wire, origins):
+    site = origins.http("open.test", lambda _: Response(iter([b"a", b"b"])))
+    connection = wire.connect("open.test", 80)
+    connection.sendall(b"GET / HTTP/1.0\r\n\r\n")
+    assert read_to_end(connection).endswith(b"Connection: close\r\n\r\nab")
+    assert site.requests[0].headers["Host"] == "open.test:80"
+
+
+def test_the_explicit_port_takes_whole_urls(wire, origins):
+    api, denied = origins.http("api.test"), origins.http("denied.test")
+    connection = wire.connect(GATEWAY, 3128)
+    for url, host, status in [("http://api.test/plain", "api.test", 200), ("https://api.test?q", "api.test:443", 200),
+                              ("http://denied.test/", "denied.test", 403), ("http://api.test/", "denied.test", 400)]:
+        connection.sendall(f"GET {url} HTTP/1.1\r\nHost: {host}\r\nProxy-Authorization: x\r\n"
+                           f"Authorization: Bearer {wire.sentinel}\r\n\r\n".encode())
+        assert read_response(connection)[0] == status, url
+    assert api.seen == ["GET /plain", "GET /?q"] and denied.connections == 0
+    assert [request.headers["Authorization"] for request in api.requests] == [
+        f"Bearer {wire.sentinel}", f"Bearer {SECRET}"]
+    assert not any("Proxy-Authorization" in request.headers for request in api.requests)
+
+
+@pytest.mark.parametrize("fault, words", [
+    ({"trusted": False}, "does not trust"), ({"expired": True}, "expired"), (None, "hostname mismatch")])
+def test_no_secret_goes_to_an_unverified_origin(wire, origins, fault, words):
+    site = origins.http("api.test", identity=pki.issue("api.test", **fault) if fault else pki.issue("other.test"))
+    origins.http("api.test", port=None, tls_port=8443)
+    status, text = get(wire.tls("api.test"), "api.test")
+    assert status == 502 and words.encode() in text and site.seen == []
+    assert wire.logged(words)["host"] == "api.test"
+    assert get(wire.tls("api.test", 8443), "api.test:8443")[0] == 200
+
+
+def test_an_unreachable_origin_is_named(wire, origins):
+    assert b"cannot resolve" in get(wire.tls("api.test"), "api.test")[1]
+    origins.host("api.test", dns=True)
+    assert b"Connection refused" in get(wire.tls("api.test"), "api.test")[1]
+    origins.http("api.test")
+    assert get(wire.tls("api.test"), "api.test") == (200, b"ok\n")
+
+
+def test_clients_share_connections_to_an_origin(wire, origins):
+    site = origins.http("api.test")
+    for _ in range(5):
+        assert get(wire.tls("api.test"), "api.test")[0] == 200
+    assert site.connections == 1
+
+
+def test_only_an_idempotent_request_is_repeated_on_a_stale_connection(wire, origins):
+    ok = b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nok"
+    server = scripted(origins, ok, None, ok, None, ok)
+    connection = wire.tls("api.test")
+    assert [get(connection, "api.test"), get(connection, "api.test")] == [(200, b"ok")] * 2
+    connection.sendall(b"POST / HTTP/1.1\r\nHost: api.test\r\nContent-Length: 1\r\n\r\nx")
+    assert read_response(connection)[0] == 502 and server.connections == 2
+
+
+def test_responses_of_every_framing(wire, origins):
+    scripted(origins,
+             b"HTTP/1.1 103 Early Hints\r\nLink: </a>\r\n\r\nHTTP/1.1 204 No Content\r\n\r\n",
+             b"HTTP/1.1 200 OK\r\nContent-Length: 9\r\n\r\n",
+             b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n1\r\na\r\n0\r\nSum: 1\r\n\r\n",
+             b"HTTP/1.0 200\nServer: old\n\nuntil the end")
+    connection = wire.tls("api.test")
+    request = b"%b / HTTP/1.1\r\nHost: api.test\r\n%b\r\n"
+    connection.sendall(b"".join(request % each for each in [
+        (b"GET", b""), (b"HEAD", b""), (b"GET", b""), (b"GET", b"Connection: close\r\n")]))
+    assert read_to_end(connection) == (
+        b"HTTP/1.1 103 Early Hints\r\nLink: </a>\r\n\r\nHTTP/1.1 204 No Content\r\n\r\n"
+        b"HTTP/1.1 200 OK\r\nContent-Length: 9\r\n\r\n"
+        b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n1\r\na\r\n0\r\nSum: 1\r\n\r\n"
+        b"HTTP/1.1 200 \r\nServer: old\r\nTransfer-Encoding: chunked\r\nConnection: close\r\n\r\n"
+        b"d\r\nuntil the end\r\n0\r\n\r\n")
+
+
+def test_a_cut_response_does_not_look_complete(wire, origins):
+    origins.tcp("open.test", 80, lambda origin: (
+        origin.recv(4096), origin.sendall(b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n1\r\na\r\n")))
+    with pytest.raises(ConnectionResetError):
+        get(wire.connect("open.test", 80), "open.test")
+
+
+def test_a_refused_upload_still_reads_its_403(wire):
+    connection = wire.tls("bounded.test")
+    connection.sendall(b"PUT /no HTTP/1.1\r\nHost: bounded.test\r\nContent-Length: %d\r\n\r\n" % (8 << 20) + bytes(8 << 20))
+    assert read_response(connection)[0] == 403
+
+
+def test_a_client_that_hangs_up_ends_the_origins_stream(wire, origins):
+    ended = threading.Event()
+
+    def stream(request):
+        request.connection.sendall(b"HTTP/1.1 200 OK\r\n\r\nfirst")
+        try:
+            request.connection.recv(1)
+        finally:
+            ended.set()
+
+    origins.http("api.test", stream)
+    with wire.tls("api.test") as connection:
+        connection.sendall(b"GET / HTTP/1.1\r\nHost: api.test\r\n\r\n")
+        assert connection.recv(4096).startswith(b"HTTP/1.1 200") and not ended.is_set()
+    assert ended.wait(5)
+
+
+def test_a_slow_reader_holds_the_origin_back(wire, origins):
+    piece, sent = os.urandom(1 << 20), []
+
+    def pieces():
+        for _ in range(96):
+            sent.append(1)
+            yield piece
+
+    origins.http("api.test", lambda request: Response(pieces() if request.path == "/large" else b""))
+    connection = wire.tls("api.test")
+    get(connection, "api.test")
+    before = processes.peak_mebibytes(wire.proxy)
+    connection.sendall(b"GET /large HTTP/1.1\r\nHost: api.test\r\n\r\n")
+    time.sleep(0.5)
+    assert len(sent) < 96
+    assert read_response(connection) == (200, piece * 96)
+    assert processes.peak_mebibytes(wire.proxy) - before < 8

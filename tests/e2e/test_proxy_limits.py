@@ -1,0 +1,113 @@
+"""The proxy's stated limits, and its confinement."""
+
+import contextlib
+import os
+import resource
+import socket
+import struct
+from pathlib import Path
+
+import pytest
+
+from world import http2
+from world.network import wait_for
+from world.wire import GATEWAY, dns_query, get, read_response
+
+
+def descriptors(wire):
+    return len(os.listdir(f"/proc/{wire.proxy}/fd"))
+
+
+def test_head_size_and_header_count(wire, origins):
+    origins.http("api.test")
+    for lines, status in [([b"X: " + b"a" * 60_000], 200), ([b"X: " + b"a" * 66_000], 431),
+                          ([b"X: a"] * 90, 200), ([b"X: a"] * 256, 431)]:
+        connection = wire.tls("api.test")
+        connection.sendall(b"\r\n".join([b"GET / HTTP/1.1", b"Host: api.test", *lines, b"", b""]))
+        got, text = read_response(connection)
+        assert got == status and (b"limit" in text) == (status == 431)
+
+    peer = http2.Peer(wire.tls("api.test", alpn=["h2"]))
+    for count, status in [(3, "431"), (2, "200")]:
+        stream = peer.request("api.test", headers=[("x", "a" * 30_000)] * count)
+        assert peer.response(stream).headers[":status"] == status
+
+
+def test_hello_size(wire):
+    connection = wire.connect("open.test", 443)
+    with pytest.raises(ConnectionError):
+        connection.sendall((b"\x16\x03\x01\x40\x00\x01\x01\x00\x00" + bytes(0x4000 - 4)) * 3)
+        connection.recv(1)
+    assert wire.logged("hello is over the limit")["decision"] == "deny"
+
+
+def test_connections(wire, origins):
+    resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
+    origins.http("open.test")
+    idle = descriptors(wire)
+    held = [wire.connect(GATEWAY, 3128) for _ in range(2048)]
+    with pytest.raises(ConnectionError):
+        get(wire.connect("open.test", 80), "open.test")
+    assert wire.logged("limit of 2048 open connections")["host"] == "open.test"
+    assert get(held[-1], "open.test", "http://open.test/")[0] == 200
+
+    for connection in held:
+        connection.close()
+    wait_for(lambda: descriptors(wire) <= idle + 1, "the proxy to let go of them")
+    assert get(wire.connect("open.test", 80), "open.test")[0] == 200
+
+
+def test_requests_and_streams(wire, origins):
+    site = http2.Origin(origins, "api.test", lambda *_: None)
+    peers = [http2.Peer(wire.tls("api.test", alpn=["h2"])) for _ in range(17)]
+    for peer in peers[:16]:
+        peer.read_until(lambda: peer.h2.remote_settings.max_concurrent_streams == 128)
+        for _ in range(128):
+            peer.request("api.test")
+    wait_for(lambda: len(site.requests) == 2048, "all requests to reach the origin")
+    answer = peers[16].response(peers[16].request("api.test"))
+    assert answer.headers[":status"] == "503" and b"limit" in answer.body
+
+    peers[0].h2.reset_stream(1)
+    peers[0].request("api.test")
+    wait_for(lambda: len(site.requests) == 2049, "a request in the freed place")
+
+
+def test_names(wire):
+    known, connection = wire.resolve("open.test"), wire.connect(GATEWAY, 53)
+    codes = []
+    with connection.makefile("rb") as replies:
+        for start in range(0, 65_000, 1000):
+            queries = [dns_query(f"n{number}.test") for number in range(start, start + 1000)]
+            connection.sendall(b"".join(struct.pack("!H", len(query)) + query for query in queries))
+            codes += [replies.read(*struct.unpack("!H", replies.read(2)))[3] & 0xf for _ in queries]
+    assert codes == [0] * 64_999 + [2]
+    assert wire.logged("limit of 65000 names")["host"] == "n64999.test"
+    assert wire.resolve("open.test") == known
+
+
+def test_abandoned_connections_leave_nothing_behind(wire, origins):
+    origins.tcp("open.test", 7000, lambda connection: connection.makefile("rb").read())
+    idle = descriptors(wire)
+    for host, port, data in [("open.test", 7000, b"\0raw"), ("open.test", 7000, b""), ("open.test", 7001, b"\0"),
+                             ("api.test", 443, b"\x16\x03\x01"), ("denied.test", 80, b"GET / HT"),
+                             ("bounded.test", 80, b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"), (GATEWAY, 53, b"\0")]:
+        for linger in (0, 1):
+            with contextlib.suppress(ConnectionError), wire.connect(host, port) as connection:
+                connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", linger, 0))
+                connection.sendall(data)
+    wire.resolve("last.test")
+    spare_pipe = 2
+    wait_for(lambda: descriptors(wire) <= idle + spare_pipe, "the proxy to close them", 4)
+
+
+@pytest.mark.accounts("root", "user")
+def test_the_running_proxy_is_confined(wire, kitbox):
+    """What the filters refuse is in tests/unit/test_proxy_confine.c."""
+    folder = Path(f"/proc/{wire.proxy}")
+    status = dict(line.split(":\t", 1) for line in (folder / "status").read_text().splitlines() if ":\t" in line)
+    assert (status["Seccomp"], status["NoNewPrivs"], int(status["CapPrm"], 16)) == ("2", "1", 0)
+    assert status["Uid"].split()[3] != "0"
+    assert resource.prlimit(wire.proxy, resource.RLIMIT_CORE) == (0, 0)
+    if kitbox.uid != 0:
+        assert "Permission denied" in kitbox.host("cat", folder / "environ", status=1).err
