@@ -8,6 +8,9 @@ unit_tests = {
   'credential': [sandbox],
   'network_log': [sandbox],
   'policy': [policy],
+  'proxy': [proxy],
+  'proxy_confine': [proxy],
+  'proxy_http1': [proxy],
 }
 
 if cmocka.found()
