@@ -23,17 +23,17 @@ static enum protocol sniff_http1(struct slice start)
     size_t at = 0;
     while (at < start.len && isspace((unsigned char)start.data[at]))
         at++;
-    struct slice line = { start.data + at, start.len - at };
-    const char *end = memchr(line.data, '\n', line.len);
-    if (end)
-        line.len = (size_t)(end - line.data);
-    if (line.len == 0)
+    if (at == start.len)
         return start.len > 2 ? PROTOCOL_OTHER : PROTOCOL_UNDECIDED;
-    if (!isalpha((unsigned char)line.data[0]))
+    if (!isalpha((unsigned char)start.data[at]))
         return PROTOCOL_OTHER;
+
+    struct slice rest = { start.data + at, start.len - at }, line = rest;
+    slice_take_field(&rest, '\n', &line);
+    bool whole = at + line.len < start.len;
     if (memmem(line.data, line.len, " HTTP/", 6) || memmem(line.data, line.len, "\tHTTP/", 6))
         return PROTOCOL_HTTP1;
-    if (end || memchr(line.data, '\0', line.len))
+    if (whole || memchr(line.data, '\0', line.len))
         return PROTOCOL_OTHER;
 
     for (size_t i = 0; i < line.len && line.data[i] != ' '; i++)
