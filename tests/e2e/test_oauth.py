@@ -1,0 +1,206 @@
+"""Logins made inside a sandbox, and refreshed on the host."""
+
+import gzip
+import json
+import time
+import tomllib
+
+import pytest
+
+from world.credentials import Provider, bearer_key, credential_kit, places_holding, start_keyring, stored
+from world.network import wait_for
+from world.web import Response
+
+ACCESS, REFRESH = "access-sentinel", "refresh-sentinel"
+OAUTH = {
+    "tokenEndpoint": {"host": "auth.test", "path": "/token"},
+    "resourceHosts": ["api.test"],
+    "sentinels": {"accessToken": ACCESS, "refreshToken": REFRESH},
+}
+LOGIN = ["-d", "grant_type=authorization_code&code=1&client_id=cli"]
+RENEW = ["-d", f"grant_type=refresh_token&refresh_token={REFRESH}&client_id=cli"]
+
+
+@pytest.fixture
+def provider(origins):
+    return Provider(origins)
+
+
+def oauth_kit(kitbox, config=None, optional=True, **oauth):
+    config = {"service": "ai", **(config or {}), "oauth": OAUTH | oauth}
+    return credential_kit(kitbox, ["auth.test", "api.test", "other.test"], config, optional=optional)
+
+
+def token_request(sandbox, options):
+    return sandbox.exec("curl", "-sS", *options, "https://auth.test/token")
+
+
+def call(sandbox, host="api.test"):
+    return sandbox.exec("curl", "-sS", "--oauth2-bearer", ACCESS, f"https://{host}/").out
+
+
+def log_in(sandbox, options=LOGIN):
+    answer = token_request(sandbox, options).json()
+    wait_for(lambda: any(kind == "login" and source != "none" for *_, kind, source in stored(sandbox.kitbox)), "it")
+    return answer
+
+
+@pytest.mark.parametrize("options", [
+    LOGIN,
+    ["--http1.1", "--compressed", "-H", "Transfer-Encoding: chunked", "-H", "Expect: 100-continue", *LOGIN],
+    ["--json", json.dumps({"grant_type": "authorization_code", "code": "1", "client_id": "cli"})],
+], ids=["form", "chunked", "json"])
+def test_a_login_stays_on_the_host(kitbox, origins, provider, options):
+    """credential@1/oauth-token-endpoint-intercepted, credential@1/secret-absent-in-sandbox"""
+    other = origins.http("other.test")
+    sandbox = kitbox.create(kits=[oauth_kit(kitbox)])
+    assert call(sandbox) == "unauthorized"
+    expected = {"access_token": ACCESS, "refresh_token": REFRESH, "token_type": "Bearer", "scope": "read write"}
+    assert log_in(sandbox, options) == expected | {"expires_in": 3600}
+    assert call(sandbox) == "token 1"
+    call(sandbox, "other.test")
+    assert other.requests[0].headers["Authorization"] == f"Bearer {ACCESS}"
+
+    assert token_request(sandbox, RENEW).json().items() >= expected.items()
+    assert provider.grants[1] == {"grant_type": "refresh_token", "refresh_token": "real-refresh-1", "client_id": "cli"}
+    assert call(sandbox) == "token 2"
+    assert places_holding(kitbox, "real-access") | places_holding(kitbox, "real-refresh") == {"secrets/ai.login"}
+
+
+def test_a_login_outlives_a_sandbox_that_ends_at_once(kitbox, provider):
+    kit = oauth_kit(kitbox)
+    kitbox.run("curl", "-fsS", *LOGIN, "https://auth.test/token", kits=[kit])
+    sandbox = kitbox.create(kits=[kit])
+    assert call(sandbox) == "token 1"
+    assert sandbox.sh("echo $SBX_CRED_AI_MODE").out == "oauth\n"
+
+
+def test_a_required_login_needs_a_binding(kitbox, provider):
+    """credential@1/required-without-binding-fails"""
+    kit = oauth_kit(kitbox, optional=False)
+    assert "kitbox secret set ai --login" in kitbox.run("true", kits=[kit], status=125).err
+    kitbox("secret", "set", "ai", "--login", "--sandbox", "mine")
+    sandbox = kitbox.create(kits=[kit], name="mine")
+    log_in(sandbox)
+    assert stored(kitbox) == [("ai", "mine", "login", "file")]
+    kitbox("secret", "rm", "ai", "--sandbox", "mine")
+    assert call(sandbox) == "unauthorized"
+
+
+@pytest.mark.parametrize("keyring", [False, True], ids=["file", "keyring"])
+def test_sandboxes_share_a_refresh_token_that_works_once(kitbox, provider, keyring):
+    if keyring:
+        start_keyring(kitbox)
+    kit = oauth_kit(kitbox)
+    sandboxes = [kitbox.create(kits=[kit]) for _ in range(2)]
+    provider.lifetime = 1
+    log_in(sandboxes[0])
+    provider.lifetime, provider.delay = 3600, 0.5
+    time.sleep(1)
+    calls = [kitbox.start("exec", each.name, "curl", "-sS", "https://api.test/") for each in sandboxes * 2]
+    assert [each.communicate(timeout=30)[0] for each in calls] == [b"token 2"] * 4
+
+    token_request(sandboxes[1], RENEW)
+    wait_for(lambda: call(sandboxes[0]) == "token 3", "the other sandbox to have the new token")
+    assert [grant.get("refresh_token") for grant in provider.grants] == [None, "real-refresh-1", "real-refresh-2"]
+    assert places_holding(kitbox, "real-refresh") == (set() if keyring else {"secrets/ai.login"})
+
+
+def test_a_sandbox_cannot_replace_the_shared_login(kitbox, provider):
+    kit = oauth_kit(kitbox)
+    one, two = kitbox.create(kits=[kit]), kitbox.create(kits=[kit])
+    log_in(one)
+    log_in(two)
+    wait_for(lambda: len(stored(kitbox)) == 2, "the second login")
+    assert stored(kitbox) == [("ai", None, "login", "file"), ("ai", two.name, "login", "file")]
+    assert [call(one), call(two)] == ["token 1", "token 2"]
+
+
+def test_a_login_does_not_answer_a_kit_for_another_provider(kitbox, origins, provider):
+    other = origins.http("other.test")
+    log_in(kitbox.create(kits=[oauth_kit(kitbox)]))
+    sandbox = kitbox.create(kits=[oauth_kit(kitbox, tokenEndpoint={"host": "other.test", "path": "/token"})])
+    assert call(sandbox) == "unauthorized"
+    assert sandbox.exec("curl", "-sS", *RENEW, "https://other.test/token").json()["error"] == "invalid_grant"
+    assert other.seen == []
+
+
+def test_a_login_survives_an_outage_but_not_a_revocation(kitbox, provider):
+    sandbox = kitbox.create(kits=[oauth_kit(kitbox)])
+    provider.lifetime = 1
+    log_in(sandbox)
+    provider.lifetime, provider.is_down = 3600, True
+    time.sleep(1)
+    assert "status 503" in call(sandbox)
+    provider.is_down = False
+    assert call(sandbox) == "token 2"
+
+    provider.live.clear()
+    assert token_request(sandbox, RENEW).json()["error"] == "invalid_grant"
+    assert stored(kitbox) == [("ai", None, "login", "none")]
+    log_in(sandbox)
+    assert call(sandbox) == "token 3"
+    assert stored(kitbox) == [("ai", None, "login", "file")]
+
+
+def test_an_answer_that_cannot_be_read_is_withheld(kitbox, origins):
+    tokens = json.dumps({"access_token": "real-access"})
+    answers = [
+        Response(gzip.compress(tokens.encode()), headers={"Content-Encoding": "gzip"}),
+        Response([tokens.encode(), b" " * 70000]),
+        Response("<token>real-access</token>"),
+        Response("", 302, {"Location": "https://auth.test/#access_token=real-access"}),
+        Response([tokens[:9].encode(), tokens[9:].encode()], headers={"Set-Cookie": "token=real-access"}),
+    ]
+    auth = origins.http("auth.test", lambda _: answers[len(auth.requests) - 1])
+    sandbox = kitbox.create(kits=[oauth_kit(kitbox)])
+    seen = [token_request(sandbox, ["-i", "--compressed", "--noproxy", "*", *LOGIN]).out for _ in answers]
+    assert [text.split()[1] for text in seen] == ["502", "502", "502", "502", "200"]
+    assert "real-access" not in "".join(seen)
+    assert auth.requests[0].headers["Accept-Encoding"] == "identity"
+
+
+def test_nonstandard_response_fields(kitbox, origins):
+    api = origins.http("api.test")
+    auth = origins.http("auth.test", lambda _: Response.json({"jwt": f"real-token-{len(auth.requests)}", "ttl": 900}))
+    fields = {"accessToken": "jwt", "refreshToken": "jwt", "expiresIn": "ttl"}
+    sandbox = kitbox.create(kits=[oauth_kit(kitbox, responseFields=fields)])
+    assert log_in(sandbox) == {"jwt": ACCESS, "ttl": 900}
+    assert token_request(sandbox, ["-d", f"grant_type=refresh_token&refresh_token={ACCESS}"]).json()["jwt"] == ACCESS
+    assert b"refresh_token=real-token-1" in auth.requests[1].body
+    call(sandbox)
+    assert api.requests[0].headers["Authorization"] == "Bearer real-token-2"
+
+
+def test_passthrough_leaves_the_login_to_the_sandbox(kitbox, provider):
+    sandbox = kitbox.create(kits=[oauth_kit(kitbox, passthrough=True)])
+    assert token_request(sandbox, LOGIN).json()["access_token"] == "real-access-1"
+    assert sandbox.exec("curl", "-sS", "--oauth2-bearer", "real-access-1", "https://api.test/").out == "token 1"
+    assert stored(kitbox) == []
+
+
+@pytest.mark.parametrize("encoding, load", [("json", json.loads), ("toml", tomllib.loads)])
+def test_a_credential_file_holds_only_sentinels(kitbox, provider, encoding, load):
+    structure = {"key": "{{.PrimaryApiKey}}", "a b": {"access": "{{.AccessToken}}", "refresh": "{{.RefreshToken}}",
+                                                      "expires": "{{.ExpiresAt}}", "scopes": "{{.Scopes}}"}}
+    kit = oauth_kit(kitbox, credentialFile={"path": "~/.ai/auth", "format": encoding, "structure": structure})
+    first = kitbox.create(kits=[kit])
+    first.sh("test ! -e ~/.ai/auth")
+    log_in(first)
+    second = kitbox.create(kits=[kit])
+    document = load(second.sh("cat ~/.ai/auth").out)
+    assert document["a b"].pop("expires") > time.time() * 1000
+    assert document == {"a b": {"access": ACCESS, "refresh": REFRESH, "scopes": ["read", "write"]}}
+    second.sh('test "$(stat -c %a ~/.ai/auth)" = 600 -a -O ~/.ai/auth -a -w ~/.ai')
+
+
+def test_a_key_and_a_login_for_one_service(kitbox, provider):
+    """Shaped like the claude Kit, which names its API only in the key's rules."""
+    kitbox.set_secret("ai", "made-up-key")
+    sandbox = kitbox.create(kits=[oauth_kit(kitbox, bearer_key("ai"), resourceHosts=[])])
+    assert sandbox.sh("echo $SBX_CRED_AI_MODE").out == "apikey\n"
+    log_in(sandbox)
+    assert stored(kitbox) == [("ai", None, "key", "file"), ("ai", sandbox.name, "login", "file")]
+    assert call(sandbox) == "token 1"
+    sandbox.sh('curl -sS --oauth2-bearer "$TOKEN" https://api.test/')
+    assert provider.api.requests[-1].headers["Authorization"] == "Bearer made-up-key"
