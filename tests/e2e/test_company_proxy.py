@@ -1,0 +1,73 @@
+"""A company's network, where the firewall lets the host reach nothing but a tinyproxy that wants a password."""
+
+import subprocess
+
+import pytest
+
+from world import github, oci, pki, places
+from world.kitbox import WITHOUT_PROXY_VARIABLES
+from world.registry import Registry
+
+PROXY = "http://staff:made-up-password@proxy.corp.test:8888"
+
+
+@pytest.fixture
+def firewall(kitbox, origins, tmp_path):
+    """Starts the proxy, names it in kitbox's environment, and gives a function that closes the direct route."""
+    address = origins.host("proxy.corp.test", places.PRIVATE_V4)
+    settings = tmp_path / "tinyproxy.conf"
+    settings.write_text(f"Listen {address}\nPort 8888\nTimeout 60\nBasicAuth staff made-up-password\n")
+    origins.process("proxy.corp.test", 8888, ["tinyproxy", "-d", "-c", settings])
+    kitbox.env |= {"http_proxy": PROXY, "https_proxy": PROXY, "no_proxy": "intranet.test"}
+
+    def close(name):
+        route = ["prohibit", origins.host(name)]
+        subprocess.run(["ip", "route", "add", *route], check=True)
+        origins.callback(subprocess.run, ["ip", "route", "delete", *route], check=True)
+        kitbox.host("curl", "--noproxy", "*", f"http://{name}/", status=7)
+
+    return close
+
+
+def allowing(kitbox, *hosts):
+    return kitbox.mixin(oci.descriptor(oci.capability("network-policy@1", {"runtime": {"allow": list(hosts)}})))
+
+
+def test_http_and_tls_go_through_it(kitbox, origins, firewall):
+    site, api = origins.http("site.test"), origins.http(github.API, github.api)
+    firewall(site.name)
+    firewall(api.name)
+    kitbox.set_secret("github", github.TOKEN)
+    sandbox = kitbox.create(kits=[allowing(kitbox, site.name), str(github.MIXIN.parent)])
+    for route in ([], WITHOUT_PROXY_VARIABLES):
+        assert sandbox.exec(*route, "curl", "-fsS", "http://site.test/a", "https://site.test/b").out == "ok\nok\n"
+        assert sandbox.exec(*route, "curl", "-fsS", "https://api.github.com/user").json() == {"login": "demo"}
+    assert site.seen == ["GET /a", "GET /b"] * 2
+    assert not any("Proxy-Authorization" in request.headers for request in site.requests + api.requests)
+    assert "made-up-password" not in sandbox.exec("env").out + str(sandbox.network_log())
+
+
+def test_raw_tcp_goes_through_it(kitbox, origins, firewall):
+    def greet_and_echo(client):
+        client.sendall(b"hello\n")
+        client.sendall(client.recv(100))
+
+    origins.tcp("db.test", 5432, greet_and_echo)
+    firewall("db.test")
+    script = "exec 3<>/dev/tcp/db.test/5432; read -r word <&3; echo $word again >&3; head -1 <&3"
+    assert kitbox.run("bash", "-ec", script, kits=[allowing(kitbox, "db.test:5432")]).out == "hello again\n"
+
+
+def test_no_proxy_is_honoured(kitbox, origins, firewall):
+    intranet, site = origins.http("intranet.test"), origins.http("site.test")
+    kitbox.run("curl", "-fsS", "https://intranet.test", "https://site.test", kits=[allowing(kitbox, "*.test")])
+    assert [request.peer == places.HOST_V4 for request in intranet.requests + site.requests] == [True, False]
+
+
+def test_pulls_go_through_it(kitbox, origins, firewall):
+    identity = pki.issue("registry.test")
+    tls = {"certificate": str(identity.certificate), "key": str(identity.key)}
+    registry = Registry(origins, "registry.test", 443, http={"tls": tls})
+    kit = registry.push_kit("note:1.0.0", oci.descriptor(), [{"opt/note": "pulled by proxy"}])
+    firewall("registry.test")
+    assert kitbox.run("cat", "/opt/note", kits=[kit]).out == "pulled by proxy"
