@@ -14,9 +14,8 @@ static json_t *make_rules(uint64_t count)
 {
     json_t *allow = json_array();
     for (uint64_t i = 0; i < count; i++)
-        json_array_append_new(allow,
-                              json_pack("{s:[o]}", "hosts",
-                                        json_sprintf("%s.site%05u.test", i % 2 ? "*" : "api", (unsigned)i)));
+        json_array_append_new(
+            allow, json_pack("{s:[o]}", "hosts", json_sprintf("%s.site%05u.test", i % 2 ? "*" : "api", (unsigned)i)));
     return json_pack("{s:o}", "allow", allow);
 }
 
@@ -42,8 +41,7 @@ int main(int argc, char **argv)
     clock_t start = clock();
     for (int round = 0; round < ROUNDS; round++)
         TABLE_EACH(host, hosts)
-            allowed +=
-                policy_check_request(policy, host, 443, slice_of("GET"), slice_of("/")).action != POLICY_DENY;
+            allowed += policy_check_request(policy, host, 443, slice_of("GET"), slice_of("/")).action != POLICY_DENY;
     printf("%f\n", (double)(clock() - start) * 1e9 / CLOCKS_PER_SEC / (ROUNDS * HOSTS_ASKED));
     return allowed == ROUNDS * HOSTS_ASKED / 2 ? 0 : 1;
 }

@@ -49,8 +49,7 @@ static bool take_row(struct slice *file, struct row *ret)
         line = slice_trim(line);
         for (size_t i = 0; i < COLUMNS; i++)
             slice_take_field(&line, ':', &ret->column[i]);
-        if (ret->column[NAME].len > 0 && ret->column[NAME].data[0] != '#' &&
-            parse_id(ret->column[ID], &ret->id))
+        if (ret->column[NAME].len > 0 && ret->column[NAME].data[0] != '#' && parse_id(ret->column[ID], &ret->id))
             return true;
     }
     return false;
@@ -97,8 +96,7 @@ static void add_memberships(struct slice group, struct account *account)
                 account->groups[account->group_count++] = row.id;
 }
 
-int account_resolve(struct slice passwd, struct slice group, const char *spec, struct account *ret,
-                    struct error *err)
+int account_resolve(struct slice passwd, struct slice group, const char *spec, struct account *ret, struct error *err)
 {
     AUTO_FREE char *user = xstrndup(spec, strcspn(spec, ":"));
     const char *group_name = spec[strlen(user)] ? spec + strlen(user) + 1 : "";

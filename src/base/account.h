@@ -22,7 +22,5 @@ struct account {
 void account_free(struct account *account);
 #define AUTO_ACCOUNT CLEANUP(account_free)
 
-/* `spec` is USER[:GROUP], as in an image config. Digits are always an id. Returns -ENOENT for an unknown
- * name. */
-int account_resolve(struct slice passwd, struct slice group, const char *spec, struct account *ret,
-                    struct error *err);
+/* `spec` is USER[:GROUP], as in an image config. Digits are always an id. Returns -ENOENT for an unknown name. */
+int account_resolve(struct slice passwd, struct slice group, const char *spec, struct account *ret, struct error *err);

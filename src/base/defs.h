@@ -11,8 +11,7 @@
 #include <unistd.h>
 
 #define ARRAY_LEN(array) (sizeof(array) / sizeof((array)[0]))
-#define TABLE_EACH(row, table)                                                                               \
-    for (__typeof__(&(table)[0]) row = (table); row < (table) + ARRAY_LEN(table); row++)
+#define TABLE_EACH(row, table) for (__typeof__(&(table)[0]) row = (table); row < (table) + ARRAY_LEN(table); row++)
 
 #define PRINTF_LIKE(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
 #define UNUSED __attribute__((unused))
@@ -42,11 +41,11 @@ static inline int take_fd(int *fd)
     return taken;
 }
 
-#define take_ptr(pointer)                                                                                    \
-    ({                                                                                                       \
-        __typeof__(*(pointer)) taken_ = *(pointer);                                                          \
-        *(pointer) = NULL;                                                                                   \
-        taken_;                                                                                              \
+#define take_ptr(pointer)                                                                                              \
+    ({                                                                                                                 \
+        __typeof__(*(pointer)) taken_ = *(pointer);                                                                    \
+        *(pointer) = NULL;                                                                                             \
+        taken_;                                                                                                        \
     })
 
 /* -errno after a failed call. Always negative, which the compiler cannot tell of errno itself. */

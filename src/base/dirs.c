@@ -47,8 +47,7 @@ int dir_open(enum dir_kind kind, const char *sub, struct error *err)
         int r = make_dirs(path, 0700);
         fd = r < 0 ? r : open_dir_at(AT_FDCWD, path);
     }
-    return fd < 0 ? error_code(err, fd, "cannot open %s (set KITBOX_HOME to keep state elsewhere)", path)
-                  : fd;
+    return fd < 0 ? error_code(err, fd, "cannot open %s (set KITBOX_HOME to keep state elsewhere)", path) : fd;
 }
 
 char *dir_program(const char *name)

@@ -18,11 +18,11 @@ void error_format(struct error *err, bool refused, int errnum, const char *forma
 void error_prepend(struct error *err, const char *format, ...) PRINTF_LIKE(2);
 
 /* These are macros so that the compiler and the analyzers see a negative value come back. */
-#define ERROR_WITH_(code, call)                                                                              \
-    ({                                                                                                       \
-        int code_ = (code);                                                                                  \
-        call;                                                                                                \
-        code_ < 0 ? code_ : -EIO;                                                                            \
+#define ERROR_WITH_(code, call)                                                                                        \
+    ({                                                                                                                 \
+        int code_ = (code);                                                                                            \
+        call;                                                                                                          \
+        code_ < 0 ? code_ : -EIO;                                                                                      \
     })
 
 /* Each yields `code`, a negative errno. */

@@ -74,8 +74,7 @@ int replace_file_at(int dir, const char *path, struct slice contents, mode_t mod
         return negative_errno();
 
     int r = write_all(fd, contents.data, contents.len);
-    if (r == 0 &&
-        (fchmod(fd, mode) < 0 || (durable && fsync(fd) < 0) || renameat(dir, temporary, dir, path) < 0))
+    if (r == 0 && (fchmod(fd, mode) < 0 || (durable && fsync(fd) < 0) || renameat(dir, temporary, dir, path) < 0))
         r = negative_errno();
     if (r < 0) {
         unlinkat(dir, temporary, 0);

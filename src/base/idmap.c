@@ -77,8 +77,7 @@ char *idmap_lines(const struct idmap *map, const struct idmap_side *side)
         buf_printf(&lines, "0 %u %u\n", side->base, side->user);
     buf_printf(&lines, "%u %u 1\n", side->user, side->own);
     if (side->user + 1 < IDMAP_SIZE)
-        buf_printf(&lines, "%u %u %u\n", side->user + 1, side->base + side->user,
-                   IDMAP_SIZE - side->user - 1);
+        buf_printf(&lines, "%u %u %u\n", side->user + 1, side->base + side->user, IDMAP_SIZE - side->user - 1);
     return buf_take(&lines);
 }
 
@@ -87,22 +86,19 @@ int userns_error(int code, struct error *err)
     static const struct {
         const char *setting, *blocking, *remedy;
     } causes[] = {
-        { "kernel/apparmor_restrict_unprivileged_userns", "1",
-          "kernel.apparmor_restrict_unprivileged_userns=0" },
+        { "kernel/apparmor_restrict_unprivileged_userns", "1", "kernel.apparmor_restrict_unprivileged_userns=0" },
         { "kernel/unprivileged_userns_clone", "0", "kernel.unprivileged_userns_clone=1" },
         { "user/max_user_namespaces", "0", "user.max_user_namespaces=65536" },
     };
     TABLE_EACH(cause, causes) {
         AUTO_FREE char *path = xasprintf("/proc/sys/%s", cause->setting);
         AUTO_BUF struct buf value = { 0 };
-        if (read_file_at(AT_FDCWD, path, 64, &value) == 0 &&
-            slice_is(slice_trim(buf_slice(&value)), cause->blocking))
-            return error_set(err, code,
-                             "this host forbids user namespaces; allow them with: sudo sysctl -w %s",
+        if (read_file_at(AT_FDCWD, path, 64, &value) == 0 && slice_is(slice_trim(buf_slice(&value)), cause->blocking))
+            return error_set(err, code, "this host forbids user namespaces; allow them with: sudo sysctl -w %s",
                              cause->remedy);
     }
-    return error_code(
-        err, code, "cannot set up a user namespace (a chroot or a container's seccomp profile forbids them)");
+    return error_code(err, code,
+                      "cannot set up a user namespace (a chroot or a container's seccomp profile forbids them)");
 }
 
 static int write_maps(pid_t pid, const char *uid_lines, const char *gid_lines, struct error *err)
@@ -190,14 +186,12 @@ int idmap_open_userns(const struct idmap *map, struct error *err)
 int userns_open(const char *uid_lines, const char *gid_lines, struct error *err)
 {
     pid_t pid = start_holder();
-    return pid < 0 ? userns_error(pid, err)
-                   : finish_holder(pid, write_maps(pid, uid_lines, gid_lines, err), err);
+    return pid < 0 ? userns_error(pid, err) : finish_holder(pid, write_maps(pid, uid_lines, gid_lines, err), err);
 }
 
 int idmap_become_root(const struct idmap *map, struct error *err)
 {
-    if ((map->kind != IDMAP_SINGLE && setgroups(0, NULL) < 0) || setresgid(0, 0, 0) < 0 ||
-        setresuid(0, 0, 0) < 0)
+    if ((map->kind != IDMAP_SINGLE && setgroups(0, NULL) < 0) || setresgid(0, 0, 0) < 0 || setresuid(0, 0, 0) < 0)
         return userns_error(negative_errno(), err);
     return 0;
 }

@@ -35,8 +35,7 @@ void idmap_for_host(uint32_t uid, uint32_t gid, struct idmap *ret);
 char *idmap_tag(const struct idmap *map) __attribute__((returns_nonnull));
 /* The host id behind the id `inside`, which is below IDMAP_SIZE. */
 uint32_t idmap_to_host(const struct idmap *map, const struct idmap_side *side, uint32_t inside);
-/* The lines of a uid_map or gid_map. In IDMAP_SINGLE the one id is 0, so that mounts and files can be made.
- */
+/* The lines of a uid_map or gid_map. In IDMAP_SINGLE the one id is 0, so that mounts and files can be made. */
 char *idmap_lines(const struct idmap *map, const struct idmap_side *side) __attribute__((returns_nonnull));
 
 /* Gives the map to the new user namespace of our child `pid`. */

@@ -8,16 +8,15 @@
 
 #define AUTO_JSON CLEANUP(json_decrefp)
 
-#define JSON_EACH(item, array)                                                                               \
-    for (size_t item##_index = 0, item##_go = 1; item##_go; item##_go = 0)                                   \
+#define JSON_EACH(item, array)                                                                                         \
+    for (size_t item##_index = 0, item##_go = 1; item##_go; item##_go = 0)                                             \
         for (json_t * item; (item = json_array_get(array, item##_index)); item##_index++)
 
-#define JSON_EACH_KEY(key, value, object)                                                                    \
-    for (const char *key = json_object_iter_key(json_object_iter((json_t *)(object))), *key##_go = "";       \
-         key##_go; key##_go = NULL)                                                                          \
-        for (json_t * value; key && (value = json_object_iter_value(json_object_key_to_iter(key)));          \
-             key = json_object_iter_key(                                                                     \
-                 json_object_iter_next((json_t *)(object), json_object_key_to_iter(key))))
+#define JSON_EACH_KEY(key, value, object)                                                                              \
+    for (const char *key = json_object_iter_key(json_object_iter((json_t *)(object))), *key##_go = ""; key##_go;       \
+         key##_go = NULL)                                                                                              \
+        for (json_t * value; key && (value = json_object_iter_value(json_object_key_to_iter(key)));                    \
+             key = json_object_iter_key(json_object_iter_next((json_t *)(object), json_object_key_to_iter(key))))
 
 /* Null when absent. */
 static inline const char *json_get_str(const json_t *object, const char *key)

@@ -110,13 +110,11 @@ int message_send_result(int sock, int r, const struct error *err)
 {
     AUTO_FREE char *text = r < 0 ? text_printable_lines(err->message ?: strerror(-r)) : NULL;
     AUTO_JSON json_t *reply =
-        text ? json_pack("{s:s, s:i, s:b}", "error", text, "errno", -r, "refused", err->refused)
-             : json_object();
+        text ? json_pack("{s:s, s:i, s:b}", "error", text, "errno", -r, "refused", err->refused) : json_object();
     return message_send(sock, reply, NULL);
 }
 
-int message_receive_reply(int sock, const char *peer, json_t **ret, struct message_fds *fds,
-                          struct error *err)
+int message_receive_reply(int sock, const char *peer, json_t **ret, struct message_fds *fds, struct error *err)
 {
     AUTO_JSON json_t *reply = NULL;
     int r = message_receive(sock, &reply, fds);

@@ -28,8 +28,7 @@ int message_receive(int sock, json_t **ret, struct message_fds *fds);
 /* Sends {} when `r` is not negative, and otherwise the failure in `err`. */
 int message_send_result(int sock, int r, const struct error *err);
 /* Receives a reply from `peer`, and turns a reported failure into `err`. `ret` may be null. */
-int message_receive_reply(int sock, const char *peer, json_t **ret, struct message_fds *fds,
-                          struct error *err);
+int message_receive_reply(int sock, const char *peer, json_t **ret, struct message_fds *fds, struct error *err);
 
 /* The bytes-and-descriptors layer below. Receiving returns the count of bytes, which may be short. */
 int send_with_fds(int sock, const void *data, size_t len, const struct message_fds *fds);

@@ -12,8 +12,7 @@
 #include "base/fs.h"
 #include "base/message.h"
 
-/* Each descriptor goes by way of a number above all the others, so that none is overwritten before its turn.
- */
+/* Each descriptor goes by way of a number above all the others, so that none is overwritten before its turn. */
 static void arrange_fds(posix_spawn_file_actions_t *actions, const int *fds, int count)
 {
     int spare = count;
@@ -121,9 +120,8 @@ int spawn_capture(const char *const *argv, const struct capture *capture, struct
 {
     AUTO_CLOSE int input = memfd_create("input", MFD_CLOEXEC);
     AUTO_CLOSE int output = -1, child_output = -1, errors = -1, child_errors = -1;
-    if (input < 0 || write_all(input, capture->input.data, capture->input.len) < 0 ||
-        lseek(input, 0, SEEK_SET) < 0 || open_pipe(&output, &child_output) < 0 ||
-        (capture->errors && open_pipe(&errors, &child_errors) < 0))
+    if (input < 0 || write_all(input, capture->input.data, capture->input.len) < 0 || lseek(input, 0, SEEK_SET) < 0 ||
+        open_pipe(&output, &child_output) < 0 || (capture->errors && open_pipe(&errors, &child_errors) < 0))
         return error_errno(err, "cannot prepare to run %s", argv[0]);
 
     const int fds[] = { input, child_output, capture->errors ? child_errors : STDERR_FILENO };

@@ -12,7 +12,7 @@ struct strv {
 void strv_free(struct strv *list);
 #define AUTO_STRV CLEANUP(strv_free)
 
-#define STRV_EACH(item, list)                                                                                \
+#define STRV_EACH(item, list)                                                                                          \
     for (char *const *item##_at = (list)->items, *item; item##_at && (item = *item##_at); item##_at++)
 
 void strv_add(struct strv *list, const char *text);

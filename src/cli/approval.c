@@ -67,8 +67,7 @@ static const struct command ls = {
     .alias = "list",
     .summary = "List what you have approved, for each Kit repository or folder",
     .options =
-        (const struct cli_option[]){ { "json", 0, NULL, "Print {approvals: [{origin, time, surfaces}]}" },
-                                     { NULL } },
+        (const struct cli_option[]){ { "json", 0, NULL, "Print {approvals: [{origin, time, surfaces}]}" }, { NULL } },
     .run = run_ls,
 };
 

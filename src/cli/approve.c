@@ -41,8 +41,8 @@ static int review_kit(struct review *review, json_t *kit, struct error *err)
     if (latest || json_array_size(surface) > 0)
         json_array_append(review->to_record, kit);
     AUTO_JSON json_t *changes = gate_compare(latest, surface, false);
-    AUTO_FREE char *heading = xasprintf("The Kit %s asks %s:", json_get_text(kit, "ref"),
-                                        latest ? "for more than you approved" : "to");
+    AUTO_FREE char *heading =
+        xasprintf("The Kit %s asks %s:", json_get_text(kit, "ref"), latest ? "for more than you approved" : "to");
     if (gate_widens(changes))
         show(review, changes, heading, latest ? "Its other changes:" : "It also sets:");
     return 0;
@@ -64,8 +64,7 @@ static void review_composition(struct review *review, const json_t *plan, const 
 static int ask(struct error *err)
 {
     if (!isatty(STDIN_FILENO) || !isatty(STDERR_FILENO))
-        return error_refuse(err,
-                            "these permissions need your approval; run this on a terminal, or add --yes");
+        return error_refuse(err, "these permissions need your approval; run this on a terminal, or add --yes");
     fputs("Approve? [y/N] ", stderr);
 
     /* Unbuffered, so that what is typed after the answer reaches the workload. */
@@ -76,8 +75,7 @@ static int ask(struct error *err)
     return slice_is_nocase(word, "y") || slice_is_nocase(word, "yes") ? 0 : error_refuse(err, "not approved");
 }
 
-int approve_update(const json_t *plan, const json_t *previous, const json_t *user_rules, bool yes,
-                   struct error *err)
+int approve_update(const json_t *plan, const json_t *previous, const json_t *user_rules, bool yes, struct error *err)
 {
     AUTO_JSON json_t *to_record = json_array();
     struct review review = { .to_record = to_record, .color = wants_color(STDERR_FILENO) };

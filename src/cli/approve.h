@@ -13,7 +13,6 @@ int approve_plan(const json_t *plan, const json_t *previous, bool yes, struct er
  * The same, for a sandbox with `user_rules` of its own (struct sandbox's `network`). Where those open hosts,
  * dropping a Kit's bounded entry lifts the bound, and so widens.
  */
-int approve_update(const json_t *plan, const json_t *previous, const json_t *user_rules, bool yes,
-                   struct error *err);
+int approve_update(const json_t *plan, const json_t *previous, const json_t *user_rules, bool yes, struct error *err);
 
 bool wants_color(int fd);

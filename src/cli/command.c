@@ -32,8 +32,8 @@ static void record(struct args *args, const struct cli_option *option, const cha
 }
 
 /* `attached` is the value that came in the same word, if any. Otherwise the next word is taken. */
-static int record_value(struct args *args, const struct cli_option *option, const char *attached,
-                        char ***words, struct error *err)
+static int record_value(struct args *args, const struct cli_option *option, const char *attached, char ***words,
+                        struct error *err)
 {
     if (!attached && !(*words)[1])
         return error_set(err, -EINVAL, "--%s needs a value, %s", option->name, option->value);
@@ -80,10 +80,8 @@ static int check_args(const struct args *args, struct error *err)
     if (args->operands.len < command->min_operands)
         return error_set(err, -EINVAL, "missing operand: expected %s", command->usage);
     if (args->operands.len > command->max_operands)
-        return error_set(err, -EINVAL, "unexpected operand '%s'",
-                         args->operands.items[command->max_operands]);
-    /* Names, paths and values end up in JSON. Only what is passed on to a sandbox's command may be any bytes.
-     */
+        return error_set(err, -EINVAL, "unexpected operand '%s'", args->operands.items[command->max_operands]);
+    /* Names, paths and values end up in JSON. Only what is passed on to a sandbox's command may be any bytes. */
     STRV_EACH(operand, &args->operands)
         if (!text_is_utf8(slice_of(operand)))
             return error_set(err, -EINVAL, "'%s' is not UTF-8", operand);

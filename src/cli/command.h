@@ -51,6 +51,5 @@ const char *args_value(const struct args *args, const char *name);
 /* Appends every value given, in order. */
 void args_values(const struct args *args, const char *name, struct strv *values);
 
-/* Finds the command that `argv` names below `root`, runs it, prints any error, and returns the exit status.
- */
+/* Finds the command that `argv` names below `root`, runs it, prints any error, and returns the exit status. */
 int command_main(const struct command *root, char **argv);

@@ -27,8 +27,7 @@ const struct command command_create = {
     .name = "create",
     .summary = "Make a sandbox and leave it running",
     .usage = "WORKLOAD [WORKSPACE[:ro]...]",
-    .details =
-        "Prints the sandbox's name. It stops itself 30 s after its last command, and 'exec' starts it again.",
+    .details = "Prints the sandbox's name. It stops itself 30 s after its last command, and 'exec' starts it again.",
     .options = draft_create_options,
     .min_operands = 1,
     .max_operands = SIZE_MAX,

@@ -28,8 +28,7 @@ static int check_kernel(char **ret_finding, struct error *err)
 
 static int check_programs(char **ret_finding, struct error *err)
 {
-    static const char *const helpers[] = { "kitbox-image", "kitbox-init", "kitbox-proxy",
-                                           "kitbox-supervisor" };
+    static const char *const helpers[] = { "kitbox-image", "kitbox-init", "kitbox-proxy", "kitbox-supervisor" };
     TABLE_EACH(helper, helpers) {
         AUTO_FREE char *path = dir_program(*helper);
         if (access(path, X_OK) < 0)
@@ -57,11 +56,11 @@ static int check_users(char **ret_finding, struct error *err)
         return FINE;
     }
     const struct passwd *user = getpwuid(getuid());
-    *ret_finding = xasprintf(
-        "a sandbox has one user, who owns all its files, so sudo and '-u root' do not work. For more, "
-        "install the package uidmap and add a range that no one else has in /etc/subuid: "
-        "sudo usermod --add-subuids 1000000-1065535 --add-subgids 1000000-1065535 %s",
-        user ? user->pw_name : "USER");
+    *ret_finding =
+        xasprintf("a sandbox has one user, who owns all its files, so sudo and '-u root' do not work. For more, "
+                  "install the package uidmap and add a range that no one else has in /etc/subuid: "
+                  "sudo usermod --add-subuids 1000000-1065535 --add-subgids 1000000-1065535 %s",
+                  user ? user->pw_name : "USER");
     return LIMITED;
 }
 
@@ -74,16 +73,14 @@ static int check_sandbox(char **ret_finding, struct error *err)
     AUTO_BUF struct buf output = { 0 }, errors = { 0 };
     int64_t began = monotonic_ms();
     int status = spawn_capture(
-        argv,
-        &(struct capture){ .output = &output, .errors = &errors, .limit = 1 << 16, .timeout_ms = 60000 },
-        err);
+        argv, &(struct capture){ .output = &output, .errors = &errors, .limit = 1 << 16, .timeout_ms = 60000 }, err);
     if (status > 0) {
         struct slice said = slice_trim(buf_slice(&errors));
         slice_take_prefix(&said, "kitbox: ");
         return error_set(err, -EIO, "%.*s", SLICE_ARGS(said));
     }
-    *ret_finding = xasprintf("a sandbox ran in %lld ms; it shares this host's kernel",
-                             (long long)(monotonic_ms() - began));
+    *ret_finding =
+        xasprintf("a sandbox ran in %lld ms; it shares this host's kernel", (long long)(monotonic_ms() - began));
     return status;
 }
 

@@ -62,8 +62,8 @@ static json_t *now(void)
     return json_string(text);
 }
 
-int draft_from_args(const struct args *args, const char *workload, const struct strv *workspaces,
-                    struct sandbox *draft, struct error *err)
+int draft_from_args(const struct args *args, const char *workload, const struct strv *workspaces, struct sandbox *draft,
+                    struct error *err)
 {
     AUTO_JSON json_t *folders = NULL, *env = NULL;
     const struct isolate_backend *backend = NULL;
@@ -79,11 +79,11 @@ int draft_from_args(const struct args *args, const char *workload, const struct 
     AUTO_FREE char *agent = naming_agent(reference);
     draft->id = text_random_hex(16);
     draft->network = json_object();
-    draft->settings = json_pack(
-        "{s:s, s:o, s:o, s:O, s:s, s:s, s:O, s:b, s:b, s:o, s:i}", "workload", reference, "kits",
-        sorted_values(args, "kit", draft_reference), "kitArgs", sorted_values(args, "kit-arg", xstrdup),
-        "env", env, "agent", agent, "isolation", backend->name, "workspaces", folders, "offline",
-        args_flag(args, "offline"), "ephemeral", args_flag(args, "rm"), "created", now(), "generation", 1);
+    draft->settings =
+        json_pack("{s:s, s:o, s:o, s:O, s:s, s:s, s:O, s:b, s:b, s:o, s:i}", "workload", reference, "kits",
+                  sorted_values(args, "kit", draft_reference), "kitArgs", sorted_values(args, "kit-arg", xstrdup),
+                  "env", env, "agent", agent, "isolation", backend->name, "workspaces", folders, "offline",
+                  args_flag(args, "offline"), "ephemeral", args_flag(args, "rm"), "created", now(), "generation", 1);
     if (!draft->settings)
         return error_set(err, -EINVAL, "the path of %s is not UTF-8; rename it", reference);
     return naming_choose(args_value(args, "name"), draft, err);
@@ -105,8 +105,7 @@ int draft_pull_options(const struct args *args, struct pull_options *ret, struct
     return error_set(err, -EINVAL, "--pull is always, missing or never, not '%s'", wanted);
 }
 
-static int make_plan(const struct args *args, const struct pull_options *pull, struct sandbox *draft,
-                     struct error *err)
+static int make_plan(const struct args *args, const struct pull_options *pull, struct sandbox *draft, struct error *err)
 {
     const json_t *settings = draft->settings;
     AUTO_STRV struct strv kits = { 0 }, kit_args = { 0 };
@@ -139,8 +138,8 @@ int draft_complete(const struct args *args, const json_t *previous, struct sandb
         return r;
     if (!pull.quiet)
         JSON_EACH(skipped, json_object_get(draft->plan, "skipped"))
-            notice("skipped the optional %s of %s: %s", json_get_text(skipped, "type"),
-                   json_get_text(skipped, "kit"), json_get_text(skipped, "reason"));
+            notice("skipped the optional %s of %s: %s", json_get_text(skipped, "type"), json_get_text(skipped, "kit"),
+                   json_get_text(skipped, "reason"));
     return layout_prepare(draft, &pull, err);
 }
 

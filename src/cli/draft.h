@@ -9,15 +9,13 @@
 extern const struct cli_option draft_plan_options[];
 extern const struct cli_option draft_create_options[];
 
-/* Fills a zeroed `draft` with an id, a name and settings. Nothing is read but the workspaces and env files.
- */
-int draft_from_args(const struct args *args, const char *workload, const struct strv *workspaces,
-                    struct sandbox *draft, struct error *err);
+/* Fills a zeroed `draft` with an id, a name and settings. Nothing is read but the workspaces and env files. */
+int draft_from_args(const struct args *args, const char *workload, const struct strv *workspaces, struct sandbox *draft,
+                    struct error *err);
 
 int draft_pull_options(const struct args *args, struct pull_options *ret, struct error *err);
 
-/* Makes the plan, has it approved, and fetches its layers. `previous` is the plan that it replaces, or null.
- */
+/* Makes the plan, has it approved, and fetches its layers. `previous` is the plan that it replaces, or null. */
 int draft_complete(const struct args *args, const json_t *previous, struct sandbox *draft, struct error *err);
 
 /* Completes and starts a new sandbox. Returns a connection to its supervisor. */

@@ -40,8 +40,7 @@ static int read_env_file(json_t *env, const char *path, struct error *err)
     if (r < 0)
         return error_code(err, r, "cannot read the env file %s", path);
     if (strlen(buf_str(&text)) != text.len || !text_is_utf8(buf_slice(&text)))
-        return error_set(err, -EINVAL, "%s is not UTF-8 text (is it UTF-16 or Latin-1?); save it as UTF-8",
-                         path);
+        return error_set(err, -EINVAL, "%s is not UTF-8 text (is it UTF-16 or Latin-1?); save it as UTF-8", path);
 
     size_t number = 0;
     for (struct slice rest = slice_skip_bom(buf_slice(&text)), line; slice_take_field(&rest, '\n', &line);) {
@@ -50,8 +49,7 @@ static int read_env_file(json_t *env, const char *path, struct error *err)
         AUTO_SECRET char *copy = slice_dup(line);
         const char *assignment = copy + strspn(copy, " \t");
         if (strchr(assignment, '\r'))
-            r = error_set(err, -EINVAL,
-                          "a carriage return stands within the line; save it with LF or CRLF line ends");
+            r = error_set(err, -EINVAL, "a carriage return stands within the line; save it with LF or CRLF line ends");
         else if (*assignment && *assignment != '#')
             r = assign(env, assignment, err);
         if (r < 0)

@@ -24,8 +24,7 @@ static int run(const struct args *args, struct error *err)
         return r;
 
     const char *workdir = args_value(args, "workdir");
-    AUTO_FREE char *below =
-        workdir && workdir[0] != '/' ? xasprintf("%s/%s", launch.cwd ?: "", workdir) : NULL;
+    AUTO_FREE char *below = workdir && workdir[0] != '/' ? xasprintf("%s/%s", launch.cwd ?: "", workdir) : NULL;
     launch.cwd = below ?: workdir ?: launch.cwd;
     STRV_EACH(word, &args->rest)
         strv_add(&launch.argv, word);
@@ -46,9 +45,8 @@ const struct command command_exec = {
     .name = "exec",
     .summary = "Run a command in a sandbox, starting it if need be",
     .usage = "SANDBOX [--] COMMAND...",
-    .details =
-        "Options come before SANDBOX. The exit status is the command's; 126 or 127 if it cannot start,\n"
-        "and 125 when kitbox fails.",
+    .details = "Options come before SANDBOX. The exit status is the command's; 126 or 127 if it cannot start,\n"
+               "and 125 when kitbox fails.",
     .options = options,
     .min_operands = 1,
     .max_operands = 1,

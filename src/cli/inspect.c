@@ -9,10 +9,9 @@ static json_t *describe(const struct sandbox *sandbox)
 {
     json_t *kits = json_array();
     JSON_EACH(kit, json_object_get(sandbox->plan, "kits"))
-        json_array_append_new(kits,
-                              json_pack("{s:s, s:s, s:s, s:s}", "name", json_get_text(kit, "name"), "kind",
-                                        json_get_text(kit, "kind"), "ref", json_get_text(kit, "ref"),
-                                        "digest", json_get_text(kit, "digest")));
+        json_array_append_new(kits, json_pack("{s:s, s:s, s:s, s:s}", "name", json_get_text(kit, "name"), "kind",
+                                              json_get_text(kit, "kind"), "ref", json_get_text(kit, "ref"), "digest",
+                                              json_get_text(kit, "digest")));
     json_t *description = summary_of(sandbox);
     json_object_set_new(description, "kits", kits);
     static const char *const from_settings[] = { "created", "offline" };
@@ -56,13 +55,12 @@ static void print_selection(const json_t *records)
     table_add(&table, "KIT", "PLACE", "REQUEST", "OUTCOME");
     JSON_EACH(record, records) {
         JSON_EACH(member, json_object_get(record, "members")) {
-            const char *reason = json_get_bool(member, "accepted")
-                                     ? "another request of its group was refused"
-                                     : json_get_text(member, "reason");
+            const char *reason = json_get_bool(member, "accepted") ? "another request of its group was refused"
+                                                                   : json_get_text(member, "reason");
             AUTO_FREE char *outcome =
                 json_get_bool(record, "selected") ? xstrdup("selected") : xasprintf("skipped: %s", reason);
-            table_add(&table, json_get_str(record, "kit"), json_get_str(member, "path"),
-                      json_get_str(member, "type"), outcome);
+            table_add(&table, json_get_str(record, "kit"), json_get_str(member, "path"), json_get_str(member, "type"),
+                      outcome);
         }
     }
     if (json_array_size(records) > 0) {

@@ -14,9 +14,7 @@ const struct cli_option kit_pull_options[] = {
 
 int kit_pull_from_args(const struct args *args, struct pull_options *ret, struct error *err)
 {
-    static const char *const names[] = {
-        [PULL_MISSING] = "missing", [PULL_ALWAYS] = "always", [PULL_NEVER] = "never"
-    };
+    static const char *const names[] = { [PULL_MISSING] = "missing", [PULL_ALWAYS] = "always", [PULL_NEVER] = "never" };
     const char *given = args_value(args, "pull") ?: "missing";
     TABLE_EACH(name, names)
         if (streq(*name, given)) {
@@ -53,7 +51,6 @@ void kit_print_surface(const json_t *surface, const json_t *kits)
 const struct command command_kit = {
     .name = "kit",
     .summary = "Check, read, compare and pin Kits",
-    .subcommands =
-        (const struct command *const[]){ &command_kit_validate, &command_kit_inspect, &command_kit_resolve,
-                                         &command_kit_diff, &command_kit_lock, &command_kit_pull, NULL },
+    .subcommands = (const struct command *const[]){ &command_kit_validate, &command_kit_inspect, &command_kit_resolve,
+                                                    &command_kit_diff, &command_kit_lock, &command_kit_pull, NULL },
 };

@@ -22,8 +22,8 @@ static void print_args(const json_t *args)
         const char *fallback = json_get_str(arg, "default"), *description = json_get_str(arg, "description");
         kit_print_line("  %s%s%s (%s%s)%s%s", name, fallback ? "=" : "", fallback ?: "",
                        json_get_bool(arg, "required") ? "required, " : "",
-                       arg_phase_of(arg) == ARGS_BUILD ? "set at build" : "set with --kit-arg",
-                       description ? ": " : "", description ?: "");
+                       arg_phase_of(arg) == ARGS_BUILD ? "set at build" : "set with --kit-arg", description ? ": " : "",
+                       description ?: "");
     }
 }
 
@@ -36,8 +36,8 @@ static void print_requests(const json_t *items)
         const char *label = json_get_str(request, "description") ?: json_get_str(request, "name");
         bool grouped = strstr(json_get_text(request, "path"), ".group.");
         kit_print_line("  %s%s%s%s%s", json_get_text(request, "type"),
-                       json_get_bool(request, "optional") ? " (optional)" : "",
-                       grouped ? " (in a group)" : "", label ? ": " : "", label ?: "");
+                       json_get_bool(request, "optional") ? " (optional)" : "", grouped ? " (in a group)" : "",
+                       label ? ": " : "", label ?: "");
     }
 }
 
@@ -76,9 +76,8 @@ static int run(const struct args *args, struct error *err)
         print_text(&member, surface);
         return 0;
     }
-    AUTO_JSON json_t *result =
-        json_pack("{ss ss ss sO sO}", "ref", member.ref, "origin", member.origin, "digest", member.digest,
-                  "descriptor", member.kit.written, "surface", surface);
+    AUTO_JSON json_t *result = json_pack("{ss ss ss sO sO}", "ref", member.ref, "origin", member.origin, "digest",
+                                         member.digest, "descriptor", member.kit.written, "surface", surface);
     kit_print_json(result);
     return 0;
 }
@@ -88,10 +87,9 @@ const struct command command_kit_inspect = {
     .summary = "Show what a Kit is and what it asks for",
     .usage = "REF",
     .details = "Builds nothing and fetches no layer. Args are at their defaults.",
-    .options =
-        (const struct cli_option[]){ { "json", 0, NULL, "Print {ref, origin, digest, descriptor, surface}" },
-                                     { "", .include = kit_pull_options },
-                                     { NULL } },
+    .options = (const struct cli_option[]){ { "json", 0, NULL, "Print {ref, origin, digest, descriptor, surface}" },
+                                            { "", .include = kit_pull_options },
+                                            { NULL } },
     .min_operands = 1,
     .max_operands = 1,
     .run = run,

@@ -7,9 +7,8 @@ static int run(const struct args *args, struct error *err)
 {
     const char *reference = args->operands.items[0];
     if (reference[0] == '.' || reference[0] == '/')
-        return error_set(err, -EINVAL,
-                         "%s is a folder, which needs no pulling; an OCI layout is written oci:%s", reference,
-                         reference);
+        return error_set(err, -EINVAL, "%s is a folder, which needs no pulling; an OCI layout is written oci:%s",
+                         reference, reference);
 
     struct pull_options options = { .policy = PULL_ALWAYS, .quiet = args_flag(args, "quiet") };
     AUTO_IMAGE struct image image = { 0 };
@@ -32,8 +31,7 @@ const struct command command_kit_pull = {
     .name = "pull",
     .summary = "Fetch and unpack a Kit, so that it runs with no network",
     .usage = "REF",
-    .details =
-        "REF is a registry reference or oci:DIR[:TAG]. A tag is always looked up again.\nPrints the digest.",
+    .details = "REF is a registry reference or oci:DIR[:TAG]. A tag is always looked up again.\nPrints the digest.",
     .options = (const struct cli_option[]){ { "quiet", 'q', NULL, "Show no progress" }, { 0 } },
     .min_operands = 1,
     .max_operands = 1,

@@ -21,8 +21,7 @@ static int read_env(const struct args *args, json_t *env, struct error *err)
     args_values(args, "env", &settings);
     STRV_EACH(setting, &settings) {
         const char *equals = strchr(setting, '=');
-        if (!equals ||
-            json_object_setn_new(env, setting, (size_t)(equals - setting), json_string(equals + 1)) < 0)
+        if (!equals || json_object_setn_new(env, setting, (size_t)(equals - setting), json_string(equals + 1)) < 0)
             return error_set(err, -EINVAL, "--env takes NAME=VALUE, in UTF-8");
     }
     return 0;
@@ -49,13 +48,12 @@ static void print_json(const json_t *plan)
 {
     json_t *kits = json_array();
     JSON_EACH(kit, json_object_get(plan, "kits"))
-        json_array_append_new(
-            kits, json_pack("{sO sO sO sO sO}", "ref", json_object_get(kit, "ref"), "digest",
-                            json_object_get(kit, "digest"), "name", json_object_get(kit, "name"), "kind",
-                            json_object_get(kit, "kind"), "surface", json_object_get(kit, "surface")));
-    AUTO_JSON json_t *result =
-        json_pack("{so sO sO}", "kits", kits, "surface", json_object_get(plan, "surface"), "skipped",
-                  json_object_get(plan, "skipped"));
+        json_array_append_new(kits,
+                              json_pack("{sO sO sO sO sO}", "ref", json_object_get(kit, "ref"), "digest",
+                                        json_object_get(kit, "digest"), "name", json_object_get(kit, "name"), "kind",
+                                        json_object_get(kit, "kind"), "surface", json_object_get(kit, "surface")));
+    AUTO_JSON json_t *result = json_pack("{so sO sO}", "kits", kits, "surface", json_object_get(plan, "surface"),
+                                         "skipped", json_object_get(plan, "skipped"));
     kit_print_json(result);
 }
 
@@ -106,13 +104,11 @@ const struct command command_kit_resolve = {
     .name = "resolve",
     .summary = "Compose Kits, and show their order and what they ask for together",
     .usage = "WORKLOAD",
-    .details =
-        "Every known type counts as granted. A sandbox gets less where this host skips an optional request.",
-    .options =
-        (const struct cli_option[]){ { "", .include = composition_options },
-                                     { "locked", 0, "FILE", "Refuse unless it stays within this lock file" },
-                                     { "json", 0, NULL, "Print {kits, surface, skipped}" },
-                                     { NULL } },
+    .details = "Every known type counts as granted. A sandbox gets less where this host skips an optional request.",
+    .options = (const struct cli_option[]){ { "", .include = composition_options },
+                                            { "locked", 0, "FILE", "Refuse unless it stays within this lock file" },
+                                            { "json", 0, NULL, "Print {kits, surface, skipped}" },
+                                            { NULL } },
     .min_operands = 1,
     .max_operands = 1,
     .run = run_resolve,
@@ -124,10 +120,9 @@ const struct command command_kit_lock = {
     .usage = "WORKLOAD",
     .details = "`kitbox run --locked FILE` then runs exactly those, or refuses. The file holds the values of "
                "--kit-arg.",
-    .options =
-        (const struct cli_option[]){ { "", .include = composition_options },
-                                     { "output", 'o', "FILE", "Write it here, not to standard output" },
-                                     { NULL } },
+    .options = (const struct cli_option[]){ { "", .include = composition_options },
+                                            { "output", 'o', "FILE", "Write it here, not to standard output" },
+                                            { NULL } },
     .min_operands = 1,
     .max_operands = 1,
     .run = run_lock,

@@ -31,8 +31,7 @@ static int run(const struct args *args, struct error *err)
     const char *ref = args->operands.items[0];
     struct pull_options pull;
     AUTO_MEMBER struct member member = { 0 };
-    int r =
-        kit_pull_from_args(args, &pull, err) ?: source_load(ref, SOURCE_TO_CHECK, NULL, &pull, &member, err);
+    int r = kit_pull_from_args(args, &pull, err) ?: source_load(ref, SOURCE_TO_CHECK, NULL, &pull, &member, err);
     if (r == 0 && member.plain_image)
         r = error_set(err, -EINVAL, "%s is an image without a Kit descriptor", ref);
     if (args_flag(args, "json")) {
@@ -55,9 +54,8 @@ const struct command command_kit_validate = {
     .name = "validate",
     .summary = "Check a descriptor, and show every error with its position",
     .usage = "FILE|DIR|REF",
-    .details =
-        "A lone file is judged as a descriptor. A folder is judged with the recipe and the files that its\n"
-        "descriptor names. An image is judged as a published Kit.",
+    .details = "A lone file is judged as a descriptor. A folder is judged with the recipe and the files that its\n"
+               "descriptor names. An image is judged as a published Kit.",
     .options = (const struct cli_option[]){ { "json", 0, NULL, "Print {valid, errors, warnings}" },
                                             { "", .include = kit_pull_options },
                                             { NULL } },

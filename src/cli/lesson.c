@@ -11,9 +11,8 @@ enum {
 
 static int compile_phase(struct lesson_phase *phase, const struct sandbox *sandbox, struct error *err)
 {
-    AUTO_JSON json_t *user =
-        json_pack("{s:O*, s:O*}", "block-host", json_object_get(sandbox->network, "block-host"), "block-cidr",
-                  json_object_get(sandbox->network, "block-cidr"));
+    AUTO_JSON json_t *user = json_pack("{s:O*, s:O*}", "block-host", json_object_get(sandbox->network, "block-host"),
+                                       "block-cidr", json_object_get(sandbox->network, "block-cidr"));
     AUTO_JSON json_t *rules = policy_rules(sandbox->plan, phase->name, user, false);
     int r = policy_compile(rules, &phase->granted, err);
     json_object_set_new(json_object_get(rules, "user"), "policy", json_string("allow"));
@@ -93,11 +92,10 @@ static const char *add_request(json_t *hosts, const char *host, const struct att
 }
 
 /* Null when the attempt is provided for; otherwise why it is not. */
-static const char *learn(const struct lesson *lesson, struct lesson_phase *phase,
-                         const struct attempt *attempt, const json_t *entry)
+static const char *learn(const struct lesson *lesson, struct lesson_phase *phase, const struct attempt *attempt,
+                         const json_t *entry)
 {
-    struct verdict now = attempt_judge(phase->granted, attempt),
-                   at_best = attempt_judge(phase->open, attempt);
+    struct verdict now = attempt_judge(phase->granted, attempt), at_best = attempt_judge(phase->open, attempt);
     if (now.action != POLICY_DENY)
         return streq(json_get_str(entry, "decision"), "deny") ? json_get_text(entry, "rule") : NULL;
     if (at_best.reason == POLICY_HOST_LOOPBACK)
@@ -223,8 +221,7 @@ char *lesson_descriptor(struct lesson *lesson, const char *sandbox_name)
     TABLE_EACH(phase, lesson->phases) {
         JSON_EACH_KEY(name, only, phase->looked_up)
             if (json_is_true(only))
-                json_object_set_new(lesson->omitted, name,
-                                    json_string("it was looked up, but never connected to"));
+                json_object_set_new(lesson->omitted, name, json_string("it was looked up, but never connected to"));
         write_phase(&config, phase);
     }
     if (config.len == 0)
@@ -237,7 +234,6 @@ char *lesson_descriptor(struct lesson *lesson, const char *sandbox_name)
                        "schemaVersion: \"3\"\n"
                        "kind: mixin\n");
     add_quoted(&yaml, "description: ", description, "");
-    buf_printf(&yaml, "capabilities:\n  - type: com.docker.sandbox/network-policy@2\n    config:\n%s",
-               config.data);
+    buf_printf(&yaml, "capabilities:\n  - type: com.docker.sandbox/network-policy@2\n    config:\n%s", config.data);
     return buf_take(&yaml);
 }

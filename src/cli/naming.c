@@ -27,8 +27,7 @@ static char *name_part(const char *path, const char *stops, const char *otherwis
     const char *slash = memrchr(path, '/', len);
     AUTO_BUF struct buf part = { 0 };
     bool gap = false;
-    for (const char *c = slash ? slash + 1 : path;
-         c < path + len && !strchr(stops, *c) && part.len < PART_LIMIT; c++) {
+    for (const char *c = slash ? slash + 1 : path; c < path + len && !strchr(stops, *c) && part.len < PART_LIMIT; c++) {
         bool fits = part.len > 0 ? is_name_character(*c) : isalnum((unsigned char)*c);
         if (fits)
             buf_printf(&part, "%s%c", gap && part.len > 0 ? "-" : "", *c);
@@ -82,8 +81,8 @@ static char *default_name(const struct sandbox *draft)
     AUTO_SANDBOX struct sandbox other = { 0 };
     if (sandbox_load(distinct, &other, &ignored) == 0)
         return take_ptr(&distinct);
-    bool taken = sandbox_load(plain, &other, &ignored) == 0 &&
-                 !streq(workspaces_first(other.settings) ?: "", workspace ?: "");
+    bool taken =
+        sandbox_load(plain, &other, &ignored) == 0 && !streq(workspaces_first(other.settings) ?: "", workspace ?: "");
     return taken ? take_ptr(&distinct) : take_ptr(&plain);
 }
 

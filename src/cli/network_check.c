@@ -65,8 +65,7 @@ static int parse_question(const char *method, const char *text, struct question 
     const char *host = user_end ? user_end + 1 : url;
 
     struct attempt *attempt = &ret->attempt;
-    if (!host_parse_authority((struct slice){ host, (size_t)(target - host) }, &attempt->host,
-                              &attempt->port))
+    if (!host_parse_authority((struct slice){ host, (size_t)(target - host) }, &attempt->host, &attempt->port))
         return error_set(err, -EINVAL, "'%s' is neither a URL nor HOST:PORT", text);
     attempt->port = attempt->port ?: scheme.port;
     if (attempt->port == 0)
@@ -108,8 +107,7 @@ static void check_addresses(const struct policy *policy, const struct attempt *a
     }
     struct host address = { 0 };
     struct verdict verdict = answer->verdict;
-    for (const struct addrinfo *at = list; at && host_from_sockaddr(at->ai_addr, &address);
-         at = at->ai_next) {
+    for (const struct addrinfo *at = list; at && host_from_sockaddr(at->ai_addr, &address); at = at->ai_next) {
         verdict = policy_check_address(policy, &address, attempt->port, is_own_address(&address));
         if (verdict.action != POLICY_DENY)
             break;
@@ -168,9 +166,9 @@ static void print_json(const char *sandbox, const struct attempt *attempt, const
 {
     AUTO_JSON json_t *object =
         json_pack("{s:s, s:s, s:s, s:i, s:s, s:s, s:s, s:s, s:b}", "sandbox", sandbox, "decision",
-                  verdict->action == POLICY_DENY ? "deny" : "allow", "host", attempt->host.name, "port",
-                  attempt->port, "method", attempt->method ?: "", "path", attempt->target ?: "", "rule",
-                  verdict->rule, "kit", verdict->kit ?: "", "bounded", verdict->action == POLICY_BOUNDED);
+                  verdict->action == POLICY_DENY ? "deny" : "allow", "host", attempt->host.name, "port", attempt->port,
+                  "method", attempt->method ?: "", "path", attempt->target ?: "", "rule", verdict->rule, "kit",
+                  verdict->kit ?: "", "bounded", verdict->action == POLICY_BOUNDED);
     json_dumpf(object, stdout, JSON_COMPACT);
     putchar('\n');
 }
@@ -204,9 +202,8 @@ const struct command command_network_check = {
     .name = "check",
     .summary = "Say whether a request or connection would pass, and which rule decides",
     .usage = "SANDBOX [METHOD] URL|HOST:PORT",
-    .details =
-        "Exits with 0 when it would pass and 2 when it would be refused. METHOD is GET and PORT is 443\n"
-        "unless given. An allowed name is looked up, to check its address; nothing is sent to it.",
+    .details = "Exits with 0 when it would pass and 2 when it would be refused. METHOD is GET and PORT is 443\n"
+               "unless given. An allowed name is looked up, to check its address; nothing is sent to it.",
     .options =
         (const struct cli_option[]){
             { "phase", 0, "install|runtime", "The phase whose rules apply (default runtime)" },

@@ -45,8 +45,7 @@ static void report_omissions(const struct lesson *lesson)
         notice("left out %zu more; see 'kitbox network log'", count - OMISSIONS_SHOWN);
 }
 
-/* The folder often lies in a workspace, where the sandbox could have planted a link for us to write through.
- */
+/* The folder often lies in a workspace, where the sandbox could have planted a link for us to write through. */
 static int write_kit(const char *folder, const char *descriptor, struct error *err)
 {
     int r = make_dirs(folder, 0777);
@@ -100,15 +99,13 @@ const struct command command_network_learn = {
     .name = "learn",
     .summary = "Write a mixin that allows what a sandbox tried and its Kits did not grant",
     .usage = "SANDBOX",
-    .details =
-        "Reads the network log: what was refused, and what passed only by your own rules or --policy allow.\n"
-        "It grants nothing. The sandbox chose these hosts, so review them before you pass the folder to "
-        "--kit.",
+    .details = "Reads the network log: what was refused, and what passed only by your own rules or --policy allow.\n"
+               "It grants nothing. The sandbox chose these hosts, so review them before you pass the folder to "
+               "--kit.",
     .options =
         (const struct cli_option[]){
             { "output", 'o', "DIR", "A new or empty folder (default ./SANDBOX-network)" },
-            { "inspect", 0, NULL,
-              "Narrow by method and path, as is done for a sandbox under 'proxy --inspect'" },
+            { "inspect", 0, NULL, "Narrow by method and path, as is done for a sandbox under 'proxy --inspect'" },
             { 0 },
         },
     .min_operands = 1,

@@ -78,21 +78,19 @@ static char *format_time(int64_t ms, bool for_programs)
 static char *format_json(const json_t *entry, const char *sandbox)
 {
     AUTO_FREE char *time = format_time(json_get_int(entry, "time"), true);
-    AUTO_JSON json_t *object =
-        json_pack("{s:s, s:s, s:s, s:s, s:I, s:s, s:s, s:s, s:s, s:s, s:s, s:I}", "time", time, "sandbox",
-                  sandbox, "decision", json_get_text(entry, "decision"), "host", json_get_text(entry, "host"),
-                  "port", json_get_int(entry, "port"), "method", json_get_text(entry, "method"), "path",
-                  json_get_text(entry, "path"), "rule", json_get_text(entry, "rule"), "kit",
-                  json_get_text(entry, "kit"), "reason", json_get_text(entry, "reason"), "phase",
-                  json_get_text(entry, "phase"), "count", json_get_int(entry, "count"));
+    AUTO_JSON json_t *object = json_pack(
+        "{s:s, s:s, s:s, s:s, s:I, s:s, s:s, s:s, s:s, s:s, s:s, s:I}", "time", time, "sandbox", sandbox, "decision",
+        json_get_text(entry, "decision"), "host", json_get_text(entry, "host"), "port", json_get_int(entry, "port"),
+        "method", json_get_text(entry, "method"), "path", json_get_text(entry, "path"), "rule",
+        json_get_text(entry, "rule"), "kit", json_get_text(entry, "kit"), "reason", json_get_text(entry, "reason"),
+        "phase", json_get_text(entry, "phase"), "count", json_get_int(entry, "count"));
     return json_dumps(object, JSON_COMPACT) ?: xstrdup("{}");
 }
 
 static char *format_text(const json_t *entry, const char *sandbox)
 {
     AUTO_FREE char *time = format_time(json_get_int(entry, "time"), false);
-    AUTO_FREE char *host =
-        host_with_port(json_get_text(entry, "host"), (uint16_t)json_get_int(entry, "port"));
+    AUTO_FREE char *host = host_with_port(json_get_text(entry, "host"), (uint16_t)json_get_int(entry, "port"));
     const char *method = json_get_str(entry, "method"), *reason = json_get_str(entry, "reason");
     const char *rule = json_get_text(entry, "rule"), *kit = json_get_str(entry, "kit");
 
@@ -120,8 +118,8 @@ static bool is_wanted(const struct view *view, const json_t *entry)
     if (view->host.port != 0 && view->host.port != json_get_int(entry, "port"))
         return false;
     struct host_pattern host;
-    return view->host.kind == PATTERN_ANY || (!host_pattern_parse(json_get_text(entry, "host"), &host) &&
-                                              host_patterns_overlap(&view->host, &host));
+    return view->host.kind == PATTERN_ANY ||
+           (!host_pattern_parse(json_get_text(entry, "host"), &host) && host_patterns_overlap(&view->host, &host));
 }
 
 static void collect(json_t *entry, void *context)
@@ -139,8 +137,7 @@ static void collect(json_t *entry, void *context)
     view->lines[view->line_count] = (struct line){
         .time = json_get_int(entry, "time"),
         .order = view->line_count,
-        .text = view->json ? format_json(entry, sandbox)
-                           : format_text(entry, view->names_sandbox ? sandbox : NULL),
+        .text = view->json ? format_json(entry, sandbox) : format_text(entry, view->names_sandbox ? sandbox : NULL),
     };
     view->line_count++;
 }

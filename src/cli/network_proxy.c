@@ -49,12 +49,11 @@ static const char *find_bounding_kit(const struct sandbox *sandbox, const struct
     return NULL;
 }
 
-static int check_allowed_host(UNUSED struct change *change, const struct host_pattern *pattern,
-                              const char *text, struct error *err)
+static int check_allowed_host(UNUSED struct change *change, const struct host_pattern *pattern, const char *text,
+                              struct error *err)
 {
     if (policy_is_host_loopback(&pattern->host) && pattern->port == 0)
-        return error_set(err, -EINVAL, "--allow-host %s: name one port of the host, as in localhost:8080",
-                         text);
+        return error_set(err, -EINVAL, "--allow-host %s: name one port of the host, as in localhost:8080", text);
     return 0;
 }
 
@@ -64,9 +63,8 @@ static int check_allowed_range(struct change *change, const struct host_pattern 
     static const char *const sensitive[] = { "127.0.0.0/8", "::1", "169.254.0.0/16", "fe80::/10" };
     TABLE_EACH(range, sensitive)
         if (overlaps(*range, pattern))
-            strv_add_owned(
-                &change->notices,
-                xasprintf("%s opens addresses in %s, where this host's own services live", text, *range));
+            strv_add_owned(&change->notices,
+                           xasprintf("%s opens addresses in %s, where this host's own services live", text, *range));
     return 0;
 }
 
@@ -75,9 +73,8 @@ static int check_bypassed_host(struct change *change, const struct host_pattern 
 {
     const char *kit = find_bounding_kit(&change->sandbox, pattern);
     if (kit)
-        return error_refuse(
-            err, "cannot bypass %s: Kit %s has method or path rules there, which need interception", text,
-            kit);
+        return error_refuse(err, "cannot bypass %s: Kit %s has method or path rules there, which need interception",
+                            text, kit);
     strv_add_owned(&change->notices, xasprintf("requests to %s are not read and get no credential", text));
     return 0;
 }
@@ -215,8 +212,7 @@ static int apply_change(void *context, struct error *err)
     STRV_EACH(text, &allowed)
         explain_allowed(change, policy, text);
     if (json_get_bool(change->sandbox.settings, "offline"))
-        strv_add(&change->notices,
-                 "this sandbox was made with --offline, so it reaches nothing under any rules");
+        strv_add(&change->notices, "this sandbox was made with --offline, so it reaches nothing under any rules");
     return sandbox_update(&change->sandbox, err);
 }
 
@@ -239,8 +235,7 @@ static int print_closed_hosts(const struct sandbox *sandbox, struct error *err)
     JSON_EACH(entry, kit_entries(sandbox, "runtime", "allow")) {
         JSON_EACH(host, json_object_get(entry, "hosts")) {
             const char *text = json_string_value(host);
-            if (!user_reopens(policy, text) &&
-                !json_has_str(json_object_get(sandbox->network, "allow-host"), text))
+            if (!user_reopens(policy, text) && !json_has_str(json_object_get(sandbox->network, "allow-host"), text))
                 table_add(&table, text, json_get_str(entry, "kit"));
         }
     }
@@ -280,8 +275,7 @@ static void print_rules(const struct sandbox *sandbox)
         JSON_EACH(pattern, json_object_get(sandbox->network, list->option))
             table_add(&table, list->option, json_string_value(pattern), NULL, NULL, "both", "you");
     TABLE_EACH(phase, phases) {
-        add_kit_rows(&table, kit_entries(sandbox, *phase, "allow"), streq(mode, "deny") ? "closed" : "allow",
-                     *phase);
+        add_kit_rows(&table, kit_entries(sandbox, *phase, "allow"), streq(mode, "deny") ? "closed" : "allow", *phase);
         add_kit_rows(&table, kit_entries(sandbox, *phase, "deny"), "deny", *phase);
     }
     if (table.cells.len > table.columns) {
@@ -298,8 +292,7 @@ static int change_rules(struct change *change, struct error *err)
     if (r < 0)
         return r;
     if ((r = control_reload(&change->sandbox, err)) < 0)
-        return error_wrap(err, r,
-                          "the rules are stored, but the running sandbox has not taken them; stop it");
+        return error_wrap(err, r, "the rules are stored, but the running sandbox has not taken them; stop it");
 
     STRV_EACH(message, &change->notices)
         notice("%s", message);
@@ -321,16 +314,14 @@ const struct command command_network_proxy = {
     .name = "proxy",
     .summary = "Show or change a sandbox's network rules",
     .usage = "SANDBOX",
-    .details =
-        "With no option, prints the rules in force. Changes apply at once, also to open connections, and\n"
-        "outlast a restart. A Kit's deny and your block always win, and a host that a Kit bounds by method\n"
-        "or path stays bounded.\n\n"
-        "HOST is a name or an address, with or without :PORT. *.a.test is one more label and **.a.test one\n"
-        "or more. localhost:PORT opens that port of this host as " NET_GATEWAY_NAME ":PORT.",
+    .details = "With no option, prints the rules in force. Changes apply at once, also to open connections, and\n"
+               "outlast a restart. A Kit's deny and your block always win, and a host that a Kit bounds by method\n"
+               "or path stays bounded.\n\n"
+               "HOST is a name or an address, with or without :PORT. *.a.test is one more label and **.a.test one\n"
+               "or more. localhost:PORT opens that port of this host as " NET_GATEWAY_NAME ":PORT.",
     .options =
         (const struct cli_option[]){
-            { "policy", 0, "kit|deny|allow",
-              "Reach what the Kits were granted, none of it, or every public host" },
+            { "policy", 0, "kit|deny|allow", "Reach what the Kits were granted, none of it, or every public host" },
             { "allow-host", 0, "HOST", "Allow a host; repeatable, like the options below" },
             { "block-host", 0, "HOST", "Refuse a host" },
             { "allow-cidr", 0, "RANGE", "Allow these addresses, private ones too" },

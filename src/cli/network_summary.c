@@ -63,12 +63,10 @@ void network_summary_print(const struct sandbox *sandbox, int64_t since, bool wi
 {
     /* A hint is not worth an error at the end of a run that has its own status. */
     AUTO_ERROR struct error ignored = { 0 };
-    AUTO_LOG_READER struct network_log_reader reader =
-        NETWORK_LOG_READER(sandbox_open_dir(sandbox, &ignored));
+    AUTO_LOG_READER struct network_log_reader reader = NETWORK_LOG_READER(sandbox_open_dir(sandbox, &ignored));
     reader.since = since;
     CLEANUP(summary_free) struct summary summary = { .sandbox = sandbox, .seen = json_object() };
-    if (reader.dir < 0 || network_log_read(&reader, note_refusal, &summary, &ignored) < 0 ||
-        summary.named.len == 0)
+    if (reader.dir < 0 || network_log_read(&reader, note_refusal, &summary, &ignored) < 0 || summary.named.len == 0)
         return;
 
     AUTO_FREE char *hosts = strv_join(&summary.named, ", ");

@@ -10,8 +10,7 @@ static char *origin_of(const char *reference, const struct pull_options *pull, s
 {
     AUTO_MEMBERS struct members members = { 0 };
     struct member *member = members_add(&members);
-    return source_load(reference, SOURCE_TO_READ, NULL, pull, member, err) < 0 ? NULL
-                                                                               : xstrdup(member->origin);
+    return source_load(reference, SOURCE_TO_READ, NULL, pull, member, err) < 0 ? NULL : xstrdup(member->origin);
 }
 
 /* The Kit need not be readable any more, so its reference, origin or short name is enough. */
@@ -36,8 +35,7 @@ static int put_mixin(json_t *mixins, const char *given, const struct pull_option
     json_object_update_missing_new(mixins, json_pack("{s:{}}", origin));
     json_t *kit = json_object_get(mixins, origin);
     if (json_get_bool(kit, "replaced"))
-        return error_set(err, -EINVAL, "%s and %s are the same Kit; name it once", json_get_text(kit, "ref"),
-                         given);
+        return error_set(err, -EINVAL, "%s and %s are the same Kit; name it once", json_get_text(kit, "ref"), given);
     return json_object_update_new(kit, json_pack("{s:s, s:b}", "ref", reference, "replaced", true));
 }
 
@@ -119,8 +117,8 @@ static int revise_settings(const struct args *args, const json_t *plan, json_t *
     }
     strv_sort_unique(&kits);
     strv_sort_unique(&kit_args);
-    return json_object_update_new(settings, json_pack("{s:o, s:o}", "kits", json_from_strv(&kits), "kitArgs",
-                                                      json_from_strv(&kit_args)));
+    return json_object_update_new(
+        settings, json_pack("{s:o, s:o}", "kits", json_from_strv(&kits), "kitArgs", json_from_strv(&kit_args)));
 }
 
 static int run(const struct args *args, struct error *err)
@@ -130,8 +128,7 @@ static int run(const struct args *args, struct error *err)
     if (r < 0)
         return r;
     if (json_get_bool(current.settings, "ephemeral"))
-        return error_set(err, -EINVAL, "sandbox '%s' was run with --rm, and ends with its command",
-                         current.name);
+        return error_set(err, -EINVAL, "sandbox '%s' was run with --rm, and ends with its command", current.name);
 
     AUTO_SANDBOX struct sandbox next = {
         .id = xstrdup(current.id),
@@ -161,10 +158,9 @@ const struct command command_recreate = {
     .name = "recreate",
     .summary = "Update a sandbox's Kits, asking first if they want more",
     .usage = "SANDBOX [WORKLOAD]",
-    .details =
-        "--kit replaces the Kit from the same repository or folder, or adds it; the others stay.\n"
-        "The sandbox keeps its name, id, workspaces, secrets and network rules, but gets a fresh root\n"
-        "filesystem. A refusal or a failure leaves it as it was.",
+    .details = "--kit replaces the Kit from the same repository or folder, or adds it; the others stay.\n"
+               "The sandbox keeps its name, id, workspaces, secrets and network rules, but gets a fresh root\n"
+               "filesystem. A refusal or a failure leaves it as it was.",
     .options = options,
     .min_operands = 1,
     .max_operands = 2,

@@ -26,8 +26,7 @@ static int refuse_reuse(const struct sandbox *sandbox, const char *what, const c
 
 static bool same_setting(const struct sandbox *a, const struct sandbox *b, const char *setting)
 {
-    return setting &&
-           json_equal(json_object_get(a->settings, setting), json_object_get(b->settings, setting));
+    return setting && json_equal(json_object_get(a->settings, setting), json_object_get(b->settings, setting));
 }
 
 static int check_reuse(const struct args *args, const struct sandbox *draft, const struct sandbox *existing,
@@ -37,8 +36,7 @@ static int check_reuse(const struct args *args, const struct sandbox *draft, con
     bool by_name = streq(operand, existing->name) || streq(operand, existing->id);
     if (!by_name && !same_setting(draft, existing, "workload"))
         return refuse_reuse(existing, "workload, ", json_get_text(existing->settings, "workload"), err);
-    if ((args->operands.len > 1 || args_flag(args, "no-workspace")) &&
-        !same_setting(draft, existing, "workspaces"))
+    if ((args->operands.len > 1 || args_flag(args, "no-workspace")) && !same_setting(draft, existing, "workspaces"))
         return refuse_reuse(existing, "workspaces", "", err);
     if (streq(args_value(args, "pull"), "always"))
         return refuse_reuse(existing, "images with --pull", "", err);
@@ -49,8 +47,7 @@ static int check_reuse(const struct args *args, const struct sandbox *draft, con
 }
 
 /* Reads the command line into `draft`, and into `existing` the sandbox that it names, if there is one. */
-static int identify(const struct args *args, struct sandbox *draft, struct sandbox *existing,
-                    struct error *err)
+static int identify(const struct args *args, struct sandbox *draft, struct sandbox *existing, struct error *err)
 {
     const char *operand = args->operands.items[0];
     struct strv workspaces = { .items = args->operands.items + 1, .len = args->operands.len - 1 };
@@ -71,8 +68,8 @@ static int identify(const struct args *args, struct sandbox *draft, struct sandb
     return r == -ENOENT ? 0 : r;
 }
 
-static int run_workload(const struct args *args, const struct sandbox *sandbox, const json_t *env,
-                        int control, struct error *err)
+static int run_workload(const struct args *args, const struct sandbox *sandbox, const json_t *env, int control,
+                        struct error *err)
 {
     bool detached = args_flag(args, "detach");
     struct session_mode mode = { .input = !detached,
@@ -109,8 +106,7 @@ static int run(const struct args *args, struct error *err)
         network_summary_print(sandbox, began, args_flag(args, "rm"));
 
     AUTO_ERROR struct error leftover = { 0 };
-    if (args_flag(args, "rm") && (status != 0 || !args_flag(args, "detach")) &&
-        manage_remove(sandbox, &leftover) < 0)
+    if (args_flag(args, "rm") && (status != 0 || !args_flag(args, "detach")) && manage_remove(sandbox, &leftover) < 0)
         error_print(&leftover);
     return status;
 }
@@ -127,11 +123,10 @@ const struct command command_run = {
     .name = "run",
     .summary = "Run a workload in a sandbox, which is made or reused",
     .usage = "WORKLOAD|SANDBOX [WORKSPACE[:ro]...] [-- ARGS...]",
-    .details =
-        "WORKLOAD is 'host' (this machine's own programs), a registry reference, or oci:DIR[:TAG].\n"
-        "The workspace is the current folder unless others are named. ARGS are appended to the workload's\n"
-        "command; where it has no entrypoint and the first is no option, they replace it.\n"
-        "The exit status is the command's, or 125 when kitbox fails or refuses.",
+    .details = "WORKLOAD is 'host' (this machine's own programs), a registry reference, or oci:DIR[:TAG].\n"
+               "The workspace is the current folder unless others are named. ARGS are appended to the workload's\n"
+               "command; where it has no entrypoint and the first is no option, they replace it.\n"
+               "The exit status is the command's, or 125 when kitbox fails or refuses.",
     .options = options,
     .min_operands = 1,
     .max_operands = SIZE_MAX,

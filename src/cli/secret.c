@@ -34,8 +34,8 @@ static int prompt(const char *service, struct buf *typed)
 
     int r;
     cc_t key = 0;
-    while ((r = read_exact(STDIN_FILENO, &key, 1)) == 0 && key != '\n' && key != '\r' &&
-           key != before.c_cc[VEOF] && key != before.c_cc[VINTR]) {
+    while ((r = read_exact(STDIN_FILENO, &key, 1)) == 0 && key != '\n' && key != '\r' && key != before.c_cc[VEOF] &&
+           key != before.c_cc[VINTR]) {
         if (key == before.c_cc[VKILL])
             typed->len = 0;
         else if (key == before.c_cc[VERASE] || key == '\b')
@@ -56,8 +56,7 @@ static int prompt(const char *service, struct buf *typed)
 static int read_key(const char *service, json_t **ret, struct error *err)
 {
     AUTO_BUF struct buf text = { .secret = true };
-    int r = isatty(STDIN_FILENO) ? prompt(service, &text)
-                                 : read_all(STDIN_FILENO, 2 * (size_t)SECRET_MAX_BYTES, &text);
+    int r = isatty(STDIN_FILENO) ? prompt(service, &text) : read_all(STDIN_FILENO, 2 * (size_t)SECRET_MAX_BYTES, &text);
     if (r == -EFBIG)
         return error_set(err, r, "the value passes the limit of %d bytes", SECRET_MAX_BYTES);
     return r < 0 ? error_code(err, r, "cannot read the value") : secret_clean_key(buf_slice(&text), ret, err);
@@ -76,8 +75,8 @@ static int describe_command(const struct args *args, json_t *record, struct erro
     int r = secret_run_command(command, true, &value, err);
     if (r < 0)
         return r;
-    return json_object_update_new(record, json_pack("{s:s, s:s, s:I}", "source", "command", "command",
-                                                    command, "every", (json_int_t)seconds));
+    return json_object_update_new(
+        record, json_pack("{s:s, s:s, s:I}", "source", "command", "command", command, "every", (json_int_t)seconds));
 }
 
 static int check_set_options(const struct args *args, enum secret_place *ret, struct error *err)
@@ -98,8 +97,7 @@ static int check_set_options(const struct args *args, enum secret_place *ret, st
 }
 
 /* Secrets are filed under a sandbox's name, also when it is given by its id or is yet to be created. */
-static int resolve_scope(const struct args *args, struct secret_name *name, struct sandbox *sandbox,
-                         struct error *err)
+static int resolve_scope(const struct args *args, struct secret_name *name, struct sandbox *sandbox, struct error *err)
 {
     name->sandbox = args_value(args, "sandbox");
     int r = secret_check_name(*name, err);

@@ -17,11 +17,10 @@
 
 static json_t *kit_record(const struct member *member, json_t *args)
 {
-    json_t *record =
-        json_pack("{ss ss ss ss sO so sO so}", "ref", member->ref, "name", member->name, "origin",
-                  member->origin, "digest", member->digest, "kind", member_field(member, "kind"), "layers",
-                  json_incref(member->layers) ?: json_array(), "args", args, "givenArgs",
-                  json_incref(member->given) ?: json_object());
+    json_t *record = json_pack("{ss ss ss ss sO so sO so}", "ref", member->ref, "name", member->name, "origin",
+                               member->origin, "digest", member->digest, "kind", member_field(member, "kind"), "layers",
+                               json_incref(member->layers) ?: json_array(), "args", args, "givenArgs",
+                               json_incref(member->given) ?: json_object());
     if (member->builtin)
         json_object_set_new(record, "builtin", json_true());
     if (member->host)
@@ -42,9 +41,8 @@ static int add_kits(const struct members *members, json_t *plan, struct error *e
             return error_wrap(err, r, "%s", member->ref);
         JSON_EACH_KEY(name, value, exports) {
             if (json_object_get(exporters, name) && !json_equal(json_object_get(env, name), value))
-                return error_refuse(
-                    err, "args of %s and %s set %s to different values; make them agree with --kit-arg",
-                    json_get_text(exporters, name), member->ref, name);
+                return error_refuse(err, "args of %s and %s set %s to different values; make them agree with --kit-arg",
+                                    json_get_text(exporters, name), member->ref, name);
             json_object_set_new(exporters, name, json_string(member->ref));
             json_object_set(env, name, value);
         }
@@ -65,8 +63,7 @@ static void inline_file(json_t *request, const json_t *files)
     json_object_set_new(request, "config", config);
 }
 
-static int expand_kits(const struct members *members, const json_t *plan, bool general, json_t *all,
-                       struct error *err)
+static int expand_kits(const struct members *members, const json_t *plan, bool general, json_t *all, struct error *err)
 {
     AUTO_JSON json_t *env =
         environment_for_expansion(json_object_get(plan, "env"), json_object_get(plan, "image"), general);
@@ -144,8 +141,7 @@ static int add_requests(const struct members *members, const struct composition 
     return add_capabilities(plan, selected, err);
 }
 
-int compose_plan(struct members *members, const struct composition *composition, json_t **ret_plan,
-                 struct error *err)
+int compose_plan(struct members *members, const struct composition *composition, json_t **ret_plan, struct error *err)
 {
     members_settle(members);
     AUTO_JSON json_t *provides = NULL;
@@ -159,10 +155,10 @@ int compose_plan(struct members *members, const struct composition *composition,
 
     json_t *env = json_object();
     json_t *image = environment_merge_images(members, env);
-    AUTO_JSON json_t *plan = json_pack(
-        "{si s[] sO so so s[] s{s{s[] s[]} s{s[] s[]}} s[] s[] s[] s[]}", "format", PLAN_FORMAT, "kits",
-        "provides", provides, "image", image, "env", env, "capabilities", "network", "install", "allow",
-        "deny", "runtime", "allow", "deny", "surface", "skipped", "selection", "warnings");
+    AUTO_JSON json_t *plan =
+        json_pack("{si s[] sO so so s[] s{s{s[] s[]} s{s[] s[]}} s[] s[] s[] s[]}", "format", PLAN_FORMAT, "kits",
+                  "provides", provides, "image", image, "env", env, "capabilities", "network", "install", "allow",
+                  "deny", "runtime", "allow", "deny", "surface", "skipped", "selection", "warnings");
     r = add_kits(members, plan, err);
     if (r < 0)
         return r;

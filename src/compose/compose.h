@@ -12,8 +12,7 @@ struct composition {
 };
 
 /* Reorders `members`. */
-int compose_plan(struct members *members, const struct composition *composition, json_t **ret_plan,
-                 struct error *err);
+int compose_plan(struct members *members, const struct composition *composition, json_t **ret_plan, struct error *err);
 
 /*
  * All that one Kit could be granted, whatever the host: the surface of every request, with each arg at its

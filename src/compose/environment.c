@@ -92,8 +92,8 @@ int environment_set_instance(json_t *env, const struct members *members, const j
     for (size_t i = 0; i < ARRAY_LEN(instance_variables); i++) {
         json_object_del(env, instance_variables[i]);
         if (values[i] && json_object_set_new(env, instance_variables[i], json_string(values[i])) < 0)
-            return error_set(err, -EINVAL, "%s would be %s, which is not UTF-8; rename it",
-                             instance_variables[i], values[i]);
+            return error_set(err, -EINVAL, "%s would be %s, which is not UTF-8; rename it", instance_variables[i],
+                             values[i]);
     }
     return 0;
 }

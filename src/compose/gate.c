@@ -46,8 +46,8 @@ static json_t *change_of(const char *line, bool added, const struct surfaces *su
     const char *detail = NULL;
     AUTO_FREE char *words = kind ? kind->describe(&grant, &detail) : xstrdup(line);
     bool widens = !kind || (kind->widens ? kind->widens(&grant, added, surfaces) : added);
-    return json_pack("{ss ss sb ss ss*}", "grant", line, "change", added ? "added" : "removed", "widens",
-                     widens, "words", words, "detail", detail);
+    return json_pack("{ss ss sb ss ss*}", "grant", line, "change", added ? "added" : "removed", "widens", widens,
+                     "words", words, "detail", detail);
 }
 
 json_t *gate_compare(const json_t *before, const json_t *after, bool user_allows)
@@ -99,8 +99,7 @@ void gate_attribute(json_t *changes, const json_t *kits_before, const json_t *ki
     AUTO_JSON json_t *old = askers_by_line(kits_before);
     AUTO_JSON json_t *new = askers_by_line(kits_after);
     JSON_EACH(change, changes)
-        json_object_set(change, "kits",
-                        list_at(is_added(change) ? new : old, json_get_text(change, "grant")));
+        json_object_set(change, "kits", list_at(is_added(change) ? new : old, json_get_text(change, "grant")));
 }
 
 static char *joined(const json_t *texts)
@@ -118,15 +117,13 @@ static void render_line(struct buf *out, const json_t *alike, const char *style)
         json_array_append(details, json_object_get(change, "detail"));
     AUTO_FREE char *detail = joined(details);
     AUTO_FREE char *kits = joined(json_object_get(first, "kits"));
-    AUTO_FREE char *line =
-        xasprintf("%c %s%s%s%s%s%s", is_added(first) ? '+' : '-', json_get_text(first, "words"),
-                  *detail ? ": " : "", detail, *kits ? "  [" : "", kits, *kits ? "]" : "");
+    AUTO_FREE char *line = xasprintf("%c %s%s%s%s%s%s", is_added(first) ? '+' : '-', json_get_text(first, "words"),
+                                     *detail ? ": " : "", detail, *kits ? "  [" : "", kits, *kits ? "]" : "");
     AUTO_FREE char *safe = text_printable(line);
     buf_printf(out, "  %s%s%s\n", style, safe, *style ? "\033[0m" : "");
 }
 
-static void render_section(struct buf *out, const json_t *changes, bool widening, const char *heading,
-                           bool color)
+static void render_section(struct buf *out, const json_t *changes, bool widening, const char *heading, bool color)
 {
     AUTO_JSON json_t *lines = json_object();
     JSON_EACH(change, changes) {

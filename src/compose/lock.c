@@ -21,8 +21,8 @@ char *lock_render(const json_t *plan)
                                               json_object_get(kit, "digest"), "args", args, "surface",
                                               json_object_get(kit, "surface")));
     }
-    AUTO_JSON json_t *lock = json_pack("{si sO sO}", "lockVersion", LOCK_FORMAT, "kits", kits, "surface",
-                                       json_object_get(plan, "surface"));
+    AUTO_JSON json_t *lock =
+        json_pack("{si sO sO}", "lockVersion", LOCK_FORMAT, "kits", kits, "surface", json_object_get(plan, "surface"));
     AUTO_FREE char *text = json_dumps(lock, JSON_INDENT(2));
     return xasprintf("%s\n", text);
 }
@@ -46,8 +46,7 @@ int lock_parse(struct slice text, json_t **ret, struct error *err)
         return error_set(err, -EPROTO, "this lock file is from a newer kitbox; upgrade kitbox");
 
     bool sound = json_get_int(lock, "lockVersion") == LOCK_FORMAT && json_object_size(lock) == 3 &&
-                 json_array_size(json_object_get(lock, "kits")) > 0 &&
-                 is_surface(json_object_get(lock, "surface"));
+                 json_array_size(json_object_get(lock, "kits")) > 0 && is_surface(json_object_get(lock, "surface"));
     JSON_EACH(kit, json_object_get(lock, "kits"))
         sound = sound && json_object_size(kit) == 4 && json_get_str(kit, "ref") &&
                 digest_hex(json_get_text(kit, "digest")) && json_is_object(json_object_get(kit, "args")) &&
@@ -99,7 +98,6 @@ int lock_check(const json_t *lock, const json_t *plan, struct error *err)
     }
     JSON_EACH(locked, json_object_get(lock, "kits"))
         if (!find_by(kits, "digest", json_get_str(locked, "digest")))
-            return error_refuse(err, "the lock file also has %s; add it with --kit",
-                                json_get_text(locked, "ref"));
+            return error_refuse(err, "the lock file also has %s; add it with --kit", json_get_text(locked, "ref"));
     return check_surface("the sandbox", lock, plan, err);
 }

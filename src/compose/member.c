@@ -82,15 +82,14 @@ static int report_unused(const struct members *members, const char *kit, const c
         if (kit)
             strv_add(&names, member->name);
         else if (json_object_get(declared, name))
-            return error_set(err, -EINVAL,
-                             "--kit-arg: the arg \"%s\" of %s is set when the Kit is built, not now", name,
-                             member->name);
+            return error_set(err, -EINVAL, "--kit-arg: the arg \"%s\" of %s is set when the Kit is built, not now",
+                             name, member->name);
         JSON_EACH_KEY(key, value, kit ? NULL : declared)
             strv_add(&names, key);
     }
     AUTO_FREE char *hint = suggestion(kit ?: name, &names);
-    return error_set(err, -EINVAL, "--kit-arg: no Kit %s \"%s\"%s", kit ? "is named" : "declares the arg",
-                     kit ?: name, hint);
+    return error_set(err, -EINVAL, "--kit-arg: no Kit %s \"%s\"%s", kit ? "is named" : "declares the arg", kit ?: name,
+                     hint);
 }
 
 static int give_arg(struct members *members, const char *setting, bool qualified, struct error *err)

@@ -15,8 +15,8 @@ static const char *fold(const struct capability_type *type, json_t *into, const 
 }
 
 /* `holders` maps each key to the merged request that has it. */
-static void merge_by_key(struct check *c, const struct capability_type *type, const json_t *request,
-                         json_t *holders, json_t *merged)
+static void merge_by_key(struct check *c, const struct capability_type *type, const json_t *request, json_t *holders,
+                         json_t *merged)
 {
     AUTO_STRV struct strv keys = { 0 };
     if (type->keys)
@@ -53,8 +53,7 @@ static int conclude(const struct check *c, json_t *warnings, struct error *err)
     return c->errors > 0 ? error_refuse(err, "%s", buf_str(&all)) : 0;
 }
 
-int merge_requests(const json_t *requests, bool complete, json_t *warnings, json_t **ret_merged,
-                   struct error *err)
+int merge_requests(const json_t *requests, bool complete, json_t *warnings, json_t **ret_merged, struct error *err)
 {
     AUTO_CHECK struct check c = { 0 };
     AUTO_JSON json_t *merged = json_array();

@@ -20,10 +20,8 @@ struct resolver {
     struct members ordered;
 };
 
-#define FAULT(resolver, ...)                                                                                 \
-    ((resolver)->faults.len < KIT_PROBLEM_LIMIT                                                              \
-         ? strv_add_owned(&(resolver)->faults, xasprintf(__VA_ARGS__))                                       \
-         : (void)0)
+#define FAULT(resolver, ...)                                                                                           \
+    ((resolver)->faults.len < KIT_PROBLEM_LIMIT ? strv_add_owned(&(resolver)->faults, xasprintf(__VA_ARGS__)) : (void)0)
 
 static const struct member *provider_in(const struct resolver *r, const json_t *provider)
 {
@@ -38,8 +36,7 @@ static void add_provides(struct resolver *r, size_t index)
         AUTO_FREE char *name = name_normalized(json_string_value(item));
         AUTO_FREE char *version = provide_version(json_string_value(item));
         if (!json_object_get(r->providers, name))
-            json_object_set_new(r->providers, name,
-                                json_pack("{sI s[]}", "index", (json_int_t)index, "versions"));
+            json_object_set_new(r->providers, name, json_pack("{sI s[]}", "index", (json_int_t)index, "versions"));
         const json_t *provider = json_object_get(r->providers, name);
         json_t *versions = json_object_get(provider, "versions");
         if (provider_in(r, provider) != member)
@@ -77,9 +74,9 @@ static void add_edges(struct resolver *r, const struct member *member, const cha
         } else if (provider_meets(provider, entry)) {
             json_array_append(edges, json_object_get(provider, "index"));
         } else {
-            FAULT(r, "%s %s \"%s\", but %s provides %s%s", member->ref,
-                  required ? "requires" : "integrates with", entry, provider_in(r, provider)->ref,
-                  version_of(provider) ? "version " : "it without a version", version_of(provider) ?: "");
+            FAULT(r, "%s %s \"%s\", but %s provides %s%s", member->ref, required ? "requires" : "integrates with",
+                  entry, provider_in(r, provider)->ref, version_of(provider) ? "version " : "it without a version",
+                  version_of(provider) ?: "");
         }
     }
 }
@@ -103,8 +100,7 @@ static void report_cycle(struct resolver *r, size_t index, size_t depth)
     AUTO_BUF struct buf cycle = { 0 };
     for (size_t i = start; i < depth; i++)
         buf_printf(&cycle, "%s -> ", r->members->items[r->trail[i]].ref);
-    FAULT(r, "these Kits depend on each other in a cycle: %s%s", buf_str(&cycle),
-          r->members->items[index].ref);
+    FAULT(r, "these Kits depend on each other in a cycle: %s%s", buf_str(&cycle), r->members->items[index].ref);
 }
 
 static void place(struct resolver *r, size_t index, size_t depth)
@@ -126,9 +122,9 @@ static json_t *list_provides(const struct resolver *r)
     json_t *provides = json_object();
     JSON_EACH_KEY(name, provider, r->providers)
         if (!name_is_derived(name))
-            json_object_set_new(provides, name,
-                                json_pack("{ss ss*}", "kit", provider_in(r, provider)->name, "version",
-                                          version_of(provider)));
+            json_object_set_new(
+                provides, name,
+                json_pack("{ss ss*}", "kit", provider_in(r, provider)->name, "version", version_of(provider)));
     return provides;
 }
 
@@ -139,8 +135,7 @@ int resolve_members(struct members *members, json_t **ret_provides, struct error
     AUTO_FREE enum visit *visits = xcalloc(members->count + 1, sizeof *visits);
     AUTO_FREE size_t *trail = xcalloc(members->count + 1, sizeof *trail);
     AUTO_FREE struct member *ordered = xcalloc(members->count + 1, sizeof *ordered);
-    struct resolver r = { members,          providers,      edges,
-                          .visits = visits, .trail = trail, .ordered.items = ordered };
+    struct resolver r = { members, providers, edges, .visits = visits, .trail = trail, .ordered.items = ordered };
 
     for (size_t i = 0; i < members->count; i++)
         add_provides(&r, i);
@@ -169,13 +164,12 @@ int resolve_one_workload(const struct members *members, struct error *err)
     const struct member *workload = NULL;
     for (const struct member *member = members->items; member < members->items + members->count; member++) {
         if (member_is_workload(member) && workload)
-            return error_refuse(err, "%s and %s are both workloads, and a composition has exactly one",
-                                workload->ref, member->ref);
+            return error_refuse(err, "%s and %s are both workloads, and a composition has exactly one", workload->ref,
+                                member->ref);
         if (member_is_workload(member))
             workload = member;
     }
-    return workload
-               ? 0
-               : error_refuse(err, "these Kits are all mixins, and a composition needs exactly one workload; "
-                                   "name one, such as host, and add the mixins with --kit");
+    return workload ? 0
+                    : error_refuse(err, "these Kits are all mixins, and a composition needs exactly one workload; "
+                                        "name one, such as host, and add the mixins with --kit");
 }

@@ -83,8 +83,7 @@ static void choose_rival(const json_t *items, const struct capability_type *type
     JSON_EACH(item, items) {
         json_t *loser = request_find(item, keep_ours ? type->rival : type->type);
         if (loser && is_optional(item) && !first_refused(item))
-            turn_down(loser,
-                      xasprintf("this composition uses %s instead", keep_ours ? type->type : type->rival));
+            turn_down(loser, xasprintf("this composition uses %s instead", keep_ours ? type->type : type->rival));
     }
 }
 
@@ -159,8 +158,7 @@ int select_requests(json_t *requests, const struct selector *selector, json_t *p
         if (!reason || json_get_bool(request, "optional") || unmet.len == KIT_PROBLEM_LIMIT)
             continue;
         AUTO_FREE char *place = request_place(request);
-        strv_add_owned(&unmet,
-                       xasprintf("%s requires %s: %s", place, json_get_text(request, "type"), reason));
+        strv_add_owned(&unmet, xasprintf("%s requires %s: %s", place, json_get_text(request, "type"), reason));
     }
     if (unmet.len > 0) {
         AUTO_FREE char *all = strv_join(&unmet, "\n");

@@ -28,24 +28,23 @@ static struct view_hit find_content(const struct view *view, const char *path)
     return (struct view_hit){ 0 };
 }
 
-static int refuse(const json_t *upper, const json_t *lower, const char *verb, const char *path,
-                  const char *hint, struct error *err)
+static int refuse(const json_t *upper, const json_t *lower, const char *verb, const char *path, const char *hint,
+                  struct error *err)
 {
-    return error_refuse(err, "file collision: %s %s %s, which %s ships; %s", json_get_text(upper, "ref"),
-                        verb, path, json_get_text(lower, "ref"),
+    return error_refuse(err, "file collision: %s %s %s, which %s ships; %s", json_get_text(upper, "ref"), verb, path,
+                        json_get_text(lower, "ref"),
                         hint ?: "Kits may share only folders, so drop or rebuild one of the two");
 }
 
 static int refuse_over_link(const json_t *upper, const json_t *lower, const char *path, const char *target,
                             struct error *err)
 {
-    AUTO_FREE char *hint =
-        xasprintf("that would hide a link, so put the files in the link's target, %s", target);
+    AUTO_FREE char *hint = xasprintf("that would hide a link, so put the files in the link's target, %s", target);
     return refuse(upper, lower, "replaces", path, hint, err);
 }
 
-static int check_layer(const struct inventory *layer, const json_t *upper, const struct view *view,
-                       const json_t *lower, struct error *err)
+static int check_layer(const struct inventory *layer, const json_t *upper, const struct view *view, const json_t *lower,
+                       struct error *err)
 {
     for (size_t i = 0; i < layer->count;) {
         const struct inventory_entry *entry = &layer->entries[i];
@@ -71,8 +70,7 @@ static int check_layer(const struct inventory *layer, const json_t *upper, const
 }
 
 /* `host` has no layers, but none of its programs would start without these links into /usr. */
-static int check_host_links(const struct view *view, const json_t *upper, const json_t *host,
-                            struct error *err)
+static int check_host_links(const struct view *view, const json_t *upper, const json_t *host, struct error *err)
 {
     static const char *const links[] = { "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32" };
     TABLE_EACH(path, links) {
@@ -108,8 +106,8 @@ int image_check_collisions(const json_t *kits, const struct idmap *map, struct e
             r = check_host_links(&views[upper], kit, host, err);
         for (size_t lower = 0; lower < upper; lower++)
             for (size_t i = 0; r == 0 && i < views[upper].count; i++)
-                r = check_layer(&views[upper].layers[i].inventory, kit, &views[lower],
-                                json_array_get(ordered, lower), err);
+                r = check_layer(&views[upper].layers[i].inventory, kit, &views[lower], json_array_get(ordered, lower),
+                                err);
     }
     for (size_t i = 0; i < count; i++)
         view_free(&views[i]);

@@ -40,8 +40,7 @@ static bool load_cached(const char *origin, const char *version, struct image *r
 static int pull_documents(const char *text, enum pull_policy policy, struct image *ret, struct error *err)
 {
     if (policy == PULL_NEVER)
-        return error_set(err, -ENOENT,
-                         "not in the store, and pulling is off; fetch it with: kitbox kit pull %s", text);
+        return error_set(err, -ENOENT, "not in the store, and pulling is off; fetch it with: kitbox kit pull %s", text);
     AUTO_JSON json_t *request = json_pack("{s:s, s:s}", "op", "resolve", "reference", text);
     AUTO_JSON json_t *reply = NULL;
     int r = ask_helper(request, &reply, err);
@@ -59,8 +58,7 @@ static int resolve_remote(const char *text, const struct reference *reference, e
     return r;
 }
 
-int image_resolve(const char *reference, const struct pull_options *options, struct image *ret,
-                  struct error *err)
+int image_resolve(const char *reference, const struct pull_options *options, struct image *ret, struct error *err)
 {
     AUTO_REFERENCE struct reference parsed = { 0 };
     int r = reference_parse(reference, &parsed, err);
@@ -76,8 +74,8 @@ int image_resolve(const char *reference, const struct pull_options *options, str
     return 0;
 }
 
-int image_unpack(const char *origin, const json_t *layers, const struct idmap *map,
-                 const struct pull_options *options, struct error *err)
+int image_unpack(const char *origin, const json_t *layers, const struct idmap *map, const struct pull_options *options,
+                 struct error *err)
 {
     AUTO_JSON json_t *missing = json_array();
     AUTO_STRV struct strv folders = { 0 };
@@ -91,9 +89,9 @@ int image_unpack(const char *origin, const json_t *layers, const struct idmap *m
     if (json_array_size(missing) == 0)
         return 0;
 
-    AUTO_JSON json_t *request = json_pack("{s:s, s:s, s:O, s:o, s:b, s:b}", "op", "unpack", "origin", origin,
-                                          "layers", missing, "map", idmap_to_json(map), "offline",
-                                          options->policy == PULL_NEVER, "quiet", options->quiet);
+    AUTO_JSON json_t *request =
+        json_pack("{s:s, s:s, s:O, s:o, s:b, s:b}", "op", "unpack", "origin", origin, "layers", missing, "map",
+                  idmap_to_json(map), "offline", options->policy == PULL_NEVER, "quiet", options->quiet);
     int r = ask_helper(request, NULL, err);
     return r < 0 ? error_wrap(err, r, "%s", origin) : 0;
 }

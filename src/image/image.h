@@ -34,12 +34,11 @@ void image_free(struct image *image);
 #define AUTO_IMAGE CLEANUP(image_free)
 
 /* The manifest and config of a registry reference or oci:DIR[:TAG]. Fetches no layer. */
-int image_resolve(const char *reference, const struct pull_options *options, struct image *ret,
-                  struct error *err);
+int image_resolve(const char *reference, const struct pull_options *options, struct image *ret, struct error *err);
 
 /* Makes sure that `layers`, of an image from `origin`, lie unpacked in the store with the owners of `map`. */
-int image_unpack(const char *origin, const json_t *layers, const struct idmap *map,
-                 const struct pull_options *options, struct error *err);
+int image_unpack(const char *origin, const json_t *layers, const struct idmap *map, const struct pull_options *options,
+                 struct error *err);
 
 /* An unpacked layer, relative to the data folder: a lower folder for overlayfs with `userxattr`. */
 char *image_layer_path(const json_t *layer, const struct idmap *map);
@@ -51,8 +50,8 @@ char *image_layer_path(const json_t *layer, const struct idmap *map);
 int image_stack(const json_t *kits, const struct idmap *map, struct strv *folders, struct error *err);
 
 /* Reads a regular file as a stack of unpacked layers would show it. Returns -ENOENT when it is not there. */
-int image_read_file(const json_t *layers, const struct idmap *map, const char *path, size_t limit,
-                    struct buf *out, struct error *err);
+int image_read_file(const json_t *layers, const struct idmap *map, const char *path, size_t limit, struct buf *out,
+                    struct error *err);
 
 /* Refuses when one of a plan's `kits`, all unpacked, would replace or delete a path of another. */
 int image_check_collisions(const json_t *kits, const struct idmap *map, struct error *err);

@@ -71,8 +71,7 @@ static const struct inventory_entry *find_floor(const struct inventory *inventor
     return &inventory->entries[low];
 }
 
-const struct inventory_entry *inventory_find(const struct inventory *inventory, const char *path,
-                                             bool *ret_hidden)
+const struct inventory_entry *inventory_find(const struct inventory *inventory, const char *path, bool *ret_hidden)
 {
     *ret_hidden = false;
     const struct inventory_entry *entry = find_floor(inventory, slice_of(path));

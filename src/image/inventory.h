@@ -41,11 +41,9 @@ struct inventory {
 bool inventory_parse(struct slice bytes, struct inventory *ret);
 void inventory_serialize(const struct inventory *inventory, struct buf *out);
 
-const char *inventory_string(const struct inventory *inventory, uint32_t offset)
-    __attribute__((returns_nonnull));
+const char *inventory_string(const struct inventory *inventory, uint32_t offset) __attribute__((returns_nonnull));
 /* The index of the first entry after the one at `index` that does not lie inside it. */
 size_t inventory_skip(const struct inventory *inventory, size_t index);
 
 /* The entry for `path`. If there is none, `ret_hidden` tells whether the layer hides lower ones there. */
-const struct inventory_entry *inventory_find(const struct inventory *inventory, const char *path,
-                                             bool *ret_hidden);
+const struct inventory_entry *inventory_find(const struct inventory *inventory, const char *path, bool *ret_hidden);

@@ -52,24 +52,22 @@ int verify_size(const char *digest, uint64_t expected, uint64_t actual, struct e
 {
     if (expected == actual)
         return 0;
-    return error_set(err, -EBADMSG, "size mismatch: %s should have %" PRIu64 " bytes, but has %s", digest,
-                     expected, actual < expected ? "fewer" : "more");
+    return error_set(err, -EBADMSG, "size mismatch: %s should have %" PRIu64 " bytes, but has %s", digest, expected,
+                     actual < expected ? "fewer" : "more");
 }
 
 static int check_digest(const char *digest, struct error *err)
 {
     if (digest_hex(digest))
         return 0;
-    return error_set(err, -EINVAL, "\"%.140s\" is not a sha256 digest, the only kind supported",
-                     digest ?: "");
+    return error_set(err, -EINVAL, "\"%.140s\" is not a sha256 digest, the only kind supported", digest ?: "");
 }
 
 static int check_descriptor(const json_t *descriptor, struct error *err)
 {
     const char *digest = json_get_str(descriptor, "digest");
     int r = check_digest(digest, err);
-    if (r == 0 &&
-        (!json_is_integer(json_object_get(descriptor, "size")) || json_get_int(descriptor, "size") < 0))
+    if (r == 0 && (!json_is_integer(json_object_get(descriptor, "size")) || json_get_int(descriptor, "size") < 0))
         return error_set(err, -EINVAL, "%s has no valid size", digest);
     return r;
 }
@@ -90,8 +88,8 @@ int manifest_check_layer(const json_t *layer, struct error *err)
 }
 
 /* `size` is negative for the first document, which nothing describes. */
-static int load_document(const struct document_source *source, enum blob_kind kind, const char *digest,
-                         json_int_t size, json_t **ret, struct error *err)
+static int load_document(const struct document_source *source, enum blob_kind kind, const char *digest, json_int_t size,
+                         json_t **ret, struct error *err)
 {
     if (size > DOCUMENT_MAX_BYTES)
         return error_set(err, -EFBIG, "%s passes the limit of %d MiB for a manifest or config", digest,
@@ -124,16 +122,14 @@ static int load_described(const struct document_source *source, enum blob_kind k
     int r = check_descriptor(descriptor, err);
     if (r < 0)
         return r;
-    return load_document(source, kind, json_get_str(descriptor, "digest"), json_get_int(descriptor, "size"),
-                         ret, err);
+    return load_document(source, kind, json_get_str(descriptor, "digest"), json_get_int(descriptor, "size"), ret, err);
 }
 
 /* How well an index entry suits this host; 0 for not at all. Attestations are marked unknown/unknown. */
 static int suitability(const json_t *entry)
 {
     const json_t *platform = json_object_get(entry, "platform");
-    if (json_object_get(entry, "artifactType") &&
-        !streq(json_get_str(entry, "artifactType"), OCI_CONFIG_TYPE))
+    if (json_object_get(entry, "artifactType") && !streq(json_get_str(entry, "artifactType"), OCI_CONFIG_TYPE))
         return 0;
     if (!json_is_object(platform))
         return 1;
@@ -175,8 +171,7 @@ static int choose_platform(const json_t *index, const json_t **ret, struct error
 static int classify(const json_t *document, bool *ret_is_index, struct error *err)
 {
     if (json_get_int(document, "schemaVersion") != 2)
-        return error_set(err, -ENOTSUP,
-                         "its manifest is not of schema version 2; push it again with a current tool");
+        return error_set(err, -ENOTSUP, "its manifest is not of schema version 2; push it again with a current tool");
     const char *type = json_get_str(document, "mediaType");
     bool is_index = json_object_get(document, "manifests");
     bool is_image = json_object_get(document, "config") || json_object_get(document, "layers");
@@ -243,8 +238,8 @@ static int take_layers(const json_t *manifest, const json_t *config, struct imag
     JSON_EACH(descriptor, layers) {
         json_t *layer =
             json_pack("{s:O*, s:O*, s:O*, s:O*}", "digest", json_object_get(descriptor, "digest"), "diffId",
-                      json_array_get(diff_ids, descriptor_index), "mediaType",
-                      json_object_get(descriptor, "mediaType"), "size", json_object_get(descriptor, "size"));
+                      json_array_get(diff_ids, descriptor_index), "mediaType", json_object_get(descriptor, "mediaType"),
+                      "size", json_object_get(descriptor, "size"));
         json_array_append_new(image->layers, layer);
         int r = manifest_check_layer(layer, err);
         if (r < 0)
@@ -260,8 +255,8 @@ static int take_manifest(const struct document_source *source, const json_t *man
     const char *type = json_get_str(manifest, "artifactType") ?: json_get_text(descriptor, "mediaType");
     if (json_object_get(manifest, "artifactType") ||
         (!streq(type, OCI_CONFIG_TYPE) && !streq(type, DOCKER_CONFIG_TYPE)))
-        return error_set(err, -ENOTSUP,
-                         "it is an artifact of type \"%.140s\", but a v3 Kit is an ordinary image", type);
+        return error_set(err, -ENOTSUP, "it is an artifact of type \"%.140s\", but a v3 Kit is an ordinary image",
+                         type);
 
     AUTO_JSON json_t *config = NULL;
     int r = load_described(source, BLOB_CONTENT, descriptor, &config, err);
@@ -270,8 +265,8 @@ static int take_manifest(const struct document_source *source, const json_t *man
     return r < 0 ? r : take_layers(manifest, config, image, err);
 }
 
-static int descend(const struct document_source *source, const json_t *document, int depth,
-                   struct image *image, struct error *err)
+static int descend(const struct document_source *source, const json_t *document, int depth, struct image *image,
+                   struct error *err)
 {
     bool is_index;
     int r = classify(document, &is_index, err);
@@ -297,8 +292,7 @@ static int descend(const struct document_source *source, const json_t *document,
     return r < 0 ? r : descend(source, child, depth + 1, image, err);
 }
 
-int manifest_load(const struct document_source *source, const char *digest, struct image *ret,
-                  struct error *err)
+int manifest_load(const struct document_source *source, const char *digest, struct image *ret, struct error *err)
 {
     AUTO_IMAGE struct image image = { 0 };
     AUTO_JSON json_t *document = NULL;

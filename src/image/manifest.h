@@ -34,8 +34,7 @@ struct document_source {
 };
 
 /* Fills in everything but `origin` and `tag`. */
-int manifest_load(const struct document_source *source, const char *digest, struct image *ret,
-                  struct error *err);
+int manifest_load(const struct document_source *source, const char *digest, struct image *ret, struct error *err);
 
 /* Checks one element of struct image's `layers`. */
 int manifest_check_layer(const json_t *layer, struct error *err);

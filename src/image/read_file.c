@@ -57,8 +57,7 @@ struct reading {
 
 static int read_regular(const struct reading *reading, struct buf *out)
 {
-    AUTO_CLOSE int fd =
-        open_in_root(reading->files, reading->path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY, 0);
+    AUTO_CLOSE int fd = open_in_root(reading->files, reading->path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY, 0);
     struct stat st;
     if (fd < 0)
         return fd;
@@ -90,8 +89,8 @@ static int read_as_owner(struct reading *reading, struct buf *out, struct error 
     return r < 0 ? r : read_all(copy, reading->limit, out);
 }
 
-int image_read_file(const json_t *layers, const struct idmap *map, const char *path, size_t limit,
-                    struct buf *out, struct error *err)
+int image_read_file(const json_t *layers, const struct idmap *map, const char *path, size_t limit, struct buf *out,
+                    struct error *err)
 {
     AUTO_VIEW struct view view = { 0 };
     int r = view_add(&view, layers, map, err);
@@ -104,8 +103,7 @@ int image_read_file(const json_t *layers, const struct idmap *map, const char *p
     if (hit.entry->kind != ENTRY_FILE)
         return error_set(err, -EINVAL, "%s in the image is not a regular file", path);
 
-    AUTO_CLOSE int files =
-        store_open_in_folder(view.layers[hit.layer].folder, LAYER_FILES, O_PATH | O_DIRECTORY);
+    AUTO_CLOSE int files = store_open_in_folder(view.layers[hit.layer].folder, LAYER_FILES, O_PATH | O_DIRECTORY);
     struct reading reading = { .files = files, .path = view_path(&view, hit), .limit = limit, .map = map };
     r = files < 0 ? files : read_regular(&reading, out);
     if (r == -EACCES)

@@ -45,8 +45,7 @@ static char *host_of(const char *registry)
         return NULL;
     struct slice rest = slice_of(host + len + bracketed);
     uint64_t port;
-    if (rest.len > 0 &&
-        !(slice_take_prefix(&rest, ":") && slice_to_uint(rest, UINT16_MAX, &port) && port > 0))
+    if (rest.len > 0 && !(slice_take_prefix(&rest, ":") && slice_to_uint(rest, UINT16_MAX, &port) && port > 0))
         return NULL;
     return xstrndup(host, len);
 }
@@ -124,8 +123,7 @@ static const char *parse_layout(char *text, struct reference *reference)
 static void split_name(const char *name, struct reference *reference)
 {
     size_t first = strcspn(name, "/");
-    bool has_registry =
-        name[first] == '/' && (strcspn(name, ".:" UPPER) < first || after_prefix(name, "localhost/"));
+    bool has_registry = name[first] == '/' && (strcspn(name, ".:" UPPER) < first || after_prefix(name, "localhost/"));
     AUTO_FREE char *registry = has_registry ? xstrndup(name, first) : xstrdup(DOCKER_HUB);
     for (char *c = registry; *c; c++)
         *c = (char)tolower((unsigned char)*c);

@@ -112,8 +112,7 @@ static int make_patch(struct patch *patch, const char *folder, struct error *err
     return r < 0 ? r : store_layer_commit(&work, folder, err);
 }
 
-static int add_patch(const struct view *view, const struct idmap *map, struct strv *folders,
-                     struct error *err)
+static int add_patch(const struct view *view, const struct idmap *map, struct strv *folders, struct error *err)
 {
     AUTO_STRV struct strv paths = { 0 };
     find_patch_paths(view, &paths);

@@ -98,8 +98,7 @@ void store_sweep(void)
     }
 }
 
-static int move_into_place(const struct store_work *work, const char *from, const char *path,
-                           struct error *err)
+static int move_into_place(const struct store_work *work, const char *from, const char *path, struct error *err)
 {
     AUTO_FREE char *copy = xstrdup(path);
     AUTO_CLOSE int parent = dir_open(DIR_DATA, dirname(copy), err);
@@ -188,8 +187,7 @@ char *store_get_reference(const char *origin, const char *version)
 
 int store_put_reference(const char *origin, const char *version, const char *digest, struct error *err)
 {
-    AUTO_JSON json_t *record =
-        json_pack("{s:s, s:s, s:s}", "origin", origin, "version", version, "digest", digest);
+    AUTO_JSON json_t *record = json_pack("{s:s, s:s, s:s}", "origin", origin, "version", version, "digest", digest);
     AUTO_FREE char *text = json_canonical(record);
     AUTO_FREE char *path = reference_path(origin, version);
     return put_file(path, slice_of(text), err);

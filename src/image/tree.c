@@ -21,8 +21,7 @@ static void free_node(void *pointer)
 void tree_init(struct tree *tree)
 {
     *tree = (struct tree){ .top = xmalloc(sizeof *tree->top) };
-    *tree->top =
-        (struct node){ .path = xstrdup(""), .name = "", .kind = ENTRY_FOLDER, .attributes.mode = 0755 };
+    *tree->top = (struct node){ .path = xstrdup(""), .name = "", .kind = ENTRY_FOLDER, .attributes.mode = 0755 };
 }
 
 void tree_free(struct tree *tree)
@@ -37,19 +36,18 @@ struct node *tree_child(const struct node *parent, const char *name)
     return found ? *found : NULL;
 }
 
-int tree_add(struct tree *tree, struct node *parent, const char *name, enum entry_kind kind,
-             const char *target, struct node **ret, struct error *err)
+int tree_add(struct tree *tree, struct node *parent, const char *name, enum entry_kind kind, const char *target,
+             struct node **ret, struct error *err)
 {
     AUTO_FREE char *path = xasprintf("%s/%s", parent->path, name);
     tree->name_bytes += strlen(path) + strlen(target ?: "");
     if (++tree->entries > LAYER_MAX_ENTRIES)
         return error_set(err, -E2BIG, "the layer passes the limit of %d entries", LAYER_MAX_ENTRIES);
     if (tree->name_bytes > LAYER_MAX_NAME_BYTES)
-        return error_set(err, -E2BIG, "the layer passes the limit of %d MiB of names",
-                         LAYER_MAX_NAME_BYTES >> 20);
+        return error_set(err, -E2BIG, "the layer passes the limit of %d MiB of names", LAYER_MAX_NAME_BYTES >> 20);
     if (parent->depth == LAYER_MAX_DEPTH || strlen(path) > LAYER_MAX_PATH)
-        return error_set(err, -ENAMETOOLONG, "the path passes the limit of %d levels or %d bytes",
-                         LAYER_MAX_DEPTH, LAYER_MAX_PATH);
+        return error_set(err, -ENAMETOOLONG, "the path passes the limit of %d levels or %d bytes", LAYER_MAX_DEPTH,
+                         LAYER_MAX_PATH);
 
     struct node *node = xmalloc(sizeof *node);
     *node = (struct node){
@@ -103,8 +101,7 @@ static void visit_folder(void *context, const struct node *node)
         walk->result = walk->visit(walk->context, node);
 }
 
-int tree_visit_folders(const struct tree *tree, int (*visit)(void *context, const struct node *),
-                       void *context)
+int tree_visit_folders(const struct tree *tree, int (*visit)(void *context, const struct node *), void *context)
 {
     struct folder_walk walk = { visit, context };
     visit_folder(&walk, tree->top);
@@ -155,8 +152,7 @@ void tree_write_inventory(const struct tree *tree, struct buf *out)
     struct listing listing = { .entries = xcalloc(tree->entries + 1, sizeof *listing.entries) };
     list_node(&listing, tree->top);
     inventory_serialize(
-        &(struct inventory){ listing.entries, listing.count, buf_slice(&listing.strings), listing.leans },
-        out);
+        &(struct inventory){ listing.entries, listing.count, buf_slice(&listing.strings), listing.leans }, out);
     buf_free(&listing.strings);
     free(listing.entries);
 }

@@ -40,14 +40,13 @@ void tree_free(struct tree *tree);
 
 struct node *tree_child(const struct node *parent, const char *name);
 /* `parent` has no child of that name yet. `target` may be null. */
-int tree_add(struct tree *tree, struct node *parent, const char *name, enum entry_kind kind,
-             const char *target, struct node **ret, struct error *err);
+int tree_add(struct tree *tree, struct node *parent, const char *name, enum entry_kind kind, const char *target,
+             struct node **ret, struct error *err);
 /* Frees `node` with everything inside it. */
 void tree_remove(struct node *node);
 
 /* Calls `visit` for every folder, contents first, until it fails. */
-int tree_visit_folders(const struct tree *tree, int (*visit)(void *context, const struct node *),
-                       void *context);
+int tree_visit_folders(const struct tree *tree, int (*visit)(void *context, const struct node *), void *context);
 void tree_write_inventory(const struct tree *tree, struct buf *out);
 
 /* An archive's name in an inventory's form. Fails for one that climbs out of the layer. */

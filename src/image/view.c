@@ -35,8 +35,7 @@ static int map_inventory(struct view_layer *layer)
 
 int view_add(struct view *view, const json_t *layers, const struct idmap *map, struct error *err)
 {
-    view->layers =
-        xreallocarray(view->layers, view->count + json_array_size(layers) + 1, sizeof *view->layers);
+    view->layers = xreallocarray(view->layers, view->count + json_array_size(layers) + 1, sizeof *view->layers);
     JSON_EACH(layer, layers) {
         struct view_layer *added = &view->layers[view->count++];
         *added = (struct view_layer){ .folder = store_layer_folder(layer, map) };
@@ -86,7 +85,7 @@ json_t *kits_in_layer_order(const json_t *kits)
     json_t *ordered = json_array();
     JSON_EACH(kit, kits)
         if (json_array_size(json_object_get(kit, "layers")) > 0)
-            json_array_insert(
-                ordered, streq(json_get_str(kit, "kind"), "workload") ? 0 : json_array_size(ordered), kit);
+            json_array_insert(ordered, streq(json_get_str(kit, "kind"), "workload") ? 0 : json_array_size(ordered),
+                              kit);
     return ordered;
 }

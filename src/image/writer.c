@@ -48,17 +48,15 @@ static int open_folder(struct writer *writer, const struct node *folder, struct 
 {
     if (writer->open_node != folder) {
         close_fd(&writer->open_fd);
-        writer->open_fd =
-            open_in_root(writer->root, folder->parent ? folder->path : "/", O_RDONLY | O_DIRECTORY, 0);
+        writer->open_fd = open_in_root(writer->root, folder->parent ? folder->path : "/", O_RDONLY | O_DIRECTORY, 0);
         writer->open_node = folder;
     }
-    return writer->open_fd < 0 ? error_code(err, writer->open_fd, "cannot open %s", folder->path)
-                               : writer->open_fd;
+    return writer->open_fd < 0 ? error_code(err, writer->open_fd, "cannot open %s", folder->path) : writer->open_fd;
 }
 
 /* Adds a node in place of any other of that name. Returns the folder in which to create it on disk. */
-static int claim(struct writer *writer, struct node *parent, const char *name, enum entry_kind kind,
-                 const char *target, struct node **ret, struct error *err)
+static int claim(struct writer *writer, struct node *parent, const char *name, enum entry_kind kind, const char *target,
+                 struct node **ret, struct error *err)
 {
     int dir = open_folder(writer, parent, err);
     if (dir < 0)
@@ -127,8 +125,7 @@ static int walk_folders(struct writer *writer, struct walk *walk, struct slice p
 }
 
 /* Finds the folder of `path`, which is clean and not the top. */
-static int find_parent(struct writer *writer, const char *path, bool create, struct node **ret,
-                       struct error *err)
+static int find_parent(struct writer *writer, const char *path, bool create, struct node **ret, struct error *err)
 {
     struct walk walk = { .at = writer->tree.top, .create = create };
     int r = walk_folders(writer, &walk, (struct slice){ path, (size_t)(strrchr(path, '/') - path) }, err);
@@ -151,8 +148,8 @@ static int set_xattrs(int fd, const struct layer_entry *entry, struct error *err
 {
     for (size_t i = 0; i < entry->xattr_count; i++) {
         const struct xattr *xattr = &entry->xattrs[i];
-        if (may_keep_xattr(xattr->name) &&
-            fsetxattr(fd, xattr->name, xattr->value.data, xattr->value.len, 0) < 0 && errno != ENOTSUP)
+        if (may_keep_xattr(xattr->name) && fsetxattr(fd, xattr->name, xattr->value.data, xattr->value.len, 0) < 0 &&
+            errno != ENOTSUP)
             return error_errno(err, "cannot set its attribute %s", xattr->name);
     }
     return 0;
@@ -164,8 +161,7 @@ static bool needs_owner(const struct writer *writer, const struct attributes *at
 }
 
 /* The owner comes first, because changing it clears the setuid bit and file capabilities. */
-static int set_attributes(const struct writer *writer, int fd, const struct attributes *attributes,
-                          struct error *err)
+static int set_attributes(const struct writer *writer, int fd, const struct attributes *attributes, struct error *err)
 {
     if ((needs_owner(writer, attributes) && fchown(fd, attributes->uid, attributes->gid) < 0) ||
         fchmod(fd, attributes->mode) < 0 ||
@@ -174,8 +170,8 @@ static int set_attributes(const struct writer *writer, int fd, const struct attr
     return 0;
 }
 
-static int add_folder(struct writer *writer, struct node *parent, const char *name,
-                      const struct layer_entry *entry, struct error *err)
+static int add_folder(struct writer *writer, struct node *parent, const char *name, const struct layer_entry *entry,
+                      struct error *err)
 {
     struct node *folder;
     int r = make_folder(writer, parent, name, &folder, err);
@@ -189,8 +185,8 @@ static int add_folder(struct writer *writer, struct node *parent, const char *na
     return fd < 0 ? fd : set_xattrs(fd, entry, err);
 }
 
-static int add_file(struct writer *writer, struct node *parent, const char *name,
-                    const struct layer_entry *entry, struct error *err)
+static int add_file(struct writer *writer, struct node *parent, const char *name, const struct layer_entry *entry,
+                    struct error *err)
 {
     struct node *node;
     int dir = claim(writer, parent, name, ENTRY_FILE, NULL, &node, err);
@@ -206,8 +202,8 @@ static int add_file(struct writer *writer, struct node *parent, const char *name
 }
 
 /* A symbolic link or a FIFO. */
-static int add_special(struct writer *writer, struct node *parent, const char *name,
-                       const struct layer_entry *entry, struct error *err)
+static int add_special(struct writer *writer, struct node *parent, const char *name, const struct layer_entry *entry,
+                       struct error *err)
 {
     const struct attributes *attributes = &entry->attributes;
     bool is_link = entry->kind == ENTRY_SYMLINK;
@@ -220,8 +216,8 @@ static int add_special(struct writer *writer, struct node *parent, const char *n
     if ((needs_owner(writer, attributes) &&
          fchownat(dir, name, attributes->uid, attributes->gid, AT_SYMLINK_NOFOLLOW) < 0) ||
         (!is_link && fchmodat(dir, name, attributes->mode, 0) < 0) ||
-        utimensat(dir, name, (const struct timespec[]){ attributes->mtime, attributes->mtime },
-                  AT_SYMLINK_NOFOLLOW) < 0)
+        utimensat(dir, name, (const struct timespec[]){ attributes->mtime, attributes->mtime }, AT_SYMLINK_NOFOLLOW) <
+            0)
         return error_errno(err, "cannot set its owner, mode and time");
     return 0;
 }
@@ -234,8 +230,7 @@ static int add_marker(struct writer *writer, struct node *parent, const char *na
     int dir = claim(writer, parent, name, kind, target, &node, err);
     if (dir >= 0 && kind != ENTRY_DEVICE && mknodat(dir, name, S_IFCHR, 0) < 0)
         return error_errno(
-            err,
-            "cannot create a whiteout (this needs Linux 5.8, and a data folder that is not on overlayfs)");
+            err, "cannot create a whiteout (this needs Linux 5.8, and a data folder that is not on overlayfs)");
     return MIN(dir, 0);
 }
 
@@ -301,8 +296,7 @@ static int add_entry(struct writer *writer, const struct layer_entry *entry, str
     if (r < 0)
         return r;
     if (*path == '\0')
-        return entry->kind == ENTRY_FOLDER ? 0
-                                           : error_set(err, -EINVAL, "the top of a layer must be a folder");
+        return entry->kind == ENTRY_FOLDER ? 0 : error_set(err, -EINVAL, "the top of a layer must be a folder");
     const char *name = strrchr(path, '/') + 1, *reserved = strstr(path, "/" RESERVED_PREFIX);
     if (reserved && !streq(reserved, "/" OPAQUE_NAME))
         return 0;
@@ -340,8 +334,7 @@ int writer_add(struct writer *writer, const struct layer_entry *entry, struct er
     return r < 0 ? error_wrap(err, r, "entry \"%.200s\"", entry->path) : 0;
 }
 
-int writer_link_from(struct writer *writer, const char *path, int source_root, const char *source,
-                     struct error *err)
+int writer_link_from(struct writer *writer, const char *path, int source_root, const char *source, struct error *err)
 {
     if (path[0] != '/')
         return error_set(err, -EINVAL, "%s is not a path in a layer", path);
@@ -366,9 +359,8 @@ static int finish_folder(void *context, const struct node *folder)
     if (fd < 0)
         return fd;
     if ((folder->flags & ENTRY_OPAQUE) && fsetxattr(fd, "user.overlay.opaque", "y", 1, 0) < 0)
-        return error_errno(
-            err, "cannot mark %s as opaque (the data folder's file system needs extended attributes)",
-            folder->path);
+        return error_errno(err, "cannot mark %s as opaque (the data folder's file system needs extended attributes)",
+                           folder->path);
     if (!folder->parent && writer->set_owners && fchown(fd, 0, 0) < 0)
         return error_errno(err, "cannot set the owner of the layer");
     int r = set_attributes(writer, fd, &folder->attributes, err);

@@ -26,7 +26,6 @@ void writer_free(struct writer **writer);
 
 int writer_add(struct writer *writer, const struct layer_entry *entry, struct error *err);
 /* Makes `path` a hard link to `source`, a clean path in the layer `source_root`. */
-int writer_link_from(struct writer *writer, const char *path, int source_root, const char *source,
-                     struct error *err);
+int writer_link_from(struct writer *writer, const char *path, int source_root, const char *source, struct error *err);
 /* Gives the folders their attributes and appends the inventory. */
 int writer_finish(struct writer *writer, struct buf *inventory, struct error *err);

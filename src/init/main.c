@@ -41,8 +41,7 @@ static void serve(int stream)
             message_send_result(stream, row->apply(request, &err), &err);
         return;
     }
-    message_send_result(
-        stream, error_set(&err, -ENOSYS, "init does not know this request; restart the sandbox"), &err);
+    message_send_result(stream, error_set(&err, -ENOSYS, "init does not know this request; restart the sandbox"), &err);
 }
 
 /* False once the host has hung up. */
@@ -103,8 +102,7 @@ int main(void)
     if (children < 0)
         return 1;
 
-    struct pollfd watch[] = { { .fd = INIT_CONTROL_FD, .events = POLLIN },
-                              { .fd = children, .events = POLLIN } };
+    struct pollfd watch[] = { { .fd = INIT_CONTROL_FD, .events = POLLIN }, { .fd = children, .events = POLLIN } };
     while (TEMP_FAILURE_RETRY(poll(watch, ARRAY_LEN(watch), -1)) > 0) {
         if (watch[1].revents)
             reap(children);

@@ -16,8 +16,7 @@
 #include "base/buf.h"
 
 enum {
-    /* Where init finds the socket on which streams arrive, each as a descriptor with one byte. EOF means
-     * stop. */
+    /* Where init finds the socket on which streams arrive, each as a descriptor with one byte. EOF means stop. */
     INIT_CONTROL_FD = 3,
     INIT_STOP_GRACE_MS = 3000,
 

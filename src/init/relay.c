@@ -38,8 +38,7 @@ static size_t forward_output(struct relay *relay, size_t which)
     if (n <= 0)
         return 0;
     if (relay->stream >= 0 && !relay->detached &&
-        frame_send(relay->stream, which == 0 ? FRAME_STDOUT : FRAME_STDERR,
-                   (struct slice){ chunk, (size_t)n }) < 0)
+        frame_send(relay->stream, which == 0 ? FRAME_STDOUT : FRAME_STDERR, (struct slice){ chunk, (size_t)n }) < 0)
         hang_up(relay);
     return (size_t)n;
 }

@@ -27,8 +27,7 @@ static int write_names(const char *hostname, struct error *err)
     return r < 0 ? r : write_etc("/etc/resolv.conf", "nameserver " NET_GATEWAY_V4 "\n", err);
 }
 
-/* Adds `row` to an account file that has no row for its name. With a `mode` of 0, a missing file stays
- * missing. */
+/* Adds `row` to an account file that has no row for its name. With a `mode` of 0, a missing file stays missing. */
 static int add_row(const char *path, mode_t mode, const char *row, struct error *err)
 {
     AUTO_CLOSE int fd = open(path, O_RDWR | O_CLOEXEC | (mode ? O_CREAT : 0), mode);
@@ -78,8 +77,8 @@ static int make_home(const struct account *user, struct error *err)
 {
     /* A home of root's in the image itself was made on the way to a WORKDIR or a workspace. */
     struct stat home, root;
-    if (streq(user->home, "/") || (stat(user->home, &home) == 0 && stat("/", &root) == 0 &&
-                                   (home.st_uid != 0 || home.st_dev != root.st_dev)))
+    if (streq(user->home, "/") ||
+        (stat(user->home, &home) == 0 && stat("/", &root) == 0 && (home.st_uid != 0 || home.st_dev != root.st_dev)))
         return 0;
     int r = make_dirs(user->home, 0755);
     return r < 0 ? error_code(err, r, "cannot make %s", user->home) : give_to(user->home, user, err);

@@ -69,8 +69,7 @@ static bool roots_add(struct roots *roots, const char *base64)
 {
     struct certificate root = { 0 };
     uint32_t hash;
-    if (!base64_decode(slice_of(base64), &root.der) ||
-        !certificate_subject_hash(buf_slice(&root.der), &hash)) {
+    if (!base64_decode(slice_of(base64), &root.der) || !certificate_subject_hash(buf_slice(&root.der), &hash)) {
         buf_free(&root.der);
         return false;
     }
@@ -111,8 +110,7 @@ static int make_folder(const char *path)
     return r;
 }
 
-/* Replaces the file that `path` leads to, and keeps the links. To append would cost overlayfs a synced copy.
- */
+/* Replaces the file that `path` leads to, and keeps the links. To append would cost overlayfs a synced copy. */
 static int write_store(const char *path, const struct buf *contents)
 {
     AUTO_FREE char *real = realpath(path, NULL), *folder = xstrdup(path);
@@ -210,8 +208,7 @@ static void update_keystore(const char *path, const struct roots *roots)
         if (!contains(&store, &roots->items[i].der))
             missing[count++] = &roots->items[i];
     if (count > 0)
-        r = keystore_add(buf_slice(&store), missing, count, &extended) ? write_store(path, &extended)
-                                                                       : -EMEDIUMTYPE;
+        r = keystore_add(buf_slice(&store), missing, count, &extended) ? write_store(path, &extended) : -EMEDIUMTYPE;
     report(r, path);
 }
 

@@ -93,9 +93,7 @@ static void add_utf8(struct buf *out, uint32_t code)
 /* OpenSSL hashes text as UTF-8, with ASCII in lower case and each inner run of space as one space. */
 static void add_canonical_value(struct buf *out, struct slice value)
 {
-    static const enum der_tag text_tags[] = {
-        DER_UTF8, DER_PRINTABLE, DER_T61, DER_IA5, DER_VISIBLE, DER_BMP
-    };
+    static const enum der_tag text_tags[] = { DER_UTF8, DER_PRINTABLE, DER_T61, DER_IA5, DER_VISIBLE, DER_BMP };
     TABLE_EACH(tag, text_tags) {
         struct slice text;
         if (!der_take(&value, *tag, &text))
@@ -181,10 +179,8 @@ static bool jks_add(struct slice store, const struct certificate *const *added, 
     if (store.len < sizeof digest || !slice_take(&store, store.len - sizeof digest, &contents))
         return false;
     jks_digest(contents, digest);
-    if (memcmp(digest, store.data, sizeof digest) != 0 ||
-        !slice_take(&contents, MAGIC_AND_VERSION, &header) ||
-        memcmp(header.data, "\xfe\xed\xfe\xed\0\0\0\2", header.len) != 0 ||
-        !slice_take_uint(&contents, 4, &entries))
+    if (memcmp(digest, store.data, sizeof digest) != 0 || !slice_take(&contents, MAGIC_AND_VERSION, &header) ||
+        memcmp(header.data, "\xfe\xed\xfe\xed\0\0\0\2", header.len) != 0 || !slice_take_uint(&contents, 4, &entries))
         return false;
 
     add_slice(out, header);
@@ -236,8 +232,7 @@ static void add_trusted_bag(struct buf *out, const struct certificate *certifica
 }
 
 /* The new entries form one more unencrypted part. The MAC is dropped: a JDK's own cacerts has none either. */
-static bool pkcs12_add(struct slice store, const struct certificate *const *added, size_t count,
-                       struct buf *out)
+static bool pkcs12_add(struct slice store, const struct certificate *const *added, size_t count, struct buf *out)
 {
     struct slice pfx, skipped, info, content, octets, parts;
     if (!der_take(&store, DER_SEQUENCE, &pfx) || !der_take(&pfx, DER_INTEGER, &skipped) ||

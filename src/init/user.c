@@ -27,7 +27,7 @@ int user_become(const struct account *account, struct error *err)
     if (!grouped && uid == geteuid() && gid == getegid())
         return 0;
     if (!grouped || setresgid(gid, gid, gid) < 0 || setresuid(uid, uid, uid) < 0)
-        return error_errno(
-            err, "cannot become user %u ('kitbox doctor' tells whether this host has more than one id)", uid);
+        return error_errno(err, "cannot become user %u ('kitbox doctor' tells whether this host has more than one id)",
+                           uid);
     return 0;
 }

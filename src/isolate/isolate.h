@@ -1,5 +1,4 @@
-/* What a back end does: it runs init on a root filesystem, cut off from the host, with its traffic captured.
- */
+/* What a back end does: it runs init on a root filesystem, cut off from the host, with its traffic captured. */
 #pragma once
 
 #include <uv.h>
@@ -23,10 +22,10 @@ struct isolate_share {
 struct isolate_spec {
     char *hostname;
     struct idmap map;
-    struct strv layers; /* lowest first, relative to the data folder */
-    bool host_programs; /* the host's /usr lies below the layers */
-    char *root_dir;     /* where the back end keeps the root's changes, relative to the data folder */
-    bool disposable;    /* those changes need not outlast this run */
+    struct strv layers;           /* lowest first, relative to the data folder */
+    bool host_programs;           /* the host's /usr lies below the layers */
+    char *root_dir;               /* where the back end keeps the root's changes, relative to the data folder */
+    bool disposable;              /* those changes need not outlast this run */
     struct isolate_share *shares; /* a folder comes before those below it */
     size_t share_count;
 };

@@ -57,8 +57,7 @@ static const struct shape arg = {
     SHAPE_OBJECT,
     .fields = FIELDS({ "default", &verbatim }, { "required", &shape_bool }, { "description", &verbatim },
                      { "enum", LIST_OF(&verbatim) }, { "pattern", &verbatim, .blank_is_absent = true },
-                     { "env", &variable, .blank_is_absent = true },
-                     { "buildArg", &variable, .blank_is_absent = true }),
+                     { "env", &variable, .blank_is_absent = true }, { "buildArg", &variable, .blank_is_absent = true }),
     .check = check_arg,
     .check_always = true,
 };

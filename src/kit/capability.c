@@ -104,17 +104,15 @@ void request_join(json_t *into, const json_t *request)
             json_object_set(into, *label, json_object_get(request, *label));
     if (!json_get_bool(request, "optional"))
         json_object_set_new(into, "optional", json_false());
-    json_array_append_new(json_object_get(into, "askers"),
-                          json_pack("{sO* sO}", "kit", json_object_get(request, "kit"), "path",
-                                    json_object_get(request, "path")));
+    json_array_append_new(json_object_get(into, "askers"), json_pack("{sO* sO}", "kit", json_object_get(request, "kit"),
+                                                                     "path", json_object_get(request, "path")));
 }
 
-void request_clash(struct check *c, const json_t *request, const json_t *first, const char *what,
-                   const char *reason)
+void request_clash(struct check *c, const json_t *request, const json_t *first, const char *what, const char *reason)
 {
     AUTO_FREE char *place = request_place(first);
-    check_fail_request(c, request, NULL, "%s conflicts with %s%s%s: %s", json_get_text(request, "type"),
-                       place, *what ? " over " : "", what, reason);
+    check_fail_request(c, request, NULL, "%s conflicts with %s%s%s: %s", json_get_text(request, "type"), place,
+                       *what ? " over " : "", what, reason);
 }
 
 void surface_add(json_t *surface, const char *format, ...)

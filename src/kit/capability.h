@@ -76,8 +76,7 @@ json_t *request_start(json_t *merged, const json_t *request);
 /* Counts `request` among the askers of `into`: required wins, and so does the first label. */
 void request_join(json_t *into, const json_t *request);
 /* Reports that `request` cannot stand beside `first`. */
-void request_clash(struct check *c, const json_t *request, const json_t *first, const char *what,
-                   const char *reason);
+void request_clash(struct check *c, const json_t *request, const json_t *first, const char *what, const char *reason);
 
 void surface_add(json_t *surface, const char *format, ...) PRINTF_LIKE(2);
 bool surface_has(const json_t *surface, const char *format, ...) PRINTF_LIKE(2);

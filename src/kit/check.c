@@ -44,9 +44,9 @@ void check_leave(struct check *c, size_t mark)
 static json_t *abridged(const char *text)
 {
     size_t len = strlen(text);
-    AUTO_FREE char *brief = len <= MESSAGE_LIMIT ? xstrdup(text)
-                                                 : xasprintf("%.*s...%s", MESSAGE_LIMIT / 4, text,
-                                                             text + len - MESSAGE_LIMIT / 4);
+    AUTO_FREE char *brief = len <= MESSAGE_LIMIT
+                                ? xstrdup(text)
+                                : xasprintf("%.*s...%s", MESSAGE_LIMIT / 4, text, text + len - MESSAGE_LIMIT / 4);
     AUTO_FREE char *safe = text_printable(brief);
     return json_string(safe);
 }
@@ -56,8 +56,8 @@ static json_t *record(struct check *c, const char *severity, const char *field, 
     if (!c->problems)
         c->problems = json_array();
     size_t mark = field ? check_enter(c, field) : c->path.len;
-    json_t *problem = json_pack("{ss so so}", "severity", severity, "path", abridged(buf_str(&c->path)),
-                                "message", abridged(message));
+    json_t *problem = json_pack("{ss so so}", "severity", severity, "path", abridged(buf_str(&c->path)), "message",
+                                abridged(message));
     check_leave(c, mark);
     json_array_append_new(c->problems, problem);
     return problem;
@@ -72,13 +72,13 @@ static json_t *record_error(struct check *c, const char *field, const char *mess
     return NULL;
 }
 
-#define FORMATTED(format)                                                                                    \
-    ({                                                                                                       \
-        va_list args;                                                                                        \
-        va_start(args, format);                                                                              \
-        char *text_ = xvasprintf(format, args);                                                              \
-        va_end(args);                                                                                        \
-        text_;                                                                                               \
+#define FORMATTED(format)                                                                                              \
+    ({                                                                                                                 \
+        va_list args;                                                                                                  \
+        va_start(args, format);                                                                                        \
+        char *text_ = xvasprintf(format, args);                                                                        \
+        va_end(args);                                                                                                  \
+        text_;                                                                                                         \
     })
 
 json_t *check_fail(struct check *c, const char *field, const char *format, ...)

@@ -35,9 +35,8 @@ static char *clean_text(struct check *c, struct slice in)
         const char *start = in.data;
         uint32_t character;
         if (!text_take_utf8(&in, &character) || !is_printable(character)) {
-            json_t *problem =
-                check_fail(c, NULL, "%s; save the file as UTF-8",
-                           start == in.data ? "this is not UTF-8" : "here is a control character");
+            json_t *problem = check_fail(c, NULL, "%s; save the file as UTF-8",
+                                         start == in.data ? "this is not UTF-8" : "here is a control character");
             json_object_set_new(problem, "line", json_integer(line));
             json_object_set_new(problem, "column", json_integer(column));
             break;
@@ -60,8 +59,7 @@ static bool is_instruction(struct slice line)
 {
     line = slice_trim(line);
     const char *space = memchr(line.data, ' ', line.len);
-    return space &&
-           spelled_with((struct slice){ line.data, (size_t)(space - line.data) }, LETTERS, LETTERS, LETTERS);
+    return space && spelled_with((struct slice){ line.data, (size_t)(space - line.data) }, LETTERS, LETTERS, LETTERS);
 }
 
 /* The `# kit:` block with a space for each #, and other lines blank, so that positions hold. Null without one. */
@@ -99,8 +97,7 @@ static json_t *decode(const struct kit *kit, struct check *c)
 static void read_text(struct kit *kit, struct check *c, struct slice text)
 {
     if (text.len > KIT_SIZE_LIMIT) {
-        check_fail(c, NULL,
-                   "the descriptor is over the size limit of 512 KiB; move bulk into the Kit's files");
+        check_fail(c, NULL, "the descriptor is over the size limit of 512 KiB; move bulk into the Kit's files");
         return;
     }
     if (text.len > KIT_SIZE_WARNING)
@@ -136,8 +133,7 @@ static void judge(struct kit *kit, struct check *c)
     kit->has_references = c->kept > 0;
     TABLE_EACH(field, recipes)
         if (kit->in_comment && json_object_get(kit->descriptor, *field))
-            check_fail(c, *field, "a descriptor in a comment cannot declare %s: its file is the recipe",
-                       *field);
+            check_fail(c, *field, "a descriptor in a comment cannot declare %s: its file is the recipe", *field);
 }
 
 static int fail(const struct kit *kit, const json_t *problems, struct error *err)

@@ -47,7 +47,7 @@ static void place(json_t *problem, int line, int column)
     json_object_set_new(problem, "column", json_integer(column));
 }
 
-#define FAIL(reader, ...)                                                                                    \
+#define FAIL(reader, ...)                                                                                              \
     (place(check_fail((reader)->check, NULL, __VA_ARGS__), (reader)->line, (reader)->column), NULL)
 
 static bool advance(struct reader *r)
@@ -63,10 +63,9 @@ static bool advance(struct reader *r)
     const char *context = r->parser.context;
     AUTO_FREE char *where =
         context ? xasprintf(" %s that starts on line %zu", context, r->parser.context_mark.line + 1) : NULL;
-    const char *hint = strstr(context ?: "", "alias") ? "; quote text that starts with *"
-                       : strstr(context ?: "", "flow")
-                           ? "; between [ ] or { }, quote text that holds ${{ }} or a comma"
-                           : "";
+    const char *hint = strstr(context ?: "", "alias")  ? "; quote text that starts with *"
+                       : strstr(context ?: "", "flow") ? "; between [ ] or { }, quote text that holds ${{ }} or a comma"
+                                                       : "";
     if (streq(context, "while scanning for the next token"))
         return FAIL(r, "not valid YAML: no value can start with this character; quote it, and indent with "
                        "spaces, not tabs") != NULL;
@@ -233,8 +232,8 @@ static struct node *read_stream(struct reader *r)
         if (!node)
             return NULL;
         if (root && !is_blank(node)) {
-            place(check_fail(r->check, NULL, "a descriptor is one YAML document, and a second starts here"),
-                  node->line, node->column);
+            place(check_fail(r->check, NULL, "a descriptor is one YAML document, and a second starts here"), node->line,
+                  node->column);
             return NULL;
         }
         if (!is_blank(node))
@@ -265,8 +264,7 @@ static char *join_surrogates(const char *text)
         const char *rest = text;
         unsigned long high = take_unicode_escape(&rest);
         if (high >= 0xd800 && high < 0xdc00) {
-            buf_printf(&out, "\\U%08lx",
-                       0x10000 + ((high - 0xd800) << 10) + take_unicode_escape(&rest) - 0xdc00);
+            buf_printf(&out, "\\U%08lx", 0x10000 + ((high - 0xd800) << 10) + take_unicode_escape(&rest) - 0xdc00);
             text = rest;
         } else {
             size_t len = *text == '\\' ? 2 : 1;

@@ -56,8 +56,7 @@ static const json_t *arg_value(struct check *c, const char *name, enum reference
         AUTO_FREE char *hint = c->errors < KIT_PROBLEM_LIMIT ? suggestion_from_keys(name, c->declared) : NULL;
         check_fail(c, NULL, "refers to the arg \"%s\", which `args` does not declare%s", name, hint ?: "");
     } else if (at_build && c->form == KIT_PUBLISHED) {
-        check_fail(c, NULL, "a published descriptor still refers to the build arg \"%s\"; build it again",
-                   name);
+        check_fail(c, NULL, "a published descriptor still refers to the build arg \"%s\"; build it again", name);
     } else if (!at_build && allowed == REFERENCES_BUILD_ONLY) {
         check_fail(c, NULL, "must be literal once published, but the arg \"%s\" has no buildArg", name);
     }
@@ -106,8 +105,7 @@ char *expand_text(struct check *c, const char *text, enum references allowed, bo
     AUTO_BUF struct buf out = { 0 };
     size_t errors = c->errors, kept = 0;
     struct reference found;
-    while (allowed != REFERENCES_IGNORED && c->bytes + out.len <= KIT_SIZE_LIMIT &&
-           reference_find(text, &found)) {
+    while (allowed != REFERENCES_IGNORED && c->bytes + out.len <= KIT_SIZE_LIMIT && reference_find(text, &found)) {
         buf_add(&out, text, (size_t)(found.whole.data - text));
         substitute(c, &found, allowed, is_key, &out, &kept);
         text = found.whole.data + found.whole.len;

@@ -54,8 +54,7 @@ static const char *rule_listed_reference(const char *text)
         return "is a URL, but a set lists published Kits by registry reference";
     if (text[0] == '.' || text[0] == '/')
         return "is a local path, but a set lists published Kits by registry reference";
-    return is_registry_reference(text) ? NULL
-                                       : "is not a registry reference, such as docker.io/org/kit:1.0.0";
+    return is_registry_reference(text) ? NULL : "is not a registry reference, such as docker.io/org/kit:1.0.0";
 }
 
 static void check_listed_kit(struct check *c, json_t *kit)
@@ -84,13 +83,12 @@ static const struct shape listed_kits = {
     SHAPE_LIST,
     .item = SHAPE(
         SHAPE_OBJECT, .check = check_listed_kit,
-        .fields = FIELDS(
-            { "ref", SHAPE(SHAPE_TEXT, .rule = rule_listed_reference, .references = REFERENCES_BUILD_ONLY),
-              .required = true },
-            { "digest", SHAPE(SHAPE_TEXT, .rule = rule_digest, .references = REFERENCES_REFUSED),
-              .blank_is_absent = true },
-            { "args", SHAPE(SHAPE_MAP, .item = &shape_text, .rule = rule_variable,
-                            .references = REFERENCES_IGNORED) })),
+        .fields = FIELDS({ "ref", SHAPE(SHAPE_TEXT, .rule = rule_listed_reference, .references = REFERENCES_BUILD_ONLY),
+                           .required = true },
+                         { "digest", SHAPE(SHAPE_TEXT, .rule = rule_digest, .references = REFERENCES_REFUSED),
+                           .blank_is_absent = true },
+                         { "args", SHAPE(SHAPE_MAP, .item = &shape_text, .rule = rule_variable,
+                                         .references = REFERENCES_IGNORED) })),
     .if_empty = "must list at least one Kit",
     .check = check_listed_once,
     .check_always = true,
@@ -102,8 +100,7 @@ static void check_provides(struct check *c, const json_t *descriptor)
         const char *entry = json_string_value(item);
         AUTO_FREE char *field = xasprintf("provides[%zu]", item_index);
         if (entry && c->form == KIT_AUTHORED && name_is_derived(entry))
-            check_fail(c, field,
-                       "deb/ and apk/ are reserved: publishing fills them from the image's packages");
+            check_fail(c, field, "deb/ and apk/ are reserved: publishing fills them from the image's packages");
         if (!entry || strchr(entry, '@') || has_reference(entry) || json_object_get(descriptor, "version"))
             continue;
         if (c->form == KIT_PUBLISHED)
@@ -142,8 +139,7 @@ static void check_descriptor(struct check *c, json_t *descriptor)
 
 static const char *rule_kind(const char *text)
 {
-    bool known =
-        streq(text, "workload") || streq(text, "mixin") || streq(text, "set") || streq(text, "sandbox");
+    bool known = streq(text, "workload") || streq(text, "mixin") || streq(text, "set") || streq(text, "sandbox");
     return known ? NULL : "must be workload, mixin or set";
 }
 

@@ -17,7 +17,6 @@ extern "C" __attribute__((visibility("default"))) int kitbox_re2_match(const cha
     if (compiled.ok())
         return RE2::FullMatch(text, compiled) ? 1 : 0;
     const bool too_large = compiled.error_code() == RE2::ErrorPatternTooLarge;
-    *ret_problem =
-        strdup(too_large ? "it compiles to more than the limit of 256 KiB" : compiled.error().c_str());
+    *ret_problem = strdup(too_large ? "it compiles to more than the limit of 256 KiB" : compiled.error().c_str());
     return -1;
 }

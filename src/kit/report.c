@@ -19,8 +19,8 @@ void report_locate(const struct kit *kit, json_t *problems)
     AUTO_FREE char *file = text_printable(kit->label);
     JSON_EACH(problem, problems) {
         if (!json_object_get(problem, "line")) {
-            const struct node *node = document_find(&kit->document, json_get_text(problem, "path"),
-                                                    json_get_bool(problem, "atKey"));
+            const struct node *node =
+                document_find(&kit->document, json_get_text(problem, "path"), json_get_bool(problem, "atKey"));
             json_object_set_new(problem, "line", json_integer(node ? node->line : 1));
             json_object_set_new(problem, "column", json_integer(node ? node->column : 1));
         }
@@ -76,9 +76,9 @@ char *report_render(const struct kit *kit, const json_t *problems)
     JSON_EACH(problem, problems) {
         json_int_t line = json_get_int(problem, "line"), column = json_get_int(problem, "column");
         const char *path = json_get_text(problem, "path");
-        buf_printf(&out, "%s%s:%lld:%lld: %s: %s%s%s", problem_index ? "\n\n" : "",
-                   json_get_text(problem, "file"), line, column, json_get_text(problem, "severity"), path,
-                   *path ? ": " : "", json_get_text(problem, "message"));
+        buf_printf(&out, "%s%s:%lld:%lld: %s: %s%s%s", problem_index ? "\n\n" : "", json_get_text(problem, "file"),
+                   line, column, json_get_text(problem, "severity"), path, *path ? ": " : "",
+                   json_get_text(problem, "message"));
         render_excerpt(&out, kit->text ?: "", line, column);
     }
     return buf_take(&out);

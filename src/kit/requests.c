@@ -51,8 +51,7 @@ static const struct shape label = { SHAPE_TEXT, .quoted = true };
 static const struct shape raw = { SHAPE_RAW };
 static const struct shape source = {
     SHAPE_OBJECT,
-    .fields =
-        FIELDS({ "kit", &shape_text }, { "path", &shape_text, .required = true, .blank_is_absent = true }),
+    .fields = FIELDS({ "kit", &shape_text }, { "path", &shape_text, .required = true, .blank_is_absent = true }),
 };
 static const struct shape blocks = {
     SHAPE_LIST,
@@ -63,12 +62,11 @@ static const struct shape blocks = {
 
 static const struct shape member = {
     SHAPE_OBJECT,
-    .fields = FIELDS(
-        { "type", &type_name, .required = true }, { "name", &label, .blank_is_absent = true },
-        { "description", &shape_text, .blank_is_absent = true }, { "config", &raw }, { "source", &source },
-        { "optional", &raw, .refusal = "a group's member cannot state optional; the group does" },
-        { "declarationBlocks", &raw, .refusal = "a group's member cannot state declarationBlocks" },
-        { "group", &raw, .refusal = "groups cannot be nested" }),
+    .fields = FIELDS({ "type", &type_name, .required = true }, { "name", &label, .blank_is_absent = true },
+                     { "description", &shape_text, .blank_is_absent = true }, { "config", &raw }, { "source", &source },
+                     { "optional", &raw, .refusal = "a group's member cannot state optional; the group does" },
+                     { "declarationBlocks", &raw, .refusal = "a group's member cannot state declarationBlocks" },
+                     { "group", &raw, .refusal = "groups cannot be nested" }),
     .check = check_request,
     .check_always = true,
 };
@@ -76,8 +74,7 @@ static const struct shape member = {
 static const struct shape group = {
     SHAPE_OBJECT,
     .fields =
-        FIELDS({ "name", &label, .blank_is_absent = true }, { "description", &shape_text },
-               { "optional", &shape_bool },
+        FIELDS({ "name", &label, .blank_is_absent = true }, { "description", &shape_text }, { "optional", &shape_bool },
                { "capabilities", SHAPE(SHAPE_LIST, .item = &member, .if_empty = "a group cannot be empty"),
                  .required = true }),
 };
@@ -109,8 +106,7 @@ static void check_item(struct check *c, json_t *item)
     TABLE_EACH(field, request_fields)
         if (json_object_get(item, *field))
             check_fail(c, *field, "an item is a request or a group, so %s cannot stand beside group", *field);
-    if (json_array_size(json_object_get(item, "declarationBlocks")) > 0 &&
-        json_array_size(members_of(item)) > 1)
+    if (json_array_size(json_object_get(item, "declarationBlocks")) > 0 && json_array_size(members_of(item)) > 1)
         check_fail(c, "declarationBlocks", "only a group of one member can state declarationBlocks");
 }
 
@@ -118,8 +114,7 @@ static const struct shape item_shape = {
     SHAPE_OBJECT,
     .fields = FIELDS({ "type", &type_name }, { "name", &label, .blank_is_absent = true },
                      { "description", &shape_text, .blank_is_absent = true }, { "optional", &shape_bool },
-                     { "config", &raw }, { "source", &source }, { "declarationBlocks", &blocks },
-                     { "group", &group }),
+                     { "config", &raw }, { "source", &source }, { "declarationBlocks", &blocks }, { "group", &group }),
     .check = check_item,
     .check_always = true,
 };
@@ -184,8 +179,7 @@ static void check_arity(struct check *c, json_t *seen, const struct strv *in_blo
                 continue;
             }
             check_fail_request(c, request, "type", "duplicate request: %s already declares %s%s%s",
-                               json_get_text(first, "path"), json_get_text(first, "type"),
-                               *key ? " for " : "", key);
+                               json_get_text(first, "path"), json_get_text(first, "type"), *key ? " for " : "", key);
             return;
         }
     }
@@ -205,14 +199,12 @@ static void check_blocks(struct check *c, json_t *items)
     JSON_EACH(request, requests) {
         const json_t *item = json_array_get(items, (size_t)json_get_int(request, "item"));
         bool grouped = json_object_get(item, "group"), broken = json_get_bool(request, BROKEN);
-        if ((grouped || broken) &&
-            streq(capability_key_space(json_get_str(request, "type")), NETWORK_KEY_SPACE))
+        if ((grouped || broken) && streq(capability_key_space(json_get_str(request, "type")), NETWORK_KEY_SPACE))
             complete = false;
         if (broken)
             continue;
         AUTO_STRV struct strv in_blocks = { 0 };
-        strv_add_owned(&in_blocks,
-                       grouped ? xasprintf("%lld", json_get_int(request, "item")) : xstrdup("top"));
+        strv_add_owned(&in_blocks, grouped ? xasprintf("%lld", json_get_int(request, "item")) : xstrdup("top"));
         JSON_EACH(id, json_object_get(item, "declarationBlocks"))
             if (id_index < (size_t)blocks.max)
                 strv_add_owned(&in_blocks, xasprintf("id %s", json_string_value(id) ?: ""));

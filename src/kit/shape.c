@@ -59,12 +59,10 @@ static json_t *mismatch(struct check *c, const struct shape *shape, const json_t
         [SHAPE_OBJECT] = "a map",
     };
     static const char *const found[] = {
-        [JSON_OBJECT] = "a map",     [JSON_ARRAY] = "a list",    [JSON_STRING] = "a string",
-        [JSON_INTEGER] = "a number", [JSON_REAL] = "a fraction", [JSON_TRUE] = "a boolean",
-        [JSON_FALSE] = "a boolean",  [JSON_NULL] = "null",
+        [JSON_OBJECT] = "a map",    [JSON_ARRAY] = "a list",   [JSON_STRING] = "a string", [JSON_INTEGER] = "a number",
+        [JSON_REAL] = "a fraction", [JSON_TRUE] = "a boolean", [JSON_FALSE] = "a boolean", [JSON_NULL] = "null",
     };
-    bool quote =
-        (shape->kind == SHAPE_TEXT || shape->shorthand) && (json_is_number(value) || json_is_boolean(value));
+    bool quote = (shape->kind == SHAPE_TEXT || shape->shorthand) && (json_is_number(value) || json_is_boolean(value));
     check_fail(c, NULL, "must be %s%s, not %s%s", shape->shorthand ? "a string or " : "", wanted[shape->kind],
                found[json_typeof(value)], quote ? "; put it in quotes" : "");
     return json_null();
@@ -182,8 +180,7 @@ static void report_unknown(struct check *c, const struct shape *shape, const cha
             strv_add(&names, field->name);
     AUTO_FREE char *hint = suggestion(key, &names);
     AUTO_FREE char *all = *hint ? xstrdup("") : strv_join(&names, ", ");
-    point_at_key(
-        check_fail(c, NULL, "unknown field \"%s\"%s%s", key, *hint ? hint : "; the fields here are ", all));
+    point_at_key(check_fail(c, NULL, "unknown field \"%s\"%s%s", key, *hint ? hint : "; the fields here are ", all));
 }
 
 static bool is_absent(const struct check *c, const struct field *field, const json_t *value)

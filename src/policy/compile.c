@@ -69,8 +69,7 @@ static int add_rules(struct policy *policy, struct entry *entry, enum rule_kind 
             .kind = kind,
             .port = pattern.port,
             .is_range = pattern.kind == PATTERN_RANGE,
-            .opens_loopback =
-                kind == RULE_USER_ALLOW && pattern.port && policy_is_host_loopback(&pattern.host),
+            .opens_loopback = kind == RULE_USER_ALLOW && pattern.port && policy_is_host_loopback(&pattern.host),
             .text = xasprintf("%s %s%s", before, json_string_value(item), after),
         };
         if (kind == RULE_BOUNDED_ALLOW)

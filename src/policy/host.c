@@ -106,8 +106,7 @@ static bool take_port(struct slice *text, uint16_t *ret)
         return true;
 
     uint64_t port;
-    if (!slice_to_uint((struct slice){ colon + 1, text->len - before.len - 1 }, UINT16_MAX, &port) ||
-        port == 0)
+    if (!slice_to_uint((struct slice){ colon + 1, text->len - before.len - 1 }, UINT16_MAX, &port) || port == 0)
         return false;
     *text = before;
     *ret = (uint16_t)port;

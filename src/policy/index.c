@@ -136,8 +136,7 @@ static void visit_name(const struct search *search, size_t node,
     }
 
     const json_t *children = search->index->nodes[node].children;
-    size_t same = find_node(children, label), one = find_node(children, "*"),
-           many = find_node(children, "**");
+    size_t same = find_node(children, label), one = find_node(children, "*"), many = find_node(children, "**");
     if (same)
         visit_name(search, same, name);
     if (one)
@@ -160,8 +159,7 @@ static void visit_address(const struct search *search, const struct address *add
     }
 }
 
-void host_index_visit(const struct host_index *index, const struct host *host, index_visitor *visit,
-                      void *context)
+void host_index_visit(const struct host_index *index, const struct host *host, index_visitor *visit, void *context)
 {
     struct search search = { index, visit, context };
     struct address v4;

@@ -25,5 +25,4 @@ void host_index_add(struct host_index *index, const struct host_pattern *pattern
 typedef void index_visitor(const struct index_item *item, void *context);
 
 /* Visits the items of narrower patterns first, and those of one pattern in the order of their adding. */
-void host_index_visit(const struct host_index *index, const struct host *host, index_visitor *visit,
-                      void *context);
+void host_index_visit(const struct host_index *index, const struct host *host, index_visitor *visit, void *context);

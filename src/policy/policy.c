@@ -42,8 +42,7 @@ static void visit_named(const struct policy *policy, const char *name, index_vis
 }
 
 /* A rule on any name of the host's loopback holds for all of them. */
-static void visit_rules(const struct policy *policy, const struct host *host, index_visitor *visit,
-                        void *context)
+static void visit_rules(const struct policy *policy, const struct host *host, index_visitor *visit, void *context)
 {
     if (!policy_is_host_loopback(host)) {
         host_index_visit(&policy->index, host, visit, context);
@@ -140,8 +139,7 @@ static bool needs_admission(const struct survey *survey)
     return survey->bound_on_any_port && !survey->found[RULE_KIT_ALLOW];
 }
 
-static struct verdict judge_connection(const struct policy *policy, const struct host *host,
-                                       struct survey *survey)
+static struct verdict judge_connection(const struct policy *policy, const struct host *host, struct survey *survey)
 {
     visit_rules(policy, host, note_rule, survey);
     struct verdict verdict;
@@ -172,8 +170,7 @@ struct verdict policy_check_connection(const struct policy *policy, const struct
     return judge_connection(policy, host, &(struct survey){ .port = port });
 }
 
-struct verdict policy_check_address(const struct policy *policy, const struct host *address, uint16_t port,
-                                    bool is_own)
+struct verdict policy_check_address(const struct policy *policy, const struct host *address, uint16_t port, bool is_own)
 {
     struct survey survey = { .port = port };
     host_index_visit(&policy->index, address, note_rule, &survey);
@@ -225,8 +222,7 @@ static void note_request_rule(const struct index_item *item, void *context)
         return;
 
     bool deny = rule->kind == RULE_BOUNDED_DENY;
-    bool port_matches =
-        rule->port == 0 || rule->port == request->port || (!deny && request->allows_ignore_port);
+    bool port_matches = rule->port == 0 || rule->port == request->port || (!deny && request->allows_ignore_port);
     const struct rule **slot = deny ? &request->denied : &request->admitted;
     if (!*slot && port_matches && method_matches(rule->entry, request->method, deny) &&
         path_matches(rule->entry, request, deny))

@@ -54,8 +54,7 @@ static void lose(struct http1_carrier *carrier, const char *reason)
     bool stale = carrier->reused && !carrier->heard;
     struct exchange *exchange = release(carrier);
     carrier->spent = true;
-    exchange_lose(exchange,
-                  stale && (!carrier->head_sent || http_is_idempotent(exchange->request.head.method)),
+    exchange_lose(exchange, stale && (!carrier->head_sent || http_is_idempotent(exchange->request.head.method)),
                   reason);
 }
 
@@ -103,8 +102,7 @@ static int receive_head(struct http1_carrier *carrier)
     struct exchange *exchange = carrier->exchange;
     struct http_head *head = &exchange->response.head;
     while (!exchange->response.started) {
-        int r = http1_read_response(&carrier->reader, &carrier->base.conn->in, exchange->request.head.method,
-                                    head);
+        int r = http1_read_response(&carrier->reader, &carrier->base.conn->in, exchange->request.head.method, head);
         if (r < 0)
             return r;
         if (head->status != HTTP_SWITCHING) {

@@ -68,8 +68,7 @@ static bool has_room(const struct carrier *carrier)
 {
     nghttp2_session *session = self(carrier)->http2.session;
     uint32_t most = nghttp2_session_get_remote_settings(session, NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS);
-    return carrier->active < MAX(MIN(most, LIMIT_STREAMS), 1) &&
-           nghttp2_session_check_request_allowed(session);
+    return carrier->active < MAX(MIN(most, LIMIT_STREAMS), 1) && nghttp2_session_check_request_allowed(session);
 }
 
 static void add(struct carrier *base, struct exchange *exchange)
@@ -107,8 +106,7 @@ struct carrier *carrier_http2(struct conn *conn)
 {
     static const struct carrier_ops ops = { has_room, add, run, free_carrier };
     struct http2_carrier *carrier = xmalloc(sizeof *carrier);
-    *carrier =
-        (struct http2_carrier){ { &ops, conn }, { .conn = conn, .on_head = on_head, .on_close = on_close } };
+    *carrier = (struct http2_carrier){ { &ops, conn }, { .conn = conn, .on_head = on_head, .on_close = on_close } };
     http2_start(&carrier->http2);
     return &carrier->base;
 }

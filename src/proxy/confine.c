@@ -41,8 +41,7 @@ static int drop_privileges(struct error *err)
 static void allow_reading(int ruleset, const char *path)
 {
     AUTO_CLOSE int fd = open(path, O_PATH | O_CLOEXEC);
-    struct landlock_path_beneath_attr rule = { .allowed_access = LANDLOCK_ACCESS_FS_READ_FILE,
-                                               .parent_fd = fd };
+    struct landlock_path_beneath_attr rule = { .allowed_access = LANDLOCK_ACCESS_FS_READ_FILE, .parent_fd = fd };
     if (fd >= 0)
         syscall(SYS_landlock_add_rule, ruleset, LANDLOCK_RULE_PATH_BENEATH, &rule, 0);
 }
@@ -108,18 +107,10 @@ static int add_rules(scmp_filter_ctx filter)
         { SCMP_SYS(openat), 1, { { 2, SCMP_CMP_MASKED_EQ, O_ACCMODE | O_CREAT | O_TRUNC, O_RDONLY } } },
         { SCMP_SYS(mmap), 1, { { 2, SCMP_CMP_MASKED_EQ, PROT_EXEC, 0 } } },
         { SCMP_SYS(mprotect), 1, { { 2, SCMP_CMP_MASKED_EQ, PROT_EXEC, 0 } } },
-        { SCMP_SYS(socket),
-          2,
-          { { 0, SCMP_CMP_EQ, AF_INET }, { 1, SCMP_CMP_MASKED_EQ, type_bits, SOCK_STREAM } } },
-        { SCMP_SYS(socket),
-          2,
-          { { 0, SCMP_CMP_EQ, AF_INET }, { 1, SCMP_CMP_MASKED_EQ, type_bits, SOCK_DGRAM } } },
-        { SCMP_SYS(socket),
-          2,
-          { { 0, SCMP_CMP_EQ, AF_INET6 }, { 1, SCMP_CMP_MASKED_EQ, type_bits, SOCK_STREAM } } },
-        { SCMP_SYS(socket),
-          2,
-          { { 0, SCMP_CMP_EQ, AF_INET6 }, { 1, SCMP_CMP_MASKED_EQ, type_bits, SOCK_DGRAM } } },
+        { SCMP_SYS(socket), 2, { { 0, SCMP_CMP_EQ, AF_INET }, { 1, SCMP_CMP_MASKED_EQ, type_bits, SOCK_STREAM } } },
+        { SCMP_SYS(socket), 2, { { 0, SCMP_CMP_EQ, AF_INET }, { 1, SCMP_CMP_MASKED_EQ, type_bits, SOCK_DGRAM } } },
+        { SCMP_SYS(socket), 2, { { 0, SCMP_CMP_EQ, AF_INET6 }, { 1, SCMP_CMP_MASKED_EQ, type_bits, SOCK_STREAM } } },
+        { SCMP_SYS(socket), 2, { { 0, SCMP_CMP_EQ, AF_INET6 }, { 1, SCMP_CMP_MASKED_EQ, type_bits, SOCK_DGRAM } } },
         { SCMP_SYS(socket), 2, { { 0, SCMP_CMP_EQ, AF_NETLINK }, { 2, SCMP_CMP_EQ, NETLINK_ROUTE } } },
         { SCMP_SYS(ioctl), 1, { { 1, SCMP_CMP_EQ, FIONBIO } } },
         { SCMP_SYS(fcntl), 1, { { 1, SCMP_CMP_EQ, F_GETFL } } },

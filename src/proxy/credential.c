@@ -70,8 +70,8 @@ static bool holds_sentinel(struct slice value, const char *sentinel)
 {
     size_t len = strlen(sentinel);
     const char *found = value.len ? memmem(value.data, value.len, sentinel, len) : NULL;
-    return found && (found + len == value.data + value.len ||
-                     (!isalnum((unsigned char)found[len]) && found[len] != '-'));
+    return found &&
+           (found + len == value.data + value.len || (!isalnum((unsigned char)found[len]) && found[len] != '-'));
 }
 
 static void add_claim(struct claims *claims, struct claim claim)
@@ -100,11 +100,9 @@ static void claim_key(const struct credential *credential, const struct credenti
         const char *sentinels[] = { credential->sentinel, PLAIN_SENTINEL };
         TABLE_EACH(sentinel, sentinels)
             if (credential_basic_holds(authorization, *sentinel))
-                add_claim(claims,
-                          (struct claim){ RANK_NAMED, credential, &credential->key, &bearer, *sentinel });
+                add_claim(claims, (struct claim){ RANK_NAMED, credential, &credential->key, &bearer, *sentinel });
         bool named = holds_sentinel(request->get(request->headers, rule->header), credential->sentinel);
-        add_claim(claims,
-                  (struct claim){ named ? RANK_NAMED : RANK_BOUND, credential, &credential->key, rule });
+        add_claim(claims, (struct claim){ named ? RANK_NAMED : RANK_BOUND, credential, &credential->key, rule });
     }
 }
 
@@ -131,10 +129,10 @@ static bool claim_login(const struct credential *credential, const struct creden
 static void apply(const struct claim *claim, const struct credential_request *request)
 {
     const char *secret = json_get_text(claim->secret->state, "value");
-    AUTO_SECRET char *value = claim->basic_sentinel
-                                  ? credential_basic_replace(request->get(request->headers, bearer.header),
-                                                             claim->basic_sentinel, secret)
-                                  : credential_rule_render(claim->rule, secret);
+    AUTO_SECRET char *value =
+        claim->basic_sentinel
+            ? credential_basic_replace(request->get(request->headers, bearer.header), claim->basic_sentinel, secret)
+            : credential_rule_render(claim->rule, secret);
     request->set(request->headers, claim->rule->header, value);
 }
 
@@ -144,33 +142,29 @@ static enum credential_verdict inject(struct credential_set *set, struct credent
     struct claims claims = { 0 };
     for (size_t i = 0; i < set->count; i++) {
         const struct credential *credential = &set->entries[i];
-        bool login_named =
-            with_logins && credential->login.state && claim_login(credential, request, &claims);
+        bool login_named = with_logins && credential->login.state && claim_login(credential, request, &claims);
         if (credential->key.state && !login_named)
             claim_key(credential, request, &claims);
     }
     if (claims.overflowed)
-        return credential_fail(exchange, 502, "server_error",
-                               "the credentials for %s pass the limit of %d headers", request->host,
-                               MAX_HEADERS);
+        return credential_fail(exchange, 502, "server_error", "the credentials for %s pass the limit of %d headers",
+                               request->host, MAX_HEADERS);
 
     /* Nothing is changed until every value is there, because a waiting request comes here again. */
     for (const struct claim *claim = claims.items; claim < claims.items + claims.count; claim++) {
-        enum credential_verdict verdict =
-            credential_await(set, exchange, claim->credential, claim->secret, false);
+        enum credential_verdict verdict = credential_await(set, exchange, claim->credential, claim->secret, false);
         if (verdict != CREDENTIAL_FORWARD)
             return verdict;
         if (!oauth_is_token(json_get_text(claim->secret->state, "value")))
-            return credential_fail(exchange, 502, "server_error",
-                                   "the secret for %s cannot stand in a header", claim->credential->service);
+            return credential_fail(exchange, 502, "server_error", "the secret for %s cannot stand in a header",
+                                   claim->credential->service);
     }
     for (size_t i = 0; i < claims.count; i++)
         apply(&claims.items[i], request);
     return CREDENTIAL_FORWARD;
 }
 
-enum credential_verdict credential_on_request(struct credential_set *set,
-                                              struct credential_exchange *exchange,
+enum credential_verdict credential_on_request(struct credential_set *set, struct credential_exchange *exchange,
                                               const struct credential_request *request)
 {
     /* The answer to these is the request itself (RFC 9110 section 9.3.8). */

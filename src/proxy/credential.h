@@ -66,15 +66,13 @@ int credential_configure(struct credential_set *set, const json_t *credentials, 
 /* Whether TLS to this host must be terminated. */
 bool credential_intercepts(const struct credential_set *set, const char *host, uint16_t port);
 
-enum credential_verdict credential_on_request(struct credential_set *set,
-                                              struct credential_exchange *exchange,
+enum credential_verdict credential_on_request(struct credential_set *set, struct credential_exchange *exchange,
                                               const struct credential_request *request);
-void credential_on_status(struct credential_set *set, const struct credential_exchange *exchange,
-                          unsigned status);
+void credential_on_status(struct credential_set *set, const struct credential_exchange *exchange, unsigned status);
 
 /* The body, without transfer coding, is never changed. Gives FORWARD, ANSWER or WAIT. */
-enum credential_verdict credential_on_token_request(struct credential_set *set,
-                                                    struct credential_exchange *exchange, struct slice body);
+enum credential_verdict credential_on_token_request(struct credential_set *set, struct credential_exchange *exchange,
+                                                    struct slice body);
 /* Always leaves an answer. `body` is as it came, without transfer coding; wipe it afterwards. */
-void credential_on_token_response(struct credential_set *set, struct credential_exchange *exchange,
-                                  unsigned status, struct slice body);
+void credential_on_token_response(struct credential_set *set, struct credential_exchange *exchange, unsigned status,
+                                  struct slice body);

@@ -9,8 +9,7 @@
 int credential_host_parse(const char *text, struct host_pattern *ret, struct error *err)
 {
     const char *problem = host_pattern_parse(text ?: "", ret);
-    return problem ? error_set(err, -EINVAL, "cannot send a credential to \"%s\": %s", text ?: "", problem)
-                   : 0;
+    return problem ? error_set(err, -EINVAL, "cannot send a credential to \"%s\": %s", text ?: "", problem) : 0;
 }
 
 bool credential_host_matches(const struct host_pattern *pattern, const char *host, uint16_t port)
@@ -42,8 +41,7 @@ static int set_header_name(struct credential_rule *rule, const char *name, struc
     };
     size_t len = strlen(name);
     if (len > CREDENTIAL_MAX_HEADER_NAME)
-        return error_set(err, -EINVAL, "a header name passes the limit of %d bytes",
-                         CREDENTIAL_MAX_HEADER_NAME);
+        return error_set(err, -EINVAL, "a header name passes the limit of %d bytes", CREDENTIAL_MAX_HEADER_NAME);
     for (size_t i = 0; i < len; i++) {
         if (!isalnum((unsigned char)name[i]) && !strchr("!#$%&'*+-.^_`|~", name[i]))
             return error_set(err, -EINVAL, "\"%s\" is not a header name", name);
@@ -67,11 +65,9 @@ int credential_rule_parse(const json_t *declared, struct credential_rule *ret, s
         return r;
 
     if (strcasecmp(scheme, "basic") == 0 || (!*scheme && !*format && *ret->username))
-        return strchr(ret->username, ':') ? error_set(err, -EINVAL, "a Basic username cannot hold a colon")
-                                          : 0;
+        return strchr(ret->username, ':') ? error_set(err, -EINVAL, "a Basic username cannot hold a colon") : 0;
     if (*scheme && strcasecmp(scheme, "bearer") != 0)
-        return error_set(err, -EINVAL, "the scheme \"%s\" is not supported; use basic, bearer, or a header",
-                         scheme);
+        return error_set(err, -EINVAL, "the scheme \"%s\" is not supported; use basic, bearer, or a header", scheme);
     ret->format = *format ? format : *scheme || !*header ? "Bearer %s" : "%s";
     if (!oauth_is_token(ret->format) || !strstr(ret->format, "%s"))
         return error_set(err, -EINVAL, "the format \"%s\" must be printable ASCII that holds %%s", format);

@@ -65,8 +65,7 @@ static int read_entry(const json_t *config, struct credential *entry, struct err
             r = credential_rule_parse(rule, &entry->rules[entry->rule_count++], err);
     JSON_EACH(host, resources)
         if (r == 0)
-            r = credential_host_parse(json_string_value(host), &entry->resources[entry->resource_count++],
-                                      err);
+            r = credential_host_parse(json_string_value(host), &entry->resources[entry->resource_count++], err);
     return r;
 }
 
@@ -97,8 +96,8 @@ struct credential_progress *credential_progress(struct credential_exchange *exch
 {
     if (!exchange->progress) {
         exchange->progress = xmalloc(sizeof *exchange->progress);
-        *exchange->progress = (struct credential_progress){ monotonic_ms() + WAIT_LIMIT_MS, json_object(),
-                                                            json_object(), NULL };
+        *exchange->progress =
+            (struct credential_progress){ monotonic_ms() + WAIT_LIMIT_MS, json_object(), json_object(), NULL };
     }
     return exchange->progress;
 }
@@ -114,8 +113,8 @@ void credential_exchange_free(struct credential_exchange *exchange)
     }
 }
 
-enum credential_verdict credential_fail(struct credential_exchange *exchange, unsigned status,
-                                        const char *code, const char *format, ...)
+enum credential_verdict credential_fail(struct credential_exchange *exchange, unsigned status, const char *code,
+                                        const char *format, ...)
 {
     va_list args;
     va_start(args, format);
@@ -140,8 +139,8 @@ static bool is_current(const struct credential_secret *secret)
 }
 
 enum credential_verdict credential_await(struct credential_set *set, struct credential_exchange *exchange,
-                                         const struct credential *credential,
-                                         const struct credential_secret *secret, bool renew)
+                                         const struct credential *credential, const struct credential_secret *secret,
+                                         bool renew)
 {
     bool renewable = json_get_bool(secret->state, "renewable");
     renew = renewable && (renew || secret->rejected);
@@ -150,8 +149,7 @@ enum credential_verdict credential_await(struct credential_set *set, struct cred
 
     struct credential_progress *progress = credential_progress(exchange);
     AUTO_FREE char *label = secret_label(credential, secret);
-    json_t *serial = json_object_get(secret->state, "serial"),
-           *asked = json_object_get(progress->asked, label);
+    json_t *serial = json_object_get(secret->state, "serial"), *asked = json_object_get(progress->asked, label);
     bool answered = !serial || (asked && !json_equal(asked, serial));
     const char *problem = answered ? json_get_str(secret->state, "problem") : NULL;
     if ((is_current(secret) && (answered || !renew)) ||
@@ -183,8 +181,7 @@ static void note_rejection(const struct credential_progress *progress, const str
         secret->rejected = true;
 }
 
-void credential_on_status(struct credential_set *set, const struct credential_exchange *exchange,
-                          unsigned status)
+void credential_on_status(struct credential_set *set, const struct credential_exchange *exchange, unsigned status)
 {
     for (size_t i = 0; status == 401 && exchange->progress && i < set->count; i++) {
         note_rejection(exchange->progress, &set->entries[i], &set->entries[i].key);

@@ -59,11 +59,11 @@ struct credential *credential_find(const struct credential_set *set, const char 
 
 /* FORWARD once the secret's value can be used. With `renew`, only a value that was fetched anew will do. */
 enum credential_verdict credential_await(struct credential_set *set, struct credential_exchange *exchange,
-                                         const struct credential *credential,
-                                         const struct credential_secret *secret, bool renew);
+                                         const struct credential *credential, const struct credential_secret *secret,
+                                         bool renew);
 /* Leaves an answer in the shape of an OAuth error, which most API clients can show too. */
-enum credential_verdict credential_fail(struct credential_exchange *exchange, unsigned status,
-                                        const char *code, const char *format, ...) PRINTF_LIKE(4);
+enum credential_verdict credential_fail(struct credential_exchange *exchange, unsigned status, const char *code,
+                                        const char *format, ...) PRINTF_LIKE(4);
 
 bool oauth_is_token_request(const struct credential *credential, const struct credential_request *request);
 void oauth_begin_token_request(const struct credential *credential, struct credential_exchange *exchange,

@@ -1,5 +1,4 @@
-/* The address that is judged is the address that is dialled, so a name that changes its answer gains nothing.
- */
+/* The address that is judged is the address that is dialled, so a name that changes its answer gains nothing. */
 #include "proxy/dial.h"
 
 #include <netinet/tcp.h>
@@ -160,8 +159,7 @@ static int open_socket(const struct address *address, uint16_t port)
     setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){ 1 }, sizeof(int));
     setsockopt(fd, SOL_SOCKET, SO_KEEPALIVE, &(int){ 1 }, sizeof(int));
     setsockopt(fd, IPPROTO_TCP, TCP_KEEPIDLE, &(int){ KEEPALIVE_SECONDS }, sizeof(int));
-    int r = is_v4 ? connect(fd, (struct sockaddr *)&v4, sizeof v4)
-                  : connect(fd, (struct sockaddr *)&v6, sizeof v6);
+    int r = is_v4 ? connect(fd, (struct sockaddr *)&v4, sizeof v4) : connect(fd, (struct sockaddr *)&v6, sizeof v6);
     return r < 0 && errno != EINPROGRESS ? negative_errno() : take_fd(&fd);
 }
 
@@ -177,8 +175,7 @@ static bool start_attempt(struct dial *dial)
         }
         dial->attempts[index] = conn_new(fd, &dial->task);
         conn_await_connect(dial->attempts[index]);
-        task_set_timeout(&dial->task,
-                         dial->started < dial->addresses.count ? ATTEMPT_DELAY_MS : TIMEOUT_DIAL_MS);
+        task_set_timeout(&dial->task, dial->started < dial->addresses.count ? ATTEMPT_DELAY_MS : TIMEOUT_DIAL_MS);
         return true;
     }
     return false;
@@ -245,8 +242,7 @@ static void await_proxy(struct dial *dial)
     if (r < 0)
         refusal_set(&dial->failure, HTTP_BAD_GATEWAY, "", "the host's upstream proxy gave no valid answer");
     else if (status < HTTP_OK || status >= HTTP_REDIRECTION)
-        refusal_set(&dial->failure, HTTP_BAD_GATEWAY, "", "the host's upstream proxy answered with status %u",
-                    status);
+        refusal_set(&dial->failure, HTTP_BAD_GATEWAY, "", "the host's upstream proxy answered with status %u", status);
     finish(dial);
 }
 

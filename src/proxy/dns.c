@@ -89,8 +89,7 @@ static void add_record(struct buf *reply, uint32_t type, const struct address *a
     buf_add(reply, address->bytes + sizeof address->bytes - len, len);
 }
 
-int dns_answer(struct names *names, bool with_ipv6, struct slice query, struct buf *reply,
-               struct host *ret_name)
+int dns_answer(struct names *names, bool with_ipv6, struct slice query, struct buf *reply, struct host *ret_name)
 {
     uint32_t id, flags, count;
     struct slice other_counts;

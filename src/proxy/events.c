@@ -138,8 +138,7 @@ static void record(struct entry *entry, const struct target *target, const struc
         task_set_timeout(&task, PROXY_LOG_DELAY_MS);
 }
 
-void events_log_allowed(const struct target *target, const struct http_head *request,
-                        const struct verdict *verdict)
+void events_log_allowed(const struct target *target, const struct http_head *request, const struct verdict *verdict)
 {
     struct entry entry = { .allowed = true };
     entry.text[RULE] = slice_of(verdict->rule);
@@ -147,8 +146,7 @@ void events_log_allowed(const struct target *target, const struct http_head *req
     record(&entry, target, request);
 }
 
-void events_log_refusal(const struct target *target, const struct http_head *request,
-                        const struct refusal *refusal)
+void events_log_refusal(const struct target *target, const struct http_head *request, const struct refusal *refusal)
 {
     struct entry entry = { .allowed = refusal->status == HTTP_BAD_GATEWAY };
     entry.text[RULE] = slice_of(refusal->rule);

@@ -14,7 +14,5 @@ void events_finish(void);
 void events_send(json_t *event);
 
 /* `request` may be null. */
-void events_log_allowed(const struct target *target, const struct http_head *request,
-                        const struct verdict *verdict);
-void events_log_refusal(const struct target *target, const struct http_head *request,
-                        const struct refusal *refusal);
+void events_log_allowed(const struct target *target, const struct http_head *request, const struct verdict *verdict);
+void events_log_refusal(const struct target *target, const struct http_head *request, const struct refusal *refusal);

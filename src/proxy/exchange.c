@@ -85,8 +85,7 @@ void exchange_refuse(struct exchange *exchange, const struct refusal *refusal)
     answer(exchange, refusal->status, "text/plain; charset=utf-8", buf_slice(&text));
     struct http_fields *fields = &exchange->response.head.fields;
     if (refusal->status != HTTP_BAD_GATEWAY)
-        http_fields_add(fields, slice_of("X-Kitbox-Refused"),
-                        http_fields_keep(fields, slice_of(refusal->rule)));
+        http_fields_add(fields, slice_of("X-Kitbox-Refused"), http_fields_keep(fields, slice_of(refusal->rule)));
 }
 
 static void refuse(struct exchange *exchange, unsigned status, const char *rule, const char *reason)
@@ -108,8 +107,7 @@ static void set_header(void *context, const char *name, const char *value)
     CONTAINER_OF(fields, struct exchange, request.head.fields)->has_credential = true;
     http_fields_remove(fields, slice_of(name));
     if (value && http_is_token(slice_of(name)) && http_is_field_value(slice_of(value)))
-        http_fields_add(fields, http_fields_keep(fields, slice_of(name)),
-                        http_fields_keep(fields, slice_of(value)));
+        http_fields_add(fields, http_fields_keep(fields, slice_of(name)), http_fields_keep(fields, slice_of(value)));
 }
 
 static void answer_for_credential(struct exchange *exchange)
@@ -187,8 +185,8 @@ static void run(struct task *task)
     } else if (exchange->stage == STAGE_TOKEN_REQUEST && request->body.len > CREDENTIAL_BODY_LIMIT) {
         refuse(exchange, HTTP_TOO_LARGE, "limit", "a token request is over the limit of 64 KiB");
     } else if (exchange->stage == STAGE_TOKEN_REQUEST && request->ended) {
-        follow(exchange, credential_on_token_request(gate_credentials(), &exchange->credential,
-                                                     queue_slice(&request->body)));
+        follow(exchange,
+               credential_on_token_request(gate_credentials(), &exchange->credential, queue_slice(&request->body)));
     } else if (exchange->stage == STAGE_TOKEN_RESPONSE && response->body.len > CREDENTIAL_BODY_LIMIT) {
         refuse(exchange, HTTP_BAD_GATEWAY, "", "its token response is over the limit of 64 KiB");
     } else if (exchange->stage == STAGE_TOKEN_RESPONSE && response->ended) {
@@ -346,19 +344,16 @@ static bool still_allowed(struct exchange *exchange, struct refusal *refusal)
     const struct target *target = &exchange->target;
     if (!gate_request(target, &exchange->request.head, &exchange->verdict, refusal))
         return false;
-    if (!exchange->has_credential ||
-        credential_intercepts(gate_credentials(), target->host.name, target->port))
+    if (!exchange->has_credential || credential_intercepts(gate_credentials(), target->host.name, target->port))
         return true;
     return refusal_set(refusal, HTTP_FORBIDDEN, "credential withdrawn", "its credential has been withdrawn");
 }
 
 void exchanges_recheck(void)
 {
-    for (struct exchange *exchange = LIST_FIRST(&exchanges); exchange;
-         exchange = LIST_NEXT(exchange, entry)) {
+    for (struct exchange *exchange = LIST_FIRST(&exchanges); exchange; exchange = LIST_NEXT(exchange, entry)) {
         struct refusal refusal;
-        bool under_way =
-            exchange->stage != STAGE_NEW && (exchange->stage != STAGE_STREAM || exchange->cancel);
+        bool under_way = exchange->stage != STAGE_NEW && (exchange->stage != STAGE_STREAM || exchange->cancel);
         if (!under_way)
             exchange->verdict = (struct verdict){ 0 };
         else if (!still_allowed(exchange, &refusal))

@@ -85,8 +85,7 @@ void exchange_wake_carrier(struct exchange *exchange);
 void exchange_attach(struct exchange *exchange, struct task *carrier, void *holder,
                      void (*cancel)(struct exchange *exchange));
 void exchange_detach(struct exchange *exchange);
-/* `response.head` has been filled. If it is an interim one, it is taken away and `response.started` stays
- * unset. */
+/* `response.head` has been filled. If it is an interim one, it is taken away and `response.started` stays unset. */
 void exchange_take_head(struct exchange *exchange);
 void exchange_wake_client(struct exchange *exchange);
 /* Detaches after a failure. With `may_repeat`, the request is sent again if its body is still at hand. */

@@ -72,8 +72,8 @@ static bool may_upgrade(const struct http_head *head)
     struct slice offers = head->upgrade, offer, name;
     while (slice_take_field(&offers, ',', &offer)) {
         offer = slice_trim(offer);
-        if (!slice_take_field(&offer, '/', &name) || slice_is_nocase(name, "h2c") ||
-            slice_is_nocase(name, "h2") || slice_is_nocase(name, "HTTP") || slice_is_nocase(name, "TLS"))
+        if (!slice_take_field(&offer, '/', &name) || slice_is_nocase(name, "h2c") || slice_is_nocase(name, "h2") ||
+            slice_is_nocase(name, "HTTP") || slice_is_nocase(name, "TLS"))
             return false;
     }
     return head->upgrade.len > 0 && !head->has_body && !head->http10;

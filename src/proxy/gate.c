@@ -130,8 +130,7 @@ bool gate_connection(const struct target *target, struct verdict *ret, struct re
     return passes(ret, refusal);
 }
 
-bool gate_address(const struct target *target, const struct host *address, bool is_own,
-                  struct refusal *refusal)
+bool gate_address(const struct target *target, const struct host *address, bool is_own, struct refusal *refusal)
 {
     struct verdict verdict = policy_check_address(policy, address, target->port, is_own);
     return target->host.is_address ? passes(&verdict, refusal)
@@ -150,8 +149,7 @@ bool gate_opaque(const struct verdict *verdict, struct refusal *refusal)
 {
     if (verdict->action != POLICY_BOUNDED)
         return true;
-    refusal_set(refusal, HTTP_FORBIDDEN, "",
-                "the host has method or path rules, and this traffic cannot be inspected");
+    refusal_set(refusal, HTTP_FORBIDDEN, "", "the host has method or path rules, and this traffic cannot be inspected");
     refusal_cite(refusal, verdict);
     return false;
 }
@@ -183,8 +181,7 @@ bool gate_terminates(const struct target *target, const struct verdict *verdict,
     bool names_another = hello->has_name && !host_equal(&hello->name, &target->host);
     if (verdict->bypass || hello->other_protocol || names_another)
         return false;
-    return verdict->action == POLICY_INSPECT ||
-           credential_intercepts(credentials, target->host.name, target->port);
+    return verdict->action == POLICY_INSPECT || credential_intercepts(credentials, target->host.name, target->port);
 }
 
 /* Many frameworks act on these headers in place of the real method. */
@@ -203,8 +200,8 @@ static bool overrides_method(struct slice name)
     return false;
 }
 
-static bool judge_request(const struct host *host, uint16_t port, const struct http_head *head,
-                          struct verdict *ret, struct refusal *refusal)
+static bool judge_request(const struct host *host, uint16_t port, const struct http_head *head, struct verdict *ret,
+                          struct refusal *refusal)
 {
     *ret = policy_check_request(policy, host, port, head->method, head->path);
     if (ret->action != POLICY_BOUNDED)
@@ -213,8 +210,7 @@ static bool judge_request(const struct host *host, uint16_t port, const struct h
         if (!overrides_method(field->name))
             continue;
         if (!http_is_token(field->value))
-            return refusal_set(refusal, HTTP_BAD_REQUEST, "malformed",
-                               "its method override is not one method");
+            return refusal_set(refusal, HTTP_BAD_REQUEST, "malformed", "its method override is not one method");
         struct verdict verdict = policy_check_request(policy, host, port, field->value, head->path);
         if (!passes(&verdict, refusal))
             return false;

@@ -14,16 +14,14 @@ struct target {
 
 /* Why something does not go through. It owns its text, so it outlives a change of rules. */
 struct refusal {
-    unsigned
-        status; /* for an HTTP client, or 0 for no refusal. HTTP_BAD_GATEWAY is a failure, not a denial */
+    unsigned status; /* for an HTTP client, or 0 for no refusal. HTTP_BAD_GATEWAY is a failure, not a denial */
     char rule[400];
     char kit[200];
     char reason[600];
 };
 
 /* Returns false, as the checks below do when they refuse. */
-bool refusal_set(struct refusal *refusal, unsigned status, const char *rule, const char *format, ...)
-    PRINTF_LIKE(4);
+bool refusal_set(struct refusal *refusal, unsigned status, const char *rule, const char *format, ...) PRINTF_LIKE(4);
 /* Names the rule and Kit of `verdict`. */
 void refusal_cite(struct refusal *refusal, const struct verdict *verdict);
 /* The body of the response that tells a client. */
@@ -37,8 +35,7 @@ struct credential_set *gate_credentials(void);
 
 bool gate_connection(const struct target *target, struct verdict *ret, struct refusal *refusal);
 /* For an address that the target's name led to. */
-bool gate_address(const struct target *target, const struct host *address, bool is_own,
-                  struct refusal *refusal);
+bool gate_address(const struct target *target, const struct host *address, bool is_own, struct refusal *refusal);
 /* The name in a ClientHello must be the one connected to. */
 bool gate_hello(const struct target *target, const struct hello *hello, struct refusal *refusal);
 /* The same for a request's authority; then its method and path are judged. */

@@ -149,9 +149,9 @@ static const char *take_upgrade(struct settling *settling, struct slice value)
     return NULL;
 }
 
-#define NAME(text)                                                                                           \
-    {                                                                                                        \
-        text, sizeof(text) - 1                                                                               \
+#define NAME(text)                                                                                                     \
+    {                                                                                                                  \
+        text, sizeof(text) - 1                                                                                         \
     }
 
 static const struct hop_field {
@@ -256,6 +256,5 @@ bool http_is_idempotent(struct slice method)
 
 bool http_response_has_body(struct slice method, unsigned status)
 {
-    return status >= HTTP_OK && status != HTTP_NO_CONTENT && status != HTTP_NOT_MODIFIED &&
-           !slice_is(method, "HEAD");
+    return status >= HTTP_OK && status != HTTP_NO_CONTENT && status != HTTP_NOT_MODIFIED && !slice_is(method, "HEAD");
 }

@@ -31,9 +31,8 @@ struct http_fields {
     struct http_block *blocks; /* the memory behind the slices */
 };
 
-#define FIELDS_EACH(field, fields)                                                                           \
-    for (struct http_field *field = (fields)->items; field && field < (fields)->items + (fields)->count;     \
-         field++)
+#define FIELDS_EACH(field, fields)                                                                                     \
+    for (struct http_field *field = (fields)->items; field && field < (fields)->items + (fields)->count; field++)
 
 void http_fields_free(struct http_fields *fields);
 /* A copy that lives as long as `fields`. */

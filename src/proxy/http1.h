@@ -32,8 +32,7 @@ struct http1_reader {
  * limit and -EBADMSG. `head` starts zeroed and is the caller's to free, whatever the result.
  */
 int http1_read_request(struct http1_reader *reader, struct queue *in, struct http_head *head);
-int http1_read_response(struct http1_reader *reader, struct queue *in, struct slice method,
-                        struct http_head *head);
+int http1_read_response(struct http1_reader *reader, struct queue *in, struct slice method, struct http_head *head);
 /* `in_ended` says that no more input will come. */
 int http1_read_body(struct http1_reader *reader, struct queue *in, bool in_ended, struct queue *body,
                     struct http_fields *trailers);

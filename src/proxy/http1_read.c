@@ -22,8 +22,7 @@ static int too_large(struct http1_reader *reader, const char *problem)
 }
 
 /* Copies the lines up to the first empty one into `fields`' memory. No byte is searched twice. */
-static int take_section(struct http1_reader *reader, struct queue *in, struct http_fields *fields,
-                        struct slice *ret)
+static int take_section(struct http1_reader *reader, struct queue *in, struct http_fields *fields, struct slice *ret)
 {
     struct slice all = queue_slice(in);
     size_t len = MIN(all.len, LIMIT_HEAD_BYTES);
@@ -55,8 +54,7 @@ static int take_line(struct http1_reader *reader, struct slice *section, bool st
     return 0;
 }
 
-static int parse_fields(struct http1_reader *reader, struct slice section, bool strict,
-                        struct http_fields *fields)
+static int parse_fields(struct http1_reader *reader, struct slice section, bool strict, struct http_fields *fields)
 {
     for (;;) {
         struct slice line, name;
@@ -132,9 +130,8 @@ int http1_read_request(struct http1_reader *reader, struct queue *in, struct htt
         return r;
 
     struct slice method;
-    if (!slice_take_field(&line, ' ', &method) || !http_is_token(method) ||
-        !slice_take_field(&line, ' ', &target) || !http_is_target(target) || !take_version(&line, head) ||
-        line.len > 0)
+    if (!slice_take_field(&line, ' ', &method) || !http_is_token(method) || !slice_take_field(&line, ' ', &target) ||
+        !http_is_target(target) || !take_version(&line, head) || line.len > 0)
         return malformed(reader, "its first line is not \"METHOD TARGET HTTP/1.1\"");
     head->method = method;
     if (!parse_target(target, head))
@@ -147,8 +144,7 @@ int http1_read_request(struct http1_reader *reader, struct queue *in, struct htt
     return 0;
 }
 
-int http1_read_response(struct http1_reader *reader, struct queue *in, struct slice method,
-                        struct http_head *head)
+int http1_read_response(struct http1_reader *reader, struct queue *in, struct slice method, struct http_head *head)
 {
     struct slice section, line, digits;
     uint64_t status;
@@ -156,10 +152,9 @@ int http1_read_response(struct http1_reader *reader, struct queue *in, struct sl
     if ((r = take_section(reader, in, &head->fields, &section)) < 0 ||
         (r = take_line(reader, &section, false, &line)) < 0)
         return r;
-    if (!take_version(&line, head) || !slice_take_prefix(&line, " ") ||
-        !slice_take(&line, STATUS_DIGITS, &digits) || !slice_to_uint(digits, STATUS_MAX, &status) ||
-        status < HTTP_CONTINUE || (line.len > 0 && !slice_take_prefix(&line, " ")) ||
-        !http_is_field_value(line))
+    if (!take_version(&line, head) || !slice_take_prefix(&line, " ") || !slice_take(&line, STATUS_DIGITS, &digits) ||
+        !slice_to_uint(digits, STATUS_MAX, &status) || status < HTTP_CONTINUE ||
+        (line.len > 0 && !slice_take_prefix(&line, " ")) || !http_is_field_value(line))
         return malformed(reader, "its first line is not an HTTP/1.1 status line");
     head->status = (unsigned)status;
     head->reason = line;
@@ -180,9 +175,8 @@ static int read_chunk_size(struct http1_reader *reader, struct queue *in)
 {
     struct slice rest = queue_slice(in), line;
     if (!memchr(rest.data, '\n', MIN(rest.len, LIMIT_CHUNK_LINE_BYTES)))
-        return rest.len < LIMIT_CHUNK_LINE_BYTES
-                   ? -EAGAIN
-                   : too_large(reader, "a chunk's first line is over the limit of 4 KiB");
+        return rest.len < LIMIT_CHUNK_LINE_BYTES ? -EAGAIN
+                                                 : too_large(reader, "a chunk's first line is over the limit of 4 KiB");
     int r = take_line(reader, &rest, true, &line);
     if (r < 0)
         return r;
@@ -205,8 +199,7 @@ static int read_chunk_size(struct http1_reader *reader, struct queue *in)
     return 0;
 }
 
-static int read_counted(struct http1_reader *reader, struct queue *in, struct queue *body,
-                        enum http1_state next)
+static int read_counted(struct http1_reader *reader, struct queue *in, struct queue *body, enum http1_state next)
 {
     size_t n = MIN(reader->left, in->len);
     queue_move(body, in, n);

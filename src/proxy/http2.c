@@ -11,8 +11,7 @@ enum {
     WIDE_WINDOW = 4 << 20,
     MAX_WIDE_STREAMS = 16,
     FIELD_OVERHEAD = 4,
-    /* Past the limit, a head is skipped so that it can be refused in words. Past this, the peer is cut off.
-     */
+    /* Past the limit, a head is skipped so that it can be refused in words. Past this, the peer is cut off. */
     HOPELESS_HEAD_BYTES = 4 * LIMIT_HEAD_BYTES,
     STATUS_MAX = 999,
     EXTRA_FIELDS = 8,
@@ -82,8 +81,7 @@ static void set_pseudo_header(struct http_head *head, struct slice name, struct 
 
 /* nghttp2 has checked the characters, the order of pseudo-headers and the length (RFC 9113 section 8). */
 static int on_header(UNUSED nghttp2_session *session, const nghttp2_frame *frame, const uint8_t *name_data,
-                     size_t name_len, const uint8_t *value_data, size_t value_len, UNUSED uint8_t flags,
-                     void *context)
+                     size_t name_len, const uint8_t *value_data, size_t value_len, UNUSED uint8_t flags, void *context)
 {
     struct http2_stream *stream = find_stream(context, frame->hd.stream_id);
     if (!stream)
@@ -122,8 +120,7 @@ static int on_frame(nghttp2_session *session, const nghttp2_frame *frame, void *
     if (!stream || (frame->hd.type != NGHTTP2_HEADERS && frame->hd.type != NGHTTP2_DATA))
         return 0;
     struct flow *flow = stream->incoming;
-    bool ends = frame->hd.flags & NGHTTP2_FLAG_END_STREAM,
-         too_large = stream->header_bytes > LIMIT_HEAD_BYTES;
+    bool ends = frame->hd.flags & NGHTTP2_FLAG_END_STREAM, too_large = stream->header_bytes > LIMIT_HEAD_BYTES;
     if (frame->hd.type == NGHTTP2_HEADERS && flow->started && too_large)
         return nghttp2_submit_rst_stream(session, 0, stream->id, NGHTTP2_ENHANCE_YOUR_CALM);
 
@@ -136,15 +133,14 @@ static int on_frame(nghttp2_session *session, const nghttp2_frame *frame, void *
     }
     flow->head.has_body = !ends;
     if (too_large)
-        http2->on_head(http2, stream, HTTP_HEAD_TOO_LARGE,
-                       "its headers are over the limit of 256, or of 64 KiB");
+        http2->on_head(http2, stream, HTTP_HEAD_TOO_LARGE, "its headers are over the limit of 256, or of 64 KiB");
     else
         http2->on_head(http2, stream, HTTP_BAD_REQUEST, http_head_settle(&flow->head));
     return 0;
 }
 
-static int on_data(nghttp2_session *session, UNUSED uint8_t flags, int32_t id, const uint8_t *data,
-                   size_t len, void *context)
+static int on_data(nghttp2_session *session, UNUSED uint8_t flags, int32_t id, const uint8_t *data, size_t len,
+                   void *context)
 {
     struct http2 *http2 = context;
     struct http2_stream *stream = find_stream(http2, id);
@@ -176,14 +172,12 @@ struct field_list {
 
 static void list_add(struct field_list *list, struct slice name, struct slice value)
 {
-    list->items[list->count++] =
-        (nghttp2_nv){ (uint8_t *)name.data, (uint8_t *)value.data, name.len, value.len };
+    list->items[list->count++] = (nghttp2_nv){ (uint8_t *)name.data, (uint8_t *)value.data, name.len, value.len };
 }
 
 static void list_start(struct field_list *list, const struct http_fields *fields)
 {
-    *list =
-        (struct field_list){ .items = xreallocarray(NULL, fields->count + EXTRA_FIELDS, sizeof(nghttp2_nv)) };
+    *list = (struct field_list){ .items = xreallocarray(NULL, fields->count + EXTRA_FIELDS, sizeof(nghttp2_nv)) };
 }
 
 static void list_add_all(struct field_list *list, const struct http_fields *fields)
@@ -223,8 +217,8 @@ static int send_trailers(const struct http2 *http2, const struct http2_stream *s
     return r;
 }
 
-static ssize_t read_body(UNUSED nghttp2_session *session, int32_t id, uint8_t *to, size_t room,
-                         uint32_t *flags, UNUSED nghttp2_data_source *source, void *context)
+static ssize_t read_body(UNUSED nghttp2_session *session, int32_t id, uint8_t *to, size_t room, uint32_t *flags,
+                         UNUSED nghttp2_data_source *source, void *context)
 {
     struct http2 *http2 = context;
     struct http2_stream *stream = find_stream(http2, id);
@@ -294,8 +288,8 @@ void http2_start(struct http2 *http2)
     nghttp2_option_set_no_closed_streams(options, 1);
     nghttp2_option_set_max_send_header_block_length(options, HOPELESS_HEAD_BYTES);
     nghttp2_option_set_peer_max_concurrent_streams(options, 100); /* until told (RFC 9113 section 6.5.2) */
-    if ((http2->is_server ? nghttp2_session_server_new2
-                          : nghttp2_session_client_new2)(&http2->session, callbacks, http2, options) < 0)
+    if ((http2->is_server ? nghttp2_session_server_new2 : nghttp2_session_client_new2)(&http2->session, callbacks,
+                                                                                       http2, options) < 0)
         abort();
     nghttp2_option_del(options);
     nghttp2_session_callbacks_del(callbacks);
@@ -319,8 +313,7 @@ bool http2_receive(struct http2 *http2)
     struct conn *conn = http2->conn;
     conn_fill(conn);
     struct slice in = queue_slice(&conn->in);
-    ssize_t used =
-        in.len > 0 ? nghttp2_session_mem_recv(http2->session, (const uint8_t *)in.data, in.len) : 0;
+    ssize_t used = in.len > 0 ? nghttp2_session_mem_recv(http2->session, (const uint8_t *)in.data, in.len) : 0;
     queue_clear(&conn->in);
     return used >= 0 && !conn->ended;
 }
@@ -343,8 +336,7 @@ static void return_window(struct http2 *http2, struct http2_stream *stream)
 bool http2_send(struct http2 *http2)
 {
     struct conn *conn = http2->conn;
-    for (struct http2_stream *stream = LIST_FIRST(&http2->streams); stream;
-         stream = LIST_NEXT(stream, entry)) {
+    for (struct http2_stream *stream = LIST_FIRST(&http2->streams); stream; stream = LIST_NEXT(stream, entry)) {
         const struct flow *flow = stream->outgoing;
         return_window(http2, stream);
         if (stream->paused && (flow->body.len > 0 || flow->ended || stream->exchange->broken)) {

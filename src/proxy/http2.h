@@ -45,8 +45,7 @@ void http2_end(struct http2 *http2);
 bool http2_send_head(struct http2 *http2, struct http2_stream *stream);
 void http2_send_interim(struct http2 *http2, struct http2_stream *stream, const struct http_head *head);
 
-struct http2_stream *http2_stream_new(struct http2 *http2, struct exchange *exchange)
-    __attribute__((returns_nonnull));
+struct http2_stream *http2_stream_new(struct http2 *http2, struct exchange *exchange) __attribute__((returns_nonnull));
 void http2_stream_free(struct http2 *http2, struct http2_stream *stream);
 
 /* A turn is one of each. They return false when the connection is finished. */

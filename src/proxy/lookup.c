@@ -155,8 +155,7 @@ bool lookup_is_own(const struct host *address)
     bool own = false;
     for (struct ifaddrs *interface = interfaces; interface && !own; interface = interface->ifa_next) {
         struct host host;
-        own = interface->ifa_addr && host_from_sockaddr(interface->ifa_addr, &host) &&
-              host_equal(&host, address);
+        own = interface->ifa_addr && host_from_sockaddr(interface->ifa_addr, &host) && host_equal(&host, address);
     }
     freeifaddrs(interfaces);
     return own;

@@ -58,8 +58,8 @@ static int handle_start(struct request *request, struct error *err)
 static int handle_configure(struct request *request, struct error *err)
 {
     sessions_log_refusals();
-    int r = gate_configure(json_object_get(request->message, "rules"),
-                           json_object_get(request->message, "credentials"), err);
+    int r = gate_configure(json_object_get(request->message, "rules"), json_object_get(request->message, "credentials"),
+                           err);
     sessions_recheck();
     events_flush();
     return r;

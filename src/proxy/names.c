@@ -77,8 +77,7 @@ bool names_restore(const struct names *names, struct host *host)
             return host_parse(slice_of(NET_GATEWAY_NAME), host);
         if (memcmp(bytes, plan->range.bytes, PREFIX_BYTES) == 0) {
             size_t number = (size_t)bytes[PREFIX_BYTES] << 8 | bytes[PREFIX_BYTES + 1];
-            return number > 0 && number <= names->list.len &&
-                   host_parse(slice_of(names->list.items[number - 1]), host);
+            return number > 0 && number <= names->list.len && host_parse(slice_of(names->list.items[number - 1]), host);
         }
     }
     return true;

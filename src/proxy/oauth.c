@@ -13,8 +13,7 @@ enum {
 
 bool oauth_is_token_request(const struct credential *credential, const struct credential_request *request)
 {
-    if (!credential->has_endpoint ||
-        !credential_host_matches(&credential->endpoint, request->host, request->port))
+    if (!credential->has_endpoint || !credential_host_matches(&credential->endpoint, request->host, request->port))
         return false;
     const char *path = json_get_text(json_object_get(credential->oauth, "tokenEndpoint"), "path");
     return *path ? oauth_path_matches(path, request->path) : slice_is_nocase(request->method, "POST");
@@ -34,15 +33,14 @@ void oauth_begin_token_request(const struct credential *credential, struct crede
     slice_take_field(&target, '?', &path);
     struct credential_progress *progress = credential_progress(exchange);
     json_decref(progress->token);
-    progress->token =
-        json_pack("{s:s, s:O, s:s, s:i, s:o*, s:{s:o*, s:o*}}", "service", credential->service, "oauth",
-                  credential->oauth, "host", request->host, "port", request->port, "path",
-                  json_stringn(path.data, path.len), "login", "authorization",
-                  header_value(request, "authorization"), "agent", header_value(request, "user-agent"));
+    progress->token = json_pack("{s:s, s:O, s:s, s:i, s:o*, s:{s:o*, s:o*}}", "service", credential->service, "oauth",
+                                credential->oauth, "host", request->host, "port", request->port, "path",
+                                json_stringn(path.data, path.len), "login", "authorization",
+                                header_value(request, "authorization"), "agent", header_value(request, "user-agent"));
 }
 
-static enum credential_verdict answer(struct credential_exchange *exchange, unsigned status,
-                                      const json_t *message, bool as_json)
+static enum credential_verdict answer(struct credential_exchange *exchange, unsigned status, const json_t *message,
+                                      bool as_json)
 {
     exchange->answer.status = status;
     exchange->answer.content_type = oauth_content_type(as_json);
@@ -62,24 +60,21 @@ static bool is_refresh_by_sentinel(const json_t *parameters, const json_t *oauth
     return false;
 }
 
-static enum credential_verdict answer_refresh(struct credential_set *set,
-                                              struct credential_exchange *exchange, const char *service)
+static enum credential_verdict answer_refresh(struct credential_set *set, struct credential_exchange *exchange,
+                                              const char *service)
 {
     const struct credential *credential = credential_find(set, service);
     if (!credential || !credential->login.state)
-        return credential_fail(exchange, 400, "invalid_grant", "the host has no login for %s; log in again",
-                               service);
+        return credential_fail(exchange, 400, "invalid_grant", "the host has no login for %s; log in again", service);
     enum credential_verdict verdict = credential_await(set, exchange, credential, &credential->login, true);
     if (verdict != CREDENTIAL_FORWARD)
         return verdict;
 
-    const json_t *state = credential->login.state,
-                 *fields = json_object_get(credential->oauth, "responseFields");
+    const json_t *state = credential->login.state, *fields = json_object_get(credential->oauth, "responseFields");
     const json_t *sentinels = json_object_get(credential->oauth, "sentinels");
     json_int_t expires = json_get_int(state, "expires");
     json_int_t seconds = expires ? MAX((expires - oauth_now()) / 1000, 1) : UNSTATED_LIFETIME_SECONDS;
-    AUTO_JSON json_t *message =
-        json_pack("{s:s, s:s*}", "token_type", "Bearer", "scope", json_get_str(state, "scope"));
+    AUTO_JSON json_t *message = json_pack("{s:s, s:s*}", "token_type", "Bearer", "scope", json_get_str(state, "scope"));
     oauth_set_field(message, json_get_text(fields, "expiresIn"), json_integer(seconds));
     oauth_set_field(message, json_get_text(fields, "refreshToken"),
                     json_string(json_get_text(sentinels, "refreshToken")));
@@ -87,8 +82,8 @@ static enum credential_verdict answer_refresh(struct credential_set *set,
     return answer(exchange, 200, message, true);
 }
 
-enum credential_verdict credential_on_token_request(struct credential_set *set,
-                                                    struct credential_exchange *exchange, struct slice body)
+enum credential_verdict credential_on_token_request(struct credential_set *set, struct credential_exchange *exchange,
+                                                    struct slice body)
 {
     const json_t *token = credential_progress(exchange)->token;
     bool is_json = false;
@@ -96,11 +91,10 @@ enum credential_verdict credential_on_token_request(struct credential_set *set,
     if (is_refresh_by_sentinel(parameters, json_object_get(token, "oauth")))
         return answer_refresh(set, exchange, json_get_text(token, "service"));
 
-    json_t *client = json_pack("{s:s*, s:s*, s:s*}", "client_id", json_get_str(parameters, "client_id"),
-                               "client_secret", json_get_str(parameters, "client_secret"), "resource",
-                               json_get_str(parameters, "resource"));
-    json_object_update_new(json_object_get(token, "login"),
-                           json_pack("{s:o, s:b}", "client", client, "json", is_json));
+    json_t *client =
+        json_pack("{s:s*, s:s*, s:s*}", "client_id", json_get_str(parameters, "client_id"), "client_secret",
+                  json_get_str(parameters, "client_secret"), "resource", json_get_str(parameters, "resource"));
+    json_object_update_new(json_object_get(token, "login"), json_pack("{s:o, s:b}", "client", client, "json", is_json));
     return CREDENTIAL_FORWARD;
 }
 
@@ -115,8 +109,8 @@ static void adopt_login(struct credential *credential, const json_t *login)
     credential->prefers_login = true;
 }
 
-void credential_on_token_response(struct credential_set *set, struct credential_exchange *exchange,
-                                  unsigned status, struct slice body)
+void credential_on_token_response(struct credential_set *set, struct credential_exchange *exchange, unsigned status,
+                                  struct slice body)
 {
     json_t *token = credential_progress(exchange)->token, *login = json_object_get(token, "login");
     AUTO_JSON json_t *oauth = json_incref(json_object_get(token, "oauth"));
@@ -125,18 +119,16 @@ void credential_on_token_response(struct credential_set *set, struct credential_
     AUTO_JSON json_t *response = oauth_decode(body, &is_json);
 
     bool succeeded = status / 100 == 2;
-    if (succeeded && credential &&
-        oauth_take_tokens(response, json_object_get(oauth, "responseFields"), login)) {
+    if (succeeded && credential && oauth_take_tokens(response, json_object_get(oauth, "responseFields"), login)) {
         adopt_login(credential, login);
         json_object_del(token, "oauth");
         set->emit(set->context, token);
     } else if (!response || (status < 400 && !(succeeded && json_get_str(response, "error")))) {
         /* Some providers report an error, such as a device login that is still pending, with status 200. */
-        credential_fail(
-            exchange, status < 400 ? 502 : status, "server_error",
-            "the token endpoint's answer (status %u) is withheld: it is not plain JSON or a form that "
-            "holds a token or an error, so a token in it could not be kept on the host",
-            status);
+        credential_fail(exchange, status < 400 ? 502 : status, "server_error",
+                        "the token endpoint's answer (status %u) is withheld: it is not plain JSON or a form that "
+                        "holds a token or an error, so a token in it could not be kept on the host",
+                        status);
         return;
     }
     oauth_conceal(response, oauth, login);

@@ -130,9 +130,7 @@ static int64_t lifetime_of(const json_t *value)
 {
     uint64_t seconds = 0;
     if (json_is_string(value))
-        return slice_to_uint(slice_of(json_string_value(value)), MAX_LIFETIME_SECONDS, &seconds)
-                   ? (int64_t)seconds
-                   : 0;
+        return slice_to_uint(slice_of(json_string_value(value)), MAX_LIFETIME_SECONDS, &seconds) ? (int64_t)seconds : 0;
     return (int64_t)MIN(MAX(json_number_value(value), 0), MAX_LIFETIME_SECONDS);
 }
 
@@ -210,8 +208,7 @@ void oauth_conceal(json_t *response, const json_t *oauth, const json_t *login)
         const char *field = json_get_text(json_object_get(oauth, "responseFields"), *token);
         const json_t *value = oauth_get_field(response, field);
         if (value && !json_is_null(value) && !streq(json_string_value(value), ""))
-            oauth_set_field(response, field,
-                            json_incref(json_object_get(json_object_get(oauth, "sentinels"), *token)));
+            oauth_set_field(response, field, json_incref(json_object_get(json_object_get(oauth, "sentinels"), *token)));
     }
 }
 
@@ -220,8 +217,7 @@ bool oauth_says_revoked(const json_t *response)
     /* The first is the standard's. OpenAI's API has the others, as {"error": {"code"}}. */
     static const char *const codes[] = { "invalid_grant", "refresh_token_expired", "refresh_token_reused",
                                          "refresh_token_invalidated" };
-    const char *code =
-        json_get_str(response, "error") ?: json_string_value(oauth_get_field(response, "error.code"));
+    const char *code = json_get_str(response, "error") ?: json_string_value(oauth_get_field(response, "error.code"));
     TABLE_EACH(known, codes)
         if (streq(code, *known))
             return true;
@@ -234,8 +230,8 @@ json_t *oauth_login_for_proxy(const json_t *login)
     json_int_t expires = json_get_int(login, "expires"), obtained = json_get_int(login, "obtained");
     bool is_timed = renewable && obtained > 0 && expires > obtained;
     json_int_t until = is_timed ? expires - MIN((expires - obtained) / 4, EARLY_REFRESH_MS) : 0;
-    return json_pack("{s:s, s:I, s:I, s:s*, s:b}", "value", json_get_text(login, "access"), "until", until,
-                     "expires", expires, "scope", json_get_str(login, "scope"), "renewable", renewable);
+    return json_pack("{s:s, s:I, s:I, s:s*, s:b}", "value", json_get_text(login, "access"), "until", until, "expires",
+                     expires, "scope", json_get_str(login, "scope"), "renewable", renewable);
 }
 
 /* Decoded, without its query, parameters, empty segments and dot segments. */
@@ -270,8 +266,7 @@ json_t *oauth_endpoint(const json_t *oauth, const char *host, json_int_t port, c
     struct host_pattern pattern;
     struct host parsed;
     if (port <= 0 || port > UINT16_MAX || host_pattern_parse(json_get_text(declared, "host"), &pattern) ||
-        !host_parse(slice_of(host), &parsed) ||
-        !credential_host_matches(&pattern, parsed.name, (uint16_t)port))
+        !host_parse(slice_of(host), &parsed) || !credential_host_matches(&pattern, parsed.name, (uint16_t)port))
         return NULL;
     if (*json_get_text(declared, "path"))
         path = json_get_text(declared, "path");

@@ -26,8 +26,7 @@ const char *oauth_content_type(bool as_json);
 json_t *oauth_get_field(const json_t *message, const char *name);
 void oauth_set_field(json_t *message, const char *name, json_t *owned);
 
-/* Copies a response's tokens, named by `fields`, into `login`. False, and no change, when they are unusable.
- */
+/* Copies a response's tokens, named by `fields`, into `login`. False, and no change, when they are unusable. */
 bool oauth_take_tokens(const json_t *response, const json_t *fields, json_t *login);
 /* Puts sentinels in place of the login's tokens, and of whatever else looks like one. `login` may be null. */
 void oauth_conceal(json_t *response, const json_t *oauth, const json_t *login);

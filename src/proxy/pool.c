@@ -163,8 +163,7 @@ static void run_link(struct task *task)
             close_link(link, &failure);
         if (r < 0)
             return;
-        /* At once, so that an origin that hangs up on every connection fails requests and is not redialled.
-         */
+        /* At once, so that an origin that hangs up on every connection fails requests and is not redialled. */
         take_waiting(link);
     }
     if (!link->carrier->ops->run(link->carrier) || (link->idle && task->timed_out)) {
@@ -199,8 +198,8 @@ static void run_origin(struct task *task)
         add_link(origin, NULL);
     if (origin->opening_count < wanted) {
         struct refusal refusal;
-        refusal_set(&refusal, HTTP_UNAVAILABLE, "limit",
-                    "the sandbox is over the limit of %d connections to origins", LIMIT_LINKS);
+        refusal_set(&refusal, HTTP_UNAVAILABLE, "limit", "the sandbox is over the limit of %d connections to origins",
+                    LIMIT_LINKS);
         refuse_waiting(origin, &refusal);
     }
     if (LIST_EMPTY(&origin->links)) {
@@ -240,8 +239,7 @@ void pool_submit(struct exchange *exchange)
 
 void pool_adopt(const struct target *target, enum transport transport, struct dial *dial)
 {
-    bool needs_forwarder =
-        transport == TRANSPORT_PLAIN && (upstream_for(target, true) || upstream_for(target, false));
+    bool needs_forwarder = transport == TRANSPORT_PLAIN && (upstream_for(target, true) || upstream_for(target, false));
     if (link_count >= LIMIT_LINKS || needs_forwarder)
         dial_free(dial);
     else

@@ -1,5 +1,4 @@
-/* Connections that carry HTTP to origins. One is used only for the name, port and transport it was made for.
- */
+/* Connections that carry HTTP to origins. One is used only for the name, port and transport it was made for. */
 #pragma once
 
 #include "proxy/dial.h"

@@ -1,5 +1,4 @@
-/* Bytes in transit. Unlike struct buf, it drops from the front without moving, and owns no memory when empty.
- */
+/* Bytes in transit. Unlike struct buf, it drops from the front without moving, and owns no memory when empty. */
 #pragma once
 
 #include "base/slice.h"

@@ -34,8 +34,8 @@ static bool answer(struct slice query, struct buf *reply)
         events_send(json_pack("{s:s, s:s}", "event", "name", "name", target.host.name));
     if (r == -ENOSPC) {
         struct refusal refusal;
-        refusal_set(&refusal, HTTP_UNAVAILABLE, "limit",
-                    "the sandbox is over the limit of %d names; restart it", PROXY_MAX_NAMES);
+        refusal_set(&refusal, HTTP_UNAVAILABLE, "limit", "the sandbox is over the limit of %d names; restart it",
+                    PROXY_MAX_NAMES);
         events_log_refusal(&target, NULL, &refusal);
     }
     return r != -EBADMSG;
@@ -85,8 +85,7 @@ static void on_datagram(uv_poll_t *poll, UNUSED int status, UNUSED int events)
 void resolver_listen(int fd, bool ipv6)
 {
     with_ipv6 |= ipv6;
-    setsockopt(fd, ipv6 ? IPPROTO_IPV6 : IPPROTO_IP, ipv6 ? IPV6_RECVPKTINFO : IP_PKTINFO, &(int){ 1 },
-               sizeof(int));
+    setsockopt(fd, ipv6 ? IPPROTO_IPV6 : IPPROTO_IP, ipv6 ? IPV6_RECVPKTINFO : IP_PKTINFO, &(int){ 1 }, sizeof(int));
     uv_poll_t *poll = xmalloc(sizeof *poll);
     uv_poll_init(uv_default_loop(), poll, fd);
     uv_poll_start(poll, UV_READABLE, on_datagram);

@@ -363,8 +363,8 @@ static void start_session(int fd, bool ipv6)
     bool to_gateway = streq(target->host.name, NET_GATEWAY_NAME);
     client->is_explicit = to_gateway && target->port == NET_PROXY_PORT;
     if (session_count > LIMIT_CONNECTIONS) {
-        refusal_set(&client->refusal, HTTP_UNAVAILABLE, "limit",
-                    "the sandbox is over the limit of %d open connections", LIMIT_CONNECTIONS);
+        refusal_set(&client->refusal, HTTP_UNAVAILABLE, "limit", "the sandbox is over the limit of %d open connections",
+                    LIMIT_CONNECTIONS);
         end(session, conn_reset);
     } else if (client->is_explicit) {
         serve(session, false);
@@ -409,8 +409,7 @@ void sessions_recheck(void)
     pool_recheck();
     for (struct session *session = LIST_FIRST(&sessions); session; session = LIST_NEXT(session, entry)) {
         struct verdict verdict;
-        if ((session->state == TUNNELLING &&
-             !tunnel_still_allowed(session->front, &session->client.refusal)) ||
+        if ((session->state == TUNNELLING && !tunnel_still_allowed(session->front, &session->client.refusal)) ||
             (session->dial && !judge(session, &verdict)))
             end(session, conn_reset);
     }

@@ -105,8 +105,8 @@ static bool parse_server_name(struct slice data, struct hello *hello)
 {
     struct slice list, name;
     uint32_t type;
-    if (hello->has_name || !take_vector(&data, 2, &list) || data.len > 0 ||
-        !slice_take_uint(&list, 1, &type) || type != 0 || !take_vector(&list, 2, &name) || list.len > 0)
+    if (hello->has_name || !take_vector(&data, 2, &list) || data.len > 0 || !slice_take_uint(&list, 1, &type) ||
+        type != 0 || !take_vector(&list, 2, &name) || list.len > 0)
         return false;
     hello->has_name = true;
     return host_parse(name, &hello->name);

@@ -53,8 +53,7 @@ static SSL_CTX *new_context(const SSL_METHOD *method)
     SSL_CTX_set_options(context, SSL_OP_NO_RENEGOTIATION);
     SSL_CTX_set_mode(context, SSL_MODE_RELEASE_BUFFERS | SSL_MODE_NO_AUTO_CHAIN);
     SSL_CTX_set_session_cache_mode(context, SSL_SESS_CACHE_OFF);
-    SSL_CTX_set_ciphersuites(context,
-                             "TLS_AES_128_GCM_SHA256:TLS_AES_256_GCM_SHA384:TLS_CHACHA20_POLY1305_SHA256");
+    SSL_CTX_set_ciphersuites(context, "TLS_AES_128_GCM_SHA256:TLS_AES_256_GCM_SHA384:TLS_CHACHA20_POLY1305_SHA256");
     SSL_CTX_set1_groups_list(context, "X25519:P-256:P-384:P-521");
     return context;
 }
@@ -88,8 +87,8 @@ SSL *tls_accept_as(const struct host *host)
     SSL *tls = SSL_new(context);
     if (tls)
         SSL_set_accept_state(tls);
-    return checked(tls, tls && ca_issue(host, &certificate, &key) &&
-                            SSL_use_cert_and_key(tls, certificate, key, NULL, 1));
+    return checked(tls,
+                   tls && ca_issue(host, &certificate, &key) && SSL_use_cert_and_key(tls, certificate, key, NULL, 1));
 }
 
 static bool expect_name(SSL *tls, const struct host *host)
@@ -114,9 +113,8 @@ SSL *tls_connect_to(const struct host *host, bool offer_http2)
     SSL *tls = SSL_new(context);
     if (tls)
         SSL_set_connect_state(tls);
-    return checked(tls,
-                   tls && expect_name(tls, host) &&
-                       SSL_set_alpn_protos(tls, (const unsigned char *)offer.data, (unsigned)offer.len) == 0);
+    return checked(tls, tls && expect_name(tls, host) &&
+                            SSL_set_alpn_protos(tls, (const unsigned char *)offer.data, (unsigned)offer.len) == 0);
 }
 
 bool tls_chose_http2(const SSL *tls)

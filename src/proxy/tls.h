@@ -1,5 +1,4 @@
-/* TLS towards the sandbox and towards origins. Nothing is set up, and no trust is parsed, until it is needed.
- */
+/* TLS towards the sandbox and towards origins. Nothing is set up, and no trust is parsed, until it is needed. */
 #pragma once
 
 #include <openssl/ssl.h>

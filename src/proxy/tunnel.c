@@ -115,8 +115,7 @@ static bool watch_opening(struct tunnel *tunnel)
     struct slice bytes = queue_slice(&client->conn->in);
     if (bytes.len == 0)
         return false;
-    if (tunnel->reads == 0 ? sniff_protocol(bytes, client->target.port) == PROTOCOL_TLS
-                           : sniff_is_late_hello(bytes)) {
+    if (tunnel->reads == 0 ? sniff_protocol(bytes, client->target.port) == PROTOCOL_TLS : sniff_is_late_hello(bytes)) {
         tunnel->watch = WATCH_HELLO;
         return true;
     }
@@ -200,8 +199,8 @@ static enum front_result run(struct front *base)
 
     if (client->shut && (origin->shut || origin->write_failed))
         return FRONT_DONE;
-    if (is_cut(&tunnel->up, client, origin) || is_cut(&tunnel->down, origin, client) ||
-        client->write_failed || client->owner->timed_out)
+    if (is_cut(&tunnel->up, client, origin) || is_cut(&tunnel->down, origin, client) || client->write_failed ||
+        client->owner->timed_out)
         return FRONT_BROKEN;
     if (client->ended || origin->ended)
         task_set_timeout(client->owner, TIMEOUT_HALF_CLOSED_MS);
@@ -220,9 +219,8 @@ static void free_tunnel(struct front *base)
 struct front *tunnel_new(struct client *client, struct conn *origin, const struct route *route)
 {
     struct tunnel *tunnel = xmalloc(sizeof *tunnel);
-    *tunnel = (struct tunnel){
-        { run, free_tunnel, client }, origin, *route, .up.pipe = { -1, -1 }, .down.pipe = { -1, -1 }
-    };
+    *tunnel =
+        (struct tunnel){ { run, free_tunnel, client }, origin, *route, .up.pipe = { -1, -1 }, .down.pipe = { -1, -1 } };
     return &tunnel->base;
 }
 

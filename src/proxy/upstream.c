@@ -91,8 +91,7 @@ const struct upstream *upstream_for(const struct target *target, bool plain_http
     const char *url, *exempt, *variable = first_set(variables[plain_http], &url);
     if (!variable || policy_is_host_loopback(&target->host))
         return NULL;
-    if (first_set((const char *[]){ "no_proxy", "NO_PROXY", NULL }, &exempt) &&
-        upstream_is_exempt(exempt, target))
+    if (first_set((const char *[]){ "no_proxy", "NO_PROXY", NULL }, &exempt) && upstream_is_exempt(exempt, target))
         return NULL;
 
     struct upstream *upstream = &parsed[plain_http];

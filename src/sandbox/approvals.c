@@ -12,9 +12,8 @@ static json_t *surfaces_in(const json_t *row)
 {
     AUTO_JSON json_t *granted = json_loads(json_get_text(row, "granted"), 0, NULL);
     json_t *surfaces = json_object_get(granted, "surfaces");
-    return json_get_int(granted, "format") == APPROVAL_FORMAT && json_is_array(surfaces)
-               ? json_incref(surfaces)
-               : json_array();
+    return json_get_int(granted, "format") == APPROVAL_FORMAT && json_is_array(surfaces) ? json_incref(surfaces)
+                                                                                         : json_array();
 }
 
 int approvals_load(const char *origin, json_t **ret_surfaces, struct error *err)
@@ -54,8 +53,7 @@ int approvals_record(const json_t *kits, struct error *err)
 
 int approvals_list(json_t **ret, struct error *err)
 {
-    int r = state_query("SELECT subject AS origin, time, granted FROM approvals ORDER BY subject", NULL, ret,
-                        err);
+    int r = state_query("SELECT subject AS origin, time, granted FROM approvals ORDER BY subject", NULL, ret, err);
     if (r < 0)
         return r;
     JSON_EACH(row, *ret) {
@@ -68,8 +66,7 @@ int approvals_list(json_t **ret, struct error *err)
 int approvals_revoke(const char *origin, struct error *err)
 {
     AUTO_JSON json_t *rows = NULL;
-    int r = state_query("DELETE FROM approvals WHERE subject = ? RETURNING subject", SQL_PARAMS(origin),
-                        &rows, err);
+    int r = state_query("DELETE FROM approvals WHERE subject = ? RETURNING subject", SQL_PARAMS(origin), &rows, err);
     if (r == 0 && json_array_size(rows) == 0)
         return error_set(err, -ENOENT, "nothing is approved for %s; see `kitbox approval ls`", origin);
     return r;

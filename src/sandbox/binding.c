@@ -42,17 +42,15 @@ static bool is_from_same_provider(const json_t *login, const json_t *oauth)
 {
     const char *declared = json_get_str(json_object_get(oauth, "tokenEndpoint"), "host");
     struct host_pattern pattern, made_at;
-    return !declared ||
-           (!host_pattern_parse(declared, &pattern) &&
-            !host_pattern_parse(json_get_text(json_object_get(login, "endpoint"), "host"), &made_at) &&
-            host_patterns_overlap(&pattern, &made_at));
+    return !declared || (!host_pattern_parse(declared, &pattern) &&
+                         !host_pattern_parse(json_get_text(json_object_get(login, "endpoint"), "host"), &made_at) &&
+                         host_patterns_overlap(&pattern, &made_at));
 }
 
 int binding_load(const char *sandbox, const json_t *config, struct binding *ret, struct error *err)
 {
     const char *service = json_get_text(config, "service");
-    *ret = (struct binding){ config, service,
-                             .oauth = complete_oauth(service, json_object_get(config, "oauth")) };
+    *ret = (struct binding){ config, service, .oauth = complete_oauth(service, json_object_get(config, "oauth")) };
     int r = 0;
     if (json_is_object(json_object_get(config, "apiKey"))) {
         ret->key_sentinel = xasprintf(PLAIN_SENTINEL "-%s", service);

@@ -17,8 +17,7 @@ enum {
 /* The supervisor's first channel then serves as the starter's control connection. */
 static int start_supervisor(const struct sandbox *sandbox, int dir, struct error *err)
 {
-    AUTO_CLOSE int log =
-        openat(dir, "supervisor.log", O_WRONLY | O_CREAT | O_TRUNC | O_APPEND | O_CLOEXEC, 0600);
+    AUTO_CLOSE int log = openat(dir, "supervisor.log", O_WRONLY | O_CREAT | O_TRUNC | O_APPEND | O_CLOEXEC, 0600);
     if (log < 0)
         return error_errno(err, "cannot open the supervisor's log");
     pid_t pid;
@@ -53,8 +52,7 @@ static int set_up(const struct sandbox *sandbox, int control, struct error *err)
     AUTO_FREE char *hostname = layout_hostname(sandbox);
     return ask_init(control, "setup",
                     json_pack("{s:s, s:b, s:s, s:s*, s:s*}", "hostname", hostname, "addAgent",
-                              json_get_bool(user, "addAgent"), "user", json_get_text(user, "spec"),
-                              "workspace",
+                              json_get_bool(user, "addAgent"), "user", json_get_text(user, "spec"), "workspace",
                               json_get_str(json_object_get(sandbox->plan, "env"), "WORKSPACE_DIR"), "workdir",
                               workdir[0] == '/' ? workdir : NULL),
                     err);

@@ -67,9 +67,8 @@ static int store_ca(struct boundary *boundary, const json_t *reply, struct error
 {
     if (!is_ca(reply))
         return error_set(err, -EBADMSG, "the proxy made no CA");
-    AUTO_JSON json_t *ca =
-        json_pack("{s:i, s:s, s:s}", "format", CA_FORMAT, "ca_key", json_get_str(reply, "ca_key"),
-                  "ca_certificate", json_get_str(reply, "ca_certificate"));
+    AUTO_JSON json_t *ca = json_pack("{s:i, s:s, s:s}", "format", CA_FORMAT, "ca_key", json_get_str(reply, "ca_key"),
+                                     "ca_certificate", json_get_str(reply, "ca_certificate"));
     AUTO_SECRET char *text = json_canonical(ca);
     int r = replace_file_at(boundary->dir, CA_FILE, slice_of(text), 0600, false);
     if (r < 0)
@@ -142,8 +141,8 @@ static int send_configure(struct boundary *boundary, struct error *err)
     if (r < 0)
         return r;
     AUTO_JSON json_t *request =
-        json_pack("{s:s, s:o, s:o}", "op", "configure", "rules",
-                  network_rules(boundary->sandbox, boundary->phase), "credentials", credentials);
+        json_pack("{s:s, s:o, s:o}", "op", "configure", "rules", network_rules(boundary->sandbox, boundary->phase),
+                  "credentials", credentials);
     return link_send(boundary->link, request, NULL, err);
 }
 
@@ -183,8 +182,7 @@ static int launch(struct boundary *boundary, struct error *err)
     return r < 0 ? r : send_configure(boundary, err);
 }
 
-/* The second half. The proxy gets the listeners last, so that its CA is made before it reads a hostile byte.
- */
+/* The second half. The proxy gets the listeners last, so that its CA is made before it reads a hostile byte. */
 static int bring_up(struct boundary *boundary, struct error *err)
 {
     AUTO_JSON json_t *started = NULL;
@@ -237,16 +235,15 @@ static void on_credentials_changed(void *context)
         error_print(&err);
 }
 
-int boundary_start(uv_loop_t *loop, const struct sandbox *sandbox, int dir, const char *phase,
-                   struct boundary **ret, struct error *err)
+int boundary_start(uv_loop_t *loop, const struct sandbox *sandbox, int dir, const char *phase, struct boundary **ret,
+                   struct error *err)
 {
     struct boundary *boundary = xmalloc(sizeof *boundary);
     *boundary = (struct boundary){
         .loop = loop,
         .sandbox = sandbox,
         .dir = dir,
-        .proxy_errors =
-            openat(dir, PROXY_ERRORS_FILE, O_WRONLY | O_CREAT | O_TRUNC | O_APPEND | O_CLOEXEC, 0600),
+        .proxy_errors = openat(dir, PROXY_ERRORS_FILE, O_WRONLY | O_CREAT | O_TRUNC | O_APPEND | O_CLOEXEC, 0600),
         .phase = xstrdup(phase),
         .phase_in_force = xstrdup(phase),
         .credentials = credentials_open(loop, sandbox, on_credentials_changed, boundary),

@@ -1,5 +1,4 @@
-/* The supervisor's side of the proxy: it starts and restarts it, gives it rules and secrets, and keeps its
- * log. */
+/* The supervisor's side of the proxy: it starts and restarts it, gives it rules and secrets, and keeps its log. */
 #pragma once
 
 #include <uv.h>
@@ -14,8 +13,8 @@ struct boundary;
  * Starts the proxy without waiting for it, in `phase` ("install" or "runtime"). `sandbox` and `dir`, its
  * folder, outlive the boundary.
  */
-int boundary_start(uv_loop_t *loop, const struct sandbox *sandbox, int dir, const char *phase,
-                   struct boundary **ret, struct error *err);
+int boundary_start(uv_loop_t *loop, const struct sandbox *sandbox, int dir, const char *phase, struct boundary **ret,
+                   struct error *err);
 /* Takes over the listeners and waits until the proxy serves them. From then on the CA can be read. */
 int boundary_attach(struct boundary *boundary, struct net_listeners *listeners, struct error *err);
 /*

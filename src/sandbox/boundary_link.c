@@ -88,8 +88,8 @@ static int watch_events(struct link *link, struct error *err)
     return r < 0 ? error_code(err, r, "cannot watch the proxy") : 0;
 }
 
-int link_open(uv_loop_t *loop, const json_t *start, int stderr_fd, struct link_handlers handlers,
-              struct link **ret, struct error *err)
+int link_open(uv_loop_t *loop, const json_t *start, int stderr_fd, struct link_handlers handlers, struct link **ret,
+              struct error *err)
 {
     int pair[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair) < 0)

@@ -14,8 +14,8 @@ struct link_handlers {
 };
 
 /* Starts a proxy and sends it `start`. `stderr_fd` may be -1. */
-int link_open(uv_loop_t *loop, const json_t *start, int stderr_fd, struct link_handlers handlers,
-              struct link **ret, struct error *err);
+int link_open(uv_loop_t *loop, const json_t *start, int stderr_fd, struct link_handlers handlers, struct link **ret,
+              struct error *err);
 /* `fds` may be null. */
 int link_send(struct link *link, const json_t *request, const struct message_fds *fds, struct error *err);
 /* Waits for the next reply, and then delivers the events that came before it. `ret` may be null. */

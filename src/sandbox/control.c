@@ -35,8 +35,7 @@ static struct sockaddr_un socket_address(int dir)
     return address;
 }
 
-/* The supervisor's pid, which is 0 when it is in a pid namespace that we cannot see; -1 when there is none.
- */
+/* The supervisor's pid, which is 0 when it is in a pid namespace that we cannot see; -1 when there is none. */
 static pid_t lock_holder(int dir)
 {
     AUTO_CLOSE int fd = dir < 0 ? -1 : openat(dir, LOCK_FILE, O_RDONLY | O_CLOEXEC);
@@ -59,8 +58,7 @@ int control_listen(int dir, int *ret_lock, struct error *err)
     struct sockaddr_un address = socket_address(dir);
     AUTO_CLOSE int sock = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
     unlinkat(dir, SOCKET_FILE, 0);
-    if (sock < 0 || bind(sock, (struct sockaddr *)&address, sizeof address) < 0 ||
-        listen(sock, SOMAXCONN) < 0)
+    if (sock < 0 || bind(sock, (struct sockaddr *)&address, sizeof address) < 0 || listen(sock, SOMAXCONN) < 0)
         return error_errno(err, "cannot make the control socket");
 
     AUTO_CLOSE int lock = openat(dir, LOCK_FILE, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
@@ -130,8 +128,7 @@ int control_stop(const struct sandbox *sandbox, struct error *err)
         return error_set(err, -EPERM, "sandbox '%s' was started in another pid namespace; stop it from there",
                          sandbox->name);
 
-    /* If the same pid still holds the lock, the descriptor cannot be of a process that inherited the number.
-     */
+    /* If the same pid still holds the lock, the descriptor cannot be of a process that inherited the number. */
     AUTO_CLOSE int pidfd = pidfd_open(pid, 0);
     if (lock_holder(dir) != pid)
         return 0;

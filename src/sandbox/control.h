@@ -20,8 +20,7 @@
 /* Never waits for the sandbox. */
 bool control_is_running(const struct sandbox *sandbox);
 
-/* Has a running sandbox apply its stored rules and secrets, and waits until it has. A stopped one is no
- * error. */
+/* Has a running sandbox apply its stored rules and secrets, and waits until it has. A stopped one is no error. */
 int control_reload(const struct sandbox *sandbox, struct error *err);
 
 /* Returns a connection, or -ESRCH when no supervisor listens. */

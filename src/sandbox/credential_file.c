@@ -12,8 +12,8 @@ static json_t *placeholder_table(const struct credential_values *values)
         if (scope.len > 0)
             json_array_append_new(scopes, json_stringn(scope.data, scope.len));
     return json_pack("{s:s, s:s, s:I, s:o, s:s?}", ".AccessToken", values->access_token, ".RefreshToken",
-                     values->refresh_token, ".ExpiresAt", SENTINEL_EXPIRY, ".Scopes", scopes,
-                     ".PrimaryApiKey", values->api_key);
+                     values->refresh_token, ".ExpiresAt", SENTINEL_EXPIRY, ".Scopes", scopes, ".PrimaryApiKey",
+                     values->api_key);
 }
 
 static void add_as_text(struct buf *out, const json_t *value)
@@ -32,8 +32,7 @@ static int substitute_text(const char *text, const json_t *table, json_t **ret, 
 {
     AUTO_BUF struct buf out = { 0 };
     const char *rest = text;
-    for (const char *open, *close; (open = strstr(rest, "{{")) && (close = strstr(open, "}}"));
-         rest = close + 2) {
+    for (const char *open, *close; (open = strstr(rest, "{{")) && (close = strstr(open, "}}")); rest = close + 2) {
         struct slice name = slice_trim((struct slice){ open + 2, (size_t)(close - open - 2) });
         json_t *value = json_object_getn(table, name.data, name.len);
         if (!value)

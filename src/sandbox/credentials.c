@@ -43,10 +43,9 @@ char *credentials_refusal(const char *name, const json_t *config, bool optional)
 
     const char *service = binding.service;
     if (can_log_in)
-        return xasprintf(
-            "no secret is stored for %s; run `kitbox secret set %s --login` to log in inside the "
-            "sandbox%s",
-            service, service, binding.key_sentinel ? ", or leave out --login to store a key" : "");
+        return xasprintf("no secret is stored for %s; run `kitbox secret set %s --login` to log in inside the "
+                         "sandbox%s",
+                         service, service, binding.key_sentinel ? ", or leave out --login to store a key" : "");
     if (binding.key_sentinel)
         return xasprintf("no secret is stored for %s; run `kitbox secret set %s`", service, service);
     return xasprintf("no login is stored for %s; log in from a Kit that names its token endpoint", service);
@@ -83,8 +82,7 @@ int credentials_environment(const struct sandbox *sandbox, const char *phase, js
         AUTO_ERROR struct error reported_by_proxy = { 0 };
         AUTO_BINDING struct binding binding = { 0 };
         binding_load(sandbox->name, config, &binding, &reported_by_proxy);
-        int r =
-            json_has_str(json_object_get(config, "phase"), phase) ? set_key_variable(&binding, env, err) : 0;
+        int r = json_has_str(json_object_get(config, "phase"), phase) ? set_key_variable(&binding, env, err) : 0;
         if (r < 0)
             return r;
         /* In every phase: install hooks read it to set an agent up for its runtime credential. */

@@ -28,13 +28,12 @@ int credentials_announce(struct secret_name name, struct error *err);
 struct credentials;
 
 /* `sandbox` outlives the result. `changed` should give the proxy credentials_for_proxy() again. */
-struct credentials *credentials_open(uv_loop_t *loop, const struct sandbox *sandbox,
-                                     void (*changed)(void *context), void *context);
+struct credentials *credentials_open(uv_loop_t *loop, const struct sandbox *sandbox, void (*changed)(void *context),
+                                     void *context);
 /* Call it after the proxy's last event. Accepts null. Its memory goes with the loop's next turn. */
 void credentials_close(struct credentials *credentials);
 
 /* What credential_configure() takes, from the store as it is now. It holds secrets. */
-int credentials_for_proxy(struct credentials *credentials, const char *phase, json_t **ret,
-                          struct error *err);
+int credentials_for_proxy(struct credentials *credentials, const char *phase, json_t **ret, struct error *err);
 /* Takes an event that the proxy emitted, which may be hostile. Never calls `changed` before it returns. */
 void credentials_event(struct credentials *credentials, const json_t *event);

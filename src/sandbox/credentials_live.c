@@ -51,8 +51,8 @@ struct credentials {
     struct slot *slots;
 };
 
-struct credentials *credentials_open(uv_loop_t *loop, const struct sandbox *sandbox,
-                                     void (*changed)(void *context), void *context)
+struct credentials *credentials_open(uv_loop_t *loop, const struct sandbox *sandbox, void (*changed)(void *context),
+                                     void *context)
 {
     struct credentials *credentials = xmalloc(sizeof *credentials);
     *credentials = (struct credentials){ loop, sandbox, changed, context, NULL };
@@ -190,14 +190,13 @@ static void on_need(struct slot *slot, const json_t *event)
 static void on_login(struct slot *slot, const json_t *event)
 {
     json_t *login = json_object_get(event, "login");
-    AUTO_JSON json_t *endpoint = oauth_endpoint(slot->oauth, json_get_text(event, "host"),
-                                                json_get_int(event, "port"), json_get_text(event, "path"));
+    AUTO_JSON json_t *endpoint = oauth_endpoint(slot->oauth, json_get_text(event, "host"), json_get_int(event, "port"),
+                                                json_get_text(event, "path"));
     if (!endpoint || !oauth_is_token(json_get_text(login, "access")))
         return;
     replace(&slot->waiting, new_job(slot));
-    json_object_update_new(slot->waiting,
-                           json_pack("{s:O, s:O, s:O}", "login", login, "endpoint", endpoint, "fields",
-                                     json_object_get(slot->oauth, "responseFields")));
+    json_object_update_new(slot->waiting, json_pack("{s:O, s:O, s:O}", "login", login, "endpoint", endpoint, "fields",
+                                                    json_object_get(slot->oauth, "responseFields")));
     replace(&slot->known, oauth_login_for_proxy(login));
     schedule(slot);
 }
@@ -205,8 +204,8 @@ static void on_login(struct slot *slot, const json_t *event)
 void credentials_event(struct credentials *credentials, const json_t *event)
 {
     bool login = stores_login(event);
-    struct slot *slot = find_slot(credentials, json_get_str(event, "service"),
-                                  login ? SECRET_LOGIN : json_get_str(event, "kind"));
+    struct slot *slot =
+        find_slot(credentials, json_get_str(event, "service"), login ? SECRET_LOGIN : json_get_str(event, "kind"));
     if (slot && login)
         on_login(slot, event);
     else if (slot)
@@ -217,8 +216,7 @@ void credentials_event(struct credentials *credentials, const json_t *event)
 static json_t *known_from_record(const json_t *record)
 {
     json_t *value = json_object_get(record, "value");
-    json_t *known =
-        json_is_object(value) ? oauth_login_for_proxy(value) : json_pack("{s:O*}", "value", value);
+    json_t *known = json_is_object(value) ? oauth_login_for_proxy(value) : json_pack("{s:O*}", "value", value);
     json_object_set(known, "revision", json_object_get(record, "revision"));
     return known;
 }
@@ -246,13 +244,12 @@ static json_t *describe_slot(struct slot *slot, const json_t *record)
 static json_t *describe_binding(struct credentials *credentials, const struct binding *binding)
 {
     json_t *inject = json_object_get(json_object_get(binding->config, "apiKey"), "inject");
-    json_t *entry = json_pack("{s:s, s:s*, s:O*, s:O*, s:b}", "service", binding->service, "sentinel",
-                              binding->key_sentinel, "inject", inject, "oauth", binding->oauth,
-                              "prefersLogin", streq(binding_mode(binding), "oauth"));
+    json_t *entry =
+        json_pack("{s:s, s:s*, s:O*, s:O*, s:b}", "service", binding->service, "sentinel", binding->key_sentinel,
+                  "inject", inject, "oauth", binding->oauth, "prefersLogin", streq(binding_mode(binding), "oauth"));
     if (json_array_size(inject) > 0)
-        json_object_set_new(
-            entry, SECRET_KEY,
-            describe_slot(need_slot(credentials, binding->service, SECRET_KEY), binding->key));
+        json_object_set_new(entry, SECRET_KEY,
+                            describe_slot(need_slot(credentials, binding->service, SECRET_KEY), binding->key));
     if (binding->oauth) {
         struct slot *slot = need_slot(credentials, binding->service, SECRET_LOGIN);
         replace(&slot->oauth, json_incref(binding->oauth));
@@ -298,8 +295,7 @@ static void free_slot(uv_handle_t *timer)
     free(slot);
 }
 
-/* A helper is never killed: it may hold the only copy of a refresh token. A login is there for the next
- * command. */
+/* A helper is never killed: it may hold the only copy of a refresh token. A login is there for the next command. */
 static void settle(struct slot *slot)
 {
     AUTO_ERROR struct error err = { 0 };

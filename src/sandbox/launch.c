@@ -18,9 +18,9 @@ static void set_proxy_variables(const struct sandbox *sandbox, json_t *env)
     AUTO_FREE char *hostname = layout_hostname(sandbox);
     AUTO_JSON json_t *proxy = json_sprintf("http://%s:%d", NET_GATEWAY_NAME, NET_PROXY_PORT);
     AUTO_JSON json_t *direct = json_sprintf("localhost,127.0.0.1,::1,%s,%s", hostname, NET_SANDBOX_V4);
-    json_object_update_new(env, json_pack("{s:O, s:O, s:O, s:O, s:O, s:O}", "HTTP_PROXY", proxy, "http_proxy",
-                                          proxy, "HTTPS_PROXY", proxy, "https_proxy", proxy, "NO_PROXY",
-                                          direct, "no_proxy", direct));
+    json_object_update_new(env, json_pack("{s:O, s:O, s:O, s:O, s:O, s:O}", "HTTP_PROXY", proxy, "http_proxy", proxy,
+                                          "HTTPS_PROXY", proxy, "https_proxy", proxy, "NO_PROXY", direct, "no_proxy",
+                                          direct));
 }
 
 /* No override changes these, or adds one that the plan left out (sbx@1). */
@@ -43,14 +43,14 @@ static const char *start_folder(const json_t *plan)
     return workspace ?: workdir[0] == '/' ? workdir : NULL;
 }
 
-int launch_prepare(const struct sandbox *sandbox, const char *user, const json_t *overrides,
-                   struct launch *ret, struct error *err)
+int launch_prepare(const struct sandbox *sandbox, const char *user, const json_t *overrides, struct launch *ret,
+                   struct error *err)
 {
     json_t *planned = json_object_get(sandbox->plan, "env");
     const char *usual_user = json_get_text(json_object_get(sandbox->settings, "user"), "spec");
     AUTO_JSON json_t *env =
-        json_pack("{s:s, s:s}", "PATH", "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin",
-                  "BASH_ENV", "/etc/sandbox-persistent.sh");
+        json_pack("{s:s, s:s}", "PATH", "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin", "BASH_ENV",
+                  "/etc/sandbox-persistent.sh");
     json_object_update(env, planned);
     if (user && !streq(user, usual_user))
         json_object_del(env, "HOME");
@@ -63,9 +63,7 @@ int launch_prepare(const struct sandbox *sandbox, const char *user, const json_t
     json_object_update(env, (json_t *)overrides);
     restore_identity(planned, env);
 
-    *ret = (struct launch){ .env = take_ptr(&env),
-                            .user = user ?: usual_user,
-                            .cwd = start_folder(sandbox->plan) };
+    *ret = (struct launch){ .env = take_ptr(&env), .user = user ?: usual_user, .cwd = start_folder(sandbox->plan) };
     return 0;
 }
 

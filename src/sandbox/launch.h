@@ -13,10 +13,9 @@ struct launch {
 void launch_free(struct launch *launch);
 #define AUTO_LAUNCH CLEANUP(launch_free)
 
-/* Everything but the arguments. `user` and `overrides` may be null. The result borrows from `sandbox` and
- * `user`. */
-int launch_prepare(const struct sandbox *sandbox, const char *user, const json_t *overrides,
-                   struct launch *ret, struct error *err);
+/* Everything but the arguments. `user` and `overrides` may be null. The result borrows from `sandbox` and `user`. */
+int launch_prepare(const struct sandbox *sandbox, const char *user, const json_t *overrides, struct launch *ret,
+                   struct error *err);
 
 /* Adds the workload's own command, with the user's `args`. */
 int launch_add_workload(const struct sandbox *sandbox, const struct strv *args, struct launch *launch,

@@ -8,20 +8,17 @@
 #include "compose/plan.h"
 #include "sandbox/workspace.h"
 
-static int unpack_kit(const json_t *kit, const struct idmap *map, const struct pull_options *pull,
-                      struct error *err)
+static int unpack_kit(const json_t *kit, const struct idmap *map, const struct pull_options *pull, struct error *err)
 {
     const json_t *layers = json_object_get(kit, "layers");
-    return json_array_size(layers) == 0 ? 0
-                                        : image_unpack(json_get_text(kit, "origin"), layers, map, pull, err);
+    return json_array_size(layers) == 0 ? 0 : image_unpack(json_get_text(kit, "origin"), layers, map, pull, err);
 }
 
 static int read_accounts(const json_t *workload, const struct idmap *map, const char *path, struct buf *out,
                          struct error *err)
 {
     const json_t *layers = json_object_get(workload, "layers");
-    int r =
-        json_array_size(layers) == 0 ? 0 : image_read_file(layers, map, path, ACCOUNT_FILE_LIMIT, out, err);
+    int r = json_array_size(layers) == 0 ? 0 : image_read_file(layers, map, path, ACCOUNT_FILE_LIMIT, out, err);
     buf_add_char(out, '\n');
     return r == -ENOENT ? 0 : r;
 }
@@ -56,8 +53,7 @@ static int find_user(const json_t *plan, const struct idmap *map, json_t **ret, 
         r = error_set(err, -EINVAL, "user %u:%u is past the limit of %d ids", user.uid, user.gid, IDMAP_SIZE);
     if (r < 0)
         return error_wrap(err, r, "the USER of %s", json_get_text(workload, "ref"));
-    *ret =
-        json_pack("{s:s, s:i, s:i, s:b}", "spec", spec, "uid", user.uid, "gid", user.gid, "addAgent", !sbx);
+    *ret = json_pack("{s:s, s:i, s:i, s:b}", "spec", spec, "uid", user.uid, "gid", user.gid, "addAgent", !sbx);
     return 0;
 }
 
@@ -124,8 +120,7 @@ static int by_target(const void *a, const void *b)
     return strcmp(((const struct isolate_share *)a)->target, ((const struct isolate_share *)b)->target);
 }
 
-/* Each at its host path, and all that lie in the first one again at WORKSPACE_DIR, where that is elsewhere.
- */
+/* Each at its host path, and all that lie in the first one again at WORKSPACE_DIR, where that is elsewhere. */
 static void add_workspaces(const struct sandbox *sandbox, struct isolate_spec *spec)
 {
     const char *first = workspaces_first(sandbox->settings);

@@ -1,5 +1,4 @@
-/* From a sandbox's plan to its filesystem: the unpacked layers, its user, and what the back end must mount.
- */
+/* From a sandbox's plan to its filesystem: the unpacked layers, its user, and what the back end must mount. */
 #pragma once
 
 #include "image/image.h"

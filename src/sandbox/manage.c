@@ -42,8 +42,7 @@ static int stop_and_lock(const struct sandbox *sandbox, struct error *err)
         if (r < 0 || dir >= 0)
             return r < 0 ? r : take_fd(&dir);
         if (monotonic_ms() > deadline)
-            return error_set(err, -EBUSY, "another command is busy with sandbox '%s'; end it first",
-                             sandbox->name);
+            return error_set(err, -EBUSY, "another command is busy with sandbox '%s'; end it first", sandbox->name);
         usleep(5000);
     }
 }
@@ -60,8 +59,7 @@ static int remove_folder(const char *id, struct error *err)
     return remove_from_data(path, err);
 }
 
-/* The record goes before the folder: a folder without a record is swept up, but the reverse would look whole.
- */
+/* The record goes before the folder: a folder without a record is swept up, but the reverse would look whole. */
 static int erase(const struct sandbox *sandbox, struct error *err)
 {
     int r = sandbox_delete(sandbox, err);
@@ -153,8 +151,7 @@ static int remove_root(const struct sandbox *sandbox, struct error *err)
 
 int manage_replace(const struct sandbox *current, struct sandbox *next, struct error *err)
 {
-    json_object_set_new(next->settings, "generation",
-                        json_integer(json_get_int(current->settings, "generation") + 1));
+    json_object_set_new(next->settings, "generation", json_integer(json_get_int(current->settings, "generation") + 1));
     bool was_running = control_is_running(current);
     AUTO_CLOSE int dir = stop_and_lock(current, err);
     int r = dir < 0 ? dir : state_transaction(store_plan, &(struct swap){ current, next }, err);
@@ -167,8 +164,7 @@ int manage_replace(const struct sandbox *current, struct sandbox *next, struct e
     r = control < 0 ? state_transaction(store_plan, &(struct swap){ next, current }, &later) : 0;
     if (r == 0)
         r = remove_root(control < 0 ? next : current, &later);
-    AUTO_CLOSE int restarted =
-        r == 0 && control < 0 && was_running ? (r = boot_sandbox(current, dir, &later)) : -1;
+    AUTO_CLOSE int restarted = r == 0 && control < 0 && was_running ? (r = boot_sandbox(current, dir, &later)) : -1;
     if (r < 0)
         error_print(&later);
     return control;

@@ -10,8 +10,7 @@
 int manage_create(const struct sandbox *sandbox, struct error *err);
 /* Starts the sandbox unless it runs. `sandbox` is read again, since it may have changed while we waited. */
 int manage_attach(struct sandbox *sandbox, struct error *err);
-/* Gives `current` the plan and settings of `next`, and a fresh root. If that does not start, `current` is put
- * back. */
+/* Gives `current` the plan and settings of `next`, and a fresh root. If that does not start, `current` is put back. */
 int manage_replace(const struct sandbox *current, struct sandbox *next, struct error *err);
 
 int manage_stop(const struct sandbox *sandbox, struct error *err);

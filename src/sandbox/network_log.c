@@ -109,8 +109,8 @@ static json_int_t clamped(const json_t *event, const char *key, json_int_t least
 
 static bool may_keep(struct allowance *allowance, const json_t *event)
 {
-    AUTO_FREE char *key = xasprintf("%lld %.*s", json_get_int(event, "port"), NETWORK_LOG_TEXT_BYTES,
-                                    json_get_text(event, "host"));
+    AUTO_FREE char *key =
+        xasprintf("%lld %.*s", json_get_int(event, "port"), NETWORK_LOG_TEXT_BYTES, json_get_text(event, "host"));
     if (!json_object_get(allowance->seen, key) && json_object_size(allowance->seen) < NETWORK_LOG_FIRSTS) {
         json_object_set_new_nocheck(allowance->seen, key, json_true());
         return true;
@@ -126,8 +126,7 @@ static bool may_keep(struct allowance *allowance, const json_t *event)
 static bool keep(struct network_log *log, const json_t *event, json_int_t count, const char *phase)
 {
     bool allowed = streq(json_get_str(event, "decision"), "allow");
-    if (!streq(json_get_str(event, "event"), "log") ||
-        !may_keep(allowed ? &log->allowed : &log->denied, event))
+    if (!streq(json_get_str(event, "event"), "log") || !may_keep(allowed ? &log->allowed : &log->denied, event))
         return false;
 
     AUTO_JSON json_t *entry = new_entry();

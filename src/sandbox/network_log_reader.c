@@ -34,8 +34,7 @@ static int visit_lines(struct network_log_reader *reader, struct visitor visitor
             continue;
         AUTO_JSON json_t *entry = json_loadb(line.data, line.len, 0, NULL);
         if (json_get_int(entry, "format") > NETWORK_LOG_FORMAT)
-            return error_set(err, -ENOTSUP,
-                             "the network log was written by a newer kitbox; upgrade this one");
+            return error_set(err, -ENOTSUP, "the network log was written by a newer kitbox; upgrade this one");
         /* Anything else is what a crash has left of a line. */
         if (json_get_int(entry, "format") == NETWORK_LOG_FORMAT)
             visitor.visit(entry, visitor.context);
@@ -47,8 +46,7 @@ static int visit_lines(struct network_log_reader *reader, struct visitor visitor
 static int read_to_end(struct network_log_reader *reader, struct visitor visitor, struct error *err)
 {
     while (reader->file >= 0) {
-        ssize_t n =
-            TEMP_FAILURE_RETRY(read(reader->file, buf_reserve(&reader->unread, READ_BYTES), READ_BYTES));
+        ssize_t n = TEMP_FAILURE_RETRY(read(reader->file, buf_reserve(&reader->unread, READ_BYTES), READ_BYTES));
         if (n <= 0)
             return n < 0 ? error_errno(err, "cannot read the network log") : 0;
         buf_commit(&reader->unread, (size_t)n);
@@ -84,8 +82,7 @@ static int move_on(struct network_log_reader *reader, int *next, struct visitor 
     return read_to_end(reader, visitor, err);
 }
 
-int network_log_read(struct network_log_reader *reader, network_log_visitor *visit, void *context,
-                     struct error *err)
+int network_log_read(struct network_log_reader *reader, network_log_visitor *visit, void *context, struct error *err)
 {
     /* In this order, the writer's rename between the two can only make them the same file. */
     AUTO_CLOSE int current = -1;

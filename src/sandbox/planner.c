@@ -23,8 +23,8 @@ static int read_lock(const char *path, json_t **ret, struct error *err)
     return r < 0 ? error_wrap(err, r, "%s", path) : 0;
 }
 
-static int add_member(struct members *members, const char *ref, const struct plan_request *request,
-                      const json_t *lock, struct error *err)
+static int add_member(struct members *members, const char *ref, const struct plan_request *request, const json_t *lock,
+                      struct error *err)
 {
     struct member *member = members_add(members);
     const char *pin = json_get_str(lock_find(lock, ref, NULL), "digest");

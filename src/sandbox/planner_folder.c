@@ -65,11 +65,9 @@ int folder_find_descriptor(const char *folder, char **ret_name, struct error *er
     }
     AUTO_FREE char *all = strv_join(&found, ", ");
     if (found.len == 0)
-        return error_set(err, -ENOENT, "%s holds no Kit descriptor; name it after the folder, or kit.yaml",
-                         folder);
+        return error_set(err, -ENOENT, "%s holds no Kit descriptor; name it after the folder, or kit.yaml", folder);
     if (found.len > 1)
-        return error_set(err, -EINVAL, "%s holds several descriptors (%s); name the file that you mean",
-                         folder, all);
+        return error_set(err, -EINVAL, "%s holds several descriptors (%s); name the file that you mean", folder, all);
     *ret_name = take_ptr(&all);
     return 0;
 }
@@ -142,8 +140,8 @@ static void check_recipe(struct check *c, int dir, const char *file, const struc
     if (r < 0 && r != -EFBIG)
         check_fail(c, "dockerfile", "cannot read %s: %s", named, unreadable(r));
     if (companion && (member_field(member, "build") || member_field(member, "kits")))
-        check_fail(c, member_field(member, "build") ? "build" : "kits",
-                   "%s is a second recipe, and a Kit has one", companion);
+        check_fail(c, member_field(member, "build") ? "build" : "kits", "%s is a second recipe, and a Kit has one",
+                   companion);
     if (member_is_workload(member) && !folder_has_recipe(file, &member->kit))
         check_fail(c, "kind", "a workload needs content: a recipe beside it, build, dockerfile or kits");
 }

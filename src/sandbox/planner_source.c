@@ -12,18 +12,15 @@
 /* The descriptor of `host`, and of an image that is no Kit. */
 #define ASKS_NOTHING "{\"schemaVersion\":\"3\",\"kind\":\"workload\"}"
 
-static const char *const builtin_names[] = {
-    "claude", "codex", "copilot", "gemini", "kiro", "cagent", "shell"
-};
+static const char *const builtin_names[] = { "claude", "codex", "copilot", "gemini", "kiro", "cagent", "shell" };
 
 /* Every Kit whose content has yet to be made comes here, so this is where a builder belongs. */
 static int load_by_building(const char *ref, const char *why, struct error *err)
 {
-    return error_set(
-        err, -ENOTSUP,
-        "%s %s, and this kitbox cannot build Kits; build it with `docker buildx build`, and name the "
-        "image by its registry reference or as oci:DIR",
-        ref, why);
+    return error_set(err, -ENOTSUP,
+                     "%s %s, and this kitbox cannot build Kits; build it with `docker buildx build`, and name the "
+                     "image by its registry reference or as oci:DIR",
+                     ref, why);
 }
 
 static int load_host(struct member *ret, struct error *err)
@@ -115,10 +112,9 @@ static int load_image(const char *ref, const char *pin, const struct pull_option
     if (text && !json_is_string(text))
         return error_set(err, -EINVAL, "%s: the annotation " DESCRIPTOR_ANNOTATION " is not a string", ref);
     ret->plain_image = !text;
-    return kit_parse(ref,
-                     text ? (struct slice){ json_string_value(text), json_string_length(text) }
-                          : slice_of(ASKS_NOTHING),
-                     KIT_PUBLISHED, &ret->kit, err);
+    return kit_parse(
+        ref, text ? (struct slice){ json_string_value(text), json_string_length(text) } : slice_of(ASKS_NOTHING),
+        KIT_PUBLISHED, &ret->kit, err);
 }
 
 static bool holds_descriptor(const char *path)
@@ -152,8 +148,7 @@ int source_load(const char *ref, enum source_use use, const char *pin, const str
         return load_by_building(ref, "is a git reference", err);
     /* Guessing either way could run a Kit that the user never meant. */
     if (holds_descriptor(ref))
-        return error_set(err, -EINVAL,
-                         "%s could be the folder here or an image; write ./%s, or the image with its tag",
+        return error_set(err, -EINVAL, "%s could be the folder here or an image; write ./%s, or the image with its tag",
                          ref, ref);
     return load_image(ref, pin, pull, ret, err);
 }

@@ -17,8 +17,8 @@ void sandbox_free(struct sandbox *sandbox)
 int sandbox_load(const char *name, struct sandbox *ret, struct error *err)
 {
     AUTO_JSON json_t *rows = NULL;
-    int r = state_query("SELECT * FROM sandboxes WHERE name = ?1 OR id = ?1 ORDER BY name != ?1",
-                        SQL_PARAMS(name), &rows, err);
+    int r = state_query("SELECT * FROM sandboxes WHERE name = ?1 OR id = ?1 ORDER BY name != ?1", SQL_PARAMS(name),
+                        &rows, err);
     if (r < 0)
         return r;
     const json_t *row = json_array_get(rows, 0);
@@ -60,22 +60,19 @@ static int store(const char *sql, const struct sandbox *sandbox, struct error *e
 
 int sandbox_name_taken(const char *name, struct error *err)
 {
-    return error_set(err, -EEXIST,
-                     "sandbox '%s' exists; use it, remove it with 'kitbox rm', or choose another --name",
+    return error_set(err, -EEXIST, "sandbox '%s' exists; use it, remove it with 'kitbox rm', or choose another --name",
                      name);
 }
 
 int sandbox_insert(const struct sandbox *sandbox, struct error *err)
 {
-    int r = store("INSERT INTO sandboxes (id, name, settings, plan, network) VALUES (?, ?, ?, ?, ?)", sandbox,
-                  err);
+    int r = store("INSERT INTO sandboxes (id, name, settings, plan, network) VALUES (?, ?, ?, ?, ?)", sandbox, err);
     return r == -EEXIST ? sandbox_name_taken(sandbox->name, err) : r;
 }
 
 int sandbox_update(const struct sandbox *sandbox, struct error *err)
 {
-    return store("UPDATE sandboxes SET name = ?2, settings = ?3, plan = ?4, network = ?5 WHERE id = ?1",
-                 sandbox, err);
+    return store("UPDATE sandboxes SET name = ?2, settings = ?3, plan = ?4, network = ?5 WHERE id = ?1", sandbox, err);
 }
 
 int sandbox_delete(const struct sandbox *sandbox, struct error *err)

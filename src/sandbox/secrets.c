@@ -35,8 +35,7 @@ int secret_check_name(struct secret_name name, struct error *err)
         return error_set(err, -EINVAL, "a service or sandbox name passes the limit of %d bytes", MAX_NAME);
     /* The text is not repeated: it may be the secret, typed in the wrong place. */
     if (!is_made_of(name.service, LOWER_AND_DIGITS "-"))
-        return error_set(err, -EINVAL,
-                         "a service is named with lower-case letters, digits and dashes, such as github");
+        return error_set(err, -EINVAL, "a service is named with lower-case letters, digits and dashes, such as github");
     if (name.sandbox && !is_made_of(name.sandbox, LOWER_AND_DIGITS "ABCDEFGHIJKLMNOPQRSTUVWXYZ_.+-"))
         return error_set(err, -EINVAL, "\"%s\" is not the name of a sandbox", name.sandbox);
     return 0;
@@ -77,8 +76,7 @@ int secret_load(struct secret_name name, json_t **ret, struct error *err)
     if (json_get_int(record, "format") > SECRET_FORMAT)
         return error_set(err, -EPROTO, "%s is from a newer kitbox; upgrade kitbox", path);
     if (json_get_int(record, "format") != SECRET_FORMAT || !json_get_str(record, "source"))
-        return error_set(err, -EBADMSG, "%s is damaged; replace it with `kitbox secret set %s`", path,
-                         name.service);
+        return error_set(err, -EBADMSG, "%s is damaged; replace it with `kitbox secret set %s`", path, name.service);
     json_object_del(record, "sandbox");
     json_object_update_new(record, name_to_json(name));
     *ret = take_ptr(&record);
@@ -134,9 +132,7 @@ int secret_lock(struct secret_name name, struct error *err)
         return dir;
     AUTO_FREE char *file = file_name(name);
     AUTO_FREE char *digest = digest_of(slice_of(file));
-    struct flock range = { .l_type = F_WRLCK,
-                           .l_start = strtol(digest + strlen(digest) - 7, NULL, 16),
-                           .l_len = 1 };
+    struct flock range = { .l_type = F_WRLCK, .l_start = strtol(digest + strlen(digest) - 7, NULL, 16), .l_len = 1 };
     AUTO_CLOSE int fd = openat(dir, ".lock", O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
     if (fd < 0 || TEMP_FAILURE_RETRY(fcntl(fd, F_OFD_SETLKW, &range)) < 0)
         return error_errno(err, "cannot lock the secret store");
@@ -171,8 +167,7 @@ static int place_value(json_t *record, json_t *value, enum secret_place place, s
     return json_object_update_new(record, json_pack("{s:s, s:O}", "source", "file", "value", value));
 }
 
-int secret_save(struct secret_name name, json_t *record, json_t *value, enum secret_place place,
-                struct error *err)
+int secret_save(struct secret_name name, json_t *record, json_t *value, enum secret_place place, struct error *err)
 {
     AUTO_JSON json_t *old = NULL;
     int r = secret_load(name, &old, err);
@@ -184,9 +179,8 @@ int secret_save(struct secret_name name, json_t *record, json_t *value, enum sec
     clock_gettime(CLOCK_REALTIME, &now);
     AUTO_FREE char *revision = text_random_hex(12);
     json_object_update_new(record, name_to_json(name));
-    json_object_update_new(record,
-                           json_pack("{s:i, s:s, s:I}", "format", SECRET_FORMAT, "revision", revision,
-                                     "updated", (json_int_t)now.tv_sec * 1000 + now.tv_nsec / 1000000));
+    json_object_update_new(record, json_pack("{s:i, s:s, s:I}", "format", SECRET_FORMAT, "revision", revision,
+                                             "updated", (json_int_t)now.tv_sec * 1000 + now.tv_nsec / 1000000));
     r = value ? place_value(record, value, place, err) : 0;
     if (r < 0)
         return r;
@@ -221,27 +215,23 @@ int secret_clean_key(struct slice text, json_t **ret, struct error *err)
     if (text.len > SECRET_MAX_BYTES)
         return error_set(err, -EFBIG, "the value passes the limit of %d bytes", SECRET_MAX_BYTES);
     if (memchr(text.data, '\0', text.len))
-        return error_set(err, -EINVAL,
-                         "the value holds NUL bytes; if it was saved as UTF-16, save it as UTF-8");
+        return error_set(err, -EINVAL, "the value holds NUL bytes; if it was saved as UTF-16, save it as UTF-8");
     if (memchr(text.data, '\n', text.len) || memchr(text.data, '\r', text.len))
         return error_set(err, -EINVAL, "the value has more than one line, so it cannot stand in a header");
     for (size_t i = 0; i < text.len; i++)
         if (text.data[i] < ' ' || text.data[i] > '~')
             return error_set(err, -EINVAL,
-                             "byte %zu of the value is not printable ASCII, so it cannot stand in a header",
-                             i + 1);
+                             "byte %zu of the value is not printable ASCII, so it cannot stand in a header", i + 1);
     *ret = json_stringn(text.data, text.len);
     return 0;
 }
 
 int secret_run_command(const char *command, bool show_errors, json_t **ret, struct error *err)
 {
-    /* Never in the caller's folder: that is often a workspace, where a sandbox can plant scripts and
-     * settings. */
+    /* Never in the caller's folder: that is often a workspace, where a sandbox can plant scripts and settings. */
     AUTO_SECRET char *script =
         xasprintf("cd 2>/dev/null || cd /\n%s%s\n", show_errors ? "" : "exec 2>/dev/null\n", command);
-    /* The script goes by a descriptor, because an argument list is public and a command may quote a secret.
-     */
+    /* The script goes by a descriptor, because an argument list is public and a command may quote a secret. */
     static const char *const argv[] = { "/bin/sh", "-c", "eval \"$(cat)\"", "secret command", NULL };
     AUTO_BUF struct buf output = { .secret = true };
     struct capture capture = {

@@ -51,8 +51,7 @@ int secret_lock(struct secret_name name, struct error *err);
  * With the lock held, replaces the record by `record`, which is completed in place. Given a `value`, it
  * chooses the source.
  */
-int secret_save(struct secret_name name, json_t *record, json_t *value, enum secret_place place,
-                struct error *err);
+int secret_save(struct secret_name name, json_t *record, json_t *value, enum secret_place place, struct error *err);
 /* Returns 1 when there was one. It takes the lock itself. */
 int secret_remove(struct secret_name name, struct error *err);
 

@@ -35,15 +35,14 @@ static struct winsize terminal_size(void)
 static json_t *describe(const struct launch *launch, const struct session_mode *mode)
 {
     json_t *env = json_copy(launch->env);
-    json_t *request = json_pack("{s:s, s:I, s:o, s:s, s:s*, s:b, s:b}", "op", "exec", "argc",
-                                (json_int_t)launch->argv.len, "env", env, "user", launch->user, "cwd",
-                                launch->cwd, "stdin", mode->input, "detached", mode->detached);
+    json_t *request =
+        json_pack("{s:s, s:I, s:o, s:s, s:s*, s:b, s:b}", "op", "exec", "argc", (json_int_t)launch->argv.len, "env",
+                  env, "user", launch->user, "cwd", launch->cwd, "stdin", mode->input, "detached", mode->detached);
     if (mode->terminal) {
         struct winsize size = terminal_size();
-        json_object_set_new(request, "tty",
-                            json_pack("{s:i, s:i}", "rows", size.ws_row, "columns", size.ws_col));
-        json_object_update_missing_new(env, json_pack("{s:s, s:s*}", "TERM", getenv("TERM") ?: "xterm",
-                                                      "COLORTERM", getenv("COLORTERM")));
+        json_object_set_new(request, "tty", json_pack("{s:i, s:i}", "rows", size.ws_row, "columns", size.ws_col));
+        json_object_update_missing_new(
+            env, json_pack("{s:s, s:s*}", "TERM", getenv("TERM") ?: "xterm", "COLORTERM", getenv("COLORTERM")));
     }
     return request;
 }
@@ -185,13 +184,10 @@ static void session_close(struct session *session)
     close_fd(&session->stream);
 }
 
-static int run_command(int control, const struct launch *launch, const struct session_mode *mode,
-                       struct error *err)
+static int run_command(int control, const struct launch *launch, const struct session_mode *mode, struct error *err)
 {
     CLEANUP(session_close)
-    struct session session = { .stream = control_open_stream(control, err),
-                               .signals = -1,
-                               .wants_input = mode->input };
+    struct session session = { .stream = control_open_stream(control, err), .signals = -1, .wants_input = mode->input };
     int status = session.stream < 0 ? session.stream : start(session.stream, launch, mode, err);
     if (status != STILL_RUNNING)
         return status;

@@ -45,8 +45,7 @@ static int schema_version(sqlite3 *db, struct error *err)
         return database_error(db, err);
     int version = sqlite3_column_int(statement, 0);
     if (version < 0 || (size_t)version > ARRAY_LEN(migrations))
-        return error_set(err, -EPROTO, "the state has format %d, from a newer kitbox; upgrade kitbox",
-                         version);
+        return error_set(err, -EPROTO, "the state has format %d, from a newer kitbox; upgrade kitbox", version);
     return version;
 }
 

@@ -20,8 +20,7 @@ static const struct {
     { SANDBOX_TYPE("sbx@1") },
 };
 
-char *support_refusal(const struct plan_request *request, const char *type, const json_t *config,
-                      bool optional)
+char *support_refusal(const struct plan_request *request, const char *type, const json_t *config, bool optional)
 {
     TABLE_EACH(row, enforced)
         if (streq(row->type, type))

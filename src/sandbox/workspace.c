@@ -24,10 +24,8 @@ static int check_apart_from_state(const char *workspace, struct error *err)
     TABLE_EACH(kind, kinds) {
         AUTO_FREE char *given = dir_path(*kind);
         AUTO_FREE char *state = resolve_as_far_as_it_exists(given);
-        if (path_is_within(state, workspace) || path_is_within(given, workspace) ||
-            path_is_within(workspace, state))
-            return error_refuse(err,
-                                "workspace %s would expose kitbox's own state in %s; choose a project folder",
+        if (path_is_within(state, workspace) || path_is_within(given, workspace) || path_is_within(workspace, state))
+            return error_refuse(err, "workspace %s would expose kitbox's own state in %s; choose a project folder",
                                 workspace, state);
     }
     return 0;
@@ -38,12 +36,10 @@ static int check_shareable(const char *workspace, struct error *err)
     static const char *const kernel_folders[] = { "/dev", "/proc", "/sys" };
     TABLE_EACH(folder, kernel_folders)
         if (path_is_within(workspace, *folder))
-            return error_refuse(err, "workspace %s is under %s, of which a sandbox has its own", workspace,
-                                *folder);
+            return error_refuse(err, "workspace %s is under %s, of which a sandbox has its own", workspace, *folder);
     AUTO_FREE char *home = resolve_as_far_as_it_exists(dir_home());
     if (path_is_within(home, workspace))
-        return error_refuse(err, "workspace %s holds your whole home folder; choose a project folder",
-                            workspace);
+        return error_refuse(err, "workspace %s holds your whole home folder; choose a project folder", workspace);
     return check_apart_from_state(workspace, err);
 }
 

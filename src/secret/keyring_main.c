@@ -1,5 +1,4 @@
-/* kitbox-keyring: one request to the Secret Service. It is a program of its own to keep glib out of the rest.
- */
+/* kitbox-keyring: one request to the Secret Service. It is a program of its own to keep glib out of the rest. */
 #include <libsecret/secret.h>
 
 #include "base/message.h"
@@ -44,7 +43,6 @@ int main(void)
     unsetenv("DISPLAY");
     AUTO_ERROR struct error err = { 0 };
     int r = serve(request, reply, &err);
-    r = r < 0 ? message_send_result(HELPER_CHANNEL_FD, r, &err)
-              : message_send(HELPER_CHANNEL_FD, reply, NULL);
+    r = r < 0 ? message_send_result(HELPER_CHANNEL_FD, r, &err) : message_send(HELPER_CHANNEL_FD, reply, NULL);
     return r < 0;
 }

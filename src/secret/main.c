@@ -52,8 +52,8 @@ static int fetch_key(struct job *job, struct error *err)
 }
 
 /* Takes over `record`. Without `login`, the secret waits for the next one. */
-static int write_login(struct job *job, struct secret_name name, json_t *record, json_t *login,
-                       enum secret_place place, struct error *err)
+static int write_login(struct job *job, struct secret_name name, json_t *record, json_t *login, enum secret_place place,
+                       struct error *err)
 {
     json_object_set(record, "scope", json_object_get(login, "scope"));
     int r = secret_save(name, record, login, place, err);
@@ -77,8 +77,7 @@ static int store_login(struct job *job, struct error *err)
         r = secret_find((struct secret_name){ name.service, SECRET_KEY, name.sandbox }, &key, err);
     if (r < 0)
         return r;
-    bool invited =
-        streq(json_get_str(job->record, "source"), "none") && !json_get_str(job->record, "sandbox");
+    bool invited = streq(json_get_str(job->record, "source"), "none") && !json_get_str(job->record, "sandbox");
     if (invited || (!job->record && !key))
         name.sandbox = NULL;
     AUTO_CLOSE int own_lock = -1;
@@ -90,9 +89,8 @@ static int store_login(struct job *job, struct error *err)
     }
 
     json_t *login = json_object_get(job->request, "login");
-    json_t *record =
-        json_pack("{s:O?, s:O?, s:I}", "endpoint", json_object_get(job->request, "endpoint"), "fields",
-                  json_object_get(job->request, "fields"), "made", (json_int_t)oauth_now());
+    json_t *record = json_pack("{s:O?, s:O?, s:I}", "endpoint", json_object_get(job->request, "endpoint"), "fields",
+                               json_object_get(job->request, "fields"), "made", (json_int_t)oauth_now());
     job->reply = oauth_login_for_proxy(login);
     return write_login(job, name, record, login, SECRET_ANYWHERE, err);
 }

@@ -32,8 +32,8 @@ static struct curl_slist *add_header(struct curl_slist *headers, const char *nam
 static int post(const char *url, const json_t *login, struct buf *answer, struct error *err)
 {
     bool as_json = json_get_bool(login, "json");
-    AUTO_JSON json_t *parameters = json_pack("{s:s, s:s}", "grant_type", "refresh_token", "refresh_token",
-                                             json_get_text(login, "refresh"));
+    AUTO_JSON json_t *parameters =
+        json_pack("{s:s, s:s}", "grant_type", "refresh_token", "refresh_token", json_get_text(login, "refresh"));
     json_object_update_missing(parameters, json_object_get(login, "client"));
     AUTO_BUF struct buf body = { .secret = true };
     oauth_encode(parameters, as_json, &body);

@@ -3,6 +3,5 @@
 
 #include "base/json.h"
 
-/* Updates `login` in place. -EKEYREVOKED means that the provider has ended it. No message quotes the answer.
- */
+/* Updates `login` in place. -EKEYREVOKED means that the provider has ended it. No message quotes the answer. */
 int refresh_login(const json_t *endpoint, const json_t *fields, json_t *login, struct error *err);

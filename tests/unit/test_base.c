@@ -31,8 +31,7 @@ static void printable_text_cannot_steer_a_terminal(UNUSED void **state)
 static void digests_are_safe_file_names(UNUSED void **state)
 {
     AUTO_FREE char *digest = digest_of(slice_of("abc"));
-    assert_string_equal(digest_hex(digest),
-                        "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad");
+    assert_string_equal(digest_hex(digest), "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad");
     digest[10] = '/';
     assert_null(digest_hex(digest));
 }

@@ -6,15 +6,15 @@
 #include "sandbox/credential_file.h"
 #include "unit.h"
 
-#define GITHUB(key)                                                                                          \
-    "{'service': 'gh', 'sentinel': 'proxy-managed-gh', 'key': " key ", 'inject': ["                          \
-    "{'domain': 'api.test', 'header': 'Authorization', 'format': 'token %s'},"                               \
-    "{'domain': '*.cdn.test:8443', 'header': 'X-Key'},"                                                      \
+#define GITHUB(key)                                                                                                    \
+    "{'service': 'gh', 'sentinel': 'proxy-managed-gh', 'key': " key ", 'inject': ["                                    \
+    "{'domain': 'api.test', 'header': 'Authorization', 'format': 'token %s'},"                                         \
+    "{'domain': '*.cdn.test:8443', 'header': 'X-Key'},"                                                                \
     "{'domain': 'git.test', 'scheme': 'basic', 'username': 'x'}]}"
-#define PROVIDER(more)                                                                                       \
-    "[{'service': 'ai', 'oauth': {'tokenEndpoint': {'host': 'auth.test', 'path': '/oauth/token'},"           \
-    "'resourceHosts': ['api.test'], 'sentinels': {'accessToken': 'S-A', 'refreshToken': 'S-R'},"             \
-    "'responseFields': {'accessToken': 'access_token', 'refreshToken': 'refresh_token',"                     \
+#define PROVIDER(more)                                                                                                 \
+    "[{'service': 'ai', 'oauth': {'tokenEndpoint': {'host': 'auth.test', 'path': '/oauth/token'},"                     \
+    "'resourceHosts': ['api.test'], 'sentinels': {'accessToken': 'S-A', 'refreshToken': 'S-R'},"                       \
+    "'responseFields': {'accessToken': 'access_token', 'refreshToken': 'refresh_token',"                               \
     "'expiresIn': 'expires_in'}}" more "}]"
 
 static struct {
@@ -106,9 +106,7 @@ static char *basic(const char *pair)
 
 static void test_base64(UNUSED void **state)
 {
-    static const char *const vectors[][2] = {
-        { "", "" }, { "f", "Zg==" }, { "fo", "Zm8=" }, { "foobar", "Zm9vYmFy" }
-    };
+    static const char *const vectors[][2] = { { "", "" }, { "f", "Zg==" }, { "fo", "Zm8=" }, { "foobar", "Zm9vYmFy" } };
     TABLE_EACH(vector, vectors) {
         AUTO_FREE char *encoded = base64_encode(slice_of((*vector)[0]));
         AUTO_BUF struct buf decoded = { 0 };
@@ -166,10 +164,10 @@ static void test_a_sentinel_inside_basic(UNUSED void **state)
 
 static void test_the_sentinel_chooses_between_services(UNUSED void **state)
 {
-    configure("[" GITHUB(
-        "{'value': 'first', 'serial': 0}") ", {'service': 'gh-bot', 'sentinel': 'proxy-managed-gh-bot',"
-                                           "'key': {'value': 'second', 'serial': 0}, 'inject': [{'domain': "
-                                           "'api.test', 'scheme': 'bearer'}]}]");
+    configure(
+        "[" GITHUB("{'value': 'first', 'serial': 0}") ", {'service': 'gh-bot', 'sentinel': 'proxy-managed-gh-bot',"
+                                                      "'key': {'value': 'second', 'serial': 0}, 'inject': [{'domain': "
+                                                      "'api.test', 'scheme': 'bearer'}]}]");
     begin("GET", "api.test", 443, "/", "Bearer proxy-managed-gh-bot");
     assert_string_equal(header("authorization"), "Bearer second");
     begin("GET", "api.test", 443, "/", "Bearer proxy-managed-gh");
@@ -237,11 +235,10 @@ static void test_no_token_response_leaks(UNUSED void **state)
         const char *shown;
     } cases[] = {
         { 200, "{'access_token': 'REAL-access', 'refresh_token': 'REAL-refresh'}", 200, true, "S-R" },
-        { 200, "\xef\xbb\xbf{'access_token': '\\u0052EAL-access', 'expires_in': '60'}\r\n", 200, true,
-          "S-A" },
+        { 200, "\xef\xbb\xbf{'access_token': '\\u0052EAL-access', 'expires_in': '60'}\r\n", 200, true, "S-A" },
         { 200, "access_token=REAL-access&scope=a+b", 200, true, "access_token=S-A&scope=a%20b" },
-        { 200, "{'access_token': 'REAL-access', 'x': [{'copy': 'Bearer REAL-access', 'apiKey': 'REAL-2'}]}",
-          200, true, "S-A" },
+        { 200, "{'access_token': 'REAL-access', 'x': [{'copy': 'Bearer REAL-access', 'apiKey': 'REAL-2'}]}", 200, true,
+          "S-A" },
         { 200, "{'access_token': 'REAL-access', 'id_token': 'head.claims.REAL'}", 200, true, "head.claims." },
         { 200, "{'error': 'authorization_pending'}", 200, false, "authorization_pending" },
         { 400, "{'error': 'invalid_grant', 'access_token': 'REAL-access'}", 400, false, "invalid_grant" },
@@ -300,9 +297,8 @@ static void test_credential_files(UNUSED void **state)
                                    "'scopes': '{{.Scopes}}', 'list': [{'on': true}, 1.5]}}");
     AUTO_BUF struct buf out = { 0 };
     assert_int_equal(credential_file_render(file, &values, &out, &err), 0);
-    assert_string_equal(buf_str(&out),
-                        "scopes = [\"read\", \"write\"]\nlist = [{on = true}, 1.5]\n\n"
-                        "[t]\ntoken = \"Bearer a\\\"\\u000A\"\n\n[t.\"a.b\"]\nat = 4102444800000\n");
+    assert_string_equal(buf_str(&out), "scopes = [\"read\", \"write\"]\nlist = [{on = true}, 1.5]\n\n"
+                                       "[t]\ntoken = \"Bearer a\\\"\\u000A\"\n\n[t.\"a.b\"]\nat = 4102444800000\n");
 
     AUTO_JSON json_t *unknown = parse("{'structure': {'a': ['{{.Secret}}']}}");
     assert_int_equal(credential_file_render(unknown, &values, &out, &err), -EINVAL);

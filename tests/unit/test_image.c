@@ -69,8 +69,7 @@ static void bad_references_are_explained(UNUSED void **state)
 static void only_loopback_is_loopback(UNUSED void **state)
 {
     static const char *const yes[] = { "localhost", "localhost:5000", "127.9.9.9:1", "[::1]:5000" };
-    static const char *const no[] = { "localhost.a.test", "127.0.0.1.a.test", "128.0.0.1", "[::2]",
-                                      "0.0.0.0" };
+    static const char *const no[] = { "localhost.a.test", "127.0.0.1.a.test", "128.0.0.1", "[::2]", "0.0.0.0" };
     TABLE_EACH(host, yes)
         assert_true(registry_is_loopback(*host));
     TABLE_EACH(host, no)
@@ -88,10 +87,7 @@ static void the_best_challenge_is_chosen(UNUSED void **state)
           CHALLENGE_BEARER,
           "https://a/t?x=1",
           "s" },
-        { { "Basic realm=\"b\", BEARER Service = s , realm=\"a\\\"b, Basic\"" },
-          CHALLENGE_BEARER,
-          "a\"b, Basic",
-          "s" },
+        { { "Basic realm=\"b\", BEARER Service = s , realm=\"a\\\"b, Basic\"" }, CHALLENGE_BEARER, "a\"b, Basic", "s" },
         { { "Bearer realm=a", "Basic realm=b, service=c" }, CHALLENGE_BEARER, "a", "" },
         { { "Negotiate abc==, Basic realm=\"open\\" }, CHALLENGE_BASIC, "open\\", "" },
         { { "Digest realm=a", "=,\"" }, CHALLENGE_NONE, "", "" },
@@ -110,8 +106,8 @@ static void the_best_challenge_is_chosen(UNUSED void **state)
 
 static json_t *documents; /* digest: text */
 
-static int read_document(UNUSED void *context, UNUSED enum blob_kind kind, const char *digest,
-                         struct buf *out, UNUSED struct error *err)
+static int read_document(UNUSED void *context, UNUSED enum blob_kind kind, const char *digest, struct buf *out,
+                         UNUSED struct error *err)
 {
     buf_add_str(out, json_get_text(documents, digest));
     return 0;
@@ -160,8 +156,7 @@ static json_t *make_index(json_t *entries, const char *changes)
 
 static int load(json_t *descriptor, struct image *ret, struct error *err)
 {
-    int r = manifest_load(&(struct document_source){ read_document }, json_get_str(descriptor, "digest"), ret,
-                          err);
+    int r = manifest_load(&(struct document_source){ read_document }, json_get_str(descriptor, "digest"), ret, err);
     json_decref(descriptor);
     return r;
 }
@@ -196,9 +191,9 @@ static void the_baseline_for_this_host_is_chosen(UNUSED void **state)
     TABLE_EACH(offer, offers) {
         AUTO_FREE char *config = xasprintf("{'config': {'User': '%td', 'Cmd': null}}", offer - offers);
         json_t *entry = make_image("{}", config);
-        json_object_set_new(entry, "platform",
-                            json_pack("{s:s, s:s, s:s}", "os", (*offer)[0], "architecture", (*offer)[1],
-                                      "variant", (*offer)[2]));
+        json_object_set_new(
+            entry, "platform",
+            json_pack("{s:s, s:s, s:s}", "os", (*offer)[0], "architecture", (*offer)[1], "variant", (*offer)[2]));
         json_array_append_new(entries, entry);
     }
     AUTO_IMAGE struct image image = { 0 };
@@ -223,8 +218,7 @@ static void bad_images_are_explained(UNUSED void **state)
         { "{'layers': [7]}", "{}", "not a sha256 digest" },
         { "{'config': {'mediaType': '" OCI_CONFIG_TYPE "', 'digest': '" DIGEST "', 'size': 1}}", "{}",
           "digest mismatch" },
-        { "{'config': {'mediaType': '" OCI_CONFIG_TYPE "', 'digest': '" DIGEST "', 'size': 99999999}}", "{}",
-          "limit" },
+        { "{'config': {'mediaType': '" OCI_CONFIG_TYPE "', 'digest': '" DIGEST "', 'size': 99999999}}", "{}", "limit" },
         { "{}", "{'rootfs': {'diff_ids': ['md5:1']}}", "not a sha256 digest" },
         { "{}", "{'config': {'Env': ['A=1', 2]}}", "Env" },
         { "{}", "{'config': {'Cmd': 'sh'}}", "Cmd" },
@@ -242,8 +236,7 @@ static void indexes_are_checked_and_bounded(UNUSED void **state)
     AUTO_IMAGE struct image image = { 0 };
     AUTO_ERROR struct error err = { 0 };
     assert_int_equal(
-        load(make_index(json_pack("[o]", with(make_image("{}", "{}"), "{'size': 1}")), "{}"), &image, &err),
-        -EBADMSG);
+        load(make_index(json_pack("[o]", with(make_image("{}", "{}"), "{'size': 1}")), "{}"), &image, &err), -EBADMSG);
     assert_contains(err.message, "size mismatch");
 
     json_t *top = make_image("{}", "{'os': 'linux', 'architecture': 's390x'}");

@@ -213,13 +213,11 @@ static void zstd_frames_are_joined_and_must_be_whole(UNUSED void **state)
 /* One bit for each thing that works. The one that always should is bit 5, so that no crash looks like it. */
 static int abilities(void)
 {
-    int executable =
-        mmap(NULL, 4096, PROT_READ | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) != MAP_FAILED;
+    int executable = mmap(NULL, 4096, PROT_READ | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) != MAP_FAILED;
     AUTO_CLOSE int sock = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
     AUTO_CLOSE int outside = open(home, O_PATH | O_CLOEXEC),
                    inside = open("made", O_CREAT | O_WRONLY | O_CLOEXEC, 0600);
-    return (inside >= 0) << 5 | (outside >= 0) << 1 | (sock >= 0) << 2 | executable << 3 |
-           (kill(0, 0) == 0) << 4;
+    return (inside >= 0) << 5 | (outside >= 0) << 1 | (sock >= 0) << 2 | executable << 3 | (kill(0, 0) == 0) << 4;
 }
 
 static int abilities_of_child(bool confined)

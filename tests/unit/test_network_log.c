@@ -33,8 +33,8 @@ static int tear_down(void **state)
 
 static bool add(struct fixture *fixture, const char *decision, const char *host, const char *path)
 {
-    AUTO_JSON json_t *event = json_pack("{s:s, s:s, s:s, s:i, s:s}", "event", "log", "decision", decision,
-                                        "host", host, "port", 443, "path", path);
+    AUTO_JSON json_t *event = json_pack("{s:s, s:s, s:s, s:i, s:s}", "event", "log", "decision", decision, "host", host,
+                                        "port", 443, "path", path);
     return network_log_add(fixture->log, event, "runtime");
 }
 
@@ -62,8 +62,7 @@ static void hostile_text_is_cut_and_made_printable(void **state)
     const json_t *entry = json_array_get(entries, 0);
     assert_string_equal(json_get_text(entry, "decision"), "deny");
     assert_null(strpbrk(json_get_text(entry, "path"), "\x1b\n"));
-    assert_in_range(strlen(json_get_text(entry, "path")), NETWORK_LOG_TEXT_BYTES,
-                    NETWORK_LOG_TEXT_BYTES + 10);
+    assert_in_range(strlen(json_get_text(entry, "path")), NETWORK_LOG_TEXT_BYTES, NETWORK_LOG_TEXT_BYTES + 10);
 }
 
 static void a_flood_hides_neither_new_hosts_nor_the_other_decision(void **state)
@@ -115,8 +114,7 @@ static void a_torn_line_costs_only_itself(void **state)
     AUTO_JSON json_t *entries = read_new(&fixture->reader);
     assert_int_equal(json_array_size(entries), 2);
 
-    AUTO_LOG_READER struct network_log_reader recent =
-        NETWORK_LOG_READER(open_dir_at(AT_FDCWD, fixture->path));
+    AUTO_LOG_READER struct network_log_reader recent = NETWORK_LOG_READER(open_dir_at(AT_FDCWD, fixture->path));
     recent.since = 6;
     AUTO_JSON json_t *newer = read_new(&recent);
     assert_int_equal(json_array_size(newer), 1);
@@ -126,8 +124,7 @@ static void a_torn_line_costs_only_itself(void **state)
 static void a_newer_format_is_refused(void **state)
 {
     struct fixture *fixture = *state;
-    assert_int_equal(
-        replace_file_at(fixture->dir, NETWORK_LOG_FILE, slice_of("{\"format\":2}\n"), 0600, false), 0);
+    assert_int_equal(replace_file_at(fixture->dir, NETWORK_LOG_FILE, slice_of("{\"format\":2}\n"), 0600, false), 0);
     AUTO_ERROR struct error err = { 0 };
     assert_true(network_log_read(&fixture->reader, append, NULL, &err) < 0);
     assert_contains(err.message, "newer");

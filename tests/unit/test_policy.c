@@ -69,8 +69,7 @@ static void expect_all(const char *rules, const struct expectation *rows)
     for (const struct expectation *row = rows; row->authority; row++) {
         struct verdict verdict = connect_to(policy, row->authority);
         if (verdict.action != row->action || verdict.reason != row->reason)
-            fail_msg("%s: action %d, reason %d (%s)", row->authority, verdict.action, verdict.reason,
-                     verdict.rule);
+            fail_msg("%s: action %d, reason %d (%s)", row->authority, verdict.action, verdict.reason, verdict.rule);
     }
 }
 
@@ -165,19 +164,16 @@ static void rules_that_cannot_be_read_fail_the_whole(UNUSED void **state)
 static void hosts_ports_and_wildcards(UNUSED void **state)
 {
     expect("{}", { "a.test:443", POLICY_DENY, POLICY_UNLISTED }, { "a.test", POLICY_DENY, POLICY_UNLISTED });
-    expect(
-        "{'allow': [{'hosts': ['A.test.', 'port.test:443', '*.one.test', '**.many.test', 's3.*.mid.test']}],"
-        " 'deny': [{'hosts': ['no.one.test', 'a.test:22']}]}",
-        { "a.test:80", POLICY_TUNNEL }, { "a.test:22", POLICY_DENY, POLICY_KIT_DENIED },
-        { "a.test", POLICY_TUNNEL }, { "x.a.test:80", POLICY_DENY, POLICY_UNLISTED },
-        { "xa.test:80", POLICY_DENY, POLICY_UNLISTED }, { "port.test", POLICY_TUNNEL },
-        { "port.test:443", POLICY_TUNNEL }, { "port.test:444", POLICY_DENY, POLICY_UNLISTED },
-        { "x.one.test:1", POLICY_TUNNEL }, { "one.test:1", POLICY_DENY, POLICY_UNLISTED },
-        { "x.y.one.test:1", POLICY_DENY, POLICY_UNLISTED },
-        { "NO.one.test.:1", POLICY_DENY, POLICY_KIT_DENIED },
-        { "no.one.test", POLICY_DENY, POLICY_KIT_DENIED }, { "x.y.many.test:1", POLICY_TUNNEL },
-        { "many.test:1", POLICY_DENY, POLICY_UNLISTED }, { "s3.eu.mid.test:1", POLICY_TUNNEL },
-        { "s4.eu.mid.test:1", POLICY_DENY, POLICY_UNLISTED });
+    expect("{'allow': [{'hosts': ['A.test.', 'port.test:443', '*.one.test', '**.many.test', 's3.*.mid.test']}],"
+           " 'deny': [{'hosts': ['no.one.test', 'a.test:22']}]}",
+           { "a.test:80", POLICY_TUNNEL }, { "a.test:22", POLICY_DENY, POLICY_KIT_DENIED }, { "a.test", POLICY_TUNNEL },
+           { "x.a.test:80", POLICY_DENY, POLICY_UNLISTED }, { "xa.test:80", POLICY_DENY, POLICY_UNLISTED },
+           { "port.test", POLICY_TUNNEL }, { "port.test:443", POLICY_TUNNEL },
+           { "port.test:444", POLICY_DENY, POLICY_UNLISTED }, { "x.one.test:1", POLICY_TUNNEL },
+           { "one.test:1", POLICY_DENY, POLICY_UNLISTED }, { "x.y.one.test:1", POLICY_DENY, POLICY_UNLISTED },
+           { "NO.one.test.:1", POLICY_DENY, POLICY_KIT_DENIED }, { "no.one.test", POLICY_DENY, POLICY_KIT_DENIED },
+           { "x.y.many.test:1", POLICY_TUNNEL }, { "many.test:1", POLICY_DENY, POLICY_UNLISTED },
+           { "s3.eu.mid.test:1", POLICY_TUNNEL }, { "s4.eu.mid.test:1", POLICY_DENY, POLICY_UNLISTED });
     expect("{'allow': [{'hosts': ['*']}], 'deny': [{'hosts': ['203.0.113.5', '2001:db8::/48']}]}",
            { "x.y.test:1", POLICY_TUNNEL }, { "203.0.113.6:1", POLICY_TUNNEL },
            { "3405803781:1", POLICY_DENY, POLICY_KIT_DENIED },
@@ -185,8 +181,8 @@ static void hosts_ports_and_wildcards(UNUSED void **state)
            { "[2001:db8::7]:1", POLICY_DENY, POLICY_KIT_DENIED }, { "[2001:db8:1::7]:1", POLICY_TUNNEL });
 }
 
-#define KITS                                                                                                 \
-    "'allow': [{'hosts': ['kit.test']}, {'hosts': ['api.test:443'], 'methods': ['GET'], 'kit': 'api'}],"     \
+#define KITS                                                                                                           \
+    "'allow': [{'hosts': ['kit.test']}, {'hosts': ['api.test:443'], 'methods': ['GET'], 'kit': 'api'}],"               \
     "'deny': [{'hosts': ['bad.test']}],"
 
 static void the_users_rules_rank_below_denies_and_bounds(UNUSED void **state)
@@ -194,14 +190,11 @@ static void the_users_rules_rank_below_denies_and_bounds(UNUSED void **state)
     expect("{" KITS "'user': {'allow-host': ['mine.test', 'bad.test', 'api.test', 'both.test'],"
            " 'block-host': ['kit.test:22', 'both.test']}}",
            { "mine.test:1", POLICY_TUNNEL }, { "bad.test:1", POLICY_DENY, POLICY_KIT_DENIED },
-           { "both.test:1", POLICY_DENY, POLICY_USER_BLOCKED },
-           { "kit.test:22", POLICY_DENY, POLICY_USER_BLOCKED }, { "kit.test:23", POLICY_TUNNEL },
-           { "api.test:443", POLICY_BOUNDED }, { "api.test:80", POLICY_BOUNDED });
-    expect("{" KITS "'user': {'policy': 'deny', 'allow-host': ['mine.test']}}",
-           { "mine.test:1", POLICY_TUNNEL }, { "kit.test:1", POLICY_DENY, POLICY_CLOSED },
-           { "api.test:443", POLICY_DENY, POLICY_CLOSED });
-    expect("{" KITS "'user': {'policy': 'deny', 'allow-host': ['api.test']}}",
-           { "api.test:443", POLICY_BOUNDED });
+           { "both.test:1", POLICY_DENY, POLICY_USER_BLOCKED }, { "kit.test:22", POLICY_DENY, POLICY_USER_BLOCKED },
+           { "kit.test:23", POLICY_TUNNEL }, { "api.test:443", POLICY_BOUNDED }, { "api.test:80", POLICY_BOUNDED });
+    expect("{" KITS "'user': {'policy': 'deny', 'allow-host': ['mine.test']}}", { "mine.test:1", POLICY_TUNNEL },
+           { "kit.test:1", POLICY_DENY, POLICY_CLOSED }, { "api.test:443", POLICY_DENY, POLICY_CLOSED });
+    expect("{" KITS "'user': {'policy': 'deny', 'allow-host': ['api.test']}}", { "api.test:443", POLICY_BOUNDED });
     expect("{" KITS "'user': {'policy': 'allow', 'inspect': true}}", { "any.test:1", POLICY_INSPECT },
            { "bad.test:1", POLICY_DENY, POLICY_KIT_DENIED }, { "api.test:80", POLICY_BOUNDED });
     expect("{" KITS "'offline': true, 'user': {'policy': 'allow', 'allow-host': ['localhost:80']}}",
@@ -224,10 +217,9 @@ static void bypass_grants_nothing_and_lifts_no_bound(UNUSED void **state)
 
 static void only_the_user_opens_the_hosts_loopback(UNUSED void **state)
 {
-    const char *rules =
-        "{'allow': [{'hosts': ['*', 'localhost:81', 'host.docker.internal']}],"
-        " 'user': {'policy': 'allow', 'allow-host': ['localhost:80', '*:82', '*.docker.internal:83'],"
-        " 'allow-cidr': ['0.0.0.0/0']}}";
+    const char *rules = "{'allow': [{'hosts': ['*', 'localhost:81', 'host.docker.internal']}],"
+                        " 'user': {'policy': 'allow', 'allow-host': ['localhost:80', '*:82', '*.docker.internal:83'],"
+                        " 'allow-cidr': ['0.0.0.0/0']}}";
     expect(rules, { "host.docker.internal:80", POLICY_TUNNEL }, { "198.18.0.1:80", POLICY_TUNNEL },
            { "host.docker.internal:81", POLICY_DENY, POLICY_HOST_LOOPBACK },
            { "localhost:82", POLICY_DENY, POLICY_HOST_LOOPBACK },
@@ -243,30 +235,10 @@ static void only_the_user_opens_the_hosts_loopback(UNUSED void **state)
 static void addresses_that_are_not_public_need_the_user(UNUSED void **state)
 {
     static const char *const closed[] = {
-        "0.0.0.0",
-        "127.9.9.9",
-        "10.1.2.3",
-        "172.16.0.1",
-        "172.31.255.255",
-        "192.168.0.1",
-        "100.64.0.1",
-        "169.254.0.7",
-        "224.0.0.1",
-        "255.255.255.255",
-        "198.19.0.1",
-        "::",
-        "::1",
-        "fe80::1",
-        "fd00::1",
-        "ff02::1",
-        "::ffff:10.0.0.1",
-        "64:ff9b::10.0.0.1",
-        "64:ff9b:1::1",
-        "::10.0.0.1",
-        "2002:a00:1::",
-        "2001:0:1::1",
-        "fec0::1",
-        "0x7f.1",
+        "0.0.0.0",      "127.9.9.9",   "10.1.2.3",     "172.16.0.1",      "172.31.255.255",  "192.168.0.1",
+        "100.64.0.1",   "169.254.0.7", "224.0.0.1",    "255.255.255.255", "198.19.0.1",      "::",
+        "::1",          "fe80::1",     "fd00::1",      "ff02::1",         "::ffff:10.0.0.1", "64:ff9b::10.0.0.1",
+        "64:ff9b:1::1", "::10.0.0.1",  "2002:a00:1::", "2001:0:1::1",     "fec0::1",         "0x7f.1",
     };
     static const char *const open[] = { "203.0.113.5", "198.51.100.1", "192.0.2.1",           "172.32.0.1",
                                         "100.128.0.1", "2001:db8::1",  "64:ff9b::203.0.113.5" };
@@ -338,9 +310,8 @@ static void requests_need_one_entry_that_admits_them(UNUSED void **state)
 static bool glob_decides(const char *list, const char *glob, const char *target)
 {
     bool deny = streq(list, "deny");
-    AUTO_FREE char *rules =
-        xasprintf("{%s '%s': [{'hosts': ['a.test'], 'methods': ['ANY'], 'paths': ['%s']}]}",
-                  deny ? "'allow': [{'hosts': ['a.test']}]," : "", list, glob);
+    AUTO_FREE char *rules = xasprintf("{%s '%s': [{'hosts': ['a.test'], 'methods': ['ANY'], 'paths': ['%s']}]}",
+                                      deny ? "'allow': [{'hosts': ['a.test']}]," : "", list, glob);
     AUTO_POLICY struct policy *policy = compile(rules);
     return request(policy, "GET", "a.test", target).reason == (deny ? POLICY_KIT_DENIED : POLICY_GRANTED);
 }
@@ -413,9 +384,8 @@ static void no_path_is_both_admitted_and_missed_by_the_same_deny(UNUSED void **s
     static const char *const pieces[] = { "/", "a", "..", ";", "\\", "%2f", "%2e", "%" };
     AUTO_POLICY struct policy *allow =
         compile("{'allow': [{'hosts': ['a.test'], 'methods': ['GET'], 'paths': ['/a/**']}]}");
-    AUTO_POLICY struct policy *deny =
-        compile("{'allow': [{'hosts': ['a.test']}], 'deny': [{'hosts': ['a.test'],"
-                " 'methods': ['GET'], 'paths': ['/a/**']}]}");
+    AUTO_POLICY struct policy *deny = compile("{'allow': [{'hosts': ['a.test']}], 'deny': [{'hosts': ['a.test'],"
+                                              " 'methods': ['GET'], 'paths': ['/a/**']}]}");
     size_t admitted = 0, passed = 0;
     for (size_t number = 1; number < 0x10000; number++) {
         AUTO_BUF struct buf path = { 0 };
@@ -455,11 +425,9 @@ static void patterns_overlap_when_a_host_matches_both(UNUSED void **state)
         const char *a, *b;
         bool overlap;
     } rows[] = {
-        { "*", "10.0.0.1", true },          { "*.a.test", "b.A.test:1", true },
-        { "*.a.test", "a.test", false },    { "**.test", "b.a.test", true },
-        { "**.a.test", "a.test", false },   { "x.*.test", "*.y.test", true },
-        { "10.0.0.0/8", "10.1.1.1", true }, { "::/0", "10.1.1.1", false },
-        { "a.test", "10.1.1.1", false },
+        { "*", "10.0.0.1", true },          { "*.a.test", "b.A.test:1", true }, { "*.a.test", "a.test", false },
+        { "**.test", "b.a.test", true },    { "**.a.test", "a.test", false },   { "x.*.test", "*.y.test", true },
+        { "10.0.0.0/8", "10.1.1.1", true }, { "::/0", "10.1.1.1", false },      { "a.test", "10.1.1.1", false },
     };
     TABLE_EACH(row, rows) {
         struct host_pattern a, b;

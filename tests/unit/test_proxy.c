@@ -45,8 +45,7 @@ static void first_bytes(UNUSED void **state)
 static void make_hello(struct slice extensions, size_t trailing, struct buf *out)
 {
     size_t len = 2 + 32 + 1 + 4 + 2 + 2 + extensions.len;
-    buf_add(out, (char[]){ TLS_HANDSHAKE, 3, 1, 0, (char)(len + 4 + trailing), 1, 0, 0, (char)len, 3, 3 },
-            11);
+    buf_add(out, (char[]){ TLS_HANDSHAKE, 3, 1, 0, (char)(len + 4 + trailing), 1, 0, 0, (char)len, 3, 3 }, 11);
     buf_add(out, (char[32]){ 0 }, 32);
     buf_add(out, (char[]){ 0, 0, 2, 0x13, 1, 1, 0, 0, (char)extensions.len }, 9);
     buf_add(out, extensions.data, extensions.len);
@@ -101,8 +100,7 @@ static void dns(UNUSED void **state)
     expect_reply(&names, QUERY("\xc0\x0c", "\1"), 1, BYTES(""));
     assert_int_equal(names.list.len, 2);
 
-    struct host second = host_of("198.19.0.2"), unused = host_of("198.19.0.3"),
-                other = host_of("203.0.113.1");
+    struct host second = host_of("198.19.0.2"), unused = host_of("198.19.0.3"), other = host_of("203.0.113.1");
     assert_true(names_restore(&names, &second) && streq(second.name, "y.test"));
     assert_false(names_restore(&names, &unused));
     assert_true(names_restore(&names, &other) && other.is_address);
@@ -181,15 +179,9 @@ static void company_proxy_exemptions(UNUSED void **state)
         const char *list, *host;
         bool exempt;
     } cases[] = {
-        { "x.test, a.test", "a.test", true },
-        { "a.test", "c.b.a.test", true },
-        { ".a.test", "a.test", true },
-        { "*.a.test", "b.a.test", true },
-        { "*", "a.test", true },
-        { "a.test", "ba.test", false },
-        { "a.test:443", "a.test", true },
-        { "a.test:80", "a.test", false },
-        { ",10.0.0.0/8", "10.1.2.3", true },
+        { "x.test, a.test", "a.test", true },  { "a.test", "c.b.a.test", true }, { ".a.test", "a.test", true },
+        { "*.a.test", "b.a.test", true },      { "*", "a.test", true },          { "a.test", "ba.test", false },
+        { "a.test:443", "a.test", true },      { "a.test:80", "a.test", false }, { ",10.0.0.0/8", "10.1.2.3", true },
         { "10.0.0.0/8,.", "11.1.2.3", false },
     };
     TABLE_EACH(row, cases)

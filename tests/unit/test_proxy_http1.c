@@ -17,8 +17,7 @@ static int relay(struct slice wire, size_t step, bool is_response, struct buf *o
     struct queue in = { 0 }, body = { 0 }, written = { 0 };
     bool has_head = false;
     int r = -EAGAIN;
-    for (struct slice piece;
-         r == -EAGAIN && wire.len > 0 && slice_take(&wire, MIN(step, wire.len), &piece);) {
+    for (struct slice piece; r == -EAGAIN && wire.len > 0 && slice_take(&wire, MIN(step, wire.len), &piece);) {
         queue_add(&in, piece);
         if (!has_head)
             r = is_response ? http1_read_response(&reader, &in, slice_of("GET"), &head)
@@ -69,8 +68,7 @@ static void requests_are_written_afresh(UNUSED void **state)
           GET "\r\n" },
         { GET "Connection: upgrade\r\nUpgrade: websocket\r\n\r\n",
           GET "Connection: Upgrade\r\nUpgrade: websocket\r\n\r\n" },
-        { GET "Connection: content-length\r\nContent-Length: 002\r\n\r\nhi",
-          GET "Content-Length: 2\r\n\r\nhi" },
+        { GET "Connection: content-length\r\nContent-Length: 002\r\n\r\nhi", GET "Content-Length: 2\r\n\r\nhi" },
         { CHUNKED "01 ;e=\"x\"\r\na\r\nA\r\n0123456789\r\n0\r\nSum: 1\r\nHost: b\r\nAuthorization: c\r\n\r\n",
           CHUNKED "b\r\na0123456789\r\n0\r\nSum: 1\r\n\r\n" },
     };

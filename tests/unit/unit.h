@@ -10,9 +10,9 @@
 
 #include "base/defs.h"
 
-#define assert_contains(text, part)                                                                          \
-    do {                                                                                                     \
-        const char *text_ = (text), *part_ = (part);                                                         \
-        if (!text_ || !strstr(text_, part_))                                                                 \
-            fail_msg("\"%s\" does not contain \"%s\"", text_ ?: "(null)", part_);                            \
+#define assert_contains(text, part)                                                                                    \
+    do {                                                                                                               \
+        const char *text_ = (text), *part_ = (part);                                                                   \
+        if (!text_ || !strstr(text_, part_))                                                                           \
+            fail_msg("\"%s\" does not contain \"%s\"", text_ ?: "(null)", part_);                                      \
     } while (0)

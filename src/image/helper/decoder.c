@@ -102,8 +102,7 @@ static int step_zstd(struct decoder *decoder, struct output *out, struct error *
     ZSTD_outBuffer to = { out->data, out->capacity, out->len };
     size_t left = ZSTD_decompressStream(decoder->zstd, &to, &from);
     if (ZSTD_isError(left))
-        return error_set(err, -EBADMSG,
-                         "its zstd data is damaged, or passes the limit of a 128 MiB window: %s",
+        return error_set(err, -EBADMSG, "its zstd data is damaged, or passes the limit of a 128 MiB window: %s",
                          ZSTD_getErrorName(left));
     consume(decoder, from.pos);
     out->len = to.pos;

@@ -84,10 +84,9 @@ static int locate(const struct http *http, const char *url, struct place *ret, s
     if (!valid)
         return error_set(err, -EPROTO, "the registry points to something that is not an HTTPS URL");
     if (!ret->secure && !(http->allow_plaintext && ret->loopback))
-        return error_set(
-            err, -EPROTO,
-            "the registry points to %s without HTTPS, which is allowed only from loopback to loopback",
-            ret->authority);
+        return error_set(err, -EPROTO,
+                         "the registry points to %s without HTTPS, which is allowed only from loopback to loopback",
+                         ret->authority);
     return 0;
 }
 
@@ -97,8 +96,8 @@ static size_t on_header(char *data, UNUSED size_t one, size_t len, void *context
     struct exchange *exchange = context;
     exchange->header_bytes += len;
     if (exchange->header_bytes > MAX_HEADER_BYTES) {
-        exchange->result = error_set(exchange->err, -EFBIG, "the answer's headers pass the limit of %d KiB",
-                                     MAX_HEADER_BYTES >> 10);
+        exchange->result =
+            error_set(exchange->err, -EFBIG, "the answer's headers pass the limit of %d KiB", MAX_HEADER_BYTES >> 10);
         return 0;
     }
     struct slice value = { data, len }, name, start;
@@ -142,8 +141,8 @@ static size_t on_body(char *data, UNUSED size_t one, size_t len, void *context)
     else if (exchange->request->sink)
         return (exchange->result = deliver(exchange, (struct slice){ data, len })) < 0 ? 0 : len;
     else if (response->body.len + len > exchange->request->limit)
-        exchange->result = error_set(exchange->err, -EFBIG, "the answer passes the limit of %zu KiB",
-                                     exchange->request->limit >> 10);
+        exchange->result =
+            error_set(exchange->err, -EFBIG, "the answer passes the limit of %zu KiB", exchange->request->limit >> 10);
 
     if (exchange->cut_short || exchange->result < 0)
         return 0;
@@ -201,8 +200,7 @@ static int transport_error(CURLcode code, const char *detail, const struct place
             r = -EAGAIN;
     return error_set(
         err, r, "cannot fetch from %s: %s%s", place->authority, *detail ? detail : curl_easy_strerror(code),
-        code == CURLE_PEER_FAILED_VERIFICATION ? " (to trust a private CA, name its bundle in SSL_CERT_FILE)"
-                                               : "");
+        code == CURLE_PEER_FAILED_VERIFICATION ? " (to trust a private CA, name its bundle in SSL_CERT_FILE)" : "");
 }
 
 static int send_once(struct exchange *exchange, const char *url, const struct place *place)
@@ -211,8 +209,7 @@ static int send_once(struct exchange *exchange, const char *url, const struct pl
     http_response_free(response);
     configure(exchange, url, place);
 
-    AUTO_FREE char *range =
-        response->delivered > 0 ? xasprintf("bytes=%" PRIu64 "-", response->delivered) : NULL;
+    AUTO_FREE char *range = response->delivered > 0 ? xasprintf("bytes=%" PRIu64 "-", response->delivered) : NULL;
     struct curl_slist *headers = NULL;
     add_header(&headers, "Accept", exchange->request->accept);
     add_header(&headers, "Range", range);
@@ -230,8 +227,8 @@ static int send_once(struct exchange *exchange, const char *url, const struct pl
     return transport_error(code, detail, place, exchange->err);
 }
 
-static int follow_redirects(struct http *http, const struct http_request *request,
-                            struct http_response *response, struct error *err)
+static int follow_redirects(struct http *http, const struct http_request *request, struct http_response *response,
+                            struct error *err)
 {
     CLEANUP(place_free) struct place home = { 0 };
     int r = locate(http, request->url, &home, err);
@@ -247,9 +244,7 @@ static int follow_redirects(struct http *http, const struct http_request *reques
         if (response->elsewhere && request->form)
             return error_set(err, -EPROTO, "%s redirects a login to %s", home.authority, place.authority);
 
-        struct exchange exchange = {
-            .curl = http->handle, .request = request, .response = response, .err = err
-        };
+        struct exchange exchange = { .curl = http->handle, .request = request, .response = response, .err = err };
         r = send_once(&exchange, url, &place);
         const char *next = NULL;
         curl_easy_getinfo(http->handle, CURLINFO_REDIRECT_URL, &next);
@@ -258,9 +253,7 @@ static int follow_redirects(struct http *http, const struct http_request *reques
         free(url);
         url = xstrdup(next);
     }
-    return r < 0
-               ? r
-               : error_set(err, -ELOOP, "%s passes the limit of %d redirects", home.authority, MAX_REDIRECTS);
+    return r < 0 ? r : error_set(err, -ELOOP, "%s passes the limit of %d redirects", home.authority, MAX_REDIRECTS);
 }
 
 static bool is_passing_status(long status)
@@ -268,8 +261,7 @@ static bool is_passing_status(long status)
     return status == 408 || status == 429 || status == 500 || (status >= 502 && status <= 504);
 }
 
-int http_fetch(struct http *http, const struct http_request *request, struct http_response *response,
-               struct error *err)
+int http_fetch(struct http *http, const struct http_request *request, struct http_response *response, struct error *err)
 {
     if (!http->handle && !(http->handle = curl_easy_init()))
         return error_set(err, -ENOMEM, "cannot start libcurl");

@@ -50,8 +50,7 @@ static void unpacker_stop(struct unpacker *unpacker)
 }
 
 /* A fresh program with an empty environment, so that no registry login is in its memory. */
-static int unpacker_start(struct unpacker *unpacker, int files, int inventory, const json_t *request,
-                          struct error *err)
+static int unpacker_start(struct unpacker *unpacker, int files, int inventory, const json_t *request, struct error *err)
 {
     int blob[2], channel[2];
     if (pipe2(blob, O_CLOEXEC) < 0)
@@ -87,9 +86,7 @@ static int unpacker_feed(struct unpacker *unpacker, struct slice bytes, struct e
         return 0;
     int r = message_receive_reply(unpacker->channel, "the unpacker", NULL, NULL, &unpacker->damage);
     unpacker->found_damage = r == -EBADMSG;
-    return unpacker->found_damage
-               ? 0
-               : error_set(err, r, "%s", unpacker->damage.message ?: "the unpacker ended early");
+    return unpacker->found_damage ? 0 : error_set(err, r, "%s", unpacker->damage.message ?: "the unpacker ended early");
 }
 
 static int unpacker_finish(struct unpacker *unpacker, const char *diff_id, struct error *err)
@@ -165,17 +162,15 @@ static int take_stored(int fd, struct transfer *transfer, struct error *err)
 static int take_from_origin(const struct blob_origin *origin, struct transfer *transfer, struct error *err)
 {
     if (origin->registry)
-        return registry_get_blob(origin->registry, transfer->digest,
-                                 &(struct http_sink){ take_bytes, transfer }, err);
+        return registry_get_blob(origin->registry, transfer->digest, &(struct http_sink){ take_bytes, transfer }, err);
     if (!origin->layout)
-        return error_set(err, -ENOENT,
-                         "not in the store, and pulling is off; fetch the image with: kitbox kit pull");
+        return error_set(err, -ENOENT, "not in the store, and pulling is off; fetch the image with: kitbox kit pull");
     AUTO_CLOSE int fd = layout_open_blob(origin->layout, transfer->digest, err);
     return fd < 0 ? fd : take_file(fd, transfer, err);
 }
 
-static int take_blob(const struct blob_origin *origin, const struct store_work *work,
-                     struct transfer *transfer, struct error *err)
+static int take_blob(const struct blob_origin *origin, const struct store_work *work, struct transfer *transfer,
+                     struct error *err)
 {
     AUTO_CLOSE int stored = store_open_blob(transfer->digest);
     if (stored >= 0)
@@ -203,8 +198,8 @@ int layer_fetch(const json_t *layer, const struct blob_origin *origin, const str
         return inventory;
 
     CLEANUP(unpacker_stop) struct unpacker unpacker = { .channel = -1, .input = -1 };
-    AUTO_JSON json_t *request = json_pack("{s:s, s:O, s:o}", "op", "apply", "size",
-                                          json_object_get(layer, "size"), "map", idmap_to_json(map));
+    AUTO_JSON json_t *request =
+        json_pack("{s:s, s:O, s:o}", "op", "apply", "size", json_object_get(layer, "size"), "map", idmap_to_json(map));
     r = unpacker_start(&unpacker, files, inventory, request, err);
     if (r < 0)
         return r;

@@ -68,8 +68,7 @@ static void read_entry(const json_t *entry, struct login *login)
         login->basic = encode_basic(json_get_text(entry, "username"), json_get_text(entry, "password"));
 }
 
-static int ask_credential_helper(const char *name, const char *registry, struct login *login,
-                                 struct error *err)
+static int ask_credential_helper(const char *name, const char *registry, struct login *login, struct error *err)
 {
     AUTO_FREE char *program = xasprintf("docker-credential-%s", name);
     if (strchr(name, '/'))
@@ -91,8 +90,8 @@ static int ask_credential_helper(const char *name, const char *registry, struct 
     /* Its output is never shown, since it may hold the secret. */
     AUTO_JSON json_t *answer = status == 0 ? json_loadb(buf_str(&output), output.len, 0, NULL) : NULL;
     if (!json_is_object(answer))
-        return error_set(err, -EIO, "%s gave no login (exit status %d); to see why, run: echo %.*s | %s get",
-                         program, status, SLICE_ARGS(capture.input), program);
+        return error_set(err, -EIO, "%s gave no login (exit status %d); to see why, run: echo %.*s | %s get", program,
+                         status, SLICE_ARGS(capture.input), program);
     const char *user = json_get_text(answer, "Username"), *secret = json_get_text(answer, "Secret");
     if (streq(user, "<token>"))
         login->identity_token = copy_field(answer, "Secret");
@@ -104,8 +103,8 @@ static int ask_credential_helper(const char *name, const char *registry, struct 
 static int read_config(json_t **ret, struct error *err)
 {
     const char *folder = getenv("DOCKER_CONFIG");
-    AUTO_FREE char *path = folder && *folder ? xasprintf("%s/config.json", folder)
-                                             : xasprintf("%s/.docker/config.json", dir_home());
+    AUTO_FREE char *path =
+        folder && *folder ? xasprintf("%s/config.json", folder) : xasprintf("%s/.docker/config.json", dir_home());
     AUTO_BUF struct buf bytes = { .secret = true };
     int r = read_file_at(AT_FDCWD, path, CONFIG_MAX_BYTES, &bytes);
     if (r < 0 && r != -ENOENT)

@@ -32,7 +32,6 @@ int main(void)
     TABLE_EACH(operation, operations)
         if (streq(operation->name, json_get_str(request, "op")))
             r = operation->run(request, reply, &err);
-    r = r < 0 ? message_send_result(HELPER_CHANNEL_FD, r, &err)
-              : message_send(HELPER_CHANNEL_FD, reply, NULL);
+    r = r < 0 ? message_send_result(HELPER_CHANNEL_FD, r, &err) : message_send(HELPER_CHANNEL_FD, reply, NULL);
     _exit(r < 0 ? EXIT_FAILURE : EXIT_SUCCESS);
 }

@@ -13,8 +13,7 @@ enum {
     DEFAULT_COLUMNS = 80,
 };
 
-void progress_start(struct progress *progress, const char *verb, const char *origin, size_t layers,
-                    uint64_t bytes)
+void progress_start(struct progress *progress, const char *verb, const char *origin, size_t layers, uint64_t bytes)
 {
     AUTO_FREE char *size = text_size(bytes);
     notice("%s %s (%zu layer%s, %s)", verb, origin, layers, layers == 1 ? "" : "s", size);

@@ -13,7 +13,6 @@ struct progress_bar {
     uint64_t done, total;
 };
 
-void progress_start(struct progress *progress, const char *verb, const char *origin, size_t layers,
-                    uint64_t bytes);
+void progress_start(struct progress *progress, const char *verb, const char *origin, size_t layers, uint64_t bytes);
 /* Replaces the bars on the screen. With none, it wipes them. */
 void progress_draw(struct progress *progress, const struct progress_bar *bars, size_t count);

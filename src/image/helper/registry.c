@@ -26,27 +26,25 @@ static int denial(const struct registry *registry, const char *said, struct erro
 {
     const struct login *login = &registry->login;
     if (login->basic || login->identity_token || login->registry_token)
-        return error_set(err, -EACCES,
-                         "access denied with your login (%s); check the name, or run: docker login %s", said,
-                         registry->host);
+        return error_set(err, -EACCES, "access denied with your login (%s); check the name, or run: docker login %s",
+                         said, registry->host);
     if (registry->login_problem.message)
         return error_set(err, -EACCES, "access denied (%s), and your login could not be read: %s", said,
                          registry->login_problem.message);
     return error_set(err, -EACCES,
-                     "access denied (%s): the image does not exist, or is private and needs: docker login %s",
-                     said, registry->host);
+                     "access denied (%s): the image does not exist, or is private and needs: docker login %s", said,
+                     registry->host);
 }
 
-static int status_error(const struct registry *registry, const struct http_response *response,
-                        const char *what, struct error *err)
+static int status_error(const struct registry *registry, const struct http_response *response, const char *what,
+                        struct error *err)
 {
     AUTO_JSON json_t *body = json_loadb(buf_str(&response->body), response->body.len, 0, NULL);
     const char *message = json_get_text(json_array_get(json_object_get(body, "errors"), 0), "message");
     AUTO_FREE char *said = xasprintf("HTTP %ld%s%.*s", response->status, *message ? ": " : "",
                                      (int)MIN(strcspn(message, "\n"), 300), message);
     if (response->elsewhere)
-        return error_set(err, -EIO, "%s was not served by the host that the registry redirects to (%s)", what,
-                         said);
+        return error_set(err, -EIO, "%s was not served by the host that the registry redirects to (%s)", what, said);
     if (response->status == 401 || response->status == 403)
         return denial(registry, said, err);
     if (response->status == 404)
@@ -54,13 +52,11 @@ static int status_error(const struct registry *registry, const struct http_respo
     return error_set(err, -EIO, "the registry did not serve %s (%s)", what, said);
 }
 
-static int set_authorization(struct registry *registry, const char *scheme, const char *credential,
-                             struct error *err)
+static int set_authorization(struct registry *registry, const char *scheme, const char *credential, struct error *err)
 {
     for (const char *c = credential; *c; c++)
         if (*c <= ' ' || *c > '~')
-            return error_set(err, -EPROTO,
-                             "the credential for %s has characters that no HTTP header may hold",
+            return error_set(err, -EPROTO, "the credential for %s has characters that no HTTP header may hold",
                              registry->host);
     free_secret(&registry->authorization);
     registry->authorization = xasprintf("%s %s", scheme, credential);
@@ -76,16 +72,14 @@ static int fetch_token(struct registry *registry, const struct challenge *challe
     if (challenge->service)
         http_add_field(&fields, "service", challenge->service);
     http_add_field(&fields, "scope", scope);
-    AUTO_FREE char *url =
-        xasprintf("%s%c%s", challenge->realm, strchr(challenge->realm, '?') ? '&' : '?', fields.data);
+    AUTO_FREE char *url = xasprintf("%s%c%s", challenge->realm, strchr(challenge->realm, '?') ? '&' : '?', fields.data);
     AUTO_SECRET char *basic = login->basic ? xasprintf("Basic %s", login->basic) : NULL;
     struct http_request request = { .url = url, .authorization = basic, .limit = ANSWER_MAX_BYTES };
     if (login->identity_token) {
         http_add_field(&fields, "client_id", "kitbox");
         http_add_field(&fields, "grant_type", "refresh_token");
         http_add_field(&fields, "refresh_token", login->identity_token);
-        request =
-            (struct http_request){ .url = challenge->realm, .form = fields.data, .limit = ANSWER_MAX_BYTES };
+        request = (struct http_request){ .url = challenge->realm, .form = fields.data, .limit = ANSWER_MAX_BYTES };
     }
 
     AUTO_RESPONSE struct http_response response = { .body.secret = true };
@@ -101,8 +95,7 @@ static int fetch_token(struct registry *registry, const struct challenge *challe
 }
 
 /* Returns 1 when there is now something to try again with. */
-static int answer_challenge(struct registry *registry, const struct http_response *response,
-                            struct error *err)
+static int answer_challenge(struct registry *registry, const struct http_response *response, struct error *err)
 {
     if (response->status != 401 || response->elsewhere)
         return 0;
@@ -129,8 +122,8 @@ static int ping(struct registry *registry, const char *scheme, bool once, struct
                 struct error *err)
 {
     free(registry->base);
-    registry->base = xasprintf("%s://%s/v2/", scheme,
-                               streq(registry->host, DOCKER_HUB) ? "registry-1." DOCKER_HUB : registry->host);
+    registry->base =
+        xasprintf("%s://%s/v2/", scheme, streq(registry->host, DOCKER_HUB) ? "registry-1." DOCKER_HUB : registry->host);
     registry->http.allow_plaintext = streq(scheme, "http");
     struct http_request request = { .url = registry->base, .once = once, .limit = ANSWER_MAX_BYTES };
     return http_fetch(&registry->http, &request, response, err);
@@ -163,8 +156,8 @@ static int get(struct registry *registry, enum blob_kind kind, const char *name,
                struct http_response *response, struct error *err)
 {
     bool is_manifest = kind == BLOB_MANIFEST;
-    AUTO_FREE char *url = xasprintf("%s%s/%s/%s", registry->base, registry->repository,
-                                    is_manifest ? "manifests" : "blobs", name);
+    AUTO_FREE char *url =
+        xasprintf("%s%s/%s/%s", registry->base, registry->repository, is_manifest ? "manifests" : "blobs", name);
     struct http_request request = {
         .url = url, .accept = is_manifest ? MANIFEST_TYPES : NULL, .sink = sink, .limit = DOCUMENT_MAX_BYTES
     };
@@ -203,8 +196,7 @@ int registry_get_document(struct registry *registry, enum blob_kind kind, const 
     return r;
 }
 
-int registry_get_blob(struct registry *registry, const char *digest, const struct http_sink *sink,
-                      struct error *err)
+int registry_get_blob(struct registry *registry, const char *digest, const struct http_sink *sink, struct error *err)
 {
     AUTO_RESPONSE struct http_response response = { 0 };
     return get(registry, BLOB_CONTENT, digest, sink, &response, err);

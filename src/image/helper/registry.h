@@ -26,5 +26,4 @@ int registry_connect(struct registry *registry, const struct reference *referenc
 int registry_get_document(struct registry *registry, enum blob_kind kind, const char *name, struct buf *out,
                           struct error *err);
 /* Does not verify. */
-int registry_get_blob(struct registry *registry, const char *digest, const struct http_sink *sink,
-                      struct error *err);
+int registry_get_blob(struct registry *registry, const char *digest, const struct http_sink *sink, struct error *err);

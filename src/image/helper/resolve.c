@@ -10,8 +10,7 @@ struct resolving {
     struct slice first;
 };
 
-static int read_document(void *context, enum blob_kind kind, const char *digest, struct buf *out,
-                         struct error *err)
+static int read_document(void *context, enum blob_kind kind, const char *digest, struct buf *out, struct error *err)
 {
     const struct resolving *resolving = context;
     if (streq(digest, resolving->digest))
@@ -43,8 +42,7 @@ int operation_resolve(const json_t *request, json_t *reply, struct error *err)
     AUTO_FREE char *origin = reference_origin(&reference);
     AUTO_IMAGE struct image image = { 0 };
     struct resolving resolving = { &registry, digest, buf_slice(&first) };
-    r = manifest_load(&(struct document_source){ read_document, store_put_document, &resolving }, digest,
-                      &image, err);
+    r = manifest_load(&(struct document_source){ read_document, store_put_document, &resolving }, digest, &image, err);
     if (r == 0)
         r = store_put_reference(origin, digest, digest, err);
     if (r == 0 && !reference.digest)

@@ -118,8 +118,7 @@ static int describe(struct archive_entry *header, struct layer_entry *entry, str
     return 0;
 }
 
-static int apply_entry(struct reader *reader, struct archive_entry *header, struct writer *writer,
-                       struct error *err)
+static int apply_entry(struct reader *reader, struct archive_entry *header, struct writer *writer, struct error *err)
 {
     struct layer_entry entry = { .write_content = write_content, .context = reader };
     int r = describe(header, &entry, err);
@@ -170,8 +169,7 @@ static int apply_all(struct reader *reader, struct writer *writer, struct error 
 int tar_apply(const struct tar_input *input, struct writer *writer, struct error *err)
 {
     struct reader reader = { .input = input, .archive = archive_read_new() };
-    int r =
-        reader.archive ? apply_all(&reader, writer, err) : error_set(err, -ENOMEM, "cannot start libarchive");
+    int r = reader.archive ? apply_all(&reader, writer, err) : error_set(err, -ENOMEM, "cannot start libarchive");
     archive_read_free(reader.archive);
     error_clear(&reader.input_error);
     return r;

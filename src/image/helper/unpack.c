@@ -159,8 +159,7 @@ static int pull_layers(const json_t *request, struct error *err)
         pull.origin.registry = &registry;
     }
     if (!json_get_bool(request, "quiet"))
-        progress_start(&pull.progress, pull.origin.registry ? "pulling" : "unpacking", origin, pull.job_count,
-                       bytes);
+        progress_start(&pull.progress, pull.origin.registry ? "pulling" : "unpacking", origin, pull.job_count, bytes);
     return run_workers(&pull, err);
 }
 
@@ -168,8 +167,7 @@ int operation_unpack(const json_t *request, UNUSED json_t *reply, struct error *
 {
     /* Each further round follows the loss of one damaged blob. */
     int r = -ESTALE;
-    for (size_t round = 0; r == -ESTALE && round <= json_array_size(json_object_get(request, "layers"));
-         round++) {
+    for (size_t round = 0; r == -ESTALE && round <= json_array_size(json_object_get(request, "layers")); round++) {
         store_sweep();
         r = pull_layers(request, err);
     }

@@ -29,8 +29,7 @@ static char *nested_lines(const struct idmap *map, const struct idmap_side *side
 
 static int enter_nested(const struct idmap *map, struct error *err)
 {
-    /* Changing ids made our /proc files the host root's, and the new namespace's map is written through them.
-     */
+    /* Changing ids made our /proc files the host root's, and the new namespace's map is written through them. */
     prctl(PR_SET_DUMPABLE, 1);
     AUTO_FREE char *uid_lines = nested_lines(map, &map->uid);
     AUTO_FREE char *gid_lines = nested_lines(map, &map->gid);
@@ -47,10 +46,9 @@ static int enter_nested(const struct idmap *map, struct error *err)
  */
 static int drop_capabilities(void)
 {
-    const uint64_t kept = 1 << CAP_CHOWN | 1 << CAP_DAC_OVERRIDE | 1 << CAP_FOWNER | 1 << CAP_FSETID |
-                          1 << CAP_KILL | 1 << CAP_SETGID | 1 << CAP_SETUID | 1 << CAP_SETPCAP |
-                          1 << CAP_NET_BIND_SERVICE | 1 << CAP_NET_RAW | 1 << CAP_SYS_CHROOT |
-                          1 << CAP_AUDIT_WRITE;
+    const uint64_t kept = 1 << CAP_CHOWN | 1 << CAP_DAC_OVERRIDE | 1 << CAP_FOWNER | 1 << CAP_FSETID | 1 << CAP_KILL |
+                          1 << CAP_SETGID | 1 << CAP_SETUID | 1 << CAP_SETPCAP | 1 << CAP_NET_BIND_SERVICE |
+                          1 << CAP_NET_RAW | 1 << CAP_SYS_CHROOT | 1 << CAP_AUDIT_WRITE;
     for (int capability = 0; capability < 64; capability++)
         if (!(kept >> capability & 1) && prctl(PR_CAPBSET_DROP, capability) < 0 && errno != EINVAL)
             return -1;
@@ -67,8 +65,7 @@ int confine_self(const struct idmap *map, struct error *err)
     if (drop_capabilities() < 0)
         return error_errno(err, "cannot drop capabilities");
 
-    /* Without no-new-privs, which would break sudo. CAP_SYS_ADMIN, which we have until the exec, allows that.
-     */
+    /* Without no-new-privs, which would break sudo. CAP_SYS_ADMIN, which we have until the exec, allows that. */
     int listener =
         (int)syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_NEW_LISTENER, &sandbox_filter);
     return listener < 0 ? error_errno(err, "cannot load the system call filter") : listener;

@@ -23,9 +23,8 @@ enum {
 #define DENY SCMP_ACT_ERRNO(EPERM)
 #define SET_ID_BITS (S_ISUID | S_ISGID)
 #define CREATES (O_CREAT | (O_TMPFILE & ~O_DIRECTORY))
-#define NEW_NAMESPACES                                                                                       \
-    (CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS |               \
-     CLONE_NEWCGROUP)
+#define NEW_NAMESPACES                                                                                                 \
+    (CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWCGROUP)
 
 /* Kernel surface that a workload has no use for, and keyrings, which are shared with the host user. */
 static const char denied[] = " acct add_key bpf delete_module fanotify_init finit_module fsconfig fsmount "
@@ -39,8 +38,7 @@ static const char denied[] = " acct add_key bpf delete_module fanotify_init fini
 /* These carry their arguments in memory, where a filter cannot see them. */
 static const char absent[] = " clone3 io_uring_enter io_uring_register io_uring_setup openat2 ";
 
-/* `action` applies when argument `arg` has one of `bits`, and argument `and_arg` one of `and_bits`, if any.
- */
+/* `action` applies when argument `arg` has one of `bits`, and argument `and_arg` one of `and_bits`, if any. */
 static const struct flag_rule {
     const char *call;
     uint32_t action;
@@ -62,8 +60,7 @@ static const struct flag_rule {
     { "openat", DENY, 3, SET_ID_BITS, 2, CREATES },
 };
 
-static void add(scmp_filter_ctx filter, uint32_t action, int call, unsigned count,
-                const struct scmp_arg_cmp *tests)
+static void add(scmp_filter_ctx filter, uint32_t action, int call, unsigned count, const struct scmp_arg_cmp *tests)
 {
     int r = seccomp_rule_add_array(filter, action, call, count, tests);
     if (r < 0) {
@@ -72,8 +69,8 @@ static void add(scmp_filter_ctx filter, uint32_t action, int call, unsigned coun
     }
 }
 
-#define ADD(action, ...)                                                                                     \
-    add(filter, action, call, ARRAY_LEN(((struct scmp_arg_cmp[]){ __VA_ARGS__ })),                           \
+#define ADD(action, ...)                                                                                               \
+    add(filter, action, call, ARRAY_LEN(((struct scmp_arg_cmp[]){ __VA_ARGS__ })),                                     \
         (struct scmp_arg_cmp[]){ __VA_ARGS__ })
 #define MASKED(arg, mask, value) SCMP_CMP(arg, SCMP_CMP_MASKED_EQ, mask, value)
 

@@ -43,8 +43,7 @@ static const struct exemption {
 static struct nlmsghdr *add_message(struct netlink_batch *batch, uint16_t type)
 {
     struct nfgenmsg header = { .nfgen_family = NFPROTO_INET, .version = NFNETLINK_V0 };
-    return netlink_add(batch, NFNL_SUBSYS_NFTABLES << 8 | type, NLM_F_CREATE | NLM_F_APPEND, &header,
-                       sizeof header);
+    return netlink_add(batch, NFNL_SUBSYS_NFTABLES << 8 | type, NLM_F_CREATE | NLM_F_APPEND, &header, sizeof header);
 }
 
 static void add_table(struct netlink_batch *batch)
@@ -98,8 +97,7 @@ static void match_meta(struct nftnl_rule *rule, uint32_t key, uint8_t value)
     compare(rule, &value, sizeof value);
 }
 
-static void match_header(struct nftnl_rule *rule, uint32_t header, uint32_t offset, const void *value,
-                         uint32_t bytes)
+static void match_header(struct nftnl_rule *rule, uint32_t header, uint32_t offset, const void *value, uint32_t bytes)
 {
     struct nftnl_expr *load = step(rule, "payload");
     nftnl_expr_set_u32(load, NFTNL_EXPR_PAYLOAD_BASE, header);

@@ -130,8 +130,7 @@ static int chmod_as_caller(int notifications, const struct seccomp_notif *held, 
     if (ioctl(notifications, SECCOMP_IOCTL_NOTIF_ID_VALID, &held->id) < 0)
         return -EPERM;
 
-    AUTO_FREE char *name =
-        call.fd == AT_FDCWD || call.path[0] == '/' ? xstrdup("cwd") : xasprintf("fd/%d", call.fd);
+    AUTO_FREE char *name = call.fd == AT_FDCWD || call.path[0] == '/' ? xstrdup("cwd") : xasprintf("fd/%d", call.fd);
     AUTO_CLOSE int start = openat(process, name, O_PATH | O_CLOEXEC);
     r = start < 0 ? -EBADF : become_caller(process);
     if (r < 0)
@@ -147,8 +146,7 @@ bool guard_answer(int notifications, int init)
         return false;
 
     struct seccomp_notif_resp answer = { .id = held.id };
-    bool becomes_root =
-        held.data.nr == SYS_setuid || held.data.nr == SYS_setreuid || held.data.nr == SYS_setresuid;
+    bool becomes_root = held.data.nr == SYS_setuid || held.data.nr == SYS_setreuid || held.data.nr == SYS_setresuid;
     if (becomes_root) {
         answer.flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE;
     } else {

@@ -50,8 +50,7 @@ static const struct {
 static const struct {
     const char *path, *text;
 } fresh_files[] = {
-    { "etc/passwd",
-      "root:x:0:0:root:/root:/bin/bash\nnobody:x:65534:65534:nobody:/nonexistent:/bin/false\n" },
+    { "etc/passwd", "root:x:0:0:root:/root:/bin/bash\nnobody:x:65534:65534:nobody:/nonexistent:/bin/false\n" },
     { "etc/group", "root:x:0:\nnogroup:x:65534:\n" },
     { "etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files dns\n" },
     { "etc/bash.bashrc", "PS1='\\u@\\h:\\w\\$ '\n" },
@@ -131,10 +130,8 @@ static int cover_folders(int root)
         /* An empty folder needs no cover, and then a mixin's files there stay in sight. */
         AUTO_FREE char *on_host = xasprintf("/%s", folder->path);
         AUTO_STRV struct strv names = { 0 };
-        if (r == 0 && folder->hides_host && list_dir_at(AT_FDCWD, on_host, &names) != -ENOENT &&
-            names.len > 0)
-            r = attach_at(mount_new("tmpfs", MOUNT_OPTIONS("mode", "755"), MOUNT_ATTR_RDONLY), root,
-                          folder->path);
+        if (r == 0 && folder->hides_host && list_dir_at(AT_FDCWD, on_host, &names) != -ENOENT && names.len > 0)
+            r = attach_at(mount_new("tmpfs", MOUNT_OPTIONS("mode", "755"), MOUNT_ATTR_RDONLY), root, folder->path);
     }
     return r;
 }
@@ -151,8 +148,7 @@ int hostroot_mount(const struct overlay *layers, int root, struct error *err)
 {
     int r = mount_usr(layers, root);
     if (r < 0)
-        return error_code(err, r,
-                          "cannot stack the host's /usr (with other mounts below it, use an image instead)");
+        return error_code(err, r, "cannot stack the host's /usr (with other mounts below it, use an image instead)");
     r = cover_folders(root);
     TABLE_EACH(path, program_folders)
         if (r == 0)

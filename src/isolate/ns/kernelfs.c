@@ -17,8 +17,7 @@ static int fill_dev(int dev)
     };
     TABLE_EACH(name, devices) {
         AUTO_FREE char *path = xasprintf("/dev/%s", *name);
-        int r = mount_attach_new(mount_copy(AT_FDCWD, path, MOUNT_ATTR_NOSUID | MOUNT_ATTR_RDONLY, -1), dev,
-                                 *name);
+        int r = mount_attach_new(mount_copy(AT_FDCWD, path, MOUNT_ATTR_NOSUID | MOUNT_ATTR_RDONLY, -1), dev, *name);
         if (r < 0)
             return r;
     }
@@ -26,13 +25,10 @@ static int fill_dev(int dev)
         if (symlinkat(link->target, dev, link->name) < 0)
             return negative_errno();
 
-    int r =
-        mount_attach_new(mount_new("devpts", MOUNT_OPTIONS("ptmxmode", "0666", "mode", "0620", "max", "1024"),
-                                   MOUNT_ATTR_NOSUID | MOUNT_ATTR_NOEXEC),
-                         dev, "pts");
-    return r < 0
-               ? r
-               : mount_attach_new(mount_new("tmpfs", MOUNT_OPTIONS("mode", "1777"), MOUNT_INERT), dev, "shm");
+    int r = mount_attach_new(mount_new("devpts", MOUNT_OPTIONS("ptmxmode", "0666", "mode", "0620", "max", "1024"),
+                                       MOUNT_ATTR_NOSUID | MOUNT_ATTR_NOEXEC),
+                             dev, "pts");
+    return r < 0 ? r : mount_attach_new(mount_new("tmpfs", MOUNT_OPTIONS("mode", "1777"), MOUNT_INERT), dev, "shm");
 }
 
 int kernelfs_mount(int root, struct error *err)
@@ -45,8 +41,7 @@ int kernelfs_mount(int root, struct error *err)
                          "cannot mount /proc and /sys, because this host hides parts of its own; in a "
                          "container, pass --security-opt systempaths=unconfined");
     if (r < 0)
-        return error_code(err, r,
-                          "cannot mount /proc and /sys (the image must have folders there, or nothing)");
+        return error_code(err, r, "cannot mount /proc and /sys (the image must have folders there, or nothing)");
 
     AUTO_CLOSE int dev = mount_new("tmpfs", MOUNT_OPTIONS("mode", "755", "size", "1m"), MOUNT_INERT);
     r = dev < 0 ? dev : mount_attach(dev, root, "dev");
@@ -71,8 +66,7 @@ int kernelfs_protect(struct error *err)
     TABLE_EACH(row, covers) {
         if (access(row->path, F_OK) < 0)
             continue;
-        int r =
-            mount_attach_new(mount_copy(AT_FDCWD, row->cover, MOUNT_ATTR_RDONLY, -1), AT_FDCWD, row->path);
+        int r = mount_attach_new(mount_copy(AT_FDCWD, row->cover, MOUNT_ATTR_RDONLY, -1), AT_FDCWD, row->path);
         if (r < 0)
             return error_code(err, r, "cannot protect %s", row->path);
     }

@@ -19,8 +19,7 @@ int mount_new(const char *type, const char *const *options, unsigned attributes)
 
 int mount_copy(int dir, const char *path, unsigned attributes, int userns)
 {
-    AUTO_CLOSE int tree =
-        open_tree(dir, path, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_RECURSIVE | AT_EMPTY_PATH);
+    AUTO_CLOSE int tree = open_tree(dir, path, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_RECURSIVE | AT_EMPTY_PATH);
     /* Private, or a later mount on the host would appear inside without these attributes. */
     struct mount_attr change = { .attr_set = attributes, .propagation = MS_PRIVATE };
     if (userns >= 0) {
@@ -43,9 +42,8 @@ int mount_attach(int mount, int dir, const char *name)
     } else if (S_ISLNK(place.st_mode)) {
         return -ELOOP;
     }
-    return move_mount(mount, "", dir, name, MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH) < 0
-               ? negative_errno()
-               : 0;
+    return move_mount(mount, "", dir, name, MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH) < 0 ? negative_errno()
+                                                                                                   : 0;
 }
 
 int mount_attach_new(int mount, int dir, const char *name)

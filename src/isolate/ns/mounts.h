@@ -7,12 +7,10 @@
 
 #define MOUNT_INERT (MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV)
 
-/* These two return a mount that is not attached anywhere. `options` is keys and values, and ends with a null.
- */
+/* These two return a mount that is not attached anywhere. `options` is keys and values, and ends with a null. */
 int mount_new(const char *type, const char *const *options, unsigned attributes);
 #define MOUNT_OPTIONS(...) ((const char *const[]){ __VA_ARGS__, NULL })
-/* A copy of the mounts at and below `path`. With `userns` not negative, its owners are mapped through that.
- */
+/* A copy of the mounts at and below `path`. With `userns` not negative, its owners are mapped through that. */
 int mount_copy(int dir, const char *path, unsigned attributes, int userns);
 
 /* Attaches `mount` on `name` in `dir`, which is made when missing, and must not be a link. */

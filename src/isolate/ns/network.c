@@ -43,8 +43,7 @@ static void add_address_and_route(struct netlink_batch *batch, const struct fami
     struct nlmsghdr *message = netlink_add(batch, RTM_NEWADDR, NLM_F_CREATE, &address, sizeof address);
     mnl_attr_put(message, IFA_LOCAL, family->bytes, &own);
 
-    /* With a local route the sandbox takes every address for its own, but IPv6 allows no other over loopback.
-     */
+    /* With a local route the sandbox takes every address for its own, but IPv6 allows no other over loopback. */
     struct rtmsg route = {
         .rtm_family = family->family,
         .rtm_table = RT_TABLE_MAIN,
@@ -75,9 +74,8 @@ static int open_listener(int family, int type)
         struct sockaddr any;
         struct sockaddr_in v4;
         struct sockaddr_in6 v6;
-    } address = {
-        .v6 = { .sin6_family = AF_INET6, .sin6_port = htons(NET_CAPTURE_PORT), .sin6_addr = in6addr_loopback }
-    };
+    } address = { .v6 = {
+                      .sin6_family = AF_INET6, .sin6_port = htons(NET_CAPTURE_PORT), .sin6_addr = in6addr_loopback } };
     if (family == AF_INET)
         address.v4 = (struct sockaddr_in){ AF_INET, htons(NET_CAPTURE_PORT), { htonl(INADDR_LOOPBACK) } };
 
@@ -92,10 +90,9 @@ static int open_listener(int family, int type)
 static int set_sysctls(const struct idmap *map, bool ipv6)
 {
     /* The range is compared as host ids, in which an ordinary user's own group lies below the others. */
-    AUTO_FREE char *groups =
-        map->kind == IDMAP_SINGLE
-            ? xstrdup("0 0")
-            : xasprintf("%u %d", map->kind == IDMAP_SUBID ? map->gid.user : 0, IDMAP_SIZE - 1);
+    AUTO_FREE char *groups = map->kind == IDMAP_SINGLE
+                                 ? xstrdup("0 0")
+                                 : xasprintf("%u %d", map->kind == IDMAP_SUBID ? map->gid.user : 0, IDMAP_SIZE - 1);
     int r = write_text_at(AT_FDCWD, "/proc/sys/net/ipv4/ip_unprivileged_port_start", "0");
     if (r == 0)
         r = write_text_at(AT_FDCWD, "/proc/sys/net/ipv4/ping_group_range", groups);

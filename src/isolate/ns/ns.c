@@ -74,14 +74,12 @@ static int become_init(int control, int program, struct error *err)
         dup2(null, STDERR_FILENO) < 0 || dup2(control, INIT_CONTROL_FD) < 0 ||
         close_range(INIT_CONTROL_FD + 1, ~0U, CLOSE_RANGE_CLOEXEC) < 0)
         return error_errno(err, "cannot prepare init's descriptors");
-    execveat(program, "", (char *const[]){ (char *)"kitbox-init", NULL }, (char *const[]){ NULL },
-             AT_EMPTY_PATH);
+    execveat(program, "", (char *const[]){ (char *)"kitbox-init", NULL }, (char *const[]){ NULL }, AT_EMPTY_PATH);
     return error_errno(err, "cannot run kitbox-init");
 }
 
 /* Runs in the clone, and returns only on failure. */
-static int build_sandbox(const struct isolate_spec *spec, struct sources *sources, int control,
-                         struct error *err)
+static int build_sandbox(const struct isolate_spec *spec, struct sources *sources, int control, struct error *err)
 {
     for (int signal_number = 1; signal_number < NSIG; signal_number++)
         signal(signal_number, SIG_DFL);
@@ -122,8 +120,8 @@ static int clone_sandbox(struct ns_sandbox *ns, struct error *err)
     ns->control = pair[0];
     AUTO_CLOSE int inside = pair[1];
 
-    unsigned long flags = CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWNET | CLONE_NEWIPC |
-                          CLONE_NEWUTS | CLONE_NEWCGROUP | CLONE_PIDFD | SIGCHLD;
+    unsigned long flags = CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS |
+                          CLONE_NEWCGROUP | CLONE_PIDFD | SIGCHLD;
     ns->init = (pid_t)syscall(SYS_clone, flags, NULL, &ns->isolate.ended, NULL, NULL);
     if (ns->init == 0) {
         close_fd(&ns->control);
@@ -154,8 +152,7 @@ static int await_sandbox(struct ns_sandbox *ns, struct error *err)
     listener[NET_TCP6] = fds.count == OUT_COUNT ? take_fd(&fds.fd[OUT_TCP6]) : -1;
     listener[NET_DNS6] = fds.count == OUT_COUNT ? take_fd(&fds.fd[OUT_DNS6]) : -1;
     /* An init that has stopped reading must not stall the supervisor. */
-    return fcntl(ns->control, F_SETFL, O_NONBLOCK) < 0 ? error_errno(err, "cannot set up the socket to init")
-                                                       : 0;
+    return fcntl(ns->control, F_SETFL, O_NONBLOCK) < 0 ? error_errno(err, "cannot set up the socket to init") : 0;
 }
 
 static void serve_notification(struct ns_sandbox *ns)

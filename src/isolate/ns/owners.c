@@ -33,8 +33,8 @@ static bool is_ours(const struct walk *walk, const struct statx *st)
 
 static bool look(int dir, const char *name, struct statx *st)
 {
-    return statx(dir, name, AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH,
-                 STATX_TYPE | STATX_UID | STATX_GID | STATX_BTIME, st) == 0;
+    return statx(dir, name, AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH, STATX_TYPE | STATX_UID | STATX_GID | STATX_BTIME,
+                 st) == 0;
 }
 
 static bool needs_owner(const struct walk *walk, const struct statx *st)
@@ -88,6 +88,5 @@ static int settle_shares(void *context, struct error *err)
 int owners_settle(const struct isolate_spec *spec, time_t started, struct error *err)
 {
     struct walk walk = { .spec = spec, .started = started };
-    return spec->map.kind == IDMAP_SINGLE || spec->share_count == 0 ? 0
-                                                                    : run_forked(settle_shares, &walk, err);
+    return spec->map.kind == IDMAP_SINGLE || spec->share_count == 0 ? 0 : run_forked(settle_shares, &walk, err);
 }

@@ -43,8 +43,7 @@ static bool same_mount(int a, int b)
            statx(b, "", AT_EMPTY_PATH, STATX_MNT_ID, &second) == 0 && first.stx_mnt_id == second.stx_mnt_id;
 }
 
-/* A workspace at /root/project is of no use if the image's /root is closed. Shared folders are left as they
- * are. */
+/* A workspace at /root/project is of no use if the image's /root is closed. Shared folders are left as they are. */
 static void open_the_way(int root, const char *target)
 {
     AUTO_FREE char *path = xstrdup(target);
@@ -64,8 +63,7 @@ static int attach_share(int root, int mount, const struct isolate_share *share, 
     int r = MIN(place, 0);
     if (r == 0 && fstat(root, &top) == 0 && fstat(place, &here) == 0 && top.st_dev == here.st_dev &&
         top.st_ino == here.st_ino)
-        return error_set(err, -EINVAL, "%s leads to the sandbox's root, where nothing can be mounted",
-                         share->target);
+        return error_set(err, -EINVAL, "%s leads to the sandbox's root, where nothing can be mounted", share->target);
     if (r == 0)
         r = mount_attach(mount, place, "");
     if (r < 0)
@@ -105,15 +103,13 @@ int rootfs_enter(const struct isolate_spec *spec, const struct sources *sources,
     int r = MIN(root, 0);
     for (size_t i = 0; r == 0 && i < sources->share_count; i++)
         r = attach_share(root, sources->shares[i], &spec->shares[i], err);
-    /* After the shares, so that no link in the image can put a share over /proc, which the last steps rely
-     * on. */
+    /* After the shares, so that no link in the image can put a share over /proc, which the last steps rely on. */
     if (r == 0)
         r = kernelfs_mount(root, err);
     if (r < 0)
         return r;
 
-    if (fchdir(root) < 0 || syscall(SYS_pivot_root, ".", ".") < 0 || umount2(".", MNT_DETACH) < 0 ||
-        chdir("/") < 0)
+    if (fchdir(root) < 0 || syscall(SYS_pivot_root, ".", ".") < 0 || umount2(".", MNT_DETACH) < 0 || chdir("/") < 0)
         return error_errno(err, "cannot enter the sandbox's root");
     return 0;
 }

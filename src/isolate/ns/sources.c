@@ -13,13 +13,11 @@ int sources_open_folder(const struct isolate_share *share, struct error *err)
     struct open_how how = { .flags = O_RDONLY | O_DIRECTORY | O_CLOEXEC, .resolve = RESOLVE_NO_SYMLINKS };
     int fd = (int)syscall(SYS_openat2, AT_FDCWD, share->source, &how, sizeof how);
     if (fd < 0 && errno == ELOOP)
-        return error_set(err, -ELOOP, "%s now leads through a symbolic link; put the folder back",
-                         share->source);
+        return error_set(err, -ELOOP, "%s now leads through a symbolic link; put the folder back", share->source);
     return fd < 0 ? error_errno(err, "cannot open %s", share->source) : fd;
 }
 
-/* The folder's owner appears as the sandbox's user. Its other users keep their host ids, so that they can
- * write. */
+/* The folder's owner appears as the sandbox's user. Its other users keep their host ids, so that they can write. */
 static char *owner_lines(const struct idmap_side *side, uint32_t owner)
 {
     struct buf lines = { 0 };
@@ -54,11 +52,10 @@ static int open_share(const struct idmap *map, const struct isolate_share *share
 
     int mount = mount_copy(folder, "", MOUNT_INERT | (share->read_only ? MOUNT_ATTR_RDONLY : 0), userns);
     if (mount == -EINVAL && mapped)
-        return error_set(
-            err, mount,
-            "the filesystem of %s, or of a mount below it, has no idmapped mounts, which root needs; "
-            "run kitbox as an ordinary user, or use a folder on ext4, xfs or btrfs",
-            share->source);
+        return error_set(err, mount,
+                         "the filesystem of %s, or of a mount below it, has no idmapped mounts, which root needs; "
+                         "run kitbox as an ordinary user, or use a folder on ext4, xfs or btrfs",
+                         share->source);
     return mount < 0 ? error_code(err, mount, "cannot mount %s", share->source) : mount;
 }
 

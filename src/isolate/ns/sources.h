@@ -13,6 +13,5 @@ struct sources {
 int sources_open(const struct isolate_spec *spec, struct sources *sources, struct error *err);
 void sources_close(struct sources *sources);
 
-/* Opens a share's folder, refusing links: a sandbox that can write to a folder above could have planted one.
- */
+/* Opens a share's folder, refusing links: a sandbox that can write to a folder above could have planted one. */
 int sources_open_folder(const struct isolate_share *share, struct error *err);

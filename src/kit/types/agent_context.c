@@ -3,15 +3,12 @@
 
 static const char *rule_directory(const char *text)
 {
-    return strchr(text, '\\') ? "must not hold a backslash"
-           : streq(text, "/") ? NULL
-                              : rule_canonical_path(text);
+    return strchr(text, '\\') ? "must not hold a backslash" : streq(text, "/") ? NULL : rule_canonical_path(text);
 }
 
 static const char *rule_filename(const char *text)
 {
-    return strpbrk(text, "/\\") || streq(text, ".") || streq(text, "..") ? "must be a single file name"
-                                                                         : NULL;
+    return strpbrk(text, "/\\") || streq(text, ".") || streq(text, "..") ? "must be a single file name" : NULL;
 }
 
 static void check_profile(struct check *c, json_t *config)
@@ -37,11 +34,11 @@ static void check_config_2(struct check *c, json_t *config)
         check_fail(c, NULL, "needs a profile (filename), content, or both");
 }
 
-#define PROFILE_FIELDS                                                                                       \
-    { "filename", SHAPE(SHAPE_TEXT, .rule = rule_filename), .blank_is_absent = true },                       \
-        { "directory", SHAPE(SHAPE_TEXT, .rule = rule_directory) },                                          \
-    {                                                                                                        \
-        "content", &shape_text, .blank_is_absent = true                                                      \
+#define PROFILE_FIELDS                                                                                                 \
+    { "filename", SHAPE(SHAPE_TEXT, .rule = rule_filename), .blank_is_absent = true },                                 \
+        { "directory", SHAPE(SHAPE_TEXT, .rule = rule_directory) },                                                    \
+    {                                                                                                                  \
+        "content", &shape_text, .blank_is_absent = true                                                                \
     }
 
 static const struct shape config_1 = {
@@ -53,9 +50,8 @@ static const struct shape config_1 = {
 
 static const struct shape config_2 = {
     SHAPE_OBJECT,
-    .fields =
-        FIELDS(PROFILE_FIELDS, { "contentFile", &shape_text,
-                                 .refusal = "agent-context@2 has no contentFile; put the text in content" }),
+    .fields = FIELDS(PROFILE_FIELDS, { "contentFile", &shape_text,
+                                       .refusal = "agent-context@2 has no contentFile; put the text in content" }),
     .check = check_config_2,
 };
 
@@ -130,13 +126,11 @@ static void finish(struct check *c, const json_t *requests, const char *field, j
     size *= json_array_size(profiles);
     if (size > KIT_SIZE_LIMIT) {
         check_fail_request(c, json_array_get(requests, 0), NULL,
-                           "the Kits' agent context comes to %zu bytes, over the size limit of 512 KiB",
-                           size);
+                           "the Kits' agent context comes to %zu bytes, over the size limit of 512 KiB", size);
         return;
     }
     if (size > KIT_SIZE_WARNING)
-        check_warn(c, NULL, "the Kits' agent context comes to %zu bytes, over the advisory budget of 64 KiB",
-                   size);
+        check_warn(c, NULL, "the Kits' agent context comes to %zu bytes, over the advisory budget of 64 KiB", size);
     JSON_EACH(profile, profiles)
         json_object_set(json_object_get(profile, "config"), field, body);
     json_array_extend(merged, profiles);
@@ -150,8 +144,8 @@ static void combine_1(struct check *c, const json_t *requests, json_t *merged)
         const json_t *config = json_object_get(request, "config");
         if (!has_body(config))
             continue;
-        json_array_append_new(bodies, json_pack("{sO* sO* sO*}", "kit", json_object_get(request, "kit"),
-                                                "content", json_object_get(config, "content"), "contentFile",
+        json_array_append_new(bodies, json_pack("{sO* sO* sO*}", "kit", json_object_get(request, "kit"), "content",
+                                                json_object_get(config, "content"), "contentFile",
                                                 json_object_get(config, "contentFile")));
         size += strlen(json_get_text(config, "content")) + strlen(json_get_text(config, "contentFile"));
     }

@@ -1,8 +1,7 @@
 /* agent-sessions@1 and agent-interactive-sessions@1 */
 #include "kit/types/types.h"
 
-static void check_placeholder(struct check *c, const json_t *config, const char *verb,
-                              const char *placeholder)
+static void check_placeholder(struct check *c, const json_t *config, const char *verb, const char *placeholder)
 {
     const json_t *tail = json_object_get(config, verb);
     JSON_EACH(item, tail)
@@ -32,17 +31,16 @@ static void check_headless(struct check *c, json_t *config)
 
 static const struct shape headless = {
     SHAPE_OBJECT,
-    .fields = FIELDS({ "prompt", &shape_texts }, { "resume", &shape_texts }, { "continue", &shape_texts },
-                     { "list", SHAPE(SHAPE_LIST, .item = &shape_text, .shorthand = &shape_text,
-                                     .widen = command_in_shell) }),
+    .fields =
+        FIELDS({ "prompt", &shape_texts }, { "resume", &shape_texts }, { "continue", &shape_texts },
+               { "list", SHAPE(SHAPE_LIST, .item = &shape_text, .shorthand = &shape_text, .widen = command_in_shell) }),
     .check = check_headless,
 };
 
 static const struct shape interactive = {
     SHAPE_OBJECT,
-    .fields =
-        FIELDS({ "prompt", &shape_texts }, { "resume", &shape_texts }, { "continue", &shape_texts },
-               { "newSession", &shape_texts }, { "sessionPicker", &shape_texts }, { "list", &shape_command }),
+    .fields = FIELDS({ "prompt", &shape_texts }, { "resume", &shape_texts }, { "continue", &shape_texts },
+                     { "newSession", &shape_texts }, { "sessionPicker", &shape_texts }, { "list", &shape_command }),
     .no_nulls = true,
     .check = check_verbs,
 };
@@ -52,8 +50,7 @@ static void combine_headless(struct check *c, const json_t *requests, json_t *me
 {
     const json_t *first = json_array_get(requests, 0);
     JSON_EACH(request, requests)
-        if (streq(json_get_str(request, "kind"), "workload") &&
-            !streq(json_get_str(first, "kind"), "workload"))
+        if (streq(json_get_str(request, "kind"), "workload") && !streq(json_get_str(first, "kind"), "workload"))
             first = request;
     json_t *into = request_start(merged, first);
     JSON_EACH(request, requests) {
@@ -93,8 +90,7 @@ static void judge(struct check *c, const json_t *requests, UNUSED bool complete)
         AUTO_FREE char *field = xasprintf("config.%s", row->ours);
         AUTO_FREE char *place = request_place(other);
         if (is_literal(ours) && is_literal(theirs) && !json_equal(ours, theirs))
-            check_fail_request(c, request, field, "must be the same as %s in %s (%s)", row->theirs, row->type,
-                               place);
+            check_fail_request(c, request, field, "must be the same as %s in %s (%s)", row->theirs, row->type, place);
     }
 }
 

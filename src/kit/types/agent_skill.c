@@ -23,8 +23,7 @@ static void default_name(struct check *c, json_t *config)
 }
 
 static const struct field fields[] = {
-    { "path", SHAPE(SHAPE_TEXT, .rule = rule_canonical_path, .references = REFERENCES_BUILD_ONLY),
-      .required = true },
+    { "path", SHAPE(SHAPE_TEXT, .rule = rule_canonical_path, .references = REFERENCES_BUILD_ONLY), .required = true },
     { "name", SHAPE(SHAPE_TEXT, .rule = rule_skill_name) },
     { NULL },
 };

@@ -16,8 +16,8 @@ static void check_api_key(struct check *c, json_t *key)
 
 static void check_placeholders(struct check *c, const char *text)
 {
-    static const char *const known[] = { "{{.AccessToken}}", "{{.RefreshToken}}", "{{.ExpiresAt}}",
-                                         "{{.Scopes}}", "{{.PrimaryApiKey}}" };
+    static const char *const known[] = { "{{.AccessToken}}", "{{.RefreshToken}}", "{{.ExpiresAt}}", "{{.Scopes}}",
+                                         "{{.PrimaryApiKey}}" };
     for (; (text = strstr(text, "{{.")); text++) {
         bool is_known = false;
         TABLE_EACH(name, known)
@@ -64,8 +64,8 @@ static void check_config(struct check *c, json_t *config)
 
 static const struct shape inject = {
     SHAPE_OBJECT,
-    .fields = FIELDS({ "domain", &shape_host, .required = true }, { "header", &shape_text },
-                     { "format", &shape_text }, { "scheme", &shape_text }, { "username", &shape_text }),
+    .fields = FIELDS({ "domain", &shape_host, .required = true }, { "header", &shape_text }, { "format", &shape_text },
+                     { "scheme", &shape_text }, { "username", &shape_text }),
 };
 
 static const struct shape api_key = {
@@ -77,18 +77,18 @@ static const struct shape api_key = {
 
 static const struct shape file = {
     SHAPE_OBJECT,
-    .fields = FIELDS({ "path", SHAPE(SHAPE_TEXT, .rule = rule_not_blank), .required = true },
-                     { "structure", &shape_free_map },
-                     { "format", SHAPE(SHAPE_TEXT, .choices = CHOICES("json", "toml")) }),
+    .fields =
+        FIELDS({ "path", SHAPE(SHAPE_TEXT, .rule = rule_not_blank), .required = true },
+               { "structure", &shape_free_map }, { "format", SHAPE(SHAPE_TEXT, .choices = CHOICES("json", "toml")) }),
     .check = check_file,
 };
 
 static const struct field oauth_fields[] = {
-    { "tokenEndpoint", SHAPE(SHAPE_OBJECT, .fields = FIELDS({ "host", &shape_host, .required = true },
-                                                            { "path", &shape_text })) },
+    { "tokenEndpoint",
+      SHAPE(SHAPE_OBJECT, .fields = FIELDS({ "host", &shape_host, .required = true }, { "path", &shape_text })) },
     { "resourceHosts", LIST_OF(&shape_host) },
-    { "sentinels", SHAPE(SHAPE_OBJECT,
-                         .fields = FIELDS({ "accessToken", &shape_text }, { "refreshToken", &shape_text })) },
+    { "sentinels",
+      SHAPE(SHAPE_OBJECT, .fields = FIELDS({ "accessToken", &shape_text }, { "refreshToken", &shape_text })) },
     { "credentialFile", &file },
     { "responseFields",
       SHAPE(SHAPE_OBJECT, .fields = FIELDS({ "accessToken", &shape_text }, { "refreshToken", &shape_text },
@@ -109,8 +109,8 @@ static const struct shape config_shape = {
 static void keys(const json_t *config, struct strv *list)
 {
     JSON_EACH(phase, json_object_get(config, "phase"))
-        strv_add_owned(list, xasprintf("the service %s at %s", json_get_text(config, "service"),
-                                       json_string_value(phase)));
+        strv_add_owned(list,
+                       xasprintf("the service %s at %s", json_get_text(config, "service"), json_string_value(phase)));
 }
 
 static const char *merge(UNUSED json_t *into, UNUSED const json_t *config)
@@ -144,8 +144,7 @@ static void judge_phase(struct check *c, const json_t *requests, const char *pha
             AUTO_FREE char *field = xasprintf("config.apiKey.inject[%zu].domain", rule_index);
             if (!has_reference(domain) && !json_object_get(allowed, name))
                 check_fail_request(c, request, field,
-                                   "the inject domain %s is not in the network policy's %s allow list",
-                                   domain, phase);
+                                   "the inject domain %s is not in the network policy's %s allow list", domain, phase);
         }
     }
 }
@@ -158,8 +157,7 @@ static void judge(struct check *c, const json_t *requests, bool complete)
     }
 }
 
-static void add_host_grant(json_t *surface, const char *start, const char *use, const char *host,
-                           const char *end)
+static void add_host_grant(json_t *surface, const char *start, const char *use, const char *host, const char *end)
 {
     AUTO_FREE char *name = host_folded(host);
     surface_add(surface, "%s %s %s%s", start, use, name, end);
@@ -169,8 +167,7 @@ static void add_host_grant(json_t *surface, const char *start, const char *use, 
 static void add_oauth_grants(json_t *surface, const char *start, const json_t *oauth)
 {
     const json_t *endpoint = json_object_get(oauth, "tokenEndpoint");
-    const json_t *fields = json_object_get(oauth, "responseFields"),
-                 *passes = json_object_get(oauth, "passthrough");
+    const json_t *fields = json_object_get(oauth, "responseFields"), *passes = json_object_get(oauth, "passthrough");
     if (endpoint) {
         AUTO_FREE char *names = json_object_size(fields) > 0 ? json_canonical(fields) : NULL;
         AUTO_FREE char *end =
@@ -214,8 +211,7 @@ static char *describe(const struct grant *grant, const char **ret_detail)
     *ret_detail = grant->word[4];
     TABLE_EACH(row, uses)
         if (streq(row->use, grant->word[3]))
-            return xasprintf("%s%s%s%s%s", when + (*when == ' '), *when ? ", " : "", row->before, service,
-                             row->after);
+            return xasprintf("%s%s%s%s%s", when + (*when == ' '), *when ? ", " : "", row->before, service, row->after);
     return xasprintf("use your %s credential%s", service, when);
 }
 

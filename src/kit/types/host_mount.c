@@ -18,8 +18,8 @@ static char *describe(const struct grant *grant, UNUSED const char **ret_detail)
 
 const struct capability_type type_host_mount = {
     .type = SANDBOX_TYPE("host-mount@1"),
-    .config = SHAPE(SHAPE_OBJECT, .fields = FIELDS({ "path", &shape_canonical_path, .required = true },
-                                                   { "mode", &shape_mode })),
+    .config = SHAPE(SHAPE_OBJECT,
+                    .fields = FIELDS({ "path", &shape_canonical_path, .required = true }, { "mode", &shape_mode })),
     .keys = keys_by_path,
     .key_space = STORAGE_KEY_SPACE,
     .merge = merge,

@@ -20,23 +20,21 @@ static void check_config(struct check *c, json_t *config)
     }
 }
 
-#define HOOK_FIELDS                                                                                          \
-    { "command", &shape_command, .required = true }, { "user", &shape_text, .blank_is_absent = true },       \
-        { "env", LIST_OF(&shape_variable) },                                                                 \
-    {                                                                                                        \
-        "description", &shape_text                                                                           \
+#define HOOK_FIELDS                                                                                                    \
+    { "command", &shape_command, .required = true }, { "user", &shape_text, .blank_is_absent = true },                 \
+        { "env", LIST_OF(&shape_variable) },                                                                           \
+    {                                                                                                                  \
+        "description", &shape_text                                                                                     \
     }
 
 static const struct shape install_hook = { SHAPE_OBJECT, .fields = FIELDS(HOOK_FIELDS) };
-static const struct shape startup_hook = { SHAPE_OBJECT,
-                                           .fields = FIELDS(HOOK_FIELDS, { "background", &shape_bool }) };
+static const struct shape startup_hook = { SHAPE_OBJECT, .fields = FIELDS(HOOK_FIELDS, { "background", &shape_bool }) };
 
 static const struct shape file_shape = {
     SHAPE_OBJECT,
-    .fields = FIELDS({ "path", &shape_absolute_path, .required = true },
-                     { "content", &shape_text, .fallback = "\"\"" },
-                     { "mode", &shape_mode, .blank_is_absent = true },
-                     { "overwrite", &shape_bool, .fallback = "true" }, { "description", &shape_text }),
+    .fields = FIELDS({ "path", &shape_absolute_path, .required = true }, { "content", &shape_text, .fallback = "\"\"" },
+                     { "mode", &shape_mode, .blank_is_absent = true }, { "overwrite", &shape_bool, .fallback = "true" },
+                     { "description", &shape_text }),
     .check = clean_path_field,
 };
 
@@ -62,8 +60,8 @@ static void append_steps(json_t *into, const json_t *request, const char *list)
     JSON_EACH(step, json_object_get(json_object_get(request, "config"), list)) {
         json_t *copy = json_copy(step);
         json_object_set(copy, "kit", json_object_get(request, "kit"));
-        json_object_set_new(
-            copy, "at", json_sprintf("%s.config.%s[%zu]", json_get_text(request, "path"), list, step_index));
+        json_object_set_new(copy, "at",
+                            json_sprintf("%s.config.%s[%zu]", json_get_text(request, "path"), list, step_index));
         json_array_append_new(json_object_get(into, list), copy);
     }
 }

@@ -55,8 +55,7 @@ static void check_allow_entry(struct check *c, json_t *entry)
     JSON_EACH(host, json_object_get(entry, "hosts")) {
         AUTO_FREE char *field = xasprintf("hosts[%zu]", host_index);
         if (json_object_get(entry, "methods") && strchr(json_string_value(host) ?: "", '*'))
-            check_fail(c, field,
-                       "an allow entry with methods or paths must name its hosts literally, without *");
+            check_fail(c, field, "an allow entry with methods or paths must name its hosts literally, without *");
     }
 }
 
@@ -87,8 +86,8 @@ static const struct field entry_fields[] = {
 };
 
 /* A null `methods` would otherwise grant every method. */
-#define ENTRIES(hook)                                                                                        \
-    LIST_OF(SHAPE(SHAPE_OBJECT, .fields = entry_fields, .no_nulls = true, .shorthand = &shape_host,          \
+#define ENTRIES(hook)                                                                                                  \
+    LIST_OF(SHAPE(SHAPE_OBJECT, .fields = entry_fields, .no_nulls = true, .shorthand = &shape_host,                    \
                   .widen = entry_for_host, .check = (hook), .check_always = true))
 
 static const struct shape phase_1 = {
@@ -155,8 +154,7 @@ static void combine(UNUSED struct check *c, const json_t *requests, json_t *merg
     if (request_find(requests, type_network_policy_2.type))
         json_object_set_new(into, "type", json_string(type_network_policy_2.type));
 
-    json_t *config =
-        json_pack("{s{s[] s[]} s{s[] s[]}}", "install", "allow", "deny", "runtime", "allow", "deny");
+    json_t *config = json_pack("{s{s[] s[]} s{s[] s[]}}", "install", "allow", "deny", "runtime", "allow", "deny");
     json_object_set_new(into, "config", config);
     TABLE_EACH(list, lists) {
         AUTO_JSON json_t *outright = json_object();
@@ -256,18 +254,18 @@ static char *describe(const struct grant *grant, const char **ret_detail)
     if (!path)
         return xasprintf("%s %s%s", deny ? "a block on" : "connect to", host, when);
     *ret_detail = streq(grant->word[METHOD], "ANY") ? "any method" : grant->word[METHOD];
-    return xasprintf("%s requests to %s%s%s%s", deny ? "a block on" : "send", host,
-                     path[0] == '/' ? " at " : "", path[0] == '/' ? path : "", when);
+    return xasprintf("%s requests to %s%s%s%s", deny ? "a block on" : "send", host, path[0] == '/' ? " at " : "",
+                     path[0] == '/' ? path : "", when);
 }
 
 static const struct grant_kind network_grant = { "network", 6, true, describe, widens };
 
-#define NETWORK_POLICY(version, phase)                                                                       \
-    {                                                                                                        \
-        .type = SANDBOX_TYPE("network-policy@" version),                                                     \
-        .config = SHAPE(SHAPE_OBJECT, .fields = FIELDS({ "install", &(phase) }, { "runtime", &(phase) }),    \
-                        .check = check_rule_count),                                                          \
-        .key_space = NETWORK_KEY_SPACE, .combine = combine, .grants = grants, .grant_kind = &network_grant,  \
+#define NETWORK_POLICY(version, phase)                                                                                 \
+    {                                                                                                                  \
+        .type = SANDBOX_TYPE("network-policy@" version),                                                               \
+        .config = SHAPE(SHAPE_OBJECT, .fields = FIELDS({ "install", &(phase) }, { "runtime", &(phase) }),              \
+                        .check = check_rule_count),                                                                    \
+        .key_space = NETWORK_KEY_SPACE, .combine = combine, .grants = grants, .grant_kind = &network_grant,            \
     }
 
 const struct capability_type type_network_policy_1 = NETWORK_POLICY("1", phase_1);

@@ -12,8 +12,7 @@ static const struct field fields[] = {
 
 static char *port_text(const json_t *config)
 {
-    const char *reference = json_get_str(config, "container"),
-               *transport = json_get_text(config, "transport");
+    const char *reference = json_get_str(config, "container"), *transport = json_get_text(config, "transport");
     return reference ? xasprintf("port %s/%s", reference, transport)
                      : xasprintf("port %lld/%s", json_get_int(config, "container"), transport);
 }

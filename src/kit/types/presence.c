@@ -1,15 +1,15 @@
 /* The types without a config, which are present or absent. */
 #include "kit/types/types.h"
 
-#define PRESENCE_GRANT(name, line, words)                                                                    \
-    static void name##_grants(UNUSED const json_t *config, json_t *surface)                                  \
-    {                                                                                                        \
-        surface_add(surface, line);                                                                          \
-    }                                                                                                        \
-    static char *name##_describe(UNUSED const struct grant *grant, UNUSED const char **ret_detail)           \
-    {                                                                                                        \
-        return xstrdup(words);                                                                               \
-    }                                                                                                        \
+#define PRESENCE_GRANT(name, line, words)                                                                              \
+    static void name##_grants(UNUSED const json_t *config, json_t *surface)                                            \
+    {                                                                                                                  \
+        surface_add(surface, line);                                                                                    \
+    }                                                                                                                  \
+    static char *name##_describe(UNUSED const struct grant *grant, UNUSED const char **ret_detail)                     \
+    {                                                                                                                  \
+        return xstrdup(words);                                                                                         \
+    }                                                                                                                  \
     static const struct grant_kind name##_kind = { line, 1, .describe = name##_describe }
 
 PRESENCE_GRANT(privileged, "privileged", "run PRIVILEGED, with full control of the sandbox's kernel");

@@ -18,8 +18,7 @@ static const char *merge(json_t *into, const json_t *config)
 {
     const char *ours = json_get_str(into, "gpu"), *theirs = json_get_str(config, "gpu");
     uint64_t our_count = 0, their_count = 0;
-    if (ours && theirs && !streq(ours, theirs) &&
-        !(gpu_count(ours, &our_count) && gpu_count(theirs, &their_count)))
+    if (ours && theirs && !streq(ours, theirs) && !(gpu_count(ours, &our_count) && gpu_count(theirs, &their_count)))
         return "they select different GPUs";
     if (their_count > our_count)
         json_object_set(into, "gpu", json_object_get(config, "gpu"));

@@ -7,11 +7,9 @@ static const char *rule_server(const char *text)
 {
     const char *at = strrchr(text, '@'), *host = at ? at + 1 : text;
     const char *last_label = strrchr(host, '.') ? strrchr(host, '.') + 1 : host;
-    bool sound = !rule_one_word(text) && at != text && strchr(text, '@') == at &&
-                 is_dns_name(slice_of(host)) && last_label[strspn(last_label, DIGITS)] &&
-                 !strpbrk(text, "*:");
-    return sound ? NULL
-                 : "must be HOST or USER@HOST, with a lowercase DNS name: no wildcard, port or address";
+    bool sound = !rule_one_word(text) && at != text && strchr(text, '@') == at && is_dns_name(slice_of(host)) &&
+                 last_label[strspn(last_label, DIGITS)] && !strpbrk(text, "*:");
+    return sound ? NULL : "must be HOST or USER@HOST, with a lowercase DNS name: no wildcard, port or address";
 }
 
 static void check_config(struct check *c, json_t *config)
@@ -24,15 +22,13 @@ static void check_config(struct check *c, json_t *config)
         check_fail(c, "unrestricted", "a restricted agent needs sign, authenticate, or both");
 }
 
-#define BOUND(text_rule)                                                                                     \
-    SHAPE(SHAPE_LIST, .item = SHAPE(SHAPE_TEXT, .rule = (text_rule)), .distinct = true,                      \
-          .if_empty = "must not be empty")
+#define BOUND(text_rule)                                                                                               \
+    SHAPE(SHAPE_LIST, .item = SHAPE(SHAPE_TEXT, .rule = (text_rule)), .distinct = true, .if_empty = "must not be empty")
 
 static const struct shape config_shape = {
     SHAPE_OBJECT,
-    .fields = FIELDS({ "phase", &shape_phases, .required = true },
-                     { "unrestricted", &shape_bool, .fallback = "true" }, { "sign", BOUND(rule_one_word) },
-                     { "authenticate", BOUND(rule_server) }),
+    .fields = FIELDS({ "phase", &shape_phases, .required = true }, { "unrestricted", &shape_bool, .fallback = "true" },
+                     { "sign", BOUND(rule_one_word) }, { "authenticate", BOUND(rule_server) }),
     .no_nulls = true,
     .check = check_config,
 };
@@ -91,8 +87,7 @@ static void grants(const json_t *config, json_t *surface)
             surface_add(surface, "ssh-agent %s", json_string_value(phase));
         TABLE_EACH(bound, bounds)
             JSON_EACH(item, json_object_get(config, *bound))
-                surface_add(surface, "ssh-agent %s %s %s", json_string_value(phase), *bound,
-                            json_string_value(item));
+                surface_add(surface, "ssh-agent %s %s %s", json_string_value(phase), *bound, json_string_value(item));
     }
 }
 

@@ -3,9 +3,9 @@
 
 static const struct shape config_shape = {
     SHAPE_OBJECT,
-    .fields = FIELDS(
-        { "path", &shape_absolute_path, .required = true }, { "size", &shape_size, .blank_is_absent = true },
-        { "tmpfs", &shape_bool, .fallback = "false" }, { "mode", &shape_mode, .blank_is_absent = true }),
+    .fields =
+        FIELDS({ "path", &shape_absolute_path, .required = true }, { "size", &shape_size, .blank_is_absent = true },
+               { "tmpfs", &shape_bool, .fallback = "false" }, { "mode", &shape_mode, .blank_is_absent = true }),
     .check = clean_path_field,
 };
 

@@ -44,8 +44,8 @@ static int start(struct error *err)
     int r = claim(err);
     /* First, so that the proxy starts up while the sandbox is built. */
     if (r >= 0)
-        r = boundary_start(supervisor.loop, &supervisor.sandbox, supervisor.dir, supervisor.phase,
-                           &supervisor.boundary, err);
+        r = boundary_start(supervisor.loop, &supervisor.sandbox, supervisor.dir, supervisor.phase, &supervisor.boundary,
+                           err);
     if (r >= 0)
         r = isolate_find(json_get_text(supervisor.sandbox.settings, "isolation"), &backend, err);
     if (r >= 0)

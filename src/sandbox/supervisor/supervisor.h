@@ -1,5 +1,4 @@
-/* The one process that lives as long as a sandbox runs. It owns the back end and the proxy, and serves
- * control.h. */
+/* The one process that lives as long as a sandbox runs. It owns the back end and the proxy, and serves control.h. */
 #pragma once
 
 #include "isolate/isolate.h"
