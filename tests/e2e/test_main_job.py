@@ -59,8 +59,8 @@ def test_the_two_commands(kitbox, debian, gh, api):
 
 
 @both_accounts
+@pytest.mark.requirement("credential@1/resolved-from-host-store", "credential@1/sentinel-not-empty")
 def test_curl_and_fetch_present_the_real_token(sandbox, api):
-    """credential@1/resolved-from-host-store, credential@1/sentinel-not-empty"""
     sentinel = sandbox.exec("printenv", "GH_TOKEN").out.strip()
     assert sentinel not in ("", github.TOKEN)
     assert sandbox.exec("printenv", "HTTPS_PROXY").out == "http://host.docker.internal:3128\n"
@@ -75,9 +75,9 @@ def test_curl_and_fetch_present_the_real_token(sandbox, api):
 
 
 @both_accounts
+@pytest.mark.requirement("network-policy@2/refusal-is-403", "network-policy@2/http-deny-precedence",
+                         "network-policy@2/refused-rule-observable")
 def test_a_denied_request_never_reaches_the_origin(sandbox, api, gh):
-    """network-policy@2/refusal-is-403, network-policy@2/http-deny-precedence,
-    network-policy@2/refused-rule-observable"""
     for route in ROUTES.values():
         status, body = curl(sandbox, route, "-XDELETE", "https://api.github.com/repos/a/b")
         assert status == 403 and "/repos/**" in body
@@ -111,8 +111,9 @@ def test_nothing_else_is_reachable_until_it_is_allowed(kitbox, sandbox, origins)
 
 
 @both_accounts
+@pytest.mark.requirement("credential@1/secret-absent-in-sandbox")
 def test_the_real_token_is_nowhere_inside(kitbox, sandbox, api):
-    """credential@1/secret-absent-in-sandbox. A decoy shows that each search would find it."""
+    """A decoy shows that each search would find it."""
     decoy = "decoy-5b1d0c9e"
     assert curl(sandbox, [], "https://api.github.com/user")[0] == 200
     sandbox.exec("sudo", "tee", "/var/lib/decoy", input=decoy)

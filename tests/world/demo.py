@@ -4,7 +4,7 @@ import os
 import sys
 import textwrap
 
-from world import github
+from world import github, places
 from world.kitbox import Kitbox, Result
 from world.network import wait_for
 from world.origins import Origins
@@ -32,7 +32,7 @@ def check(holds: bool, claim: str) -> None:
 def shell(kitbox: Kitbox, line: str) -> Result:
     """Runs exactly the line that it shows."""
     show(f"$ {line}", indent=2)
-    result = kitbox.host("bash", "-c", f"exec 2>&1; {line}", status=None)
+    result = kitbox.host("bash", "-c", f"exec 2>&1; PATH+=:{places.PROGRAMS}; {line}", status=None)
     if result.out:
         show(result.out, DIM, 4)
     return result

@@ -23,6 +23,8 @@ Argument = str | Path
 PROGRAM = places.PROGRAMS / "kitbox"
 # What outlives a test in KITBOX_HOME: content-addressed, and slow to make again.
 SHARED_STATE = {"images"}
+# Put before a command inside, so that it connects directly.
+WITHOUT_PROXY_VARIABLES = ["env", "-uHTTP_PROXY", "-uHTTPS_PROXY", "-uhttp_proxy", "-uhttps_proxy"]
 
 
 @dataclass(frozen=True)
