@@ -44,3 +44,24 @@ def lock_holder(file: Path) -> int:
     with file.open() as opened:
         question = struct.pack("hhqqi", fcntl.F_WRLCK, 0, 0, 0, 0)
         return int(struct.unpack("hhqqi", fcntl.fcntl(opened, fcntl.F_GETLK, question))[4])
+
+
+def sharing_pid_namespace(pid: int) -> list[int]:
+    namespace = (PROC / str(pid) / "ns/pid").readlink()
+    found = []
+    for folder in PROC.glob("[0-9]*"):
+        with contextlib.suppress(OSError):
+            if (folder / "ns/pid").readlink() == namespace:
+                found.append(int(folder.name))
+    return found
+
+
+def memory_holds(pid: int, needle: bytes) -> bool:
+    """Searches all that the process can write, which includes its arguments and environment."""
+    with (PROC / str(pid) / "mem").open("rb", buffering=0) as memory:
+        for line in (PROC / str(pid) / "maps").read_text().splitlines():
+            span, rights = line.split()[:2]
+            start, end = (int(address, 16) for address in span.split("-"))
+            if rights.startswith("rw") and needle in os.pread(memory.fileno(), end - start, start):
+                return True
+    return False
