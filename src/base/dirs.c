@@ -30,7 +30,11 @@ char *dir_path(enum dir_kind kind)
         return xstrdup(own);
     if (own && own[0]) {
         AUTO_FREE char *cwd = getcwd(NULL, 0);
-        return xasprintf("%s/%s", cwd ?: "/nonexistent", own);
+        /* Or ../state would seem to be reached through the current folder, which is often a workspace. */
+        const char *start = cwd ?: "/nonexistent";
+        for (; cwd && after_prefix(own, "../"); own += strlen("../"))
+            *(strrchr(cwd, '/') ?: cwd) = '\0';
+        return xasprintf("%s/%s", start, own);
     }
     const char *base = getenv(xdg[kind].variable);
     if (base && base[0] == '/')

@@ -20,6 +20,8 @@ static void print_table(const json_t *sandboxes)
 
 static int run(const struct args *args, struct error *err)
 {
+    if (args_flag(args, "json") && args_flag(args, "quiet"))
+        return error_set(err, -EINVAL, "--json and --quiet ask for different listings; give one of them");
     AUTO_STRV struct strv names = { 0 };
     int r = sandbox_list_names(&names, err);
     if (r < 0)
@@ -28,13 +30,18 @@ static int run(const struct args *args, struct error *err)
 
     AUTO_JSON json_t *listing = json_pack("{s:[]}", "sandboxes");
     json_t *sandboxes = json_object_get(listing, "sandboxes");
+    int status = 0;
     STRV_EACH(name, &names) {
         AUTO_SANDBOX struct sandbox sandbox = { 0 };
-        r = naming_find(name, &sandbox, err);
-        if (r == 0)
+        /* One damaged record does not hide the other sandboxes. */
+        AUTO_ERROR struct error problem = { 0 };
+        r = naming_find(name, &sandbox, &problem);
+        if (r == 0) {
             json_array_append_new(sandboxes, summary_of(&sandbox));
-        else if (r != -ENOENT)
-            return r;
+        } else if (r != -ENOENT) {
+            error_print(&problem);
+            status = EXIT_FAILED;
+        }
     }
 
     if (args_flag(args, "json"))
@@ -44,7 +51,7 @@ static int run(const struct args *args, struct error *err)
     else
         JSON_EACH(sandbox, sandboxes)
             puts(json_get_text(sandbox, "name"));
-    return 0;
+    return status;
 }
 
 static const struct cli_option options[] = {

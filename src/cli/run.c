@@ -38,7 +38,11 @@ static int check_reuse(const struct args *args, const struct sandbox *draft, con
         return refuse_reuse(existing, "workload, ", json_get_text(existing->settings, "workload"), err);
     if ((args->operands.len > 1 || args_flag(args, "no-workspace")) && !same_setting(draft, existing, "workspaces"))
         return refuse_reuse(existing, "workspaces", "", err);
-    if (streq(args_value(args, "pull"), "always"))
+    struct pull_options pull;
+    int r = draft_pull_options(args, &pull, err);
+    if (r < 0)
+        return r;
+    if (pull.policy == PULL_ALWAYS)
         return refuse_reuse(existing, "images with --pull", "", err);
     TABLE_EACH(row, fixed_at_create)
         if (args_flag(args, row->option) && !same_setting(draft, existing, row->setting))

@@ -200,6 +200,11 @@ static void update_other_bundles(const struct roots *roots, struct buf *first)
 
 static void update_keystore(const char *path, const struct roots *roots)
 {
+    /* A JDK in a shared folder is the host's, and must not come to trust the sandbox's CA. */
+    struct statx file, root;
+    if (statx(AT_FDCWD, path, 0, STATX_MNT_ID, &file) < 0 || statx(AT_FDCWD, "/", 0, STATX_MNT_ID, &root) < 0 ||
+        file.stx_mnt_id != root.stx_mnt_id)
+        return;
     AUTO_BUF struct buf store = { 0 }, extended = { 0 };
     int r = read_store(path, &store);
     AUTO_FREE const struct certificate **missing = xcalloc(roots->count, sizeof(void *));

@@ -4,6 +4,7 @@
 
 #include "base/account.h"
 #include "base/alloc.h"
+#include "base/dirs.h"
 #include "base/fs.h"
 #include "compose/plan.h"
 #include "sandbox/workspace.h"
@@ -120,12 +121,36 @@ static int by_target(const void *a, const void *b)
     return strcmp(((const struct isolate_share *)a)->target, ((const struct isolate_share *)b)->target);
 }
 
+/*
+ * kitbox's own programs run outside, so where a workspace holds them they are read-only. The folders on the way become
+ * mounts too, which cannot be renamed to put others in their place.
+ */
+static json_t *with_programs_protected(const json_t *workspaces)
+{
+    json_t *shared = json_deep_copy(workspaces);
+    AUTO_FREE char *programs = dir_program("");
+    bool writable = false;
+    for (const char *slash = programs; (slash = strchr(slash + 1, '/'));) {
+        AUTO_FREE char *folder = xstrndup(programs, (size_t)(slash - programs));
+        const json_t *same = NULL;
+        JSON_EACH(workspace, workspaces)
+            if (streq(json_get_text(workspace, "path"), folder))
+                same = workspace;
+        if (same)
+            writable = !json_get_bool(same, "readOnly");
+        else if (writable)
+            json_array_append_new(shared, json_pack("{s:s, s:b}", "path", folder, "readOnly", slash[1] == '\0'));
+    }
+    return shared;
+}
+
 /* Each at its host path, and all that lie in the first one again at WORKSPACE_DIR, where that is elsewhere. */
 static void add_workspaces(const struct sandbox *sandbox, struct isolate_spec *spec)
 {
     const char *first = workspaces_first(sandbox->settings);
     const char *second_place = json_get_str(json_object_get(sandbox->plan, "env"), "WORKSPACE_DIR");
-    JSON_EACH(workspace, json_object_get(sandbox->settings, "workspaces")) {
+    AUTO_JSON json_t *shared = with_programs_protected(json_object_get(sandbox->settings, "workspaces"));
+    JSON_EACH(workspace, shared) {
         const char *path = json_get_text(workspace, "path");
         add_share(spec, workspace, path);
         if (second_place && !streq(second_place, first) && path_is_within(path, first)) {

@@ -37,6 +37,18 @@ static int check_shareable(const char *workspace, struct error *err)
     TABLE_EACH(folder, kernel_folders)
         if (path_is_within(workspace, *folder))
             return error_refuse(err, "workspace %s is under %s, of which a sandbox has its own", workspace, *folder);
+    /* Init writes the sandbox's names, accounts and CA there, which would land in the host's own files. */
+    static const char *const set_up_folders[] = { "/etc/ssl/certs/java",
+                                                  "/etc/pki/ca-trust/extracted/pem",
+                                                  "/etc/pki/ca-trust/source/anchors",
+                                                  "/etc/pki/tls/certs",
+                                                  "/etc/pki/trust/anchors",
+                                                  "/etc/ca-certificates/trust-source/anchors",
+                                                  "/usr/local/share/ca-certificates" };
+    TABLE_EACH(folder, set_up_folders)
+        if (path_is_within(*folder, workspace) && !streq(workspace, "/"))
+            return error_refuse(
+                err, "workspace %s would cover system files that a sandbox has of its own; share a copy", workspace);
     AUTO_FREE char *home = resolve_as_far_as_it_exists(dir_home());
     if (path_is_within(home, workspace))
         return error_refuse(err, "workspace %s holds your whole home folder; choose a project folder", workspace);
@@ -62,6 +74,10 @@ static int add_workspace(json_t *workspaces, const char *operand, struct error *
     JSON_EACH(other, workspaces)
         if (streq(json_get_str(other, "path"), path))
             return error_set(err, -EINVAL, "workspace %s is given twice", path);
+
+    AUTO_FREE char *programs = dir_program("");
+    if (!read_only && streq(after_prefix(programs, path), "/"))
+        return error_refuse(err, "workspace %s holds kitbox's own programs; add :ro, or choose another folder", path);
 
     int r = check_shareable(path, err);
     if (r == 0)

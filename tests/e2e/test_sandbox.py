@@ -2,6 +2,7 @@
 
 import os
 import signal
+import sqlite3
 import time
 
 import pytest
@@ -69,6 +70,7 @@ def test_reuse_never_ignores_an_option(kitbox):
     assert kitbox("run", "--kit", mixin, "-e", "A=1", "dev", "--", "printenv", "A").out == "1\n"
     for changed in (["--kit", kitbox.mixin(oci.descriptor())], ["--offline"], ["--rm"], ["--pull", "always"], [".:ro"]):
         assert "exists already" in kitbox("run", "dev", *changed, "--", "true", status=125).err
+    assert "missing or never" in kitbox("run", "dev", "--pull", "sometimes", "--", "true", status=125).err
     assert "exists" in kitbox("create", "--name", "dev", "host", ".", status=1).err
     assert statuses(kitbox) == {"dev": "running"}
 
@@ -101,6 +103,17 @@ def test_a_missing_sandbox_is_not_a_failed_command(kitbox):
     box = kitbox.create()
     assert kitbox("rm", "absent", box.name, status=1).out == f"{box.name}\n"
     kitbox("rm", "-f", "absent")
+
+
+def test_ls_shows_the_others_beside_a_damaged_record(kitbox):
+    box = kitbox.create()
+    database = sqlite3.connect(kitbox.state / "state.db", isolation_level=None)
+    database.execute("INSERT INTO sandboxes (id, name, settings, plan, network) VALUES ('0', 'a', '{', '', '')")
+    listing = kitbox("ls", "-q", status=1)
+    database.execute("DELETE FROM sandboxes WHERE id = '0'")
+    database.close()
+    assert listing.out.split() == [box.name] and "'a' in state.db is damaged" in listing.err
+    assert "one of them" in kitbox("ls", "-q", "--json", status=1).err
 
 
 def test_a_stuck_sandbox_holds_up_no_other(kitbox):

@@ -5,6 +5,7 @@
 #include <limits.h>
 
 #include "base/alloc.h"
+#include "base/dirs.h"
 #include "base/fs.h"
 #include "isolate/ns/mounts.h"
 
@@ -19,6 +20,7 @@ static const char *const copied_files[] = {
     "/etc/inputrc",
     "/etc/ld.so.cache",
     "/etc/localtime",
+    "/etc/manpath.config",
     "/etc/mime.types",
     "/etc/os-release",
     "/etc/protocols",
@@ -136,6 +138,30 @@ static int cover_folders(int root)
     return r;
 }
 
+/* Writable, so that a workspace below it can get its mount point. System accounts have /usr/sbin for a home. */
+static int cover_if_in_usr(int root, const char *path)
+{
+    AUTO_FREE char *real = realpath(path, NULL);
+    if (!real || !after_prefix(real, "/usr/") || streq(real, "/usr/bin") || streq(real, "/usr/sbin"))
+        return 0;
+    AUTO_CLOSE int place = open_in_root(root, real, O_PATH | O_DIRECTORY, 0);
+    if (place < 0)
+        return place == -ENOENT ? 0 : place;
+    return mount_attach_new(mount_new("tmpfs", MOUNT_OPTIONS("mode", "755"), MOUNT_INERT), place, "");
+}
+
+static int cover_personal_folders(int root)
+{
+    int r = cover_if_in_usr(root, dir_home());
+    const enum dir_kind kinds[] = { DIR_DATA, DIR_CONFIG, DIR_CACHE };
+    TABLE_EACH(kind, kinds) {
+        AUTO_FREE char *path = dir_path(*kind);
+        if (r == 0)
+            r = cover_if_in_usr(root, path);
+    }
+    return r;
+}
+
 static int share_folder(int root, const char *path)
 {
     struct stat st;
@@ -150,6 +176,8 @@ int hostroot_mount(const struct overlay *layers, int root, struct error *err)
     if (r < 0)
         return error_code(err, r, "cannot stack the host's /usr (with other mounts below it, use an image instead)");
     r = cover_folders(root);
+    if (r == 0)
+        r = cover_personal_folders(root);
     TABLE_EACH(path, program_folders)
         if (r == 0)
             r = share_folder(root, *path);
