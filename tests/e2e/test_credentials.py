@@ -33,8 +33,8 @@ def basic(pair):
 
 
 @pytest.mark.accounts("root", "user", "nosubid")
+@pytest.mark.requirement("credential@1/secret-absent-in-sandbox", "credential@1/sentinel-not-empty")
 def test_the_origin_gets_the_key_and_the_sandbox_a_sentinel(kitbox, api, kit):
-    """credential@1/secret-absent-in-sandbox, credential@1/sentinel-not-empty"""
     kitbox.set_secret("github", SECRET)
     sandbox = kitbox.create(kits=[kit])
     assert sandbox.sh("echo $TOKEN $SBX_CRED_GITHUB_MODE").out == f"{SENTINEL} apikey\n"
@@ -50,8 +50,8 @@ def test_the_origin_gets_the_key_and_the_sandbox_a_sentinel(kitbox, api, kit):
     assert SECRET not in kitbox("network", "log", sandbox.name, "--json").out
 
 
+@pytest.mark.requirement("credential@1/inject-only-no-env")
 def test_each_presentation(kitbox, origins, api):
-    """credential@1/inject-only-no-env"""
     git = origins.http("git.test")
     kitbox.set_secret("github", SECRET)
     rules = [{"domain": "api.test", "header": "x-api-key", "format": "key=%s;v=1"},
@@ -99,8 +99,8 @@ def test_the_key_goes_only_over_verified_tls(kitbox, origins):
     assert presented(sandbox, good) == f"Bearer {SECRET}"
 
 
+@pytest.mark.requirement("credential@1/required-without-binding-fails", "credential@1/resolved-from-host-store")
 def test_an_unbound_request(kitbox, api, kit):
-    """credential@1/required-without-binding-fails, credential@1/resolved-from-host-store"""
     ambient = {"TOKEN": SECRET, "GITHUB_TOKEN": SECRET, "GH_TOKEN": SECRET}
     assert "kitbox secret set github" in kitbox.run("true", kits=[kit], env=ambient, status=125).err
     assert kitbox("ls", "-q").out == ""
@@ -113,8 +113,8 @@ def test_an_unbound_request(kitbox, api, kit):
     assert [each["type"] for each in skipped] == ["com.docker.sandbox/credential@1"]
 
 
+@pytest.mark.requirement("credential@1/phase-scoped", "credential@1/sentinel-phase-scoped")
 def test_an_install_credential_is_gone_at_runtime(kitbox, origins, api):
-    """credential@1/phase-scoped, credential@1/sentinel-phase-scoped"""
     other = origins.http("other.test")
     kitbox.set_secret("github", SECRET)
     kitbox.set_secret("both", "in-both")

@@ -69,11 +69,9 @@ def the_proxy():
 
 
 @pytest.mark.accounts("root", "user")
+@pytest.mark.requirement("network-policy@1/deny-by-default", "network-policy@1/deny-precedence",
+                         "network-policy@1/refusals-observable", "network-policy@1/unbypassable-boundary")
 def test_only_allowed_hosts_and_ports_are_reached(kitbox, origins):
-    """
-    network-policy@1/deny-by-default, network-policy@1/deny-precedence, network-policy@1/refusals-observable,
-    network-policy@1/unbypassable-boundary
-    """
     good, bad, other, deep = (origins.http(name) for name in ["a.wild.test", "b.wild.test", "o.test", "x.a.wild.test"])
     secure = origins.http("secure.test")
     sandbox = kitbox.create(kits=[policy_kit(kitbox, ["*.wild.test", "secure.test:443"], version=1),
@@ -92,8 +90,8 @@ def test_only_allowed_hosts_and_ports_are_reached(kitbox, origins):
     assert refusals["o.test"] == refusals[good.address] == ("not on the allow list", "")
 
 
+@pytest.mark.requirement("network-policy@1/install-phase-scoped")
 def test_install_rules_do_not_hold_at_run_time(kitbox, origins):
-    """network-policy@1/install-phase-scoped"""
     origins.http("packages.test")
     policy = oci.capability("network-policy@1", {"install": {"allow": ["packages.test"]}})
     sandbox = kitbox.create(kits=[kitbox.mixin(oci.descriptor(policy))])
@@ -102,12 +100,10 @@ def test_install_rules_do_not_hold_at_run_time(kitbox, origins):
     check(sandbox, "--phase", "install", "https://packages.test/")
 
 
+@pytest.mark.requirement("network-policy@2/http-deny-precedence", "network-policy@2/bounded-host-refused-outside-rules",
+                         "network-policy@2/omitted-methods-paths-are-every", "network-policy@2/refusal-is-403",
+                         "network-policy@2/refused-rule-observable", "network-policy@2/unbypassable-boundary")
 def test_methods_and_paths_bound_a_host(kitbox, origins):
-    """
-    network-policy@2/http-deny-precedence, network-policy@2/bounded-host-refused-outside-rules,
-    network-policy@2/omitted-methods-paths-are-every, network-policy@2/refusal-is-403,
-    network-policy@2/refused-rule-observable, network-policy@2/unbypassable-boundary
-    """
     api = origins.http("api.test")
     allow = [{"hosts": ["api.test"], "methods": ["GET"], "paths": ["/ok/**"]},
              {"hosts": ["api.test"], "methods": ["DELETE"]}]
@@ -131,8 +127,8 @@ def test_methods_and_paths_bound_a_host(kitbox, origins):
         f"  rule: {rule}", "  Kit:  api"]
 
 
+@pytest.mark.requirement("network-policy@2/fail-closed-on-uninspectable")
 def test_a_bounded_host_takes_nothing_but_http(kitbox, origins):
-    """network-policy@2/fail-closed-on-uninspectable"""
     heard = []
     origins.tcp("bounded.test", 7000, lambda connection: heard.append(connection.recv(100)))
     origins.tcp("free.test", 7000, echo)

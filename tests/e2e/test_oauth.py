@@ -50,8 +50,8 @@ def log_in(sandbox, options=LOGIN):
     ["--http1.1", "--compressed", "-H", "Transfer-Encoding: chunked", "-H", "Expect: 100-continue", *LOGIN],
     ["--json", json.dumps({"grant_type": "authorization_code", "code": "1", "client_id": "cli"})],
 ], ids=["form", "chunked", "json"])
+@pytest.mark.requirement("credential@1/oauth-token-endpoint-intercepted", "credential@1/secret-absent-in-sandbox")
 def test_a_login_stays_on_the_host(kitbox, origins, provider, options):
-    """credential@1/oauth-token-endpoint-intercepted, credential@1/secret-absent-in-sandbox"""
     other = origins.http("other.test")
     sandbox = kitbox.create(kits=[oauth_kit(kitbox)])
     assert call(sandbox) == "unauthorized"
@@ -75,8 +75,8 @@ def test_a_login_outlives_a_sandbox_that_ends_at_once(kitbox, provider):
     assert sandbox.sh("echo $SBX_CRED_AI_MODE").out == "oauth\n"
 
 
+@pytest.mark.requirement("credential@1/required-without-binding-fails")
 def test_a_required_login_needs_a_binding(kitbox, provider):
-    """credential@1/required-without-binding-fails"""
     kit = oauth_kit(kitbox, optional=False)
     assert "kitbox secret set ai --login" in kitbox.run("true", kits=[kit], status=125).err
     kitbox("secret", "set", "ai", "--login", "--sandbox", "mine")
