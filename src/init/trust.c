@@ -173,6 +173,13 @@ static int add_anchor(const struct certificate *certificate, const char *name, s
     return 0;
 }
 
+/* By an earlier start. The bundle then holds it, but the `host` workload has lost its anchor, which is in memory. */
+static bool was_anchored(const struct certificate *certificate)
+{
+    AUTO_FREE char *link = xasprintf(HASHED_FOLDER "/%s.pem", certificate->name);
+    return faccessat(AT_FDCWD, link, F_OK, AT_SYMLINK_NOFOLLOW) == 0;
+}
+
 /* Returns whether any was missing. */
 static bool extend_bundle(struct buf *bundle, const struct roots *roots)
 {
@@ -255,7 +262,7 @@ int trust_install(const json_t *request, struct error *err)
 
     r = add_anchor(&roots.items[0], "proxy-ca", err);
     for (size_t i = 1; r == 0 && i < roots.count; i++)
-        if (is_new || !contains(&bundle, &roots.items[i].pem))
+        if (is_new || !contains(&bundle, &roots.items[i].pem) || was_anchored(&roots.items[i]))
             r = add_anchor(&roots.items[i], roots.items[i].name, err);
     if (r < 0)
         return r;
