@@ -49,7 +49,8 @@ def basic(password):
 def git_server(origins, name, root, password=None):
     """Serves an empty /repo.git."""
     subprocess.run(["git", "init", "-q", "--bare", "-b", "main", root / "repo.git"], check=True)
-    subprocess.run(["git", "-C", root / "repo.git", "config", "core.compression", "0"], check=True)
+    for setting in ["core.compression 0", "core.bigFileThreshold 1m", "core.fsync none", "receive.unpackLimit 1"]:
+        subprocess.run(["git", "-C", root / "repo.git", "config", *setting.split()], check=True)
     backend = git.http_backend(root)
 
     def handle(request):
@@ -125,7 +126,7 @@ def test_git_pushes_and_clones_200_mb_in_flat_memory(kitbox, sandbox, origins, t
     [proxy] = processes.running("kitbox-proxy")
     before = processes.peak_mebibytes(proxy)
 
-    fast = f"{GIT} -c core.compression=0 -c core.bigFileThreshold=1m"
+    fast = f"{GIT} -c core.compression=0 -c core.bigFileThreshold=1m -c core.fsync=none"
     sandbox.sh(f"""cd repo; {fast} init -q; {fast} add .; {fast} commit -qm data
                    {fast} push -q https://git.test/repo.git main; {fast} clone -q https://git.test/repo.git ../copy
                    diff -r --exclude=.git . ../copy""", timeout=240)
@@ -188,7 +189,7 @@ def test_the_certificates_pass_strict_verification(sandbox, origins):
     assert out == "leaf.pem: OK\n"
 
 
-URLS = ["https://api.test/repo.git/HEAD", "https://plain.test/repo.git/HEAD"]
+URLS = [f"https://{host}/repo.git/info/refs?service=git-upload-pack" for host in ("api.test", "plain.test")]
 PYTHON = """import ssl, sys, urllib.request
 context = ssl.create_default_context()
 context.verify_flags |= ssl.VERIFY_X509_STRICT  # the default from Python 3.13
@@ -197,7 +198,7 @@ for url in sys.argv[1:]:
 NODE = "process.argv.slice(1).forEach(async url => console.log(await (await fetch(url)).text()))"
 CLIENTS = {
     "curl": ["curl", "-fsS", *URLS],
-    "git": ["sh", "-ec", 'for url; do git ls-remote "${url%/HEAD}"; echo "ref: refs/heads/main"; done', "-", *URLS],
+    "git": ["sh", "-ec", 'for url; do git ls-remote "${url%/info/*}"; done', "-", *URLS],
     "python": ["/usr/bin/python3", "-c", PYTHON, *URLS],
     "node": ["node", "-e", NODE, *URLS],
     "java": ["java", "-XX:TieredStopAtLevel=1", "Get.java", *URLS],
@@ -208,8 +209,10 @@ CLIENTS = {
 def test_a_client_trusts_the_proxy_and_the_hosts_roots_also_after_a_restart(kitbox, sandbox, origins, tmp_path, client):
     kitbox.write("Get.java", (PEERS / "Get.java").read_text())
     intercepted, tunnelled = (git_server(origins, name, tmp_path) for name in ("api.test", "plain.test"))
+    subprocess.run(f"{GIT} tag greeting $(echo hello | git hash-object -w --stdin)", shell=True, check=True,
+                   cwd=tmp_path / "repo.git")
     for _ in ("first start", "restart"):
-        assert sandbox.exec(*CLIENTS[client]).out.count("ref: refs/heads/main") == 2
+        assert sandbox.exec(*CLIENTS[client]).out.count("refs/tags/greeting") == 2
         kitbox("stop", sandbox.name)
     assert {request.headers["Authorization"] for request in intercepted.requests} == {BEARER}
     assert {request.headers["Authorization"] for request in tunnelled.requests} == {None}

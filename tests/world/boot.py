@@ -136,6 +136,7 @@ def main(command: list[str]) -> int:
     link_networks()
     pki.create_authority()
 
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # a shell ignores it for a job in the background
     child = subprocess.Popen(command, env=environment())
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the terminal sends it to the command too
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))

@@ -30,6 +30,7 @@ def http_backend(root: Path) -> Handler:
         with backend.stdin:
             backend.stdin.writelines(request.pieces)
         headers = dict(http.client.parse_headers(output).items())  # type: ignore[arg-type]
+        headers.pop("Content-Length", None)  # the body is sent in chunks
 
         def body() -> Iterator[bytes]:
             with backend:

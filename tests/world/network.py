@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TypeVar
 
-from world.places import ORIGINS_NETNS
+from world.places import HOST_V4, HOST_V6, ORIGINS_NETNS
 
 T = TypeVar("T")
 ConnectionHandler = Callable[[socket.socket], object]
@@ -47,8 +47,9 @@ def among_origins() -> contextlib.AbstractContextManager[None]:
 
 
 def side_of(address: str) -> contextlib.AbstractContextManager[None]:
-    """Loopback addresses mean the host that kitbox runs on; all others, the origins."""
-    return contextlib.nullcontext() if address.startswith("127.") or address == "::1" else among_origins()
+    """Loopback addresses and its own mean the host that kitbox runs on; all others, the origins."""
+    is_host = address.startswith("127.") or address in ("::1", HOST_V4, HOST_V6)
+    return contextlib.nullcontext() if is_host else among_origins()
 
 
 def is_listening(address: str, port: int) -> bool:

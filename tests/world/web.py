@@ -19,6 +19,7 @@ class Request:
         self.method, self.target, self.version = line.decode("latin-1").split()  # the target byte for byte
         self.headers = http.client.parse_headers(reader)  # type: ignore[arg-type]
         self.connection = connection
+        self.peer: str = connection.getpeername()[0]
         self.reader = reader
         self.tls = isinstance(connection, ssl.SSLSocket)
         self.pieces = self._read_body()  # for a body too large to keep; `body` is then what is left
