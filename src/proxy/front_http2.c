@@ -39,9 +39,7 @@ static void on_head(struct http2 *http2, struct http2_stream *stream, unsigned s
 
     struct refusal malformed;
     const struct refusal *refusal = client_standing_refusal(client);
-    if (refusal) {
-        nghttp2_submit_goaway(http2->session, 0, stream->id, NGHTTP2_NO_ERROR, NULL, 0);
-    } else if (problem) {
+    if (!refusal && problem) {
         refusal_set(&malformed, status, status == HTTP_BAD_REQUEST ? "malformed" : "limit", "%s", problem);
         refusal = &malformed;
     }
@@ -51,8 +49,13 @@ static void on_head(struct http2 *http2, struct http2_stream *stream, unsigned s
 
 static void on_close(struct http2 *http2, struct http2_stream *stream, UNUSED uint32_t code)
 {
+    const struct client *client = CONTAINER_OF(http2, struct http2_front, http2)->base.client;
     exchange_free(stream->exchange);
     http2_stream_free(http2, stream);
+    /* A refused client must connect again to be judged again. Python's h2 reads no response after a GOAWAY. */
+    if (client->refusal.status && LIST_EMPTY(&http2->streams))
+        nghttp2_submit_goaway(http2->session, 0, nghttp2_session_get_last_proc_stream_id(http2->session),
+                              NGHTTP2_NO_ERROR, NULL, 0);
 }
 
 static void send_response(struct http2 *http2, struct http2_stream *stream)

@@ -7,7 +7,7 @@ import time
 
 import pytest
 
-from world import pki, processes
+from world import http2, pki, processes
 from world.web import Response
 from world.wire import GATEWAY, SECRET, get, read_response, read_to_end
 
@@ -59,8 +59,8 @@ def test_ambiguous_framing_is_refused(wire, origins):
     assert site.seen == ["POST /ok/a"]
 
 
+@pytest.mark.requirement("network-policy@2/refusal-is-403", "network-policy@2/refused-rule-observable")
 def test_each_pipelined_request_is_judged(wire, origins):
-    """network-policy@2/refusal-is-403, network-policy@2/refused-rule-observable"""
     site = origins.http("bounded.test", echo)
     connection = wire.tls("bounded.test")
     connection.sendall(POST + b"Content-Length: 3\r\n\r\none" + HIDDEN +
@@ -81,8 +81,8 @@ def test_a_method_override_is_judged_as_the_method(wire, origins):
     assert len(site.requests) == 1
 
 
+@pytest.mark.requirement("network-policy@2/fail-closed-on-uninspectable")
 def test_an_upgrade_hides_no_request(wire, origins):
-    """network-policy@2/fail-closed-on-uninspectable"""
     site = origins.http("bounded.test")
     start = b"GET /ok/a HTTP/1.1\r\nHost: bounded.test\r\nConnection: Upgrade\r\nUpgrade: %b\r\n\r\n"
     for protocol, statuses in [(b"h2c", [200, 403]), (b"websocket", [200, 403]), (b"SPDY/3.1", [403, 403])]:
@@ -225,3 +225,53 @@ def test_a_slow_reader_holds_the_origin_back(wire, origins):
     assert len(sent) < 96
     assert read_response(connection) == (200, piece * 96)
     assert processes.peak_mebibytes(wire.proxy) - before < 8
+
+
+def test_a_slow_origin_holds_an_upload_back(wire, origins):
+    piece, reading = bytes(1 << 20), threading.Event()
+
+    def count(request):
+        reading.wait(10)
+        return Response(str(sum(map(len, request.pieces))))
+
+    def upload():
+        connection.sendall(b"PUT / HTTP/1.1\r\nHost: api.test\r\nContent-Length: %d\r\n\r\n" % (96 << 20))
+        for _ in range(96):
+            connection.sendall(piece)
+
+    origins.http("api.test", count)
+    connection, sender = wire.tls("api.test"), threading.Thread(target=upload)
+    before = processes.peak_mebibytes(wire.proxy)
+    sender.start()
+    sender.join(0.5)
+    assert sender.is_alive()
+    reading.set()
+    sender.join()
+    assert read_response(connection) == (200, b"%d" % (96 << 20))
+    assert processes.peak_mebibytes(wire.proxy) - before < 8
+
+
+def test_a_requests_trailers_arrive_without_those_that_rules_depend_on(wire, origins):
+    heard = bytearray()
+
+    def serve(origin):
+        while not heard.endswith(b"Sum: 1\r\n\r\n") and (piece := origin.recv(4096)):
+            heard.extend(piece)
+        origin.sendall(b"HTTP/1.1 204 No Content\r\n\r\n")
+
+    origins.tcp("bounded.test", 80, serve)
+    connection = wire.connect("bounded.test", 80)
+    connection.sendall(POST + b"Transfer-Encoding: chunked\r\n\r\n1\r\na\r\n0\r\n"
+                       b"Host: other.test\r\nX-HTTP-Method-Override: DELETE\r\nSum: 1\r\n\r\n")
+    assert read_response(connection)[0] == 204 and heard.endswith(b"\r\n\r\n1\r\na\r\n0\r\nSum: 1\r\n\r\n")
+
+
+def test_no_spelling_of_a_path_leaves_an_allow(wire, origins):
+    site = origins.http("bounded.test")
+    connection, peer = wire.tls("bounded.test"), http2.Peer(wire.tls("bounded.test", alpn=["h2"]))
+    for path, status in [("/ok/../admin", 403), ("/ok/%2e%2e/admin", 403), ("/ok/%252e%252e/admin", 403),
+                         ("/ok//../admin", 403), ("/ok/..;/admin", 403), ("/ok/..\\admin", 403), ("//ok/a", 403),
+                         ("/OK/a", 403), ("/ok/a%2fb//c", 200)]:
+        assert get(connection, "bounded.test", path)[0] == status, path
+        assert peer.response(peer.request("bounded.test", path)).headers[":status"] == str(status), path
+    assert site.seen == ["GET /ok/a%2fb//c"] * 2

@@ -99,6 +99,7 @@ def test_a_denied_name_gets_403(wire):
     answer = peer.response(peer.request("denied.test", "/a?token=x"))
     assert answer.headers[":status"] == "403" and b"Rule: " in answer.body
     assert [(entry["method"], entry["path"]) for entry in [wire.logged("no rule allows")]] == [("GET", "/a")]
+    read_to_end(peer.socket)  # it is closed, so that a later allow reaches this client
 
 
 def test_a_refused_stream_is_sent_again(wire, origins):
@@ -136,7 +137,8 @@ def test_an_origin_that_goes_away_is_dialled_again(wire, origins):
         http2.echo(peer, stream, request)
         peer.h2.close_connection()
         peer.flush()
-        socket.socket.shutdown(peer.socket, socket.SHUT_RDWR)
+        socket.socket.shutdown(peer.socket, socket.SHUT_WR)
+        read_to_end(peer.socket)
 
     site, connection = http2.Origin(origins, "api.test", last_answer), wire.tls("api.test")
     assert [get(connection, "api.test") for _ in range(3)] == [(200, b"ok\n")] * 3

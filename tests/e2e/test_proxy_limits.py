@@ -2,14 +2,17 @@
 
 import contextlib
 import os
+import re
 import resource
+import select
+import signal
 import socket
 import struct
 from pathlib import Path
 
 import pytest
 
-from world import http2
+from world import http2, processes
 from world.network import wait_for
 from world.wire import GATEWAY, dns_query, get, read_response
 
@@ -108,6 +111,30 @@ def test_the_running_proxy_is_confined(wire, kitbox):
     status = dict(line.split(":\t", 1) for line in (folder / "status").read_text().splitlines() if ":\t" in line)
     assert (status["Seccomp"], status["NoNewPrivs"], int(status["CapPrm"], 16)) == ("2", "1", 0)
     assert status["Uid"].split()[3] != "0"
-    assert resource.prlimit(wire.proxy, resource.RLIMIT_CORE) == (0, 0)
+    assert re.search(r"Max core file size +0 +0 ", (folder / "limits").read_text())
     if kitbox.uid != 0:
         assert "Permission denied" in kitbox.host("cat", folder / "environ", status=1).err
+
+
+def test_nothing_leaves_while_the_proxy_is_dead(wire, origins):
+    site, address = origins.http("open.test"), wire.resolve("open.test")
+    [supervisor] = processes.running("kitbox-supervisor")
+    os.kill(supervisor, signal.SIGSTOP)  # or it would start another at once
+    try:
+        os.kill(wire.proxy, signal.SIGKILL)
+        wait_for(lambda: not processes.running("kitbox-proxy"))
+        waiting = [wire.connect(to, 80) for to in (address, site.address)]
+        for connection in waiting:
+            connection.sendall(b"GET / HTTP/1.1\r\nHost: open.test\r\n\r\n")
+        assert select.select(waiting, [], [], 0.3)[0] == [] and site.connections == 0
+    finally:
+        os.kill(supervisor, signal.SIGCONT)
+    assert [read_response(connection)[0] for connection in waiting] == [200, 403]
+    [wire.proxy] = processes.running("kitbox-proxy")
+
+
+def test_the_proxy_holds_only_granted_secrets(wire, kitbox):
+    kitbox.set_secret("gitlab", "made-up-for-another-service")
+    kitbox.set_secret("github", "made-up-and-granted")
+    wait_for(lambda: processes.memory_holds(wire.proxy, b"made-up-and-granted"))
+    assert not processes.memory_holds(wire.proxy, b"made-up-for-another-service")

@@ -1,6 +1,7 @@
 """DNS, tunnels, and the rule that the name connected to, the TLS server name and Host agree."""
 
 import contextlib
+import hashlib
 import os
 import socket
 import ssl
@@ -11,6 +12,7 @@ import time
 import pytest
 
 from world import pki
+from world.network import wait_for
 from world.wire import AAAA, ALLOWED_ADDRESS, GATEWAY, dns_query, get, read_response, read_to_end
 
 
@@ -167,14 +169,16 @@ def test_a_disguised_hello_is_checked(wire, origins):
 
 def test_a_second_hello_is_checked(wire, origins):
     context = pki.issue("open.test").server_context()
-    context.set_ecdh_curve("secp384r1")  # no client guesses it, so the server asks for another hello
+    context.set_ecdh_curve("secp521r1")  # no client guesses it, so the server asks for another hello
     origins.tcp("open.test", 443, lambda connection: connection.sendall(b"after a retry"), context)
     assert wire.tls("open.test").recv(64) == b"after a retry"
 
     first, change_cipher = client_hello("open.test"), b"\x14\x03\x03\x00\x01\x01"
     connection = wire.connect("open.test", 443)
     connection.sendall(first)
-    heard = recorder(origins, "open.test", 8443, answer=connection.recv(4096))
+    retry = connection.recv(4096)
+    assert hashlib.sha256(b"HelloRetryRequest").digest() in retry
+    heard = recorder(origins, "open.test", 8443, answer=retry)
     for name, passes in [("denied.test", False), ("open.test", True)]:
         flight = first + change_cipher + client_hello(name)
         send_and_finish(wire.connect("open.test", 8443), flight)
@@ -192,8 +196,8 @@ def test_a_hello_after_starttls_is_checked(wire, origins):
         assert (name.encode() in heard[-1]) == passes
 
 
+@pytest.mark.requirement("network-policy@2/bounded-host-refused-outside-rules")
 def test_another_protocol_in_tls_is_tunnelled_unless_the_host_is_bounded(wire, origins):
-    """network-policy@2/bounded-host-refused-outside-rules"""
     for name in ("api.test", "bounded.test"):
         origins.tcp(name, 993, lambda connection: connection.sendall(b"* OK"), pki.issue(name).server_context(["imap"]))
     assert wire.tls("api.test", 993, alpn=["imap"]).recv(64) == b"* OK"
@@ -206,3 +210,30 @@ def test_a_client_that_distrusts_the_ca_is_explained_in_the_log(wire):
     with pytest.raises(ssl.SSLCertVerificationError):
         ssl.create_default_context().wrap_socket(wire.connect("api.test", 443), server_hostname="api.test")
     assert wire.logged("may not trust the sandbox's CA")["host"] == "api.test"
+
+
+def test_the_client_still_sends_after_the_origin_has_finished(wire, origins):
+    heard = []
+
+    def serve(connection):
+        connection.sendall(b"all I have")
+        connection.shutdown(socket.SHUT_WR)
+        heard.append(read_to_end(connection))
+
+    origins.tcp("open.test", 7000, serve)
+    connection = wire.connect("open.test", 7000)
+    assert read_to_end(connection) == b"all I have"
+    send_and_finish(connection, b"\0later")
+    assert wait_for(lambda: heard) == [b"\0later"]
+
+
+def test_quic_is_refused_at_once(wire, origins):
+    origins.http("open.test")
+    for address in (wire.resolve("open.test"), wire.resolve("open.test", AAAA)):
+        datagrams = wire.open(address, socket.SOCK_DGRAM)
+        datagrams.settimeout(1)
+        with pytest.raises((PermissionError, ConnectionRefusedError)):
+            datagrams.connect((address, 443))
+            datagrams.send(b"\xc0\0\0\0\1" + bytes(1195))
+            datagrams.recv(1)
+        assert get(wire.tls(address, name="open.test"), "open.test")[0] == 200

@@ -1,9 +1,11 @@
 """What processes in the world use, from /proc."""
 
 import contextlib
+import ctypes
 import fcntl
 import os
 import struct
+import time
 from pathlib import Path
 
 PROC = Path("/proc")
@@ -34,9 +36,11 @@ def proportional_mebibytes(pid: int) -> float:
 
 
 def cpu_seconds(pid: int) -> float:
-    """User and system time so far, in steps of a clock tick."""
-    fields = (PROC / str(pid) / "stat").read_text().rpartition(")")[2].split()
-    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+    """User and system time so far, of all its threads, to the nanosecond."""
+    clock = ctypes.c_int()
+    if failure := ctypes.CDLL(None).clock_getcpuclockid(pid, ctypes.byref(clock)):
+        raise OSError(failure, "clock_getcpuclockid")
+    return time.clock_gettime(clock.value)
 
 
 def lock_holder(file: Path) -> int:
@@ -54,6 +58,15 @@ def sharing_pid_namespace(pid: int) -> list[int]:
             if (folder / "ns/pid").readlink() == namespace:
                 found.append(int(folder.name))
     return found
+
+
+def network_namespace(name: str) -> Path:
+    """The namespace that `readlink /proc/self/ns/net` calls by this name, through its oldest process."""
+    for pid in sorted(int(folder.name) for folder in PROC.glob("[0-9]*")):
+        with contextlib.suppress(OSError):
+            if os.readlink(link := PROC / str(pid) / "ns/net") == name:
+                return link
+    raise LookupError(name)
 
 
 def memory_holds(pid: int, needle: bytes) -> bool:

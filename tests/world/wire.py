@@ -3,12 +3,10 @@
 import contextlib
 import http.client
 import ipaddress
-import os
 import socket
 import ssl
 import struct
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 
 from world import credentials, oci, places, processes
 from world.kitbox import Kitbox, Sandbox
@@ -64,8 +62,7 @@ class Wire(contextlib.ExitStack):
         facts = self.sandbox.sh("readlink /proc/self/ns/net; echo $TOKEN; "
                                 "cat /usr/local/share/ca-certificates/proxy-ca.crt").out
         namespace, self.sentinel, self._ca = facts.split("\n", 2)
-        self._namespace = next(link for pid in processes.running("kitbox-init")
-                               if os.readlink(link := Path(f"/proc/{pid}/ns/net")) == namespace)
+        self._namespace = processes.network_namespace(namespace)
 
     def _check_proxy(self) -> None:
         assert processes.running("kitbox-proxy") == [self.proxy], "the proxy died"
