@@ -98,8 +98,8 @@ def test_an_unclear_env_file_is_refused(kitbox, content, cause):
     assert cause in message and "hunter2" not in message
 
 
+@pytest.mark.requirement("sbx@1/entrypoint-not-pid-one")
 def test_args_extend_or_replace_the_launch_command(kitbox, registry):
-    """SPEC-v3 §8, and sbx@1/entrypoint-not-pid-one"""
     config = {"Entrypoint": ["sh", "-c", 'echo $$ "$@"', "sh"], "Cmd": ["a"]}
     agent = registry.push_workload("entry:1", SBX, config=config)
     pid, *words = kitbox.run("b", workload=agent).out.split()
@@ -109,8 +109,8 @@ def test_args_extend_or_replace_the_launch_command(kitbox, registry):
 
 
 @pytest.mark.accounts("root", "user", "nosubid")
+@pytest.mark.requirement("sbx@1/honors-image-user", "sbx@1/workspace-at-workdir", "sbx@1/agent-launched-under-bash")
 def test_the_images_user_and_workdir_are_honoured(kitbox, registry):
-    """sbx@1/honors-image-user, sbx@1/workspace-at-workdir, sbx@1/agent-launched-under-bash"""
     files = {
         "etc/passwd": "root:x:0:0::/root:/bin/sh\n# note\ndev:x:bad:1::/:\ndev:x:1234:2345::/home/dev:/bin/bash\n",
         "opt/persistent.sh": "export LOADED=yes\n",
@@ -125,8 +125,8 @@ def test_the_images_user_and_workdir_are_honoured(kitbox, registry):
 
 
 @pytest.mark.parametrize("user, cause", [("", "must name a USER"), ("nemo", "no user 'nemo'"), ("4321", "/etc/passwd")])
+@pytest.mark.requirement("sbx@1/image-declares-user", "sbx@1/user-resolves-in-passwd")
 def test_an_sbx_workload_must_resolve_its_user(kitbox, registry, user, cause):
-    """sbx@1/image-declares-user, sbx@1/user-resolves-in-passwd"""
     workload = registry.push_workload(f"user{user}:1", SBX, config={"User": user})
     assert cause in kitbox.run("true", workload=workload, status=125).err
 
@@ -138,9 +138,9 @@ def test_an_image_without_the_agent_gains_one(kitbox, registry):
         "agent", "1000", "/home/agent"]
 
 
+@pytest.mark.requirement("sbx@1/environment-provided", "sbx@1/environment-authoritative", "sbx@1/identity-consistent",
+                         "sbx@1/identity-stable", "sbx@1/identity-new-after-deletion")
 def test_the_sandboxs_identity_is_the_runtimes(kitbox, debian):
-    """sbx@1/environment-provided, sbx@1/environment-authoritative, sbx@1/identity-consistent, sbx@1/identity-stable,
-    sbx@1/identity-new-after-deletion"""
     names = ["IS_SANDBOX", "SANDBOX_NAME", "SANDBOX_ID", "WORKSPACE_DIR"]
     forged = [word for name in names for word in ("-e", f"{name}=forged")]
 

@@ -75,6 +75,13 @@ def test_what_sudo_makes_in_a_workspace_becomes_the_host_users(kitbox, debian):
     assert os.stat("/etc/passwd").st_uid == 0
 
 
+@WITH_ROOT
+def test_what_another_user_makes_in_a_workspace_becomes_the_host_users(kitbox):
+    kitbox.workspace.chmod(0o777)
+    kitbox("exec", "-u", "33", kitbox.create().name, "touch", "made")
+    assert (kitbox.workspace / "made").stat()[4:6] == (kitbox.uid, kitbox.uid)
+
+
 @pytest.mark.accounts("root")
 def test_root_keeps_a_workspace_its_owners(kitbox):
     os.chown(kitbox.workspace, 4321, 5432)

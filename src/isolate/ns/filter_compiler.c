@@ -97,11 +97,11 @@ static void add_socket_rule(scmp_filter_ctx filter, int call)
     }
 }
 
-/* Tells the guard that root is at work, so that it knows to look after the owners of workspace files. */
-static void add_become_root_rule(scmp_filter_ctx filter, int call)
+/* Tells the guard who is at work, so that it knows to look after the owners of workspace files. */
+static void add_change_user_rule(scmp_filter_ctx filter, int call)
 {
-    ADD(SCMP_ACT_NOTIFY, SCMP_A0(SCMP_CMP_EQ, 0));
-    ADD(SCMP_ACT_ALLOW, SCMP_A0(SCMP_CMP_NE, 0));
+    ADD(SCMP_ACT_NOTIFY, SCMP_A0(SCMP_CMP_LE, UINT16_MAX));
+    ADD(SCMP_ACT_ALLOW, SCMP_A0(SCMP_CMP_GT, UINT16_MAX));
 }
 
 static bool is_listed(const char *list, const char *name)
@@ -122,7 +122,7 @@ static void add_call(scmp_filter_ctx filter, int call, const char *name)
     if (is_listed(" socket socketpair ", name))
         add_socket_rule(filter, call);
     else if (is_listed(" setuid setreuid setresuid ", name))
-        add_become_root_rule(filter, call);
+        add_change_user_rule(filter, call);
     else if (!is_listed(absent, name))
         add(filter, is_listed(denied, name) ? DENY : SCMP_ACT_ALLOW, call, 0, NULL);
 }

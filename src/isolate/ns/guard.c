@@ -139,15 +139,15 @@ static int chmod_as_caller(int notifications, const struct seccomp_notif *held, 
     return file < 0 ? negative_errno() : change_mode(proc, file, call.mode);
 }
 
-bool guard_answer(int notifications, int init)
+bool guard_answer(int notifications, int init, uid_t usual_user)
 {
     struct seccomp_notif held = { 0 };
     if (ioctl(notifications, SECCOMP_IOCTL_NOTIF_RECV, &held) < 0)
         return false;
 
     struct seccomp_notif_resp answer = { .id = held.id };
-    bool becomes_root = held.data.nr == SYS_setuid || held.data.nr == SYS_setreuid || held.data.nr == SYS_setresuid;
-    if (becomes_root) {
+    bool changes_user = held.data.nr == SYS_setuid || held.data.nr == SYS_setreuid || held.data.nr == SYS_setresuid;
+    if (changes_user) {
         answer.flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE;
     } else {
         pid_t pid = fork();
@@ -157,5 +157,5 @@ bool guard_answer(int notifications, int init)
         answer.error = status >= 0 && status < 128 ? -status : -EPERM;
     }
     ioctl(notifications, SECCOMP_IOCTL_NOTIF_SEND, &answer);
-    return becomes_root;
+    return changes_user && (held.data.args[0] == 0 || held.data.args[0] != usual_user);
 }

@@ -1,9 +1,10 @@
 #pragma once
 
 #include <stdbool.h>
+#include <sys/types.h>
 
 /*
- * Answers one system call that the filter has held for us. `init` is a pidfd of the sandbox's init.
- * Returns whether the call showed a process becoming root.
+ * Answers one held system call. `init` is a pidfd of the sandbox's init. Returns whether a process became root, or any
+ * user but the usual one.
  */
-bool guard_answer(int notifications, int init);
+bool guard_answer(int notifications, int init, uid_t usual_user);

@@ -157,7 +157,7 @@ static int await_sandbox(struct ns_sandbox *ns, struct error *err)
 
 static void serve_notification(struct ns_sandbox *ns)
 {
-    if (guard_answer(ns->notifications, ns->isolate.ended))
+    if (guard_answer(ns->notifications, ns->isolate.ended, ns->spec->map.uid.user))
         ns->root_ever_used = ns->root_used_lately = true;
 }
 
