@@ -5,6 +5,7 @@ import subprocess
 import pytest
 
 from world import github, oci, pki, places
+from world.credentials import Provider, credential_kit
 from world.kitbox import WITHOUT_PROXY_VARIABLES
 from world.registry import Registry
 
@@ -71,3 +72,16 @@ def test_pulls_go_through_it(kitbox, origins, firewall):
     kit = registry.push_kit("note:1.0.0", oci.descriptor(), [{"opt/note": "pulled by proxy"}])
     firewall("registry.test")
     assert kitbox.run("cat", "/opt/note", kits=[kit]).out == "pulled by proxy"
+
+
+def test_a_login_is_refreshed_through_it(kitbox, origins, firewall):
+    provider = Provider(origins)
+    firewall("auth.test")
+    firewall("api.test")
+    oauth = {"tokenEndpoint": {"host": "auth.test", "path": "/token"}, "resourceHosts": ["api.test"]}
+    kit = credential_kit(kitbox, ["auth.test", "api.test"], {"service": "ai", "oauth": oauth}, optional=True)
+    sandbox = kitbox.create(kits=[kit])
+    login = sandbox.exec("curl", "-fsS", "-d", "grant_type=authorization_code&client_id=cli", "https://auth.test/token")
+    renewal = f"grant_type=refresh_token&refresh_token={login.json()['refresh_token']}"
+    sandbox.exec("curl", "-fsS", "-d", renewal, "https://auth.test/token")
+    assert sandbox.exec("curl", "-fsS", "https://api.test/").out == "token 2"

@@ -4,7 +4,7 @@ import base64
 
 import pytest
 
-from world import pki
+from world import pki, places, processes
 from world.credentials import bearer_key, credential_kit, places_holding, start_keyring, stored
 from world.network import wait_for
 from world.web import Response
@@ -207,3 +207,55 @@ def test_a_key_from_the_keyring(kitbox, api, kit):
 
     away = kitbox.create(kits=[kit], env={"DBUS_SESSION_BUS_ADDRESS": "unix:path=/nonexistent"})
     assert "no desktop keyring" in away.exec("curl", "-sS", "https://api.test/").out
+
+
+@pytest.mark.requirement("credential@1/sentinel-phase-scoped")
+def test_the_workload_starts_with_the_sentinels_of_its_phase(kitbox):
+    kitbox.set_secret("github", SECRET)
+    kitbox.set_secret("early", SECRET)
+    kit = credential_kit(kitbox, ["api.test"], bearer_key(), {**bearer_key("early", variable="EARLY"), "phase": "install"})
+    assert kitbox.run("sh", "-c", "echo $TOKEN ${EARLY-unset}", kits=[kit]).out == f"{SENTINEL} unset\n"
+
+
+def test_the_proxy_holds_only_the_secrets_granted_to_its_sandbox(kitbox, api, kit):
+    kitbox.set_secret("github", SECRET)
+    kitbox.set_secret("unasked", "made-up-for-another-service")
+    kitbox("secret", "set", "github", "--sandbox", "neighbour", input="made-up-for-another-sandbox")
+    assert presented(kitbox.create(kits=[kit]), api) == f"Bearer {SECRET}"
+    [proxy] = processes.running("kitbox-proxy")
+    assert processes.memory_holds(proxy, SECRET.encode())
+    assert not processes.memory_holds(proxy, b"made-up-for-another")
+
+
+def test_a_change_reaches_an_open_connection(kitbox, api, kit):
+    kitbox.set_secret("github", "first")
+    client = """import http.client, sys
+connection = http.client.HTTPSConnection("api.test")
+for _ in sys.stdin:
+    connection.request("GET", "/")
+    connection.getresponse().read()
+    print(connection.sock.getsockname()[1], flush=True)"""
+    process = kitbox.start("exec", "-i", kitbox.create(kits=[kit]).name, "python3", "-c", client)
+
+    def request_from_port():
+        process.stdin.write(b"\n")
+        process.stdin.flush()
+        return int(process.stdout.readline())
+
+    port = request_from_port()
+    kitbox.set_secret("github", "second")
+    assert request_from_port() == port
+    kitbox("secret", "rm", "github")
+    assert request_from_port() == port
+    assert [request.headers["Authorization"] for request in api.requests] == ["Bearer first", "Bearer second", None]
+
+
+def test_a_bypassed_host_shows_its_own_certificate_and_gets_no_secret(kitbox, api, kit):
+    kitbox.set_secret("github", SECRET)
+    sandbox = kitbox.create(kits=[kit])
+    pinned = ["--capath", "/nonexistent", "--cacert", kitbox.write("ca.pem", places.CA_CERTIFICATE.read_text())]
+    sandbox.exec("curl", "-fsS", *pinned, "https://api.test/", status=60)
+    assert "secret for github" in kitbox("network", "proxy", sandbox.name, "--bypass-host", "api.test").err
+    assert presented(sandbox, api, *pinned) is None
+    kitbox("network", "proxy", sandbox.name, "--remove", "api.test")
+    assert presented(sandbox, api) == f"Bearer {SECRET}"

@@ -141,6 +141,35 @@ def test_a_bounded_host_takes_nothing_but_http(kitbox, origins):
     change(sandbox, "--bypass-host", "free.test")
 
 
+@pytest.mark.requirement("network-policy@2/http-deny-precedence")
+def test_another_kit_lifts_a_bound_but_not_a_deny(kitbox, origins):
+    api = origins.http("api.test")
+    narrow = policy_kit(kitbox, [{"hosts": ["api.test", "denied.test"], "methods": ["GET"]}],
+                        [{"hosts": ["api.test"], "methods": ["DELETE"]}, "denied.test"], "narrow")
+    sandbox = kitbox.create(kits=[narrow, policy_kit(kitbox, ["*.test"], name="wide", version=1)])
+    assert [direct(sandbox, "https://api.test/a", "-X", method) for method in ("PUT", "DELETE")] == [200, 403]
+    assert direct(sandbox, "https://denied.test/") == 403
+    assert api.seen == ["PUT /a"]
+    answer = check(sandbox, "--json", "PUT", "https://api.test/a").json()
+    assert answer.items() >= {"decision": "allow", "rule": "allow *.test", "kit": "wide"}.items()
+
+
+@pytest.mark.requirement("network-policy@1/unbypassable-boundary", "network-policy@2/unbypassable-boundary")
+def test_root_inside_gains_nothing_from_its_own_settings(kitbox, origins):
+    api, other = origins.http("api.test"), origins.http("other.test")
+    sandbox = kitbox.create(kits=[policy_kit(kitbox, [{"hosts": ["api.test"], "methods": ["GET"]}])])
+
+    def as_root(*options):
+        curl = ["env", "-i", "curl", "-ks", "-m10", "-o/dev/null", "-w%{http_code}", *options]
+        return kitbox("exec", "-u", "root", sandbox.name, *curl, status=None).out
+
+    assert as_root("https://api.test/") == "200"
+    assert as_root("-XPUT", "https://api.test/") == "403"
+    for name, address in [("api.test", api.address), ("api.test", other.address), ("other.test", other.address)]:
+        assert as_root("-XPUT", "--resolve", f"{name}:443:{address}", f"https://{name}/") == "403"
+    assert (api.seen, other.connections) == (["GET /"], 0)
+
+
 def test_a_denied_name_reaches_no_resolver(kitbox, origins, resolver):
     for name in ["allowed.test", "leak.test"]:
         origins.host(name, dns=True)

@@ -204,3 +204,29 @@ def test_a_key_and_a_login_for_one_service(kitbox, provider):
     assert call(sandbox) == "token 1"
     sandbox.sh('curl -sS --oauth2-bearer "$TOKEN" https://api.test/')
     assert provider.api.requests[-1].headers["Authorization"] == "Bearer made-up-key"
+
+
+def test_a_token_that_the_api_rejects_is_refreshed(kitbox, provider):
+    sandbox = kitbox.create(kits=[oauth_kit(kitbox)])
+    log_in(sandbox)
+    accept, provider.api.handler = provider.api.handler, lambda _: Response("unauthorized", 401)
+    assert call(sandbox) == "unauthorized"
+    provider.api.handler = accept
+    assert call(sandbox) == "token 2"
+
+
+def test_the_token_endpoint_cannot_be_bypassed(kitbox, provider):
+    sandbox = kitbox.create(kits=[oauth_kit(kitbox)])
+    assert "token endpoint" in kitbox("network", "proxy", sandbox.name, "--bypass-host", "*.test", status=2).err
+    kitbox("network", "proxy", sandbox.name, "--bypass-host", "other.test")
+    assert log_in(sandbox)["access_token"] == ACCESS
+
+
+@pytest.mark.requirement("credential@1/oauth-token-endpoint-intercepted")
+def test_no_token_arrives_over_plain_http(kitbox, provider):
+    sandbox = kitbox.create(kits=[oauth_kit(kitbox)])
+    for route in ([], ["--noproxy", "*"]):
+        assert "real-" not in sandbox.exec("curl", "-sS", *route, *LOGIN, "http://auth.test/token").out
+    assert provider.grants == []
+    sandbox.exec("curl", "-sS", "-d", "grant_type=other", "http://auth.test/elsewhere")
+    assert provider.auth.seen == ["POST /elsewhere"]
