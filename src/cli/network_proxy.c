@@ -5,6 +5,7 @@
 #include "base/netplan.h"
 #include "cli/network.h"
 #include "cli/table.h"
+#include "sandbox/binding.h"
 #include "sandbox/control.h"
 #include "sandbox/state.h"
 
@@ -49,6 +50,19 @@ static const char *find_bounding_kit(const struct sandbox *sandbox, const struct
     return NULL;
 }
 
+/* The service whose logins are captured at some host of `pattern`, or null. */
+static const char *find_login_service(const struct sandbox *sandbox, const struct host_pattern *pattern)
+{
+    AUTO_JSON json_t *configs = binding_configs(sandbox->plan, NULL);
+    JSON_EACH(config, configs) {
+        const json_t *oauth = json_object_get(config, "oauth");
+        const char *host = json_get_str(json_object_get(oauth, "tokenEndpoint"), "host");
+        if (host && !json_get_bool(oauth, "passthrough") && overlaps(host, pattern))
+            return json_get_text(config, "service");
+    }
+    return NULL;
+}
+
 static int check_allowed_host(UNUSED struct change *change, const struct host_pattern *pattern, const char *text,
                               struct error *err)
 {
@@ -75,6 +89,12 @@ static int check_bypassed_host(struct change *change, const struct host_pattern 
     if (kit)
         return error_refuse(err, "cannot bypass %s: Kit %s has method or path rules there, which need interception",
                             text, kit);
+    const char *service = find_login_service(&change->sandbox, pattern);
+    if (service)
+        return error_refuse(err,
+                            "cannot bypass %s: the token endpoint for %s is there, and a login's real tokens "
+                            "would reach the sandbox",
+                            text, service);
     strv_add_owned(&change->notices, xasprintf("requests to %s are not read and get no credential", text));
     return 0;
 }

@@ -53,16 +53,31 @@ static bool is_resource_host(const struct credential *credential, const char *ho
     return false;
 }
 
+bool credential_issues_tokens(const struct credential_set *set, const char *host, uint16_t port)
+{
+    for (size_t i = 0; i < set->count; i++)
+        if (set->entries[i].has_endpoint && credential_host_matches(&set->entries[i].endpoint, host, port))
+            return true;
+    return false;
+}
+
+bool credential_asks_for_tokens(const struct credential_set *set, const struct credential_request *request)
+{
+    for (size_t i = 0; i < set->count; i++)
+        if (oauth_is_token_request(&set->entries[i], request))
+            return true;
+    return false;
+}
+
 /* Also while nothing is stored: a secret that is set later must reach connections that are open by then. */
 bool credential_intercepts(const struct credential_set *set, const char *host, uint16_t port)
 {
     for (size_t i = 0; i < set->count; i++) {
         const struct credential *credential = &set->entries[i];
-        if (is_inject_host(credential, host, port) || is_resource_host(credential, host, port) ||
-            (credential->has_endpoint && credential_host_matches(&credential->endpoint, host, port)))
+        if (is_inject_host(credential, host, port) || is_resource_host(credential, host, port))
             return true;
     }
-    return false;
+    return credential_issues_tokens(set, host, port);
 }
 
 /* As a word of its own, since one service's sentinel may start with another's. */

@@ -65,6 +65,10 @@ int credential_configure(struct credential_set *set, const json_t *credentials, 
 
 /* Whether TLS to this host must be terminated. */
 bool credential_intercepts(const struct credential_set *set, const char *host, uint16_t port);
+/* Whether it has a token endpoint. No bypass holds there, since a login's tokens would reach the sandbox. */
+bool credential_issues_tokens(const struct credential_set *set, const char *host, uint16_t port);
+/* For a request without TLS, which must not go to a token endpoint. Its headers are not read. */
+bool credential_asks_for_tokens(const struct credential_set *set, const struct credential_request *request);
 
 enum credential_verdict credential_on_request(struct credential_set *set, struct credential_exchange *exchange,
                                               const struct credential_request *request);

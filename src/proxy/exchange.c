@@ -158,13 +158,10 @@ static void follow(struct exchange *exchange, enum credential_verdict verdict)
     }
 }
 
-static enum credential_verdict ask_for_credential(struct exchange *exchange)
+static void ask_for_credential(struct exchange *exchange)
 {
     struct http_head *head = &exchange->request.head;
     bool secure = exchange->transport == TRANSPORT_TLS || exchange->transport == TRANSPORT_TLS_HTTP1;
-    /* TRACE would send the secret back in its response. */
-    if (!secure || exchange->verdict.bypass || slice_is_nocase(head->method, "TRACE"))
-        return CREDENTIAL_FORWARD;
     struct credential_request request = { .host = exchange->target.host.name,
                                           .port = exchange->target.port,
                                           .method = head->method,
@@ -172,7 +169,14 @@ static enum credential_verdict ask_for_credential(struct exchange *exchange)
                                           .headers = &head->fields,
                                           .get = get_header,
                                           .set = set_header };
-    return credential_on_request(gate_credentials(), &exchange->credential, &request);
+    struct credential_set *set = gate_credentials();
+    bool bypass = exchange->verdict.bypass && !credential_issues_tokens(set, request.host, request.port);
+    if (!secure && credential_asks_for_tokens(set, &request))
+        refuse(exchange, HTTP_FORBIDDEN, "token endpoint", "a login is kept on the host only over HTTPS");
+    else if (!secure || bypass)
+        follow(exchange, CREDENTIAL_FORWARD);
+    else
+        follow(exchange, credential_on_request(set, &exchange->credential, &request));
 }
 
 /* The stages in which the exchange stands between the two sides. */
@@ -181,7 +185,7 @@ static void run(struct task *task)
     struct exchange *exchange = CONTAINER_OF(task, struct exchange, task);
     struct flow *request = &exchange->request, *response = &exchange->response;
     if (exchange->stage == STAGE_CREDENTIAL) {
-        follow(exchange, ask_for_credential(exchange));
+        ask_for_credential(exchange);
     } else if (exchange->stage == STAGE_TOKEN_REQUEST && request->body.len > CREDENTIAL_BODY_LIMIT) {
         refuse(exchange, HTTP_TOO_LARGE, "limit", "a token request is over the limit of 64 KiB");
     } else if (exchange->stage == STAGE_TOKEN_REQUEST && request->ended) {

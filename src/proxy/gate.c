@@ -179,7 +179,8 @@ bool gate_terminates(const struct target *target, const struct verdict *verdict,
     if (verdict->action == POLICY_BOUNDED)
         return true;
     bool names_another = hello->has_name && !host_equal(&hello->name, &target->host);
-    if (verdict->bypass || hello->other_protocol || names_another)
+    bool bypass = verdict->bypass && !credential_issues_tokens(credentials, target->host.name, target->port);
+    if (bypass || hello->other_protocol || names_another)
         return false;
     return verdict->action == POLICY_INSPECT || credential_intercepts(credentials, target->host.name, target->port);
 }

@@ -213,7 +213,8 @@ def test_a_key_from_the_keyring(kitbox, api, kit):
 def test_the_workload_starts_with_the_sentinels_of_its_phase(kitbox):
     kitbox.set_secret("github", SECRET)
     kitbox.set_secret("early", SECRET)
-    kit = credential_kit(kitbox, ["api.test"], bearer_key(), {**bearer_key("early", variable="EARLY"), "phase": "install"})
+    early = {**bearer_key("early", variable="EARLY"), "phase": "install"}
+    kit = credential_kit(kitbox, ["api.test"], bearer_key(), early)
     assert kitbox.run("sh", "-c", "echo $TOKEN ${EARLY-unset}", kits=[kit]).out == f"{SENTINEL} unset\n"
 
 
@@ -255,7 +256,7 @@ def test_a_bypassed_host_shows_its_own_certificate_and_gets_no_secret(kitbox, ap
     sandbox = kitbox.create(kits=[kit])
     pinned = ["--capath", "/nonexistent", "--cacert", kitbox.write("ca.pem", places.CA_CERTIFICATE.read_text())]
     sandbox.exec("curl", "-fsS", *pinned, "https://api.test/", status=60)
-    assert "secret for github" in kitbox("network", "proxy", sandbox.name, "--bypass-host", "api.test").err
+    assert "no credential" in kitbox("network", "proxy", sandbox.name, "--bypass-host", "api.test").err
     assert presented(sandbox, api, *pinned) is None
     kitbox("network", "proxy", sandbox.name, "--remove", "api.test")
     assert presented(sandbox, api) == f"Bearer {SECRET}"

@@ -222,11 +222,19 @@ def test_the_token_endpoint_cannot_be_bypassed(kitbox, provider):
     assert log_in(sandbox)["access_token"] == ACCESS
 
 
+def test_an_earlier_bypass_does_not_cover_a_token_endpoint(kitbox, provider):
+    sandbox = kitbox.create()
+    kitbox("network", "proxy", sandbox.name, "--bypass-host", "auth.test")
+    kitbox("recreate", sandbox.name, "--yes", "--kit", oauth_kit(kitbox))
+    assert "bypass-host" in kitbox("network", "proxy", sandbox.name).out
+    assert log_in(sandbox)["access_token"] == ACCESS
+
+
 @pytest.mark.requirement("credential@1/oauth-token-endpoint-intercepted")
 def test_no_token_arrives_over_plain_http(kitbox, provider):
     sandbox = kitbox.create(kits=[oauth_kit(kitbox)])
     for route in ([], ["--noproxy", "*"]):
-        assert "real-" not in sandbox.exec("curl", "-sS", *route, *LOGIN, "http://auth.test/token").out
+        assert "only over HTTPS" in sandbox.exec("curl", "-sS", *route, *LOGIN, "http://auth.test/token").out
     assert provider.grants == []
     sandbox.exec("curl", "-sS", "-d", "grant_type=other", "http://auth.test/elsewhere")
     assert provider.auth.seen == ["POST /elsewhere"]
