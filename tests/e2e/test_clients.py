@@ -145,6 +145,20 @@ def test_expect_100_continue_is_answered(kitbox, sandbox, origins, version):
     assert [request.body for request in api.requests] == [upload.read_bytes()]
 
 
+def test_a_kit_learned_from_git_lets_the_same_job_pass(kitbox, origins, tmp_path):
+    git_server(origins, "git.test", tmp_path)
+    job = f"""cd $(mktemp -d); {GIT} clone -q https://git.test/repo.git .; {GIT} commit -q --allow-empty -m more
+              git push -q origin HEAD:main; git fetch -q"""
+    trial = kitbox.create()
+    kitbox("network", "proxy", trial.name, "--policy", "allow", "--inspect")
+    trial.sh(job)
+    kitbox("network", "learn", trial.name, "-o", "learned")
+    second = kitbox.create(kits=["./learned"])
+    second.sh(job)
+    assert {entry["decision"] for entry in second.network_log()} == {"allow"}
+    assert "403" in second.exec("git", "ls-remote", "https://git.test/other.git", status=128).err
+
+
 def test_basic_auth_gets_the_secret_only_on_its_own_host(sandbox, origins, tmp_path):
     bound, sentinel = git_server(origins, "git.test", tmp_path, TOKEN), sandbox.exec("printenv", "TOKEN").out.strip()
     unbound = [origins.http("other.test"), origins.http("plain.test")]

@@ -374,6 +374,15 @@ def test_the_log_follows_with_method_and_path(kitbox, origins):
     assert follower.wait(10) == 0
 
 
+def test_inspection_can_be_turned_on_and_off(kitbox, origins):
+    origins.http("site.test")
+    sandbox = kitbox.create(kits=[policy_kit(kitbox, ["site.test"])])
+    for option in ("--inspect", "--no-inspect"):
+        change(sandbox, option)
+        assert status(sandbox, "https://site.test/a") == 200
+    assert [(entry["method"], entry["path"]) for entry in sandbox.network_log()] == [("GET", "/a"), ("", "")]
+
+
 def test_run_ends_with_one_line_on_what_was_blocked(kitbox, origins):
     origins.http("site.test")
     job = ["--", "curl", "-sf", "https://site.test/"]

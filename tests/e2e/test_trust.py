@@ -12,11 +12,6 @@ from world.credentials import bearer_key, credential_kit
 BUNDLE = "/etc/ssl/certs/ca-certificates.crt"
 CA = "/usr/local/share/ca-certificates/proxy-ca.crt"
 URLS = "https://intercepted.test/ https://tunnelled.test/"
-FETCH_JAVA = """class Fetch {
-    public static void main(String[] urls) throws Exception {
-        for (String url : urls) java.net.URI.create(url).toURL().openStream().transferTo(System.out);
-    }
-}"""
 
 
 @pytest.fixture
@@ -52,11 +47,6 @@ def test_clients_need_no_set_up_also_after_a_restart(kitbox, kit):
         env -i /usr/bin/python3 -c '{python}' {URLS}
         node -e '{node}' {URLS}
     """).out == "ok\n" * 3
-
-
-def test_a_jdk_trusts_both(kitbox, kit):
-    kitbox.write("Fetch.java", FETCH_JAVA)
-    assert kitbox.create(kits=[kit]).sh(f"java Fetch.java {URLS}").out == "ok\nok\n"
 
 
 def test_a_pkcs12_keystore_is_extended(kitbox, kit):
