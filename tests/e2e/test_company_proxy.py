@@ -85,3 +85,4 @@ def test_a_login_is_refreshed_through_it(kitbox, origins, firewall):
     renewal = f"grant_type=refresh_token&refresh_token={login.json()['refresh_token']}"
     sandbox.exec("curl", "-fsS", "-d", renewal, "https://auth.test/token")
     assert sandbox.exec("curl", "-fsS", "https://api.test/").out == "token 2"
+    assert [grant["grant_type"] for grant in provider.grants] == ["authorization_code", "refresh_token"]
