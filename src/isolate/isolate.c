@@ -1,6 +1,13 @@
 #include "isolate/isolate.h"
 
+#include "base/alloc.h"
 #include "isolate/ns/ns.h"
+
+void isolate_spec_add(struct isolate_spec *spec, struct isolate_share share)
+{
+    spec->shares = xreallocarray(spec->shares, spec->share_count + 1, sizeof *spec->shares);
+    spec->shares[spec->share_count++] = share;
+}
 
 void isolate_spec_free(struct isolate_spec *spec)
 {
@@ -10,6 +17,7 @@ void isolate_spec_free(struct isolate_spec *spec)
     }
     free(spec->shares);
     free(spec->hostname);
+    free(spec->home);
     free(spec->root_dir);
     strv_free(&spec->layers);
     *spec = (struct isolate_spec){ 0 };

@@ -12,16 +12,26 @@ enum {
     ISOLATE_MAX_SHARES = 256,
 };
 
-/* A host folder that the sandbox sees. What the sandbox writes there belongs to the folder's owner. */
+enum share_kind {
+    SHARE_FOLDER, /* a host folder. What the sandbox writes there belongs to the folder's owner */
+    SHARE_VOLUME, /* a host folder in which files keep the owners that the sandbox gave them */
+    SHARE_MEMORY, /* a fresh tmpfs of the sandbox's user or, when `read_only`, of its root */
+};
+
+/* Something mounted in the sandbox. */
 struct isolate_share {
-    char *source; /* absolute, and without a symbolic link in it */
+    enum share_kind kind;
+    char *source; /* absolute, and without a symbolic link in it; null for SHARE_MEMORY */
     char *target;
     bool read_only;
+    uint64_t size; /* these two are for SHARE_MEMORY; a size of 0 is the kernel's default */
+    mode_t mode;
 };
 
 struct isolate_spec {
     char *hostname;
     struct idmap map;
+    char *home;                   /* folders made on the way to a share are the user's from here down */
     struct strv layers;           /* lowest first, relative to the data folder */
     bool host_programs;           /* the host's /usr lies below the layers */
     char *root_dir;               /* where the back end keeps the root's changes, relative to the data folder */
@@ -30,6 +40,8 @@ struct isolate_spec {
     size_t share_count;
 };
 
+/* Takes ownership of the share's strings. */
+void isolate_spec_add(struct isolate_spec *spec, struct isolate_share share);
 void isolate_spec_free(struct isolate_spec *spec);
 
 /* A running sandbox. Each back end keeps its own state behind this. */

@@ -54,8 +54,9 @@ static int find_user(const json_t *plan, const struct idmap *map, json_t **ret, 
         r = error_set(err, -EINVAL, "user %u:%u is past the limit of %d ids", user.uid, user.gid, IDMAP_SIZE);
     if (r < 0)
         return error_wrap(err, r, "the USER of %s", json_get_text(workload, "ref"));
-    *ret = json_pack("{s:s, s:i, s:i, s:b}", "spec", spec, "uid", user.uid, "gid", user.gid, "addAgent", !sbx);
-    return 0;
+    *ret = json_pack("{s:s, s:i, s:i, s:s, s:b}", "spec", spec, "uid", user.uid, "gid", user.gid, "home", user.home,
+                     "addAgent", !sbx);
+    return *ret ? 0 : error_set(err, -EINVAL, "the home of user %s in the image is not UTF-8", spec);
 }
 
 static void map_for_user(const json_t *user, struct idmap *ret)
@@ -177,6 +178,7 @@ char *layout_hostname(const struct sandbox *sandbox)
 int layout_describe(const struct sandbox *sandbox, struct isolate_spec *spec, struct error *err)
 {
     spec->hostname = layout_hostname(sandbox);
+    spec->home = xstrdup(json_get_text(json_object_get(sandbox->settings, "user"), "home"));
     spec->root_dir = layout_root_dir(sandbox);
     spec->host_programs = json_get_bool(plan_workload(sandbox->plan), "host");
     spec->disposable = json_get_bool(sandbox->settings, "ephemeral");

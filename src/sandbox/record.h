@@ -9,7 +9,7 @@
  *   ephemeral    removed once it has stopped
  *   created      RFC 3339
  *   generation   counts recreations, and names the folder of the root's changes
- *   user         {spec, uid, gid, addAgent}: whom commands run as
+ *   user         {spec, uid, gid, home, addAgent}: whom commands run as
  *   owners       the idmap_tag() with which the root's files were made
  */
 #pragma once

@@ -72,7 +72,7 @@ static int settle_shares(void *context, struct error *err)
 
     for (size_t i = 0; i < walk->spec->share_count; i++) {
         const struct isolate_share *share = &walk->spec->shares[i];
-        AUTO_CLOSE int folder = share->read_only ? -1 : sources_open_folder(share, err);
+        AUTO_CLOSE int folder = share->read_only || share->kind != SHARE_FOLDER ? -1 : sources_open_folder(share, err);
         struct stat st;
         if (folder < 0 || fstat(folder, &st) < 0)
             continue;

@@ -21,6 +21,9 @@ int sources_open_folder(const struct isolate_share *share, struct error *err)
 static char *owner_lines(const struct idmap_side *side, uint32_t owner)
 {
     struct buf lines = { 0 };
+    /* Root in the sandbox has given the folder away. Only the host's root comes here, and made it. */
+    if (owner - side->base < IDMAP_SIZE)
+        owner = 0;
     uint32_t user = side->base + side->user;
     buf_printf(&lines, "%u %u 1\n", owner, user);
     if (side->user > 0)
@@ -71,8 +74,9 @@ int sources_open(const struct isolate_spec *spec, struct sources *sources, struc
         return error_code(err, sources->init, "cannot mount %s", init);
 
     for (size_t i = 0; i < spec->share_count; i++) {
-        int mount = open_share(&spec->map, &spec->shares[i], err);
-        if (mount < 0)
+        bool from_host = spec->shares[i].kind != SHARE_MEMORY;
+        int mount = from_host ? open_share(&spec->map, &spec->shares[i], err) : -1;
+        if (from_host && mount < 0)
             return mount;
         sources->shares[sources->share_count++] = mount;
     }

@@ -4,8 +4,8 @@
 #include "isolate/isolate.h"
 
 struct sources {
-    int init; /* read-only, so that /proc/1/exe is no way to change the program */
-    int shares[ISOLATE_MAX_SHARES];
+    int init;                       /* read-only, so that /proc/1/exe is no way to change the program */
+    int shares[ISOLATE_MAX_SHARES]; /* -1 for SHARE_MEMORY */
     size_t share_count;
 };
 

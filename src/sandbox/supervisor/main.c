@@ -52,12 +52,14 @@ static int start(struct error *err)
         r = layout_describe(&supervisor.sandbox, &supervisor.spec, err);
     if (r >= 0)
         r = backend->start(supervisor.loop, &supervisor.spec, &supervisor.isolate, err);
-    if (r >= 0)
-        r = boundary_attach(supervisor.boundary, &supervisor.isolate->listeners, err);
+    struct isolate *isolate = supervisor.isolate;
+    if (!isolate)
+        return r;
+    r = boundary_attach(supervisor.boundary, &isolate->listeners, err);
     if (r < 0)
         return r;
 
-    if (uv_poll_init(supervisor.loop, &ended, supervisor.isolate->ended) < 0)
+    if (uv_poll_init(supervisor.loop, &ended, isolate->ended) < 0)
         return error_set(err, -EIO, "the supervisor cannot watch the sandbox");
     uv_poll_start(&ended, UV_READABLE, on_ended);
     return requests_serve(&supervisor, listener, HELPER_CHANNEL_FD, err);
@@ -73,7 +75,7 @@ static void stop(void)
 /* We outlive the command that started us, and the back end changes our working folder. */
 static void settle_in(void)
 {
-    if (getenv("KITBOX_HOME") && *getenv("KITBOX_HOME")) {
+    if (*(getenv("KITBOX_HOME") ?: "")) {
         AUTO_FREE char *home = dir_path(DIR_DATA);
         setenv("KITBOX_HOME", home, true);
     }
