@@ -51,9 +51,7 @@ static int review_kit(struct review *review, json_t *kit, struct error *err)
 static void review_composition(struct review *review, const json_t *plan, const json_t *previous,
                                const json_t *user_rules)
 {
-    bool user_allows = streq(json_get_str(user_rules, "policy"), "allow") ||
-                       json_array_size(json_object_get(user_rules, "allow-host")) > 0 ||
-                       json_array_size(json_object_get(user_rules, "allow-cidr")) > 0;
+    bool user_allows = gate_user_allows(user_rules);
     AUTO_JSON json_t *changes =
         gate_compare(json_object_get(previous, "surface"), json_object_get(plan, "surface"), user_allows);
     gate_attribute(changes, json_object_get(previous, "kits"), json_object_get(plan, "kits"));
@@ -75,7 +73,7 @@ static int ask(struct error *err)
     return slice_is_nocase(word, "y") || slice_is_nocase(word, "yes") ? 0 : error_refuse(err, "not approved");
 }
 
-int approve_update(const json_t *plan, const json_t *previous, const json_t *user_rules, bool yes, struct error *err)
+int approve_plan(const json_t *plan, const json_t *previous, const json_t *user_rules, bool yes, struct error *err)
 {
     AUTO_JSON json_t *to_record = json_array();
     struct review review = { .to_record = to_record, .color = wants_color(STDERR_FILENO) };
@@ -92,9 +90,4 @@ int approve_update(const json_t *plan, const json_t *previous, const json_t *use
         r = yes ? 0 : ask(err);
     }
     return r < 0 ? r : approvals_record(to_record, err);
-}
-
-int approve_plan(const json_t *plan, const json_t *previous, bool yes, struct error *err)
-{
-    return approve_update(plan, previous, NULL, yes, err);
 }

@@ -6,13 +6,9 @@
 /*
  * Passes silently when `plan` stays within what was approved. Otherwise shows what is new, and asks on a
  * terminal, accepts with `yes`, or refuses. `previous` is the plan that this one replaces, or null.
- */
-int approve_plan(const json_t *plan, const json_t *previous, bool yes, struct error *err);
-
-/*
- * The same, for a sandbox with `user_rules` of its own (struct sandbox's `network`). Where those open hosts,
+ * `user_rules` are the sandbox's own (struct sandbox's `network`). Where those open hosts,
  * dropping a Kit's bounded entry lifts the bound, and so widens.
  */
-int approve_update(const json_t *plan, const json_t *previous, const json_t *user_rules, bool yes, struct error *err);
+int approve_plan(const json_t *plan, const json_t *previous, const json_t *user_rules, bool yes, struct error *err);
 
 bool wants_color(int fd);

@@ -11,6 +11,7 @@
 #include "sandbox/layout.h"
 #include "sandbox/manage.h"
 #include "sandbox/planner.h"
+#include "sandbox/planner_source.h"
 #include "sandbox/workspace.h"
 
 const struct cli_option draft_plan_options[] = {
@@ -35,7 +36,7 @@ const struct cli_option draft_create_options[] = {
 char *draft_reference(const char *reference)
 {
     const char *layout = after_prefix(reference, "oci:");
-    if (reference[0] != '.' && (!layout || layout[0] == '/'))
+    if (layout ? layout[0] == '/' : reference[0] == '/' || !source_is_path(reference))
         return xstrdup(reference);
     AUTO_FREE char *real = layout ? NULL : realpath(reference, NULL);
     AUTO_FREE char *cwd = getcwd(NULL, 0);
@@ -133,7 +134,7 @@ int draft_complete(const struct args *args, const json_t *previous, struct sandb
     if (r == 0)
         r = make_plan(args, &pull, draft, err);
     if (r == 0)
-        r = approve_plan(draft->plan, previous, args_flag(args, "yes"), err);
+        r = approve_plan(draft->plan, previous, draft->network, args_flag(args, "yes"), err);
     if (r < 0)
         return r;
     if (!pull.quiet)

@@ -65,6 +65,13 @@ json_t *gate_compare(const json_t *before, const json_t *after, bool user_allows
     return changes;
 }
 
+bool gate_user_allows(const json_t *user_rules)
+{
+    return streq(json_get_str(user_rules, "policy"), "allow") ||
+           json_array_size(json_object_get(user_rules, "allow-host")) > 0 ||
+           json_array_size(json_object_get(user_rules, "allow-cidr")) > 0;
+}
+
 bool gate_widens(const json_t *changes)
 {
     JSON_EACH(change, changes)

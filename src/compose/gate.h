@@ -11,6 +11,8 @@ json_t *surface_of(const json_t *requests);
  * `before` may be null. `user_allows` says that the user's own network rules open hosts.
  */
 json_t *gate_compare(const json_t *before, const json_t *after, bool user_allows);
+/* For a sandbox's own network rules, which may be null. */
+bool gate_user_allows(const json_t *user_rules);
 bool gate_widens(const json_t *changes);
 /* Sets `kits` in each change: the names of those, among a plan's `kits`, whose surface has the line. */
 void gate_attribute(json_t *changes, const json_t *kits_before, const json_t *kits_after);

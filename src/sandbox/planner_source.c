@@ -124,10 +124,10 @@ static bool holds_descriptor(const char *path)
     return folder_find_descriptor(path, &name, &ignored) == 0;
 }
 
-static bool names_a_descriptor_file(const char *ref)
+bool source_is_path(const char *ref)
 {
     const char *dot = strrchr(ref, '.');
-    return !strchr(ref, ':') && (streq(dot, ".yaml") || streq(dot, ".yml"));
+    return ref[0] == '.' || ref[0] == '/' || (!strchr(ref, ':') && (streq(dot, ".yaml") || streq(dot, ".yml")));
 }
 
 int source_load(const char *ref, enum source_use use, const char *pin, const struct pull_options *pull,
@@ -138,8 +138,7 @@ int source_load(const char *ref, enum source_use use, const char *pin, const str
     ret->ref = xstrdup(ref);
     if (streq(ref, "host"))
         return load_host(ret, err);
-    if (ref[0] == '.' || ref[0] == '/' || names_a_descriptor_file(ref) ||
-        (use != SOURCE_TO_RUN && access(ref, F_OK) == 0))
+    if (source_is_path(ref) || (use != SOURCE_TO_RUN && access(ref, F_OK) == 0))
         return load_path(ref, use, ret, err);
     TABLE_EACH(name, builtin_names)
         if (streq(*name, ref))

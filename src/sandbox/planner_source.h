@@ -10,6 +10,9 @@ enum source_use {
     SOURCE_TO_CHECK, /* likewise, and build args stay references */
 };
 
+/* Whether its spelling alone makes a reference a path. */
+bool source_is_path(const char *ref);
+
 /*
  * `pin`, unless null, is the digest to fetch from a registry whatever its tag now names. After a failure,
  * `ret` still holds the problems of an invalid descriptor, and is to be freed.
