@@ -1,6 +1,6 @@
 project(
   'kitbox',
-  'c',
+  ['c', 'cpp'],
   version: '0.1.0',
   license: 'Apache-2.0',
   meson_version: '>= 0.61',
@@ -36,7 +36,7 @@ add_project_arguments(
   '-Wno-missing-field-initializers',
   language: 'c',
 )
-add_project_link_arguments('-Wl,-z,relro,-z,now,--gc-sections', language: 'c')
+add_project_link_arguments('-Wl,-z,relro,-z,now,--gc-sections', language: ['c', 'cpp'])
 
 src = include_directories('src')
 
@@ -68,7 +68,6 @@ executable('kitbox-image', 'src/image/helper/main.c', dependencies: image_helper
 executable('kitbox-proxy', 'src/proxy/main.c', dependencies: proxy)
 executable('kitbox-secret', secret_sources, dependencies: [sandbox, dependency('libcurl')])
 executable('kitbox-keyring', 'src/secret/keyring_main.c', dependencies: [base, libsecret])
-shared_module('kitbox-re2', name_prefix: '', dependencies: re2_module)
 executable('bench-matcher', 'bench/matcher.c', dependencies: policy, build_by_default: false)
 
 subdir('tests/unit')

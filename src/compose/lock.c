@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/digest.h"
+#include "base/text.h"
 #include "compose/gate.h"
 
 enum {
@@ -39,6 +40,9 @@ int lock_parse(struct slice text, json_t **ret, struct error *err)
 {
     json_error_t problem;
     text = slice_skip_bom(text);
+    if (!text_is_utf8(text))
+        return error_set(err, -EINVAL,
+                         "it is not UTF-8 (did a shell redirect it?); write it with `kitbox kit lock -o`");
     AUTO_JSON json_t *lock = json_loadb(text.data, text.len, JSON_REJECT_DUPLICATES, &problem);
     if (!lock)
         return error_set(err, -EINVAL, "line %d: not a lock file: %s", problem.line, problem.text);

@@ -9,6 +9,7 @@ kit_sources = files(
   'grammar.c',
   'names.c',
   'pattern.c',
+  'pattern_re2.cc',
   'report.c',
   'requests.c',
   'shape.c',
@@ -29,11 +30,9 @@ kit_sources = files(
   'types/usb_device.c',
   'types/volume.c',
 )
-kit_needs = [base, policy, dependency('yaml-0.1')]
+kit_needs = [base, policy, dependency('yaml-0.1', static: true), dependency('re2', static: true)]
 kit = declare_dependency(
   link_with: static_library('kit', kit_sources, dependencies: kit_needs),
   dependencies: kit_needs,
+  link_args: ['-static-libstdc++', '-static-libgcc'],
 )
-
-add_languages('cpp', native: false)
-re2_module = declare_dependency(sources: files('re2_module.cc'), dependencies: dependency('re2'))

@@ -26,7 +26,8 @@ sandbox_sources = files(
   'workspace.c',
 )
 supervisor_sources = files('supervisor/main.c', 'supervisor/requests.c')
-sandbox_needs = [base, policy, credential, compose, image, isolate, dependency('libuv'), dependency('sqlite3')]
+sqlite = dependency('sqlite3', static: true)
+sandbox_needs = [base, policy, credential, compose, image, isolate, dependency('libuv'), sqlite]
 sandbox = declare_dependency(
   link_with: static_library('sandbox', sandbox_sources, dependencies: sandbox_needs),
   dependencies: sandbox_needs,

@@ -1,11 +1,13 @@
-// The C face of RE2. kit/pattern.c loads it.
 #include <cstring>
 #include <optional>
 
 #include <re2/re2.h>
 
-extern "C" __attribute__((visibility("default"))) int kitbox_re2_match(const char *pattern, const char *text,
-                                                                       char **ret_problem)
+extern "C" {
+#include "kit/pattern_re2.h"
+}
+
+int re2_match(const char *pattern, const char *text, char **ret_problem)
 {
     RE2::Options options(RE2::Quiet);
     options.set_max_mem(256 << 10);
