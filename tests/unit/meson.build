@@ -3,6 +3,9 @@ cmocka = dependency('cmocka', required: get_option('tests'))
 # tests/unit/test_NAME.c, and what it links.
 unit_tests = {
   'base': [base],
+  'compose': [compose],
+  'descriptor': [compose],
+  'gate': [compose],
   'image': [image_helper],
   'layers': [image_helper],
   'credential': [sandbox],
