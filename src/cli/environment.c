@@ -31,6 +31,15 @@ static int assign(json_t *env, const char *assignment, struct error *err)
     return 0;
 }
 
+/* As in `docker run --env-file`, a value is the rest of its line. A file written for a shell expects otherwise. */
+static void warn_of_shell_syntax(const char *path, size_t number, const char *assignment)
+{
+    const char *value = strchr(assignment, '=');
+    if (value && (value[1] == '"' || value[1] == '\'' || strstr(value, " #")))
+        notice("warning: %s:%zu: quotes and a later # are part of the value; remove them unless they are meant", path,
+               number);
+}
+
 static int read_env_file(json_t *env, const char *path, struct error *err)
 {
     AUTO_BUF struct buf text = { .secret = true };
@@ -54,6 +63,8 @@ static int read_env_file(json_t *env, const char *path, struct error *err)
             r = assign(env, assignment, err);
         if (r < 0)
             return error_wrap(err, r, "%s:%zu", path, number);
+        if (*assignment != '#')
+            warn_of_shell_syntax(path, number, assignment);
     }
     return 0;
 }

@@ -15,6 +15,7 @@
 
 struct reader {
     struct check *check;
+    const char *text;
     yaml_parser_t parser;
     yaml_event_t event;
     struct document *document;
@@ -50,6 +51,14 @@ static void place(json_t *problem, int line, int column)
 #define FAIL(reader, ...)                                                                                              \
     (place(check_fail((reader)->check, NULL, __VA_ARGS__), (reader)->line, (reader)->column), NULL)
 
+/* What text that was copied from a page often brings along. */
+static const char *pasting_hint(const char *text)
+{
+    if (after_prefix(text, "```"))
+        return "; remove the Markdown fence around it";
+    return strstr(text, "\u00a0") ? "; the file holds no-break spaces, which YAML does not take for spaces" : "";
+}
+
 static bool advance(struct reader *r)
 {
     yaml_event_delete(&r->event);
@@ -67,9 +76,12 @@ static bool advance(struct reader *r)
                        : strstr(context ?: "", "flow") ? "; between [ ] or { }, quote text that holds ${{ }} or a comma"
                                                        : "";
     if (streq(context, "while scanning for the next token"))
-        return FAIL(r, "not valid YAML: no value can start with this character; quote it, and indent with "
-                       "spaces, not tabs") != NULL;
-    return FAIL(r, "not valid YAML: %s%s%s", r->parser.problem ?: "out of memory", where ?: "", hint) != NULL;
+        return FAIL(r,
+                    "not valid YAML: no value can start with this character; quote it, and indent with "
+                    "spaces, not tabs%s",
+                    pasting_hint(r->text)) != NULL;
+    return FAIL(r, "not valid YAML: %s%s%s%s", r->parser.problem ?: "out of memory", where ?: "", hint,
+                pasting_hint(r->text)) != NULL;
 }
 
 static bool charge(struct reader *r, size_t weight, int depth)
@@ -292,7 +304,7 @@ void document_parse(struct check *c, const char *text, struct document *ret)
     }
     AUTO_FREE char *joined = join_surrogates(text);
     AUTO_JSON json_t *anchors = json_object();
-    struct reader r = { .check = c, .document = ret, .anchors = anchors };
+    struct reader r = { .check = c, .text = text, .document = ret, .anchors = anchors };
     if (!yaml_parser_initialize(&r.parser))
         abort(); /* out of memory */
     text = joined ?: text;

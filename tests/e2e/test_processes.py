@@ -82,6 +82,10 @@ def test_exec_options(kitbox):
     shown = kitbox("exec", "--env-file", "vars.env", "-e", "C=flag", "-w", "/tmp", "-u", "root", box.name, "sh", "-c",
                    'echo "$A|$B|$C|$FROM_HOST|${UNSET-none}|$KEPT|$PWD|$HOME|$(id -un)"', env={"FROM_HOST": "h"})
     assert shown.out == "one two|x=y|flag|h|none|1|/tmp|/root|root\n"
+    kitbox.write("shell.env", 'A="one"\nB=two # note\nC=a#b\n')
+    kept = kitbox("exec", "--env-file", "shell.env", box.name, "printenv", "A", "B")
+    assert kept.out == '"one"\ntwo # note\n'
+    assert [f"shell.env:{line}:" in kept.err for line in (1, 2, 3)] == [True, True, False]
     assert "no user 'nemo'" in kitbox("exec", "-u", "nemo", box.name, "true", status=125).err
     assert "/absent" in kitbox("exec", "-w", "/absent", box.name, "true", status=126).err
     assert kitbox("exec", "-t", box.name, "tty").out.startswith("/dev/pts/")

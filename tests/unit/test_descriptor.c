@@ -75,6 +75,8 @@ static void test_yaml(UNUSED void **state)
     invalid(MIXIN("") "\n---\n" MIXIN(""), "one YAML document");
     invalid(MIXIN("author: *nobody"), "no anchor");
     invalid("", "empty");
+    invalid("```yaml\n" MIXIN("") "\n```\n", "Markdown fence");
+    invalid("schemaVersion:\u00a0'3'\nkind: mixin\n", "no-break spaces");
 }
 
 static void test_limits(UNUSED void **state)
