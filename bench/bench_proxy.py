@@ -1,28 +1,32 @@
-"""An intercepted request with injection, beside nginx doing the same TLS-to-TLS header rewrite.
+"""The proxy beside others that do the same job, all before one nginx origin.
 
-Both stand before one nginx origin, verify its certificate and keep connections to it open. The key exchange and cipher
-are the same on every leg. kitbox's CPU time includes its supervisor's, which writes the log; nginx logs nothing.
+Intercepting, each terminates TLS, sets a header, verifies the origin's certificate and keeps connections to it open,
+with one thread, and with the same key exchange and cipher on every leg but mitmproxy's to the origin. kitbox's CPU
+time includes its supervisor's, which writes the log. The peers log nothing.
 """
 
 import os
 import re
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 from figures import Figure, alternate
-from world import github, pki, places, processes
+from world import github, oci, pki, places, processes
 from world.kitbox import Kitbox, Result, Sandbox
 from world.origins import Origins
 from world.web import Request, Response
+from world.wire import GATEWAY
 
 ROUNDS = 5
-SMALL_REQUESTS = 30_000
+SMALL_REQUESTS = 10_000
 LARGE_BYTES = 256 << 20
 UPLOAD_BYTES = 2 << 30
 CIPHER = "TLS_AES_128_GCM_SHA256"
+LOCAL = "127.0.0.1"
+TUNNELLED = "host0.test"
 
 NGINX = """
 daemon off; master_process off; pid {folder}/pid; error_log stderr;
@@ -37,22 +41,40 @@ http {{
 }}
 """
 ORIGIN = """
+root {files};
 server {{
-    listen {address}:443 ssl; root {files};
+    listen {address}:443 ssl;
     if ($http_authorization != "Bearer {token}") {{ return 401; }}
 }}
+server {{ listen {tunnelled}:443 ssl; }}
 """
-PEER = """
+NGINX_PEER = """
 upstream origin {{ server {address}:443; keepalive 32; keepalive_requests 1000000; }}
 server {{
     listen 127.0.0.1:8443 ssl http2;
     http2_chunk_size 16k;
     location / {{
-        proxy_pass https://origin; proxy_http_version 1.1; proxy_buffering off; proxy_buffer_size 64k;
+        proxy_pass https://origin; proxy_http_version 1.1; proxy_buffering off;
+        proxy_buffer_size 64k; proxy_buffers 4 64k;
         proxy_ssl_protocols TLSv1.3; proxy_ssl_verify on; proxy_ssl_trusted_certificate {ca}; proxy_ssl_name {name};
         proxy_set_header Connection ""; proxy_set_header Authorization "Bearer {token}";
     }}
 }}
+"""
+HAPROXY = """
+global
+    nbthread 1
+    maxconn 100
+defaults
+    mode http
+    timeout connect 10s
+    timeout client 60s
+    timeout server 60s
+listen peer
+    bind 127.0.0.1:8444 ssl crt {pem} alpn h2,http/1.1 curves X25519
+    http-reuse always
+    http-request set-header Authorization "Bearer {token}"
+    server origin {address}:443 ssl verify required ca-file {ca} verifyhost {name}
 """
 
 
@@ -60,7 +82,8 @@ server {{
 class Route:
     run: Callable[..., Result]
     url: str
-    pids: list[int]
+    pids: Sequence[int]
+    small_requests: int = SMALL_REQUESTS
 
     def load(self, path: str, requests: int, *options: str) -> float:
         """Returns the seconds that the client took."""
@@ -69,20 +92,25 @@ class Route:
         assert took and f"status codes: {requests} 2xx" in report and " 0 failed" in report, report
         return float(took[1]) / (1000 if took[2] else 1)
 
-    def cpu_microseconds(self, *options: str) -> float:
+    def cpu_seconds(self, action: Callable[[], object]) -> float:
         before = sum(map(processes.cpu_seconds, self.pids))
-        self.load("/small", SMALL_REQUESTS, "-c8", *options)
-        return (sum(map(processes.cpu_seconds, self.pids)) - before) / SMALL_REQUESTS * 1e6
+        action()
+        return sum(map(processes.cpu_seconds, self.pids)) - before
+
+    def microseconds_per_request(self, *options: str) -> float:
+        load = partial(self.load, "/small", self.small_requests, "-c8", *options)
+        return self.cpu_seconds(load) / self.small_requests * 1e6
 
     def megabytes_per_second(self) -> float:
         return LARGE_BYTES / self.load("/large", 1, "--h1") / 1e6
 
+    def milliseconds_per_tunnelled_gibibyte(self, proxy: str) -> float:
+        def download() -> None:
+            url = f"https://{TUNNELLED}/large"
+            size = self.run("curl", "-fsS", "-x", proxy, "-o", "/dev/null", "-w", "%{size_download}", url).out
+            assert size == str(LARGE_BYTES), size
 
-def start_nginx(origins: Origins, name: str, port: int, server: str) -> int:
-    folder = Path(origins.enter_context(tempfile.TemporaryDirectory()))
-    settings = NGINX.format(folder=folder, cipher=CIPHER, identity=pki.issue(github.API), server=server)
-    (folder / "nginx.conf").write_text(settings)
-    return origins.process(name, port, ["nginx", "-e", "stderr", "-c", folder / "nginx.conf"]).pid
+        return self.cpu_seconds(download) * 1000 * (1 << 30) / LARGE_BYTES
 
 
 def sparse_file(kitbox: Kitbox, name: str, size: int) -> Path:
@@ -91,31 +119,94 @@ def sparse_file(kitbox: Kitbox, name: str, size: int) -> Path:
     return file
 
 
-def start_sandbox(kitbox: Kitbox) -> Sandbox:
+def start_sandbox(kitbox: Kitbox, name: str, *kits: str) -> Route:
+    def ours() -> set[int]:
+        return {*processes.running("kitbox-proxy"), *processes.running("kitbox-supervisor")}
+
+    others = ours()
     kitbox.set_secret("github", github.TOKEN)
-    kitbox("run", "-d", "--name", "bench", *kitbox.options([str(github.MIXIN.parent)]), "host", ".")
-    return Sandbox(kitbox, "bench")
+    kitbox("run", "-d", "--name", name, *kitbox.options([str(github.MIXIN.parent), *kits]), "host", ".")
+    return Route(Sandbox(kitbox, name).exec, f"https://{github.API}", list(ours() - others))
+
+
+def host_rules(kitbox: Kitbox, count: int) -> str:
+    hosts = [f"{'*.' * (number % 2)}host{number}.test" for number in range(count)]
+    return kitbox.mixin(oci.descriptor(oci.capability("network-policy@1", {"runtime": {"allow": hosts}})))
+
+
+class Servers:
+    """The origin, and peers before it on the host's loopback."""
+
+    def __init__(self, kitbox: Kitbox, origins: Origins):
+        self._kitbox, self._origins = kitbox, origins
+        self._folder = Path(origins.enter_context(tempfile.TemporaryDirectory()))
+        self._identity = pki.issue(github.API, TUNNELLED)
+        self._pem = self._write("identity.pem", self._identity.certificate.read_text() + self._identity.key.read_text())
+        self._facts = {"address": origins.host(github.API), "token": github.TOKEN, "name": github.API,
+                       "ca": places.CA_CERTIFICATE, "pem": self._pem, "files": kitbox.workspace,
+                       "tunnelled": origins.host(TUNNELLED)}
+        sparse_file(kitbox, "small", 1024)
+        sparse_file(kitbox, "large", LARGE_BYTES)
+        origins.process(github.API, 443, self._nginx("origin.conf", ORIGIN))
+
+    def _write(self, name: str, text: str) -> Path:
+        (self._folder / name).write_text(text)
+        return self._folder / name
+
+    def _nginx(self, name: str, server: str) -> list[str | Path]:
+        settings = NGINX.format(folder=self._folder, cipher=CIPHER, identity=self._identity,
+                                server=server.format(**self._facts))
+        return ["nginx", "-e", "stderr", "-c", self._write(name, settings)]
+
+    def _peer(self, port: int, argv: Sequence[str | Path], requests: int = SMALL_REQUESTS) -> Route:
+        pid = self._origins.process(LOCAL, port, argv).pid
+        return Route(self._kitbox.host, f"https://{LOCAL}:{port}", [pid], requests)
+
+    def nginx(self) -> Route:
+        return self._peer(8443, self._nginx("peer.conf", NGINX_PEER))
+
+    def haproxy(self) -> Route:
+        return self._peer(8444, ["haproxy", "-db", "-f", self._write("haproxy.conf", HAPROXY.format(**self._facts))])
+
+    def mitmproxy(self) -> Route:
+        settings = [f"confdir={self._folder}", f"ssl_verify_upstream_trusted_ca={places.CA_CERTIFICATE}",
+                    "stream_large_bodies=1m", f"modify_headers=/~q/Authorization/Bearer {github.TOKEN}"]
+        return self._peer(8445, ["mitmdump", "-q", "--listen-host", LOCAL, "-p8445", "--certs", self._pem,
+                                 f"--mode=reverse:https://{github.API}", *(f"--set={each}" for each in settings)], 200)
+
+    def tinyproxy(self) -> Route:
+        settings = self._write("tinyproxy.conf", f"Listen {LOCAL}\nPort 8888\nTimeout 60\nLogLevel Critical\n")
+        return self._peer(8888, ["tinyproxy", "-d", "-c", settings])
 
 
 def speed(kitbox: Kitbox, origins: Origins) -> Iterator[Figure]:
-    sparse_file(kitbox, "small", 1024)
-    sparse_file(kitbox, "large", LARGE_BYTES)
-    facts = {"address": origins.host(github.API), "token": github.TOKEN, "name": github.API}
-    start_nginx(origins, github.API, 443, ORIGIN.format(files=kitbox.workspace, **facts))
-    peer = start_nginx(origins, "127.0.0.1", 8443, PEER.format(ca=places.CA_CERTIFICATE, **facts))
-    sandbox = start_sandbox(kitbox)
-    routes = [
-        Route(sandbox.exec, f"https://{github.API}",
-              processes.running("kitbox-proxy") + processes.running("kitbox-supervisor")),
-        Route(kitbox.host, "https://127.0.0.1:8443", [peer]),
-    ]
+    servers, sandbox = Servers(kitbox, origins), start_sandbox(kitbox, "few", host_rules(kitbox, 10))
+    routes = [sandbox, servers.nginx(), servers.haproxy(), servers.mitmproxy()]
 
-    ours, theirs = alternate(ROUNDS, *(partial(route.cpu_microseconds, "--h1") for route in routes))
-    yield Figure("CPU per intercepted 1 KiB request", "µs", ours, "nginx", theirs, at_most=1)
-    ours, theirs = alternate(ROUNDS, *(route.cpu_microseconds for route in routes))
-    yield Figure("The same from an HTTP/2 client", "µs", ours, "nginx", theirs)
-    ours, theirs = alternate(ROUNDS, *(route.megabytes_per_second for route in routes))
-    yield Figure("Intercepted 256 MiB download", "MB/s", ours, "nginx", theirs, at_least=1)
+    what = "CPU per intercepted 1 KiB request"
+    ours, *theirs = alternate(ROUNDS, *(partial(route.microseconds_per_request, "--h1") for route in routes))
+    yield Figure(what, "µs", ours, "nginx", theirs[0], at_most=1)
+    yield Figure(what, "µs", ours, "haproxy", theirs[1])
+    yield Figure(what, "µs", ours, "mitmproxy", theirs[2])
+
+    what = "The same from an HTTP/2 client"
+    ours, *theirs = alternate(ROUNDS, *(route.microseconds_per_request for route in routes[:3]))
+    yield Figure(what, "µs", ours, "nginx", theirs[0])
+    yield Figure(what, "µs", ours, "haproxy", theirs[1])
+
+    what = "Intercepted 256 MiB download"
+    ours, *theirs = alternate(ROUNDS, *(route.megabytes_per_second for route in routes))
+    yield Figure(what, "MB/s", ours, "nginx", theirs[0], at_least=1)
+    yield Figure(what, "MB/s", ours, "haproxy", theirs[1])
+    yield Figure(what, "MB/s", ours, "mitmproxy", theirs[2])
+
+    ours, tiny = alternate(ROUNDS, partial(sandbox.milliseconds_per_tunnelled_gibibyte, f"{GATEWAY}:3128"),
+                           partial(servers.tinyproxy().milliseconds_per_tunnelled_gibibyte, f"{LOCAL}:8888"))
+    yield Figure("CPU per tunnelled GiB", "ms", ours, "tinyproxy", tiny, at_most=0.7)
+
+    routes = [start_sandbox(kitbox, "many", host_rules(kitbox, 10_000)), sandbox]
+    many, few = alternate(ROUNDS, *(partial(route.microseconds_per_request, "--h1") for route in routes))
+    yield Figure("CPU per request under 10,000 host rules", "µs", many, "10 rules", few, at_most=1.2)
 
 
 def count_body(request: Request) -> Response:
@@ -124,8 +215,8 @@ def count_body(request: Request) -> Response:
 
 def memory(kitbox: Kitbox, origins: Origins) -> Iterator[Figure]:
     origins.http(github.API, count_body)
-    upload = sparse_file(kitbox, "upload", UPLOAD_BYTES)
-    received = start_sandbox(kitbox).exec("curl", "-fsS", "-T", upload, f"https://{github.API}/", timeout=300).out
+    upload, sandbox = sparse_file(kitbox, "upload", UPLOAD_BYTES), start_sandbox(kitbox, "bench")
+    received = sandbox.run("curl", "-fsS", "-T", upload, f"{sandbox.url}/", timeout=300).out
     assert received == str(UPLOAD_BYTES), received
     peaks = [processes.peak_mebibytes(pid) for pid in processes.running("kitbox-proxy")]
     yield Figure("The proxy's peak memory in a 2 GiB upload", "MiB", peaks, at_most=16)
