@@ -131,15 +131,16 @@ static void fail_tls(struct conn *conn)
 static void decrypt(struct conn *conn, struct slice wire)
 {
     conn->wire_in = wire;
-    size_t room = wire.len + SSL3_RT_MAX_PLAIN_LENGTH + RECORD_OVERHEAD, len = 0, n;
-    char *plain = queue_reserve(&conn->in, room);
     bool more;
-    while ((more = SSL_read_ex(conn->tls, plain + len, room - len, &n))) {
-        len += n;
-        if (conn->wire_in.len == 0 && !SSL_has_pending(conn->tls))
-            break;
-    }
-    queue_commit(&conn->in, len);
+    do {
+        size_t room = conn->wire_in.len + (SSL_has_pending(conn->tls) ? SSL3_RT_MAX_PLAIN_LENGTH : 1), len = 0, n;
+        char *plain = queue_reserve(&conn->in, room);
+        do {
+            more = SSL_read_ex(conn->tls, plain + len, room - len, &n);
+            len += more ? n : 0;
+        } while (more && len < room && conn->wire_in.len > 0);
+        queue_commit(&conn->in, len);
+    } while (more && (conn->wire_in.len > 0 || SSL_has_pending(conn->tls)));
     conn->wire_in = (struct slice){ 0 };
 
     int outcome = more ? SSL_ERROR_WANT_READ : SSL_get_error(conn->tls, 0);

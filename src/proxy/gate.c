@@ -227,6 +227,8 @@ bool gate_request(const struct target *target, const struct http_head *head, str
     uint16_t port;
     if (!judge_request(&target->host, target->port, head, ret, refusal))
         return false;
+    if (!target->host.is_address && slice_is(head->authority, target->host.name))
+        return true;
     if (!host_parse_authority(head->authority, &named, &port) || !resolver_restore(&named))
         return refusal_set(refusal, HTTP_BAD_REQUEST, "malformed", "its Host header is not a host");
 

@@ -1,14 +1,24 @@
-#include <inttypes.h>
 #include <stdio.h>
 
 #include "proxy/http1.h"
 
 static void write_field(struct queue *out, struct slice name, struct slice value)
 {
-    queue_add(out, name);
-    queue_add_str(out, ": ");
-    queue_add(out, value);
-    queue_add_str(out, "\r\n");
+    size_t len = name.len + value.len + strlen(": \r\n");
+    char *at = mempcpy(queue_reserve(out, len), name.data, name.len);
+    at = mempcpy(mempcpy(at, ": ", 2), value.data ?: "", value.len);
+    at[0] = '\r';
+    at[1] = '\n';
+    queue_commit(out, len);
+}
+
+static void write_decimal(struct queue *out, uint64_t number)
+{
+    char digits[20], *end = digits + sizeof digits, *at = end;
+    do
+        *--at = (char)('0' + number % 10);
+    while ((number /= 10) > 0);
+    queue_add(out, (struct slice){ at, (size_t)(end - at) });
 }
 
 static void write_fields(struct queue *out, const struct http_fields *fields)
@@ -22,9 +32,9 @@ static void write_framing(struct queue *out, const struct http_head *head, bool 
     if (chunked) {
         queue_add_str(out, "Transfer-Encoding: chunked\r\n");
     } else if (head->has_length) {
-        char line[48];
-        (void)snprintf(line, sizeof line, "Content-Length: %" PRIu64 "\r\n", head->length);
-        queue_add_str(out, line);
+        queue_add_str(out, "Content-Length: ");
+        write_decimal(out, head->length);
+        queue_add_str(out, "\r\n");
     }
     if (head->upgrade.len > 0) {
         queue_add_str(out, "Connection: Upgrade\r\n");
@@ -54,9 +64,9 @@ void http1_write_request(struct queue *out, const struct http_head *head, bool a
 
 void http1_write_response(struct queue *out, const struct http_head *head, bool chunked, bool last)
 {
-    char line[24];
-    (void)snprintf(line, sizeof line, "HTTP/1.1 %u ", head->status);
-    queue_add_str(out, line);
+    queue_add_str(out, "HTTP/1.1 ");
+    write_decimal(out, head->status);
+    queue_add_str(out, " ");
     queue_add(out, head->reason);
     queue_add_str(out, "\r\n");
     write_fields(out, &head->fields);

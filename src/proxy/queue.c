@@ -4,13 +4,26 @@
 
 #include "base/alloc.h"
 
+/* A request goes through several small queues, which are too large for malloc's fast path. So some are kept. */
 enum {
-    SMALLEST_CAPACITY = 1000
-}; /* within glibc's per-thread cache */
+    SMALLEST_CAPACITY = 4096,
+    MAX_SPARES = 64,
+};
+
+static char *spares[MAX_SPARES];
+static size_t spare_count;
+
+static char *allocate(size_t capacity)
+{
+    return capacity == SMALLEST_CAPACITY && spare_count > 0 ? spares[--spare_count] : xmalloc(capacity);
+}
 
 void queue_clear(struct queue *queue)
 {
-    free(queue->memory);
+    if (queue->capacity == SMALLEST_CAPACITY && spare_count < MAX_SPARES)
+        spares[spare_count++] = queue->memory;
+    else
+        free(queue->memory);
     *queue = (struct queue){ 0 };
 }
 
@@ -18,8 +31,8 @@ char *queue_reserve(struct queue *queue, size_t n)
 {
     if (!queue->memory || n > queue->capacity - queue->start - queue->len) {
         size_t len = queue->len, capacity = MAX(len + MAX(n, len), SMALLEST_CAPACITY);
-        char *memory = memcpy(xmalloc(capacity), queue_slice(queue).data, len);
-        free(queue->memory);
+        char *memory = memcpy(allocate(capacity), queue_slice(queue).data, len);
+        queue_clear(queue);
         *queue = (struct queue){ .memory = memory, .len = len, .capacity = capacity };
     }
     return queue->memory + queue->start + queue->len;

@@ -398,7 +398,9 @@ void sessions_listen(int fd, bool ipv6)
     static struct listener listeners[2];
     struct listener *listener = &listeners[ipv6];
     *listener = (struct listener){ .task.run = accept_again, .fd = fd, .ipv6 = ipv6 };
-    setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){ 1 }, sizeof(int)); /* connections inherit it */
+    /* Connections inherit these. Nothing congests this leg, so a host's default of BBR would only pace it. */
+    setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){ 1 }, sizeof(int));
+    setsockopt(fd, IPPROTO_TCP, TCP_CONGESTION, "reno", strlen("reno"));
     uv_poll_init(uv_default_loop(), &listener->poll, fd);
     accept_again(&listener->task);
 }
