@@ -21,7 +21,8 @@ from world.web import Request, Response
 from world.wire import GATEWAY
 
 ROUNDS = 5
-SMALL_REQUESTS = 10_000
+SHORT_ROUNDS = 15
+SMALL_REQUESTS = 3000
 LARGE_BYTES = 256 << 20
 UPLOAD_BYTES = 2 << 30
 CIPHER = "TLS_AES_128_GCM_SHA256"
@@ -172,7 +173,7 @@ class Servers:
         settings = [f"confdir={self._folder}", f"ssl_verify_upstream_trusted_ca={places.CA_CERTIFICATE}",
                     "stream_large_bodies=1m", f"modify_headers=/~q/Authorization/Bearer {github.TOKEN}"]
         return self._peer(8445, ["mitmdump", "-q", "--listen-host", LOCAL, "-p8445", "--certs", self._pem,
-                                 f"--mode=reverse:https://{github.API}", *(f"--set={each}" for each in settings)], 200)
+                                 f"--mode=reverse:https://{github.API}", *(f"--set={each}" for each in settings)], 500)
 
     def tinyproxy(self) -> Route:
         settings = self._write("tinyproxy.conf", f"Listen {LOCAL}\nPort 8888\nTimeout 60\nLogLevel Critical\n")
@@ -181,31 +182,31 @@ class Servers:
 
 def speed(kitbox: Kitbox, origins: Origins) -> Iterator[Figure]:
     servers, sandbox = Servers(kitbox, origins), start_sandbox(kitbox, "few", host_rules(kitbox, 10))
-    routes = [sandbox, servers.nginx(), servers.haproxy(), servers.mitmproxy()]
+    routes, mitmproxy = [sandbox, servers.nginx(), servers.haproxy()], servers.mitmproxy()
 
     what = "CPU per intercepted 1 KiB request"
-    ours, *theirs = alternate(ROUNDS, *(partial(route.microseconds_per_request, "--h1") for route in routes))
-    yield Figure(what, "µs", ours, "nginx", theirs[0], at_most=1)
-    yield Figure(what, "µs", ours, "haproxy", theirs[1])
-    yield Figure(what, "µs", ours, "mitmproxy", theirs[2])
+    ours, nginx, haproxy = alternate(SHORT_ROUNDS, *(partial(each.microseconds_per_request, "--h1") for each in routes))
+    yield Figure(what, "µs", ours, "nginx", nginx, at_most=1)
+    yield Figure(what, "µs", ours, "haproxy", haproxy)
+    yield Figure(what, "µs", ours, "mitmproxy", alternate(1, partial(mitmproxy.microseconds_per_request, "--h1"))[0])
 
     what = "The same from an HTTP/2 client"
-    ours, *theirs = alternate(ROUNDS, *(route.microseconds_per_request for route in routes[:3]))
-    yield Figure(what, "µs", ours, "nginx", theirs[0])
-    yield Figure(what, "µs", ours, "haproxy", theirs[1])
+    ours, nginx, haproxy = alternate(SHORT_ROUNDS, *(route.microseconds_per_request for route in routes))
+    yield Figure(what, "µs", ours, "nginx", nginx)
+    yield Figure(what, "µs", ours, "haproxy", haproxy)
 
     what = "Intercepted 256 MiB download"
-    ours, *theirs = alternate(ROUNDS, *(route.megabytes_per_second for route in routes))
-    yield Figure(what, "MB/s", ours, "nginx", theirs[0], at_least=1)
-    yield Figure(what, "MB/s", ours, "haproxy", theirs[1])
-    yield Figure(what, "MB/s", ours, "mitmproxy", theirs[2])
+    ours, nginx, haproxy = alternate(ROUNDS, *(route.megabytes_per_second for route in routes))
+    yield Figure(what, "MB/s", ours, "nginx", nginx, at_least=1)
+    yield Figure(what, "MB/s", ours, "haproxy", haproxy)
+    yield Figure(what, "MB/s", ours, "mitmproxy", [mitmproxy.megabytes_per_second()])
 
     ours, tiny = alternate(ROUNDS, partial(sandbox.milliseconds_per_tunnelled_gibibyte, f"{GATEWAY}:3128"),
                            partial(servers.tinyproxy().milliseconds_per_tunnelled_gibibyte, f"{LOCAL}:8888"))
     yield Figure("CPU per tunnelled GiB", "ms", ours, "tinyproxy", tiny, at_most=0.7)
 
     routes = [start_sandbox(kitbox, "many", host_rules(kitbox, 10_000)), sandbox]
-    many, few = alternate(ROUNDS, *(partial(route.microseconds_per_request, "--h1") for route in routes))
+    many, few = alternate(SHORT_ROUNDS, *(partial(route.microseconds_per_request, "--h1") for route in routes))
     yield Figure("CPU per request under 10,000 host rules", "µs", many, "10 rules", few, at_most=1.2)
 
 

@@ -6,7 +6,6 @@
 #include "policy/address.h"
 
 #define DIGITS "0123456789"
-#define LABEL_CHARACTERS "abcdefghijklmnopqrstuvwxyz" DIGITS "-_"
 
 static const char bad_port[] = "the port must be a number from 1 to 65535";
 static const char bad_address[] = "this is not a valid address";
@@ -37,6 +36,15 @@ static bool is_number(const char *label)
     return hex ? hex[strspn(hex, DIGITS "abcdef")] == '\0' : label[strspn(label, DIGITS)] == '\0';
 }
 
+/* Each request comes here, and strspn() is slow with a set this large. */
+static bool is_plain_label(const char *label, size_t len)
+{
+    for (const char *c = label; c < label + len; c++)
+        if (!(*c >= 'a' && *c <= 'z') && !(*c >= '0' && *c <= '9') && *c != '-' && *c != '_')
+            return false;
+    return true;
+}
+
 static const char *labels_problem(const char *name, bool wildcards)
 {
     for (const char *label = name;;) {
@@ -49,7 +57,7 @@ static const char *labels_problem(const char *name, bool wildcards)
             return "a label is past the limit of 63 characters";
         if (memchr(label, '*', len) && (stars != len || last || stars > (label == name ? 2U : 1U)))
             return "a wildcard must be a whole label, as in *.example.com or **.example.com";
-        if (stars == 0 && strspn(label, LABEL_CHARACTERS) != len)
+        if (stars == 0 && !is_plain_label(label, len))
             return "a name holds only letters, digits, '-', '_' and '.' (write other scripts as xn--)";
         if (last)
             return NULL;
