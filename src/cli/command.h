@@ -16,6 +16,7 @@ struct cli_option {
     const char *value; /* what help calls the value; null for a flag */
     const char *help;
     const struct cli_option *include; /* with a name of "": the rows of another table */
+    const char *alias;                /* what `docker sandbox` or `sbx` calls it */
 };
 
 struct args {

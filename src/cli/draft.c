@@ -8,6 +8,7 @@
 #include "cli/environment.h"
 #include "cli/naming.h"
 #include "compose/plan.h"
+#include "image/store.h"
 #include "sandbox/layout.h"
 #include "sandbox/manage.h"
 #include "sandbox/planner.h"
@@ -19,7 +20,7 @@ const struct cli_option draft_plan_options[] = {
     { "kit-arg", 0, "[KIT.]NAME=VALUE", "Give a Kit's arg a value; repeatable" },
     { "yes", 'y', NULL, "Approve the permissions shown" },
     { "locked", 0, "FILE", "Use exactly the digests and permissions in a lock file" },
-    { "pull", 0, "WHEN", "Ask the registry: always, missing (the default) or never" },
+    { "pull", 0, "WHEN", "Ask the registry: always, missing (the default) or never", .alias = "pull-template" },
     { "quiet", 'q', NULL, "Show no progress and no notes" },
     { 0 },
 };
@@ -28,6 +29,7 @@ const struct cli_option draft_create_options[] = {
     { "name", 0, "NAME", "Name the sandbox; the default is WORKLOAD-FOLDER" },
     { "", .include = draft_plan_options },
     { "", .include = environment_options },
+    { "template", 't', "IMAGE", "Take the root filesystem from this template or image" },
     { "isolation", 0, "KIND", "auto (the default), vm or ns" },
     { "offline", 0, NULL, "Make nothing reachable, whatever the Kits ask for" },
     { 0 },
@@ -87,6 +89,8 @@ int draft_from_args(const struct args *args, const char *workload, const struct 
                   args_flag(args, "offline"), "ephemeral", args_flag(args, "rm"), "created", now(), "generation", 1);
     if (!draft->settings)
         return error_set(err, -EINVAL, "the path of %s is not UTF-8; rename it", reference);
+    AUTO_FREE char *template = args_flag(args, "template") ? draft_reference(args_value(args, "template")) : NULL;
+    json_object_set_new(draft->settings, "template", json_string(template));
     return naming_choose(args_value(args, "name"), draft, err);
 }
 
@@ -114,6 +118,7 @@ static int make_plan(const struct args *args, const struct pull_options *pull, s
     json_to_strv(json_object_get(settings, "kitArgs"), &kit_args);
     struct plan_request request = {
         .workload = json_get_text(settings, "workload"),
+        .template = json_get_str(settings, "template"),
         .kits = kits,
         .kit_args = kit_args,
         .env = json_object_get(settings, "env"),
@@ -159,6 +164,7 @@ int draft_create(const struct args *args, struct sandbox *draft, struct error *e
 {
     int r = draft_complete(args, NULL, draft, err);
     int control = r < 0 ? r : manage_create(draft, err);
+    store_release();
     if (control >= 0 && !args_flag(args, "quiet"))
         announce(draft);
     return control;

@@ -12,6 +12,8 @@ static int run(const struct args *args, struct error *err)
     struct session_mode mode = { .input = args_flag(args, "interactive"),
                                  .terminal = args_flag(args, "tty"),
                                  .detached = args_flag(args, "detach") };
+    if (mode.detached && mode.input)
+        return error_set(err, -EINVAL, "-d leaves nobody to pass input on; drop -i or -d");
     AUTO_JSON json_t *env = NULL;
     AUTO_SANDBOX struct sandbox sandbox = { 0 };
     int r = environment_from_args(args, &env, err);

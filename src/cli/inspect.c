@@ -14,7 +14,7 @@ static json_t *describe(const struct sandbox *sandbox)
                                               json_get_text(kit, "digest")));
     json_t *description = summary_of(sandbox);
     json_object_set_new(description, "kits", kits);
-    static const char *const from_settings[] = { "created", "offline" };
+    static const char *const from_settings[] = { "created", "offline", "template" };
     static const char *const from_plan[] = { "surface", "skipped", "selection" };
     TABLE_EACH(key, from_settings)
         json_object_set(description, *key, json_object_get(sandbox->settings, *key));
@@ -29,6 +29,8 @@ static void print_facts(const json_t *description)
     AUTO_TABLE struct table table = { 0 };
     TABLE_EACH(key, keys)
         table_add(&table, *key, json_get_str(description, *key));
+    if (json_get_str(description, "template"))
+        table_add(&table, "template", json_get_str(description, "template"));
     JSON_EACH(workspace, json_object_get(description, "workspaces"))
         table_add(&table, "workspace", json_string_value(workspace));
     if (json_get_bool(description, "offline"))

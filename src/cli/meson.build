@@ -6,6 +6,8 @@ cli_sources = files(
   'doctor.c',
   'draft.c',
   'environment.c',
+  'cp.c',
+  'template.c',
   'exec.c',
   'help.c',
   'kit.c',

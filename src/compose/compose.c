@@ -23,6 +23,8 @@ static json_t *kit_record(const struct member *member, json_t *args)
                                json_incref(member->given) ?: json_object());
     if (member->builtin)
         json_object_set_new(record, "builtin", json_true());
+    if (member->template)
+        json_object_set(record, "template", member->template);
     if (member->host)
         json_object_set_new(record, "host", json_true());
     return record;

@@ -14,6 +14,7 @@ void member_free(struct member *member)
     kit_free(&member->kit);
     json_decref(member->image);
     json_decref(member->layers);
+    json_decref(member->template);
     json_decref(member->files);
     json_decref(member->given);
     *member = (struct member){ 0 };

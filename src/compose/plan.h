@@ -6,7 +6,8 @@
  *   kits          in composition order, which may put a mixin before the workload:
  *                   ref (as typed), name (short, and unique in the plan), origin, digest, kind, surface,
  *                   layers (as in struct image; [] for a folder), args (every create-phase value),
- *                   givenArgs (those that the user gave), and "builtin" or "host" where they are true
+ *                   givenArgs (those that the user gave), and "builtin" or "host" where they are true.
+ *                   A workload with `template`, {ref, origin, digest}, has that image's layers
  *   provides      {normalized name: {kit, version?}}, without the packages under deb/ and apk/
  *   image         the composed image config, with OCI's keys: Entrypoint, Cmd, User, WorkingDir, Env, ...
  *   env           {NAME: value}: the image's, then arg exports, then the user's, then the runtime's own

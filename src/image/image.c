@@ -7,14 +7,15 @@
 #include "image/manifest.h"
 #include "image/protocol.h"
 #include "image/store.h"
+#include "image/template.h"
 
-static int ask_helper(const json_t *request, json_t **ret, struct error *err)
+int image_ask_helper(const json_t *request, int stream, json_t **ret, struct error *err)
 {
     pid_t pid;
     AUTO_CLOSE int channel = spawn_helper(IMAGE_HELPER, STDERR_FILENO, false, &pid, err);
     if (channel < 0)
         return channel;
-    int r = message_send(channel, request, NULL);
+    int r = message_send(channel, request, &(struct message_fds){ { stream }, stream >= 0 });
     r = r < 0 ? error_code(err, r, "cannot reach " IMAGE_HELPER)
               : message_receive_reply(channel, IMAGE_HELPER, ret, NULL, err);
     close_fd(&channel);
@@ -30,6 +31,11 @@ static int read_stored(UNUSED void *context, UNUSED enum blob_kind kind, const c
 
 static const struct document_source stored = { .read = read_stored };
 
+int image_load_stored(const char *digest, struct image *ret, struct error *err)
+{
+    return manifest_load(&stored, digest, ret, err);
+}
+
 static bool load_cached(const char *origin, const char *version, struct image *ret)
 {
     AUTO_ERROR struct error ignored = { 0 };
@@ -43,7 +49,7 @@ static int pull_documents(const char *text, enum pull_policy policy, struct imag
         return error_set(err, -ENOENT, "not in the store, and pulling is off; fetch it with: kitbox kit pull %s", text);
     AUTO_JSON json_t *request = json_pack("{s:s, s:s}", "op", "resolve", "reference", text);
     AUTO_JSON json_t *reply = NULL;
-    int r = ask_helper(request, &reply, err);
+    int r = image_ask_helper(request, -1, &reply, err);
     return r < 0 ? r : manifest_load(&stored, json_get_str(reply, "digest"), ret, err);
 }
 
@@ -62,6 +68,8 @@ int image_resolve(const char *reference, const struct pull_options *options, str
 {
     AUTO_REFERENCE struct reference parsed = { 0 };
     int r = reference_parse(reference, &parsed, err);
+    if (r == 0)
+        r = store_hold(err);
     if (r < 0)
         return r;
     r = parsed.layout ? layout_resolve(&parsed, ret, err)
@@ -77,6 +85,9 @@ int image_resolve(const char *reference, const struct pull_options *options, str
 int image_unpack(const char *origin, const json_t *layers, const struct idmap *map, const struct pull_options *options,
                  struct error *err)
 {
+    int r = store_hold(err);
+    if (r < 0)
+        return r;
     AUTO_JSON json_t *missing = json_array();
     AUTO_STRV struct strv folders = { 0 };
     JSON_EACH(layer, layers) {
@@ -91,8 +102,8 @@ int image_unpack(const char *origin, const json_t *layers, const struct idmap *m
 
     AUTO_JSON json_t *request =
         json_pack("{s:s, s:s, s:O, s:o, s:b, s:b}", "op", "unpack", "origin", origin, "layers", missing, "map",
-                  idmap_to_json(map), "offline", options->policy == PULL_NEVER, "quiet", options->quiet);
-    int r = ask_helper(request, NULL, err);
+                  idmap_to_json(map), "offline", options->policy == PULL_NEVER || after_prefix(origin, TEMPLATE_ORIGIN), "quiet", options->quiet);
+    r = image_ask_helper(request, -1, NULL, err);
     return r < 0 ? error_wrap(err, r, "%s", origin) : 0;
 }
 

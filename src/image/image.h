@@ -36,6 +36,9 @@ void image_free(struct image *image);
 /* The manifest and config of a registry reference or oci:DIR[:TAG]. Fetches no layer. */
 int image_resolve(const char *reference, const struct pull_options *options, struct image *ret, struct error *err);
 
+/* The same for an image whose documents are in the store. It has no origin. */
+int image_load_stored(const char *digest, struct image *ret, struct error *err);
+
 /* Makes sure that `layers`, of an image from `origin`, lie unpacked in the store with the owners of `map`. */
 int image_unpack(const char *origin, const json_t *layers, const struct idmap *map, const struct pull_options *options,
                  struct error *err);

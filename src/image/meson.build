@@ -10,6 +10,7 @@ image_sources = files(
   'reference.c',
   'stack.c',
   'store.c',
+  'template.c',
   'tree.c',
   'view.c',
   'writer.c',
@@ -19,11 +20,14 @@ image = declare_dependency(link_with: static_library('image', image_sources, dep
 # What only kitbox-image links.
 image_helper_sources = files(
   'helper/apply.c',
+  'helper/blob.c',
+  'helper/capture.c',
   'helper/challenge.c',
   'helper/confine.c',
   'helper/decoder.c',
   'helper/hasher.c',
   'helper/http.c',
+  'helper/image_archive.c',
   'helper/layer.c',
   'helper/login.c',
   'helper/progress.c',
@@ -32,7 +36,7 @@ image_helper_sources = files(
   'helper/tar.c',
   'helper/unpack.c',
 )
-image_helper_needs = [image, dependency('threads')]
+image_helper_needs = [image, init_protocol, dependency('threads')]
 foreach name : ['libarchive', 'libcrypto', 'libcurl', 'libisal', 'libseccomp', 'libzstd']
   image_helper_needs += dependency(name)
 endforeach

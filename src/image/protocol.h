@@ -5,6 +5,7 @@
  *   unpack   {origin, layers, map, offline, quiet}: puts the blobs and the unpacked layers in the store
  *   apply    {size, map}, with the descriptors below: from kitbox-image to a confined copy of itself, which
  *            unpacks one blob and answers {diffId}
+ *   load, capture, export: see image/template.h. Each comes with one descriptor, its stream
  */
 #pragma once
 
@@ -18,6 +19,9 @@ enum {
     APPLY_FILES_FD = 4,
     APPLY_INVENTORY_FD = 5,
 };
+
+/* `stream` is -1 for a request that has none. `ret` may be null. */
+int image_ask_helper(const json_t *request, int stream, json_t **ret, struct error *err);
 
 json_t *idmap_to_json(const struct idmap *map);
 void idmap_from_json(const json_t *json, struct idmap *ret);

@@ -28,6 +28,32 @@ static int open_stored(const char *path, int flags)
     return fd < 0 ? negative_errno() : fd;
 }
 
+static int hold = -1;
+
+int store_hold(struct error *err)
+{
+    if (hold >= 0)
+        return 0;
+    hold = dir_open(DIR_DATA, STORE_FOLDER, err);
+    if (hold >= 0 && TEMP_FAILURE_RETRY(flock(hold, LOCK_SH)) < 0)
+        return error_errno(err, "cannot lock the image store");
+    return MIN(hold, 0);
+}
+
+void store_release(void)
+{
+    close_fd(&hold);
+}
+
+int store_hold_alone(struct error *err)
+{
+    int r = store_hold(err);
+    if (r < 0 || flock(hold, LOCK_EX | LOCK_NB) == 0)
+        return r;
+    notice("waiting for another command that is pulling an image or making a sandbox");
+    return TEMP_FAILURE_RETRY(flock(hold, LOCK_EX)) < 0 ? error_errno(err, "cannot lock the image store") : 0;
+}
+
 /* Returns -ESTALE when the folder's last holder removed it before we had the lock. */
 static int lock_folder(int parent, const char *name, int operation)
 {
@@ -130,6 +156,16 @@ int store_open_blob(const char *digest)
 {
     AUTO_FREE char *path = blob_path(digest);
     return open_stored(path, O_RDONLY);
+}
+
+bool store_has_blobs(const json_t *layers)
+{
+    JSON_EACH(layer, layers) {
+        AUTO_CLOSE int fd = store_open_blob(json_get_text(layer, "digest"));
+        if (fd < 0)
+            return false;
+    }
+    return true;
 }
 
 void store_drop_blob(const char *digest)

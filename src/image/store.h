@@ -13,6 +13,15 @@
 #define LAYER_FILES "fs"
 #define LAYER_INVENTORY "inventory"
 
+/*
+ * Keeps prune away until store_release() or our exit: from before we rely on something in the store until a
+ * sandbox or template names it.
+ */
+int store_hold(struct error *err);
+void store_release(void);
+/* Waits until nobody holds the store, and keeps them out likewise. */
+int store_hold_alone(struct error *err);
+
 struct store_work {
     int parent;
     int dir; /* locked, and empty at first */
@@ -32,6 +41,7 @@ void store_sweep(void);
 
 /* Returns a descriptor, or a negative errno and no message. The content is not verified. */
 int store_open_blob(const char *digest);
+bool store_has_blobs(const json_t *layers);
 void store_drop_blob(const char *digest);
 /* Appends a small blob, if the store holds it intact. */
 bool store_read_document(const char *digest, struct buf *out);

@@ -8,6 +8,7 @@
 #include "base/clock.h"
 #include "base/fs.h"
 #include "base/message.h"
+#include "init/copy.h"
 #include "init/exec.h"
 #include "init/files.h"
 #include "init/protocol.h"
@@ -24,6 +25,9 @@ static const struct {
     { "trust", .apply = trust_install },
     { "files", .apply = files_write },
     { "exec", .converse = exec_serve },
+    { "get", .converse = copy_serve_get },
+    { "put", .converse = copy_serve_put },
+    { "save", .converse = copy_serve_save },
 };
 
 static void serve(int stream)

@@ -1,14 +1,15 @@
+init_protocol_sources = files('protocol.c', 'walk_extract.c', 'walk_receive.c', 'walk_send.c')
 init_protocol = declare_dependency(
-  link_with: static_library('init-protocol', 'protocol.c', dependencies: base),
+  link_with: static_library('init-protocol', init_protocol_sources, dependencies: base),
   dependencies: base,
 )
 
 # init runs in images that have no C library of ours, so it is static, which rules out the sanitizers.
-init_sources = base_shared_sources + files(
+init_sources = base_shared_sources + init_protocol_sources + files(
+  'copy.c',
   'exec.c',
   'files.c',
   'main.c',
-  'protocol.c',
   'relay.c',
   'setup.c',
   'trust.c',

@@ -6,6 +6,10 @@
  *   setup   {hostname, addAgent, user, workspace?, workdir?}: names, the resolver, the user's account and home
  *   trust   see init/trust.h
  *   files   {user, files: [{path, content, mode?, keep?}]}: written as that user, whose home is "~/"
+ *   get     {user, cwd?, path, follow}: after the reply, init sends that tree (init/walk.h)
+ *   put     {user, cwd?, path, name}: after the reply, the host sends a tree, and gets a second reply
+ *   save    {user, ca}: after the reply, the host sends a FRAME_ARG for each file to leave out and a FRAME_LEAVE,
+ *           and init sends the root filesystem
  *   exec    {argc, env, user, cwd?, stdin, detached, tty?: {rows, columns}}
  *
  * An exec request is followed by `argc` FRAME_ARG frames, since arguments need not be UTF-8. Its reply is {},
@@ -37,6 +41,10 @@ enum frame_type {
     FRAME_STDOUT,
     FRAME_STDERR,
     FRAME_EXIT, /* a number: the status, or 128 plus the signal */
+
+    FRAME_ENTRY,
+    FRAME_CONTENT,
+    FRAME_LEAVE,
 };
 
 /* These block, and return a negative errno; -EPIPE means that the peer is gone. */

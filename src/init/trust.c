@@ -272,3 +272,32 @@ int trust_install(const json_t *request, struct error *err)
     update_keystores(&roots);
     return 0;
 }
+
+bool trust_links_to_ca(const char *target)
+{
+    return streq(target, TRUST_CA_PATH) || streq(target, "proxy-ca.pem");
+}
+
+bool trust_read_without_ca(const char *path, const char *ca, struct buf *out)
+{
+    const char *name = strrchr(path, '/'), *type = strrchr(path, '.');
+    bool is_keystore = streq(name, "/cacerts") || streq(name, "/java-cacerts");
+    CLEANUP(roots_free) struct roots roots = { 0 };
+    AUTO_BUF struct buf store = { 0 };
+    if (!(is_keystore || streq(type, ".crt") || streq(type, ".pem")) || !roots_add(&roots, ca) ||
+        read_store(path, &store) < 0)
+        return false;
+    const struct buf *mark = is_keystore ? &roots.items[0].der : &roots.items[0].pem;
+    if (!contains(&store, mark))
+        return false;
+    if (is_keystore) {
+        if (!keystore_remove(buf_slice(&store), buf_slice(mark), out))
+            buf_free(out);
+        return true;
+    }
+    const char *at = store.data, *end = store.data + store.len;
+    for (const char *found; (found = memmem(at, (size_t)(end - at), mark->data, mark->len)); at = found + mark->len)
+        buf_add(out, at, (size_t)(found - at));
+    buf_add(out, at, (size_t)(end - at));
+    return true;
+}

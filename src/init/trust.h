@@ -1,6 +1,7 @@
 /* Makes the sandbox's programs trust the proxy's CA and the host's extra roots. */
 #pragma once
 
+#include "base/buf.h"
 #include "base/json.h"
 
 #define TRUST_CA_PATH "/usr/local/share/ca-certificates/proxy-ca.crt"
@@ -13,3 +14,8 @@
  * all: repeat the call after trust_add_public_roots().
  */
 int trust_install(const json_t *request, struct error *err);
+
+/* For a template: whether a link with this target is one of those to the CA. */
+bool trust_links_to_ca(const char *target);
+/* If `path` is a bundle or keystore that holds the CA `ca` (base 64), gives the rest of it, and true. */
+bool trust_read_without_ca(const char *path, const char *ca, struct buf *out);

@@ -231,14 +231,37 @@ static void add_trusted_bag(struct buf *out, const struct certificate *certifica
     der_add(out, DER_SEQUENCE, buf_slice(&bag));
 }
 
-/* The new entries form one more unencrypted part. The MAC is dropped: a JDK's own cacerts has none either. */
+/* `safe` holds the parts. The MAC is dropped: a JDK's own cacerts has none either. */
+static void pkcs12_write(struct buf *safe, struct buf *out)
+{
+    AUTO_BUF struct buf body = { 0 };
+    der_wrap(safe, BYTES(""), DER_SEQUENCE);
+    wrap_typed_octets(safe, OID_DATA);
+    der_add(&body, DER_INTEGER, BYTES("\3"));
+    add_slice(&body, buf_slice(safe));
+    der_add(out, DER_SEQUENCE, buf_slice(&body));
+}
+
+/* From the contents of a data ContentInfo to those of the sequence that it wraps. */
+static bool take_data(struct slice info, struct slice *ret)
+{
+    struct slice skipped, content, octets;
+    return der_take(&info, DER_OID, &skipped) && der_take(&info, DER_EXPLICIT_0, &content) &&
+           der_take(&content, DER_OCTETS, &octets) && der_take(&octets, DER_SEQUENCE, ret);
+}
+
+static bool pkcs12_parts(struct slice store, struct slice *ret)
+{
+    struct slice pfx, skipped, info;
+    return der_take(&store, DER_SEQUENCE, &pfx) && der_take(&pfx, DER_INTEGER, &skipped) &&
+           der_take(&pfx, DER_SEQUENCE, &info) && take_data(info, ret);
+}
+
+/* The new entries form one more unencrypted part. */
 static bool pkcs12_add(struct slice store, const struct certificate *const *added, size_t count, struct buf *out)
 {
-    struct slice pfx, skipped, info, content, octets, parts;
-    if (!der_take(&store, DER_SEQUENCE, &pfx) || !der_take(&pfx, DER_INTEGER, &skipped) ||
-        !der_take(&pfx, DER_SEQUENCE, &info) || !der_take(&info, DER_OID, &skipped) ||
-        !der_take(&info, DER_EXPLICIT_0, &content) || !der_take(&content, DER_OCTETS, &octets) ||
-        !der_take(&octets, DER_SEQUENCE, &parts))
+    struct slice parts;
+    if (!pkcs12_parts(store, &parts))
         return false;
 
     AUTO_BUF struct buf part = { 0 };
@@ -247,18 +270,84 @@ static bool pkcs12_add(struct slice store, const struct certificate *const *adde
     der_wrap(&part, BYTES(""), DER_SEQUENCE);
     wrap_typed_octets(&part, OID_DATA);
 
-    AUTO_BUF struct buf safe = { 0 }, body = { 0 };
+    AUTO_BUF struct buf safe = { 0 };
     add_slice(&safe, parts);
     add_slice(&safe, buf_slice(&part));
-    der_wrap(&safe, BYTES(""), DER_SEQUENCE);
-    wrap_typed_octets(&safe, OID_DATA);
-    der_add(&body, DER_INTEGER, BYTES("\3"));
-    add_slice(&body, buf_slice(&safe));
-    der_add(out, DER_SEQUENCE, buf_slice(&body));
+    pkcs12_write(&safe, out);
     return true;
 }
 
 bool keystore_add(struct slice store, const struct certificate *const *added, size_t count, struct buf *out)
 {
     return pkcs12_add(store, added, count, out) || jks_add(store, added, count, out);
+}
+
+static bool holds(struct slice bytes, struct slice der)
+{
+    return memmem(bytes.data, bytes.len, der.data, der.len);
+}
+
+static bool pkcs12_remove(struct slice store, struct slice der, struct buf *out)
+{
+    struct slice parts, part, bags, bag;
+    if (!pkcs12_parts(store, &parts))
+        return false;
+    AUTO_BUF struct buf safe = { 0 };
+    while (der_take(&parts, DER_SEQUENCE, &part)) {
+        if (!holds(part, der)) {
+            der_add(&safe, DER_SEQUENCE, part);
+            continue;
+        }
+        if (!take_data(part, &bags))
+            return false;
+        AUTO_BUF struct buf kept = { 0 };
+        while (der_take(&bags, DER_SEQUENCE, &bag))
+            if (!holds(bag, der))
+                der_add(&kept, DER_SEQUENCE, bag);
+        der_wrap(&kept, BYTES(""), DER_SEQUENCE);
+        wrap_typed_octets(&kept, OID_DATA);
+        add_slice(&safe, buf_slice(&kept));
+    }
+    pkcs12_write(&safe, out);
+    return true;
+}
+
+static bool take_counted(struct slice *in, size_t width, struct slice *ret)
+{
+    uint32_t len;
+    return slice_take_uint(in, width, &len) && slice_take(in, len, ret);
+}
+
+/* Only for a store of nothing but trusted certificates, as cacerts is. */
+static bool jks_remove(struct slice store, struct slice der, struct buf *out)
+{
+    uint32_t entries, kept = 0;
+    if (!slice_take_prefix(&store, "\xfe\xed\xfe\xed") || !slice_take_uint(&store, 4, &entries) || entries != 2 ||
+        !slice_take_uint(&store, 4, &entries))
+        return false;
+    AUTO_BUF struct buf rest = { 0 };
+    for (; entries > 0; entries--) {
+        struct slice start = store, field;
+        uint32_t kind;
+        /* The kind, the alias, the date, the type and the certificate. */
+        if (!slice_take_uint(&store, 4, &kind) || kind != 2 || !take_counted(&store, 2, &field) ||
+            !slice_take(&store, 8, &field) || !take_counted(&store, 2, &field) || !take_counted(&store, 4, &field))
+            return false;
+        if (!holds(field, der)) {
+            buf_add(&rest, start.data, start.len - store.len);
+            kept++;
+        }
+    }
+    add_slice(out, BYTES("\xfe\xed\xfe\xed\0\0\0\2"));
+    add_uint(out, kept, 4);
+    add_slice(out, buf_slice(&rest));
+    uint8_t digest[SHA1_DIGEST_LENGTH];
+    jks_digest(buf_slice(out), digest);
+    buf_add(out, digest, sizeof digest);
+    return true;
+}
+
+bool keystore_remove(struct slice store, struct slice der, struct buf *out)
+{
+    return pkcs12_remove(store, der, out) || jks_remove(store, der, out);
 }

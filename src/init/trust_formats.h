@@ -17,3 +17,5 @@ bool certificate_subject_hash(struct slice der, uint32_t *ret);
  * when it is neither, or is a JKS whose password is not the usual one.
  */
 bool keystore_add(struct slice store, const struct certificate *const *added, size_t count, struct buf *out);
+/* The same without the certificate `der`, where keystore_add() or a tool put it. */
+bool keystore_remove(struct slice store, struct slice der, struct buf *out);

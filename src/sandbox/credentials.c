@@ -93,6 +93,24 @@ int credentials_environment(const struct sandbox *sandbox, const char *phase, js
     return 0;
 }
 
+int credentials_exposed(const struct sandbox *sandbox, json_t *secrets, struct error *err)
+{
+    AUTO_JSON json_t *configs = binding_configs(sandbox->plan, NULL);
+    JSON_EACH(config, configs) {
+        AUTO_BINDING struct binding binding = { 0 };
+        AUTO_JSON json_t *env = json_object();
+        int r = binding_load(sandbox->name, config, &binding, err);
+        if (r >= 0)
+            r = set_key_variable(&binding, env, err);
+        if (r < 0)
+            return r;
+        JSON_EACH_KEY(variable, value, env)
+            if (!streq(json_string_value(value), binding.key_sentinel))
+                json_object_set(secrets, binding.service, value);
+    }
+    return 0;
+}
+
 static int add_file(const struct binding *binding, json_t *files, struct error *err)
 {
     const json_t *file = json_object_get(binding->oauth, "credentialFile");

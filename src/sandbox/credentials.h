@@ -12,6 +12,9 @@ char *credentials_refusal(const char *name, const json_t *config, bool optional)
 /* Sets in `env` the sentinels and SBX_CRED_<SERVICE>_MODE variables that processes get in `phase`. */
 int credentials_environment(const struct sandbox *sandbox, const char *phase, json_t *env, struct error *err);
 
+/* Sets {service: value} in `secrets` for each real value that the sandbox is given. */
+int credentials_exposed(const struct sandbox *sandbox, json_t *secrets, struct error *err);
+
 /* Appends {path, content} to `files` for each credential file of `phase`. A path may start with "~/". */
 int credentials_files(const struct sandbox *sandbox, const char *phase, json_t *files, struct error *err);
 

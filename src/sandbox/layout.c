@@ -12,7 +12,8 @@
 static int unpack_kit(const json_t *kit, const struct idmap *map, const struct pull_options *pull, struct error *err)
 {
     const json_t *layers = json_object_get(kit, "layers");
-    return json_array_size(layers) == 0 ? 0 : image_unpack(json_get_text(kit, "origin"), layers, map, pull, err);
+    const char *origin = json_get_text(json_object_get(kit, "template") ?: kit, "origin");
+    return json_array_size(layers) == 0 ? 0 : image_unpack(origin, layers, map, pull, err);
 }
 
 static int read_accounts(const json_t *workload, const struct idmap *map, const char *path, struct buf *out,
@@ -92,7 +93,7 @@ int layout_prepare(struct sandbox *sandbox, const struct pull_options *pull, str
     return r;
 }
 
-static int stored_map(const struct sandbox *sandbox, struct idmap *ret, struct error *err)
+int layout_map(const struct sandbox *sandbox, struct idmap *ret, struct error *err)
 {
     map_for_user(json_object_get(sandbox->settings, "user"), ret);
     const char *owners = json_get_str(sandbox->settings, "owners");
@@ -186,6 +187,6 @@ int layout_describe(const struct sandbox *sandbox, struct isolate_spec *spec, st
     if (spec->share_count > 0)
         qsort(spec->shares, spec->share_count, sizeof *spec->shares, by_target);
 
-    int r = stored_map(sandbox, &spec->map, err);
+    int r = layout_map(sandbox, &spec->map, err);
     return r < 0 ? r : image_stack(json_object_get(sandbox->plan, "kits"), &spec->map, &spec->layers, err);
 }

@@ -11,6 +11,9 @@ int layout_prepare(struct sandbox *sandbox, const struct pull_options *pull, str
 /* Fills a zeroed `spec`, which the caller frees even on failure. */
 int layout_describe(const struct sandbox *sandbox, struct isolate_spec *spec, struct error *err);
 
+/* The map with which the sandbox's files were made. */
+int layout_map(const struct sandbox *sandbox, struct idmap *ret, struct error *err);
+
 /* The folder of the root's changes, relative to the data folder. */
 char *layout_root_dir(const struct sandbox *sandbox);
 /* The sandbox's name, in the characters and length that a host name may have. */

@@ -20,6 +20,7 @@ sandbox_sources = files(
   'record.c',
   'secrets.c',
   'session.c',
+  'snapshot.c',
   'state.c',
   'support.c',
   'trust.c',

@@ -3,6 +3,7 @@
 #include "base/fs.h"
 #include "compose/compose.h"
 #include "compose/lock.h"
+#include "image/template.h"
 #include "policy/policy.h"
 #include "sandbox/planner_source.h"
 #include "sandbox/support.h"
@@ -39,6 +40,30 @@ static int add_member(struct members *members, const char *ref, const struct pla
     return 0;
 }
 
+/* The workload keeps its declarations, command and user. The template's variables go with its files. */
+static int apply_template(struct member *workload, const struct plan_request *request, struct error *err)
+{
+    if (request->locked)
+        return error_refuse(err, "a lock file does not cover --template; leave out one of the two");
+    AUTO_IMAGE struct image image = { 0 };
+    int r = template_resolve(request->template, &request->pull, &image, err);
+    if (r < 0)
+        return r;
+    bool needs_host = json_get_str(json_object_get(image.config, "Labels"), TEMPLATE_HOST_LABEL);
+    if (needs_host && !workload->host)
+        return error_refuse(err, "%s was saved from the host workload, and works only with that", request->template);
+    workload->host = needs_host;
+    json_decref(workload->layers);
+    workload->layers = take_ptr(&image.layers);
+    workload->template =
+        json_pack("{s:s, s:s, s:s}", "ref", request->template, "origin", image.origin, "digest", image.digest);
+    if (!workload->image)
+        workload->image = json_object();
+    json_object_update_missing_new(workload->image, json_pack("{s:[]}", "Env"));
+    json_array_extend(json_object_get(workload->image, "Env"), json_object_get(image.config, "Env"));
+    return 0;
+}
+
 static char *refusal(const void *context, const json_t *request)
 {
     return support_refusal(context, json_get_str(request, "type"), json_object_get(request, "config"),
@@ -62,6 +87,8 @@ int planner_make(const struct plan_request *request, json_t **ret_plan, struct e
     int r = request->locked ? read_lock(request->locked, &lock, err) : 0;
     if (r == 0)
         r = add_member(&members, request->workload, request, lock, err);
+    if (r == 0 && request->template)
+        r = apply_template(&members.items[0], request, err);
     for (size_t i = 0; r == 0 && i < request->kits.len; i++)
         r = add_member(&members, request->kits.items[i], request, lock, err);
 

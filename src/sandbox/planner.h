@@ -5,6 +5,7 @@
 
 struct plan_request {
     const char *workload;
+    const char *template; /* the image that gives the workload's root filesystem instead, or null */
     struct strv kits;
     struct strv kit_args; /* [KIT.]NAME=VALUE */
     const json_t *env;    /* the user's overrides, {NAME: value}; may be null */

@@ -12,6 +12,9 @@ static const struct {
     int (*run)(const json_t *request, json_t *reply, struct error *err);
 } operations[] = {
     { "apply", operation_apply },
+    { "capture", operation_capture },
+    { "export", operation_export },
+    { "load", operation_load },
     { "resolve", operation_resolve },
     { "unpack", operation_unpack },
 };
@@ -21,7 +24,9 @@ int main(void)
     signal(SIGPIPE, SIG_IGN);
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     AUTO_JSON json_t *request = NULL;
-    if (message_receive(HELPER_CHANNEL_FD, &request, NULL) < 0) {
+    AUTO_FDS struct message_fds stream = { 0 };
+    if (message_receive(HELPER_CHANNEL_FD, &request, &stream) < 0 ||
+        (stream.count > 0 && dup2(stream.fd[0], STDIN_FILENO) < 0)) {
         notice(IMAGE_HELPER " is started by kitbox, and is of no use alone");
         return EXIT_FAILURE;
     }

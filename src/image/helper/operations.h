@@ -7,3 +7,8 @@ int operation_resolve(const json_t *request, json_t *reply, struct error *err);
 int operation_unpack(const json_t *request, json_t *reply, struct error *err);
 /* After a failure a thread may still be running, so the process must end with _exit(). */
 int operation_apply(const json_t *request, json_t *reply, struct error *err);
+
+/* Their stream is standard input. */
+int operation_capture(const json_t *request, json_t *reply, struct error *err);
+int operation_export(const json_t *request, json_t *reply, struct error *err);
+int operation_load(const json_t *request, json_t *reply, struct error *err);

@@ -1,0 +1,90 @@
+#include "sandbox/snapshot.h"
+
+#include "base/alloc.h"
+#include "compose/plan.h"
+#include "image/template.h"
+#include "image/view.h"
+#include "init/protocol.h"
+#include "sandbox/binding.h"
+#include "sandbox/control.h"
+#include "sandbox/credentials.h"
+#include "sandbox/layout.h"
+#include "sandbox/trust.h"
+
+/* A mixin brings these again, and would collide with a template that had them. */
+static int add_mixin_files(const struct sandbox *sandbox, struct strv *paths, struct error *err)
+{
+    struct idmap map;
+    AUTO_VIEW struct view view = { 0 };
+    int r = layout_map(sandbox, &map, err);
+    JSON_EACH(kit, json_object_get(sandbox->plan, "kits"))
+        if (r == 0 && kit != plan_workload(sandbox->plan))
+            r = view_add(&view, json_object_get(kit, "layers"), &map, err);
+    for (size_t i = 0; r == 0 && i < view.count; i++) {
+        const struct inventory *inventory = &view.layers[i].inventory;
+        for (const struct inventory_entry *at = inventory->entries; at < inventory->entries + inventory->count; at++)
+            if (at->kind != ENTRY_FOLDER)
+                strv_add(paths, inventory_string(inventory, at->path));
+    }
+    return r;
+}
+
+/* What every sandbox writes for itself. A Kit's files may hold the values of args. */
+static void add_generated_files(const json_t *plan, struct strv *paths)
+{
+    static const char *const always[] = { "/etc/hostname", "/etc/hosts", "/etc/resolv.conf", "~/workspace" };
+    static const char *const of_host[] = { "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/etc/ld.so.cache" };
+    TABLE_EACH(path, always)
+        strv_add(paths, *path);
+    if (json_get_bool(plan_workload(plan), "host"))
+        TABLE_EACH(path, of_host)
+            strv_add(paths, *path);
+    const json_t *lifecycle = json_object_get(plan_capability(plan, SANDBOX_TYPE("lifecycle@1")), "config");
+    JSON_EACH(file, json_object_get(lifecycle, "files"))
+        strv_add(paths, json_get_text(file, "path"));
+    AUTO_JSON json_t *configs = binding_configs(plan, NULL);
+    JSON_EACH(config, configs)
+        strv_add(paths, json_get_text(json_object_get(json_object_get(config, "oauth"), "credentialFile"), "path"));
+}
+
+static json_t *image_config(const json_t *plan)
+{
+    json_t *config = json_deep_copy(json_object_get(plan, "image"));
+    AUTO_JSON json_t *label = json_pack("{s:{s:s}}", "Labels", TEMPLATE_HOST_LABEL, "true");
+    if (json_get_bool(plan_workload(plan), "host"))
+        json_object_update_recursive(config, label);
+    return config;
+}
+
+static int request_root(const struct sandbox *sandbox, int stream, struct error *err)
+{
+    AUTO_STRV struct strv omitted = { 0 };
+    add_generated_files(sandbox->plan, &omitted);
+    AUTO_JSON json_t *trust = NULL;
+    int r = add_mixin_files(sandbox, &omitted, err);
+    AUTO_CLOSE int dir = r < 0 ? r : sandbox_open_dir(sandbox, err);
+    r = dir < 0 ? dir : trust_request(dir, &trust, err);
+    if (r < 0)
+        return r;
+
+    AUTO_JSON json_t *request = json_pack("{s:s, s:s, s:s}", "op", "save", "ca", json_get_text(trust, "ca"), "user",
+                                          json_get_text(json_object_get(sandbox->settings, "user"), "spec"));
+    /* If init is gone, the missing reply or tree says so. */
+    message_send(stream, request, NULL);
+    r = message_receive_reply(stream, "the sandbox", NULL, NULL, err);
+    STRV_EACH(path, &omitted)
+        frame_send(stream, FRAME_ARG, slice_of(path));
+    frame_send(stream, FRAME_LEAVE, slice_of(""));
+    return r;
+}
+
+int snapshot_take(const struct sandbox *sandbox, int control, char **ret_digest, struct error *err)
+{
+    AUTO_JSON json_t *secrets = json_object(), *config = image_config(sandbox->plan);
+    int r = credentials_exposed(sandbox, secrets, err);
+    AUTO_CLOSE int stream = r < 0 ? r : control_open_stream(control, err);
+    r = stream < 0 ? stream : request_root(sandbox, stream, err);
+    if (r == 0)
+        r = template_capture(stream, config, secrets, ret_digest, err);
+    return r < 0 ? error_wrap(err, r, "cannot save sandbox '%s'", sandbox->name) : 0;
+}

@@ -1,0 +1,113 @@
+"""save, --template and the template commands."""
+
+import base64
+import io
+import json
+import os
+import ssl
+import tarfile
+
+import pytest
+
+from world import oci
+
+CA = "/usr/local/share/ca-certificates/proxy-ca.crt"
+
+
+def saved_files(archive):
+    with tarfile.open(archive) as outer:
+        [layer] = json.load(outer.extractfile("manifest.json"))[0]["Layers"]
+        with tarfile.open(fileobj=io.BytesIO(outer.extractfile(layer).read())) as inner:
+            return {each.name: inner.extractfile(each).read() if each.isfile() else b"" for each in inner}
+
+
+def small_image(folder, text):
+    """bash and its libraries."""
+    libraries = [word for word in os.popen("ldd /bin/bash").read().split() if word.startswith("/")]
+    files = {path[1:]: oci.Entry(open(path, "rb").read(), 0o755) for path in ["/bin/bash", *libraries]}
+    return oci.write_image(folder, [files, {"note": text}], {"Env": ["FROM_IMAGE=yes"], "Cmd": ["bash"]})
+
+
+@pytest.mark.accounts("root", "user")
+def test_a_template_keeps_the_changes_and_nothing_of_that_sandbox(kitbox, registry):
+    tool = registry.push_kit("tool:1.0.0", oci.descriptor(), [{"opt/tool": "from the mixin"}])
+    kitbox.write("source.txt", "workspace data")
+    box = kitbox.create(kits=[tool])
+    box.sh("cd; echo mine > a; ln a b; ln -s a c; chmod 4750 a; touch $'caf\\xe9'")
+    kitbox("exec", "-u", "root", box.name, "rm", "/etc/bash.bashrc")
+    pem = box.exec("cat", CA).out
+
+    assert kitbox("save", box.name, "mine:v1", "-o", kitbox.home / "mine.tar").out == "mine:v1\n"
+    files = saved_files(kitbox.home / "mine.tar")
+    everything = b"".join(files.values())
+    for absent in [b"workspace data", b"from the mixin", pem.split("\n")[2].encode(), ssl.PEM_cert_to_DER_cert(pem)]:
+        assert absent not in everything
+    assert not [name for name in files if "proxy-ca" in name]
+    assert b"BEGIN CERTIFICATE" in files["etc/ssl/certs/ca-certificates.crt"]
+    keystore = kitbox.write(kitbox.home / "cacerts", files["etc/ssl/certs/java/cacerts"])
+    assert "trustedCertEntry" in kitbox.host("keytool", "-list", "-storepass", "changeit", "-keystore", keystore).out
+
+    kitbox("rm", box.name)
+    kitbox.use_empty_store()
+    assert kitbox("template", "load", kitbox.home / "mine.tar").out == "mine:v1\n"
+    copy = kitbox.create(kits=[tool], options=["-t", "mine:v1"])
+    seen = copy.sh("cd; stat -c '%U %a %h' a; cat c /opt/tool; ls $'caf\\xe9' workspace/source.txt >/dev/null")
+    assert seen.out == "agent 4750 2\nmine\nfrom the mixin"
+    assert copy.exec("cat", CA).out != pem
+    assert kitbox("inspect", copy.name, "--json").json()["template"] == "mine:v1"
+
+    assert [each["name"] for each in kitbox("template", "ls", "--json").json()["templates"]] == ["mine:v1"]
+    kitbox("template", "rm", "docker.io/library/mine:v1")
+    assert "no template" in kitbox("template", "rm", "mine:v1", status=1).err
+    kitbox("stop", copy.name)
+    assert copy.sh("cat ~/a").out == "mine\n"
+
+
+def test_a_file_that_holds_a_real_secret_stops_the_save(kitbox):
+    secret = "made-up-" + base64.b32encode(os.urandom(10)).decode()
+    kitbox.set_secret("plain", secret)
+    request = oci.capability("credential@1", {"service": "plain", "phase": "runtime", "apiKey": {"name": "KEY"}})
+    box = kitbox.create(kits=[kitbox.mixin(oci.descriptor(request))])
+    box.sh("{ head -c 65530 /dev/zero; echo $KEY; } > ~/.netrc")
+    refusal = kitbox("save", box.name, status=2).err
+    assert "/home/agent/.netrc holds the secret for plain" in refusal and secret not in refusal
+    assert kitbox("template", "ls", "-q").out == ""
+    box.sh("rm ~/.netrc")
+    kitbox("save", box.name, "-o", "t.tar")
+    assert secret.encode() not in (kitbox.workspace / "t.tar").read_bytes()
+
+
+def test_images_from_a_registry_and_from_archives(kitbox, registry):
+    layout = small_image(kitbox.home / "layout", "hello")
+    plain = registry.push(layout, "plain:1")
+    show = ["bash", "-c", 'echo "$(</note) $FROM_IMAGE"; test ! -e /usr/bin/env']
+    assert kitbox.run(*show, workload=plain).out == "hello yes\n"
+    assert kitbox.run(*show, options=["--template", plain]).out == "hello yes\n"
+
+    for form in ["docker-archive", "oci-archive"]:
+        kitbox.host("skopeo", "--insecure-policy", "copy", layout, f"{form}:{form}.tar:{form}:1")
+        assert kitbox("template", "load", f"{form}.tar").out == f"{form}:1\n"
+        assert kitbox.run(*show, options=["-t", f"{form}:1"]).out == "hello yes\n"
+    kitbox.write("cut.tar", (kitbox.workspace / "oci-archive.tar").read_bytes()[:100_000])
+    assert "not a whole tar file" in kitbox("template", "load", "cut.tar", status=1).err
+
+    box = kitbox.create(plain)
+    box.exec("bash", "-c", "echo changed > /tmp/file")
+    kitbox("save", box.name, "second", "-o", "second.tar")
+    assert kitbox.run("bash", "-c", "echo $(</tmp/file)", workload=plain, options=["-t", "second"]).out == "changed\n"
+    for form in ["docker-archive", "oci-archive"]:
+        assert kitbox.host("skopeo", "inspect", f"{form}:second.tar").json()["Env"][0] == "FROM_IMAGE=yes"
+
+    kitbox("save", kitbox.create().name, "of-host")
+    assert "only with that" in kitbox.run("true", workload=plain, options=["-t", "of-host"], status=125).err
+    assert "no template or local image" in kitbox.run("true", options=["-t", "absent", "--pull=never"], status=125).err
+
+
+@pytest.mark.accounts("root")
+def test_an_image_of_the_local_podman(kitbox):
+    storage = kitbox.home / "storage"
+    settings = f'[storage]\ndriver = "vfs"\ngraphroot = "{storage}"\nrunroot = "{storage}/run"\n'
+    kitbox.env["CONTAINERS_STORAGE_CONF"] = str(kitbox.write(kitbox.home / "storage.conf", settings))
+    layout = small_image(kitbox.home / "layout", "local")
+    kitbox.host("skopeo", "--insecure-policy", "copy", layout, "containers-storage:localhost/my-image:latest")
+    assert kitbox.run("bash", "-c", "echo $(</note)", options=["-t", "my-image"]).out == "local\n"
