@@ -13,7 +13,7 @@ def process(*argv: str | Path) -> Callable[[], float]:
     """Spawned directly, since the cost of `subprocess` would flatter a ratio."""
     def run() -> None:
         silence = [(os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0)]
-        _, status = os.waitpid(os.posix_spawn(argv[0], argv, {}, file_actions=silence), 0)
+        _, status = os.waitpid(os.posix_spawn(argv[0], argv, {"LC_ALL": "C"}, file_actions=silence), 0)
         if status != 0:
             raise RuntimeError(f"{argv[:3]} failed")
 

@@ -87,7 +87,7 @@ static bool advance(struct reader *r)
 static bool charge(struct reader *r, size_t weight, int depth)
 {
     r->weight += weight;
-    if (r->weight > 2 * KIT_SIZE_LIMIT)
+    if (r->weight > 2 * (size_t)KIT_SIZE_LIMIT)
         return FAIL(r, "aliases expand the descriptor past the size limit of 512 KiB") != NULL;
     if (depth > KIT_DEPTH_LIMIT)
         return FAIL(r, "nested deeper than the limit of %d levels", KIT_DEPTH_LIMIT) != NULL;
