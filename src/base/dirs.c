@@ -15,7 +15,7 @@ const char *dir_home(void)
     return user ? user->pw_dir : "/nonexistent";
 }
 
-char *dir_path(enum dir_kind kind)
+char *dir_usual_path(enum dir_kind kind)
 {
     static const struct {
         const char *variable, *below_home;
@@ -25,6 +25,14 @@ char *dir_path(enum dir_kind kind)
         [DIR_CACHE] = { "XDG_CACHE_HOME", ".cache" },
     };
 
+    const char *base = getenv(xdg[kind].variable);
+    if (base && base[0] == '/')
+        return xasprintf("%s/kitbox", base);
+    return xasprintf("%s/%s/kitbox", dir_home(), xdg[kind].below_home);
+}
+
+char *dir_path(enum dir_kind kind)
+{
     const char *own = kind == DIR_CACHE ? NULL : getenv("KITBOX_HOME");
     if (own && own[0] == '/')
         return xstrdup(own);
@@ -36,10 +44,7 @@ char *dir_path(enum dir_kind kind)
             *(strrchr(cwd, '/') ?: cwd) = '\0';
         return xasprintf("%s/%s", start, own);
     }
-    const char *base = getenv(xdg[kind].variable);
-    if (base && base[0] == '/')
-        return xasprintf("%s/kitbox", base);
-    return xasprintf("%s/%s/kitbox", dir_home(), xdg[kind].below_home);
+    return dir_usual_path(kind);
 }
 
 int dir_open(enum dir_kind kind, const char *sub, struct error *err)

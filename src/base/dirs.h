@@ -11,6 +11,8 @@ enum dir_kind {
 
 /* The absolute path, which may not exist yet. */
 char *dir_path(enum dir_kind kind) __attribute__((returns_nonnull));
+/* What that would be without $KITBOX_HOME. */
+char *dir_usual_path(enum dir_kind kind) __attribute__((returns_nonnull));
 /* A descriptor for `sub` ("." for the folder itself), which is made, private to the user, when missing. */
 int dir_open(enum dir_kind kind, const char *sub, struct error *err);
 

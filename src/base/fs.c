@@ -206,6 +206,21 @@ int remove_tree_at(int dir, const char *path)
     return remove_entry(-1, dir, path, 0);
 }
 
+char *path_join(const char *folder, const char *name)
+{
+    return xasprintf("%s/%s", streq(folder, "/") ? "" : folder, name);
+}
+
+char *path_resolve(const char *path)
+{
+    char *real = realpath(path, NULL);
+    if (real || streq(path, "/"))
+        return real ?: xstrdup(path);
+    AUTO_FREE char *parent = xstrdup(path), *name = xstrdup(path);
+    AUTO_FREE char *above = path_resolve(dirname(parent));
+    return path_join(above, basename(name));
+}
+
 bool path_is_within(const char *path, const char *folder)
 {
     const char *rest = after_prefix(path, folder);

@@ -33,6 +33,9 @@ int list_dir_at(int dir, const char *path, struct strv *names);
 /* rm -rf, to any depth, following no link. A missing path is no error. */
 int remove_tree_at(int dir, const char *path);
 
+char *path_join(const char *folder, const char *name) __attribute__((returns_nonnull));
+/* The real path of the nearest folder that exists, with the rest appended. `path` is absolute. */
+char *path_resolve(const char *path) __attribute__((returns_nonnull));
 /* Whether `path` is `folder` or lies below it. Both are absolute and clean. */
 bool path_is_within(const char *path, const char *folder);
 

@@ -11,9 +11,12 @@
 #include "image/store.h"
 #include "sandbox/layout.h"
 #include "sandbox/manage.h"
+#include "sandbox/notices.h"
 #include "sandbox/planner.h"
 #include "sandbox/planner_source.h"
 #include "sandbox/workspace.h"
+#include "sandbox/workspace_clone.h"
+#include "sandbox/workspace_hide.h"
 
 const struct cli_option draft_plan_options[] = {
     { "kit", 0, "REF", "Add a mixin; repeatable, in any order" },
@@ -31,6 +34,9 @@ const struct cli_option draft_create_options[] = {
     { "", .include = environment_options },
     { "template", 't', "IMAGE", "Take the root filesystem from this template or image" },
     { "isolation", 0, "KIND", "auto (the default), vm or ns" },
+    { "hide", 0, "GLOB", "Make the workspaces' files that match look empty; repeatable" },
+    { "clone", 0, NULL, "Work on a private git clone of the first workspace; see 'kitbox fetch'" },
+    { "expose-home", 0, NULL, "Consent to a workspace that holds your home folder, such as ~ or /" },
     { "offline", 0, NULL, "Make nothing reachable, whatever the Kits ask for" },
     { 0 },
 };
@@ -65,12 +71,26 @@ static json_t *now(void)
     return json_string(text);
 }
 
+static int add_workspace_options(const struct args *args, json_t *settings, struct error *err)
+{
+    AUTO_STRV struct strv globs = { 0 };
+    args_values(args, "hide", &globs);
+    STRV_EACH(glob, &globs) {
+        int r = hide_check_glob(glob, err);
+        if (r < 0)
+            return r;
+    }
+    json_object_set_new(settings, "hide", sorted_values(args, "hide", xstrdup));
+    json_object_set_new(settings, "clone", json_boolean(args_flag(args, "clone")));
+    return 0;
+}
+
 int draft_from_args(const struct args *args, const char *workload, const struct strv *workspaces, struct sandbox *draft,
                     struct error *err)
 {
     AUTO_JSON json_t *folders = NULL, *env = NULL;
     const struct isolate_backend *backend = NULL;
-    int r = workspaces_parse(workspaces, &folders, err);
+    int r = workspaces_parse(workspaces, args_flag(args, "expose-home"), &folders, err);
     if (r >= 0)
         r = environment_from_args(args, &env, err);
     if (r >= 0)
@@ -91,7 +111,8 @@ int draft_from_args(const struct args *args, const char *workload, const struct 
         return error_set(err, -EINVAL, "the path of %s is not UTF-8; rename it", reference);
     AUTO_FREE char *template = args_flag(args, "template") ? draft_reference(args_value(args, "template")) : NULL;
     json_object_set_new(draft->settings, "template", json_string(template));
-    return naming_choose(args_value(args, "name"), draft, err);
+    r = add_workspace_options(args, draft->settings, err);
+    return r < 0 ? r : naming_choose(args_value(args, "name"), draft, err);
 }
 
 int draft_pull_options(const struct args *args, struct pull_options *ret, struct error *err)
@@ -127,7 +148,7 @@ static int make_plan(const struct args *args, const struct pull_options *pull, s
         .name = draft->name,
         .id = draft->id,
         .isolation = json_get_text(settings, "isolation"),
-        .workspace = workspaces_first(settings),
+        .workspace = workspace_target(workspaces_first(settings)),
     };
     return planner_make(&request, &draft->plan, err);
 }
@@ -155,6 +176,10 @@ static void announce(const struct sandbox *sandbox)
     AUTO_ERROR struct error err = { 0 };
     if (isolate_find(json_get_text(sandbox->settings, "isolation"), &backend, &err) == 0 && backend->caveat)
         notice("sandbox '%s' is %s", sandbox->name, backend->caveat);
+    JSON_EACH(workspace, json_object_get(sandbox->settings, "workspaces"))
+        if (json_get_str(workspace, "repository") && (workspace_index > 0 || !json_get_bool(sandbox->settings, "clone")))
+            notice("%s is a linked worktree, so its repository %s is shared too", json_get_text(workspace, "path"),
+                   json_get_text(workspace, "repository"));
     if (streq(json_get_str(sandbox->settings, "owners"), "single"))
         notice("with no subuid range the sandbox has one user, so sudo does not work; 'kitbox doctor' has "
                "the remedy");
@@ -162,10 +187,13 @@ static void announce(const struct sandbox *sandbox)
 
 int draft_create(const struct args *args, struct sandbox *draft, struct error *err)
 {
-    int r = draft_complete(args, NULL, draft, err);
+    int r = clone_check_request(draft->settings, err);
+    if (r >= 0)
+        r = draft_complete(args, NULL, draft, err);
     int control = r < 0 ? r : manage_create(draft, err);
     store_release();
     if (control >= 0 && !args_flag(args, "quiet"))
         announce(draft);
+    notices_show();
     return control;
 }

@@ -4,6 +4,7 @@
 #include "cli/naming.h"
 #include "sandbox/manage.h"
 #include "sandbox/session.h"
+#include "sandbox/workspace_watch.h"
 
 static int run(const struct args *args, struct error *err)
 {
@@ -30,7 +31,9 @@ static int run(const struct args *args, struct error *err)
     launch.cwd = below ?: workdir ?: launch.cwd;
     STRV_EACH(word, &args->rest)
         strv_add(&launch.argv, word);
-    return session_run(control, &launch, &mode, err);
+    int status = session_run(control, &launch, &mode, err);
+    watch_check(&sandbox);
+    return status;
 }
 
 static const struct cli_option options[] = {

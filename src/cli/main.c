@@ -1,6 +1,7 @@
 #include <fcntl.h>
 
 #include "cli/commands.h"
+#include "sandbox/notices.h"
 
 /* clang-format off */
 static const struct command *const commands[] = {
@@ -13,6 +14,7 @@ static const struct command *const commands[] = {
     &command_start,
     &command_stop,
     &command_rm,
+    &command_fetch,
     &command_ls,
     &command_inspect,
     &command_recreate,
@@ -44,5 +46,7 @@ static bool fill_standard_fds(void)
 
 int main(UNUSED int argc, char **argv)
 {
-    return argv[0] && fill_standard_fds() ? command_main(&root, argv + 1) : EXIT_FAILED;
+    int status = argv[0] && fill_standard_fds() ? command_main(&root, argv + 1) : EXIT_FAILED;
+    notices_show();
+    return status;
 }

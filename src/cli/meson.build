@@ -9,6 +9,7 @@ cli_sources = files(
   'cp.c',
   'template.c',
   'exec.c',
+  'fetch.c',
   'help.c',
   'kit.c',
   'kit_diff.c',

@@ -7,6 +7,7 @@
 #include "sandbox/control.h"
 #include "sandbox/manage.h"
 #include "sandbox/session.h"
+#include "sandbox/workspace_watch.h"
 
 /* An option that shaped the sandbox may be repeated, but not changed: it would have no effect. */
 static const struct {
@@ -14,6 +15,7 @@ static const struct {
 } fixed_at_create[] = {
     { "kit", "kits" },        { "kit-arg", "kitArgs" }, { "isolation", "isolation" },
     { "offline", "offline" }, { "rm", NULL },           { "locked", NULL }, { "template", "template" },
+    { "hide", "hide" }, { "clone", "clone" },
 };
 
 static int refuse_reuse(const struct sandbox *sandbox, const char *what, const char *name, struct error *err)
@@ -106,6 +108,8 @@ static int run(const struct args *args, struct error *err)
     if (control < 0)
         return control;
     int status = run_workload(args, sandbox, json_object_get(draft.settings, "env"), control, err);
+    if (!args_flag(args, "rm"))
+        watch_check(sandbox);
     if (status >= 0 && !args_flag(args, "detach") && !args_flag(args, "quiet"))
         network_summary_print(sandbox, began, args_flag(args, "rm"));
 

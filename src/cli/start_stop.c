@@ -41,6 +41,11 @@ static int remove_one(struct sandbox *sandbox, struct error *err)
     return manage_remove(sandbox, err);
 }
 
+static int discard_one(struct sandbox *sandbox, struct error *err)
+{
+    return manage_discard(sandbox, err);
+}
+
 static int run_start(const struct args *args, UNUSED struct error *err)
 {
     return for_each_sandbox(args, start_one);
@@ -54,7 +59,7 @@ static int run_stop(const struct args *args, UNUSED struct error *err)
 static int run_rm(const struct args *args, UNUSED struct error *err)
 {
     manage_sweep();
-    return for_each_sandbox(args, remove_one);
+    return for_each_sandbox(args, args_flag(args, "force") ? discard_one : remove_one);
 }
 
 const struct command command_start = {
@@ -81,7 +86,7 @@ const struct command command_rm = {
     .alias = "remove",
     .summary = "Stop and remove sandboxes; their workspaces stay",
     .usage = "SANDBOX...",
-    .options = (const struct cli_option[]){ { "force", 'f', NULL, "Pass over a sandbox that does not exist" }, { 0 } },
+    .options = (const struct cli_option[]){ { "force", 'f', NULL, "Discard a clone's unfetched work, and pass over a missing sandbox" }, { 0 } },
     .min_operands = 1,
     .max_operands = SIZE_MAX,
     .run = run_rm,

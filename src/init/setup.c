@@ -123,6 +123,16 @@ static int prepare_user(const json_t *request, struct error *err)
     return r;
 }
 
+/* Files have other owners here than in the host's index, so git would read every one of them again. */
+static void tune_git(void)
+{
+    static const char setting[] = "\n[core]\n\tcheckStat = minimal\n";
+    AUTO_CLOSE int fd = open("/etc/gitconfig", O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0644);
+    AUTO_BUF struct buf text = { 0 };
+    if (fd >= 0 && read_all(fd, 1 << 20, &text) == 0 && !strcasestr(buf_str(&text), "checkStat"))
+        write_all(fd, setting, strlen(setting));
+}
+
 int setup_apply(const json_t *request, struct error *err)
 {
     int r = make_if_missing("/etc", S_IFDIR | 0755, err);
@@ -132,5 +142,6 @@ int setup_apply(const json_t *request, struct error *err)
         r = write_names(json_get_text(request, "hostname"), err);
     if (r >= 0 && json_get_bool(request, "addAgent"))
         r = add_agent(err);
+    tune_git();
     return r < 0 ? r : prepare_user(request, err);
 }

@@ -14,6 +14,9 @@ void isolate_spec_free(struct isolate_spec *spec)
     for (size_t i = 0; i < spec->share_count; i++) {
         free(spec->shares[i].source);
         free(spec->shares[i].target);
+        for (size_t k = 0; k < spec->shares[i].cover_count; k++)
+            free(spec->shares[i].covers[k].path);
+        free(spec->shares[i].covers);
     }
     free(spec->shares);
     free(spec->hostname);

@@ -108,58 +108,9 @@ int layout_map(const struct sandbox *sandbox, struct idmap *ret, struct error *e
     return 0;
 }
 
-static void add_share(struct isolate_spec *spec, const json_t *workspace, const char *target)
-{
-    spec->shares = xreallocarray(spec->shares, spec->share_count + 1, sizeof *spec->shares);
-    spec->shares[spec->share_count++] = (struct isolate_share){
-        .source = xstrdup(json_get_text(workspace, "path")),
-        .target = xstrdup(target),
-        .read_only = json_get_bool(workspace, "readOnly"),
-    };
-}
-
 static int by_target(const void *a, const void *b)
 {
     return strcmp(((const struct isolate_share *)a)->target, ((const struct isolate_share *)b)->target);
-}
-
-/*
- * kitbox's own programs run outside, so where a workspace holds them they are read-only. The folders on the way become
- * mounts too, which cannot be renamed to put others in their place.
- */
-static json_t *with_programs_protected(const json_t *workspaces)
-{
-    json_t *shared = json_deep_copy(workspaces);
-    AUTO_FREE char *programs = dir_program("");
-    bool writable = false;
-    for (const char *slash = programs; (slash = strchr(slash + 1, '/'));) {
-        AUTO_FREE char *folder = xstrndup(programs, (size_t)(slash - programs));
-        const json_t *same = NULL;
-        JSON_EACH(workspace, workspaces)
-            if (streq(json_get_text(workspace, "path"), folder))
-                same = workspace;
-        if (same)
-            writable = !json_get_bool(same, "readOnly");
-        else if (writable)
-            json_array_append_new(shared, json_pack("{s:s, s:b}", "path", folder, "readOnly", slash[1] == '\0'));
-    }
-    return shared;
-}
-
-/* Each at its host path, and all that lie in the first one again at WORKSPACE_DIR, where that is elsewhere. */
-static void add_workspaces(const struct sandbox *sandbox, struct isolate_spec *spec)
-{
-    const char *first = workspaces_first(sandbox->settings);
-    const char *second_place = json_get_str(json_object_get(sandbox->plan, "env"), "WORKSPACE_DIR");
-    AUTO_JSON json_t *shared = with_programs_protected(json_object_get(sandbox->settings, "workspaces"));
-    JSON_EACH(workspace, shared) {
-        const char *path = json_get_text(workspace, "path");
-        add_share(spec, workspace, path);
-        if (second_place && !streq(second_place, first) && path_is_within(path, first)) {
-            AUTO_FREE char *target = xasprintf("%s%s", second_place, path + strlen(first));
-            add_share(spec, workspace, target);
-        }
-    }
 }
 
 char *layout_root_dir(const struct sandbox *sandbox)
@@ -183,7 +134,9 @@ int layout_describe(const struct sandbox *sandbox, struct isolate_spec *spec, st
     spec->root_dir = layout_root_dir(sandbox);
     spec->host_programs = json_get_bool(plan_workload(sandbox->plan), "host");
     spec->disposable = json_get_bool(sandbox->settings, "ephemeral");
-    add_workspaces(sandbox, spec);
+    int shared = workspaces_add_shares(sandbox, spec, err);
+    if (shared < 0)
+        return shared;
     if (spec->share_count > 0)
         qsort(spec->shares, spec->share_count, sizeof *spec->shares, by_target);
 

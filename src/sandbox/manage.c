@@ -11,6 +11,8 @@
 #include "sandbox/credentials.h"
 #include "sandbox/layout.h"
 #include "sandbox/state.h"
+#include "sandbox/workspace_clone.h"
+#include "sandbox/workspace_watch.h"
 
 enum {
     EVICT_TIMEOUT_MS = 30000
@@ -62,6 +64,7 @@ static int remove_folder(const char *id, struct error *err)
 /* The record goes before the folder: a folder without a record is swept up, but the reverse would look whole. */
 static int erase(const struct sandbox *sandbox, struct error *err)
 {
+    watch_end(sandbox);
     int r = sandbox_delete(sandbox, err);
     return r < 0 ? r : remove_folder(sandbox->id, err);
 }
@@ -82,6 +85,8 @@ int manage_create(const struct sandbox *sandbox, struct error *err)
     if (dir < 0)
         return dir;
     int r = json_get_bool(sandbox->settings, "ephemeral") ? state_forgo_durability(err) : 0;
+    if (r == 0)
+        r = clone_make(sandbox, err);
     if (r == 0)
         r = sandbox_insert(sandbox, err);
     int control = r < 0 ? r : boot_sandbox(sandbox, dir, err);
@@ -175,10 +180,18 @@ int manage_stop(const struct sandbox *sandbox, struct error *err)
     if (json_get_bool(sandbox->settings, "ephemeral"))
         return manage_remove(sandbox, err);
     AUTO_CLOSE int dir = stop_and_lock(sandbox, err);
+    if (dir >= 0)
+        watch_end(sandbox);
     return MIN(dir, 0);
 }
 
 int manage_remove(const struct sandbox *sandbox, struct error *err)
+{
+    int r = clone_check_fetched(sandbox, err);
+    return r < 0 ? r : manage_discard(sandbox, err);
+}
+
+int manage_discard(const struct sandbox *sandbox, struct error *err)
 {
     AUTO_CLOSE int dir = stop_and_lock(sandbox, err);
     return dir < 0 ? dir : erase_with_secrets(sandbox, err);

@@ -14,6 +14,7 @@ sandbox_sources = files(
   'manage.c',
   'network_log.c',
   'network_log_reader.c',
+  'notices.c',
   'planner.c',
   'planner_folder.c',
   'planner_source.c',
@@ -25,6 +26,12 @@ sandbox_sources = files(
   'support.c',
   'trust.c',
   'workspace.c',
+  'workspace_clone.c',
+  'workspace_git.c',
+  'workspace_hide.c',
+  'workspace_shares.c',
+  'workspace_survey.c',
+  'workspace_watch.c',
 )
 supervisor_sources = files('supervisor/main.c', 'supervisor/requests.c')
 sqlite = dependency('sqlite3', static: true)

@@ -5,7 +5,8 @@
  *   template     the image that --template named, if any
  *   agent        the workload's short name
  *   isolation    the back end
- *   workspaces   [{path, readOnly}]
+ *   workspaces   [{path, readOnly, repository}], the last only for a linked git worktree
+ *   hide, clone  as the user gave them
  *   offline      nothing is reachable
  *   ephemeral    removed once it has stopped
  *   created      RFC 3339

@@ -1,38 +1,56 @@
 #include "sandbox/workspace.h"
 
-#include <libgen.h>
-
 #include "base/alloc.h"
 #include "base/dirs.h"
 #include "base/fs.h"
 #include "base/text.h"
+#include "sandbox/workspace_git.h"
 
-/* The real path of the nearest folder that exists, with the rest appended. */
-static char *resolve_as_far_as_it_exists(const char *path)
-{
-    char *real = realpath(path, NULL);
-    if (real || streq(path, "/"))
-        return real ?: xstrdup(path);
-    AUTO_FREE char *parent = xstrdup(path), *name = xstrdup(path);
-    AUTO_FREE char *above = resolve_as_far_as_it_exists(dirname(parent));
-    return xasprintf("%s/%s", streq(above, "/") ? "" : above, basename(name));
-}
-
-static int check_apart_from_state(const char *workspace, struct error *err)
+void workspaces_state_folders(struct strv *folders)
 {
     const enum dir_kind kinds[] = { DIR_DATA, DIR_CONFIG, DIR_CACHE };
     TABLE_EACH(kind, kinds) {
-        AUTO_FREE char *given = dir_path(*kind);
-        AUTO_FREE char *state = resolve_as_far_as_it_exists(given);
-        if (path_is_within(state, workspace) || path_is_within(given, workspace) || path_is_within(workspace, state))
+        strv_add_owned(folders, dir_path(*kind));
+        strv_add_owned(folders, dir_usual_path(*kind));
+    }
+    strv_sort_unique(folders);
+}
+
+bool workspaces_hold(const json_t *settings, const char *path)
+{
+    JSON_EACH(workspace, json_object_get(settings, "workspaces"))
+        if (path_is_within(path, json_get_text(workspace, "path")))
+            return true;
+    return false;
+}
+
+static int check_personal(const char *workspace, bool expose_home, struct error *err)
+{
+    AUTO_FREE char *home = path_resolve(dir_home());
+    if (!expose_home && path_is_within(home, workspace))
+        return error_refuse(err,
+                            "workspace %s holds your whole home folder, with its keys and start-up scripts; "
+                            "choose a project folder, or add --expose-home",
+                            workspace);
+    AUTO_STRV struct strv folders = { 0 };
+    workspaces_state_folders(&folders);
+    STRV_EACH(given, &folders) {
+        AUTO_FREE char *state = path_resolve(given);
+        if (path_is_within(workspace, state) ||
+            (!path_is_within(home, workspace) && (path_is_within(state, workspace) || path_is_within(given, workspace))))
             return error_refuse(err, "workspace %s would expose kitbox's own state in %s; choose a project folder",
                                 workspace, state);
     }
     return 0;
 }
 
-static int check_shareable(const char *workspace, struct error *err)
+static int check_shareable(const char *workspace, bool expose_home, struct error *err)
 {
+    AUTO_FREE char *runtime = realpath(getenv("XDG_RUNTIME_DIR") ?: "/run", NULL);
+    AUTO_FREE char *usual_runtime = xasprintf("/run/user/%u", getuid());
+    if (path_is_within(usual_runtime, workspace) ? !streq(workspace, "/") : streq(workspace, runtime))
+        return error_refuse(err, "workspace %s holds the sockets of this host's services; choose a project folder",
+                            workspace);
     static const char *const kernel_folders[] = { "/dev", "/proc", "/sys" };
     TABLE_EACH(folder, kernel_folders)
         if (path_is_within(workspace, *folder))
@@ -49,13 +67,10 @@ static int check_shareable(const char *workspace, struct error *err)
         if (path_is_within(*folder, workspace) && !streq(workspace, "/"))
             return error_refuse(
                 err, "workspace %s would cover system files that a sandbox has of its own; share a copy", workspace);
-    AUTO_FREE char *home = resolve_as_far_as_it_exists(dir_home());
-    if (path_is_within(home, workspace))
-        return error_refuse(err, "workspace %s holds your whole home folder; choose a project folder", workspace);
-    return check_apart_from_state(workspace, err);
+    return check_personal(workspace, expose_home, err);
 }
 
-static int add_workspace(json_t *workspaces, const char *operand, struct error *err)
+static int add_workspace(json_t *workspaces, const char *operand, bool expose_home, struct error *err)
 {
     const char *suffix = strrchr(operand, ':');
     bool read_only = streq(suffix, ":ro");
@@ -79,17 +94,23 @@ static int add_workspace(json_t *workspaces, const char *operand, struct error *
     if (!read_only && streq(after_prefix(programs, path), "/"))
         return error_refuse(err, "workspace %s holds kitbox's own programs; add :ro, or choose another folder", path);
 
-    int r = check_shareable(path, err);
+    AUTO_FREE char *repository = git_linked_repository(path);
+    if (repository && !text_is_utf8(slice_of(repository)))
+        return error_set(err, -EINVAL, "the path of repository %s is not UTF-8; rename it", repository);
+    int r = check_shareable(path, expose_home, err);
+    if (r == 0 && repository)
+        r = check_shareable(repository, false, err);
     if (r == 0)
-        json_array_append_new(workspaces, json_pack("{s:s, s:b}", "path", path, "readOnly", read_only));
+        json_array_append_new(
+            workspaces, json_pack("{s:s, s:b, s:s*}", "path", path, "readOnly", read_only, "repository", repository));
     return r;
 }
 
-int workspaces_parse(const struct strv *operands, json_t **ret, struct error *err)
+int workspaces_parse(const struct strv *operands, bool expose_home, json_t **ret, struct error *err)
 {
     AUTO_JSON json_t *workspaces = json_array();
     STRV_EACH(operand, operands) {
-        int r = add_workspace(workspaces, operand, err);
+        int r = add_workspace(workspaces, operand, expose_home, err);
         if (r < 0)
             return r;
     }

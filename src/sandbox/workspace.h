@@ -1,13 +1,31 @@
-/* The host folders that a user shares with a sandbox. */
+/* The host folders that a user shares with a sandbox. docs/workspaces.md has the rules. */
 #pragma once
 
-#include "base/json.h"
+#include "isolate/isolate.h"
+#include "sandbox/record.h"
 
-/* Checks each PATH[:ro] and makes the "workspaces" of a sandbox's settings. */
-int workspaces_parse(const struct strv *operands, json_t **ret, struct error *err);
+/*
+ * Checks each PATH[:ro] and makes the "workspaces" of a sandbox's settings. `expose_home` is the user's consent to one
+ * that holds their home folder.
+ */
+int workspaces_parse(const struct strv *operands, bool expose_home, json_t **ret, struct error *err);
 
 /* The first one's host path, or null. */
 static inline const char *workspaces_first(const json_t *settings)
 {
     return json_get_str(json_array_get(json_object_get(settings, "workspaces"), 0), "path");
 }
+
+/* Where the sandbox sees the workspace at `path`, which may be null. */
+static inline const char *workspace_target(const char *path)
+{
+    return streq(path, "/") ? "/host" : path;
+}
+
+/* Whether the host's `path` lies in one of the workspaces. */
+bool workspaces_hold(const json_t *settings, const char *path);
+/* Every folder in which kitbox keeps, or without KITBOX_HOME would keep, something of this user's. */
+void workspaces_state_folders(struct strv *folders);
+
+/* Adds the workspaces to `spec`, with their covers. */
+int workspaces_add_shares(const struct sandbox *sandbox, struct isolate_spec *spec, struct error *err);

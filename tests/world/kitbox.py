@@ -81,7 +81,7 @@ class Kitbox(contextlib.ExitStack):
     def _remove_sandboxes(self, env: dict[str, str]) -> None:
         self.env = env
         if names := self("ls", "-q", status=None, cwd="/").out.split():
-            self("rm", *names, cwd="/")
+            self("rm", "-f", *names, cwd="/")
 
     def use_empty_store(self) -> None:
         """Switches to a KITBOX_HOME that holds no layer from an earlier test."""

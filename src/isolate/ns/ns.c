@@ -92,6 +92,8 @@ static int build_sandbox(const struct isolate_spec *spec, struct sources *source
     int firewall = -1;
     int r = spec->map.kind == IDMAP_SHIFTED ? 0 : sources_open(spec, sources, err);
     if (r == 0)
+        r = sources_cover(spec, sources, err);
+    if (r == 0)
         r = rootfs_enter(spec, sources, err);
     if (r == 0 && sethostname(spec->hostname, strlen(spec->hostname)) < 0)
         r = error_errno(err, "cannot set the host name");

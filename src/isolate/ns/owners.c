@@ -78,8 +78,8 @@ static int settle_shares(void *context, struct error *err)
             continue;
         bool shifted = map->kind == IDMAP_SHIFTED;
         walk->first = shifted ? IDMAP_ROOT_BASE : 0;
-        walk->uid = shifted ? st.st_uid : map->uid.user;
-        walk->gid = shifted ? st.st_gid : map->gid.user;
+        walk->uid = !shifted ? map->uid.user : st.st_uid - walk->first < IDMAP_SIZE ? share->uid : st.st_uid;
+        walk->gid = !shifted ? map->gid.user : st.st_gid - walk->first < IDMAP_SIZE ? share->gid : st.st_gid;
         settle_entry(walk, folder, ".", 0);
     }
     return 0;

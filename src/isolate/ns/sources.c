@@ -6,6 +6,7 @@
 #include "base/alloc.h"
 #include "base/dirs.h"
 #include "base/fs.h"
+#include "isolate/covers.h"
 #include "isolate/ns/mounts.h"
 
 int sources_open_folder(const struct isolate_share *share, struct error *err)
@@ -81,6 +82,15 @@ int sources_open(const struct isolate_spec *spec, struct sources *sources, struc
         sources->shares[sources->share_count++] = mount;
     }
     return 0;
+}
+
+int sources_cover(const struct isolate_spec *spec, struct sources *sources, struct error *err)
+{
+    AUTO_FREE char *scratch = path_join(spec->root_dir, "covers");
+    int r = 0;
+    for (size_t i = 0; r >= 0 && i < sources->share_count; i++)
+        r = covers_apply(&spec->shares[i], scratch, &sources->shares[i], err);
+    return r;
 }
 
 void sources_close(struct sources *sources)

@@ -11,6 +11,8 @@ struct sources {
 
 /* Needs the right to mount: root calls it before the clone, and an ordinary user after. */
 int sources_open(const struct isolate_spec *spec, struct sources *sources, struct error *err);
+/* Builds in the shares' covers. For the clone, in the data folder, while it still has the host user's ids. */
+int sources_cover(const struct isolate_spec *spec, struct sources *sources, struct error *err);
 void sources_close(struct sources *sources);
 
 /* Opens a share's folder, refusing links: a sandbox that can write to a folder above could have planted one. */

@@ -8,6 +8,7 @@
 #include "sandbox/layout.h"
 #include "sandbox/manage.h"
 #include "sandbox/supervisor/supervisor.h"
+#include "sandbox/workspace_watch.h"
 
 static struct supervisor supervisor = { .dir = -1, .phase = "runtime" };
 static int listener = -1, running_lock = -1;
@@ -51,6 +52,8 @@ static int start(struct error *err)
     if (r >= 0)
         r = layout_describe(&supervisor.sandbox, &supervisor.spec, err);
     if (r >= 0)
+        r = watch_begin(&supervisor.sandbox, err);
+    if (r >= 0)
         r = backend->start(supervisor.loop, &supervisor.spec, &supervisor.isolate, err);
     struct isolate *isolate = supervisor.isolate;
     if (!isolate)
@@ -67,8 +70,10 @@ static int start(struct error *err)
 
 static void stop(void)
 {
-    if (supervisor.isolate)
+    if (supervisor.isolate) {
         supervisor.isolate->backend->stop(supervisor.isolate);
+        watch_end(&supervisor.sandbox);
+    }
     boundary_stop(supervisor.boundary);
 }
 

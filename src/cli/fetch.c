@@ -1,0 +1,21 @@
+#include "cli/commands.h"
+#include "cli/naming.h"
+#include "sandbox/workspace_clone.h"
+
+static int run(const struct args *args, struct error *err)
+{
+    AUTO_SANDBOX struct sandbox sandbox = { 0 };
+    int r = naming_find(args->operands.items[0], &sandbox, err);
+    return r < 0 ? r : clone_fetch(&sandbox, err);
+}
+
+const struct command command_fetch = {
+    .name = "fetch",
+    .summary = "Fetch the commits of a sandbox made with --clone",
+    .usage = "SANDBOX",
+    .details = "Its branches arrive in your repository as sandbox-SANDBOX/BRANCH. Your own branches and files stay\n"
+               "as they are. The sandbox is started if need be, and must have git.",
+    .min_operands = 1,
+    .max_operands = 1,
+    .run = run,
+};

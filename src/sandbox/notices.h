@@ -1,0 +1,8 @@
+/* Warnings that must reach the user although their finder has no terminal, and the sandbox may be gone by then. */
+#pragma once
+
+#include "base/defs.h"
+
+void notices_post(const char *format, ...) PRINTF_LIKE(1);
+/* Prints, once, all that were posted. */
+void notices_show(void);
