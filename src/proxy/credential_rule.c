@@ -14,8 +14,16 @@ int credential_host_parse(const char *text, struct host_pattern *ret, struct err
 
 bool credential_host_matches(const struct host_pattern *pattern, const char *host, uint16_t port)
 {
+    if (pattern->port && pattern->port != port)
+        return false;
+    /* The usual case, a plain name, needs no parsing. */
+    if (pattern->kind == PATTERN_NAME && !strchr(pattern->host.name, '*')) {
+        struct slice name = slice_of(host);
+        name.len -= name.len > 0 && host[name.len - 1] == '.';
+        return slice_is_nocase(name, pattern->host.name);
+    }
     struct host_pattern one = { .bits = ADDRESS_BITS };
-    if ((pattern->port && pattern->port != port) || !host_parse(slice_of(host), &one.host))
+    if (!host_parse(slice_of(host), &one.host))
         return false;
     one.kind = one.host.is_address ? PATTERN_RANGE : PATTERN_NAME;
     return host_patterns_overlap(pattern, &one);

@@ -96,7 +96,8 @@ def test_an_upgrade_hides_no_request(wire, origins):
 def test_one_byte_at_a_time_and_a_half_close(wire, origins):
     origins.http("open.test", echo)
     connection = wire.connect("open.test", 80)
-    for byte in b"\r\nPUT / HTTP/1.1\r\nHost: open.test\r\nTransfer-Encoding: chunked\r\n\r\n2\r\nhi\r\n0\r\nA: b\r\n\r\n":
+    head = b"\r\nPUT / HTTP/1.1\r\nHost: open.test\r\nTransfer-Encoding: chunked\r\n\r\n"
+    for byte in head + b"2\r\nhi\r\n0\r\nA: b\r\n\r\n":
         connection.sendall(bytes([byte]))
         time.sleep(0.001)
     connection.shutdown(socket.SHUT_WR)
@@ -187,7 +188,8 @@ def test_a_cut_response_does_not_look_complete(wire, origins):
 
 def test_a_refused_upload_still_reads_its_403(wire):
     connection = wire.tls("bounded.test")
-    connection.sendall(b"PUT /no HTTP/1.1\r\nHost: bounded.test\r\nContent-Length: %d\r\n\r\n" % (8 << 20) + bytes(8 << 20))
+    connection.sendall(b"PUT /no HTTP/1.1\r\nHost: bounded.test\r\nContent-Length: %d\r\n\r\n" % (8 << 20))
+    connection.sendall(bytes(8 << 20))
     assert read_response(connection)[0] == 403
 
 

@@ -24,7 +24,8 @@ def client(wire, host="api.test"):
 def test_http2_to_http2(wire, origins):
     site, peer = http2.Origin(origins, "api.test"), client(wire)
     authorization = [("authorization", f"Bearer {wire.sentinel}"), ("te", "trailers")]
-    answer = peer.response(peer.request("api.test", "/a%2fb?c", "POST", authorization, body=BODY, trailers=[("sum", "1")]))
+    stream = peer.request("api.test", "/a%2fb?c", "POST", authorization, body=BODY, trailers=[("sum", "1")])
+    answer = peer.response(stream)
     assert (answer.headers[":status"], answer.body, answer.trailers) == ("200", BODY, {"sum": "1"})
     assert site.requests[0].headers == {":method": "POST", ":scheme": "https", ":authority": "api.test",
                                         ":path": "/a%2fb?c", "te": "trailers", "authorization": f"Bearer {SECRET}"}
