@@ -177,7 +177,8 @@ static void announce(const struct sandbox *sandbox)
     if (isolate_find(json_get_text(sandbox->settings, "isolation"), &backend, &err) == 0 && backend->caveat)
         notice("sandbox '%s' is %s", sandbox->name, backend->caveat);
     JSON_EACH(workspace, json_object_get(sandbox->settings, "workspaces"))
-        if (json_get_str(workspace, "repository") && (workspace_index > 0 || !json_get_bool(sandbox->settings, "clone")))
+        if (json_get_str(workspace, "repository") &&
+            (workspace_index > 0 || !json_get_bool(sandbox->settings, "clone")))
             notice("%s is a linked worktree, so its repository %s is shared too", json_get_text(workspace, "path"),
                    json_get_text(workspace, "repository"));
     if (streq(json_get_str(sandbox->settings, "owners"), "single"))

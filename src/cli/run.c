@@ -13,9 +13,9 @@
 static const struct {
     const char *option, *setting;
 } fixed_at_create[] = {
-    { "kit", "kits" },        { "kit-arg", "kitArgs" }, { "isolation", "isolation" },
-    { "offline", "offline" }, { "rm", NULL },           { "locked", NULL }, { "template", "template" },
-    { "hide", "hide" }, { "clone", "clone" },
+    { "kit", "kits" },          { "kit-arg", "kitArgs" }, { "isolation", "isolation" },
+    { "offline", "offline" },   { "rm", NULL },           { "locked", NULL },
+    { "template", "template" }, { "hide", "hide" },       { "clone", "clone" },
 };
 
 static int refuse_reuse(const struct sandbox *sandbox, const char *what, const char *name, struct error *err)

@@ -86,7 +86,9 @@ const struct command command_rm = {
     .alias = "remove",
     .summary = "Stop and remove sandboxes; their workspaces stay",
     .usage = "SANDBOX...",
-    .options = (const struct cli_option[]){ { "force", 'f', NULL, "Discard a clone's unfetched work, and pass over a missing sandbox" }, { 0 } },
+    .options =
+        (const struct cli_option[]){
+            { "force", 'f', NULL, "Discard a clone's unfetched work, and pass over a missing sandbox" }, { 0 } },
     .min_operands = 1,
     .max_operands = SIZE_MAX,
     .run = run_rm,

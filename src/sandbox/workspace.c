@@ -37,7 +37,8 @@ static int check_personal(const char *workspace, bool expose_home, struct error 
     STRV_EACH(given, &folders) {
         AUTO_FREE char *state = path_resolve(given);
         if (path_is_within(workspace, state) ||
-            (!path_is_within(home, workspace) && (path_is_within(state, workspace) || path_is_within(given, workspace))))
+            (!path_is_within(home, workspace) &&
+             (path_is_within(state, workspace) || path_is_within(given, workspace))))
             return error_refuse(err, "workspace %s would expose kitbox's own state in %s; choose a project folder",
                                 workspace, state);
     }

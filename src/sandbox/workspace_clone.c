@@ -83,17 +83,23 @@ int clone_check_fetched(const struct sandbox *sandbox, struct error *err)
     int r = run(ARGV(kitbox, "exec", "--workdir", original, sandbox->id, "sh", "-c", question),
                 (struct capture){ .output = &tips, .timeout_ms = QUESTION_TIMEOUT_MS }, err);
     if (r < 0)
-        return error_wrap(err, r, "cannot tell whether the clone of sandbox '%s' holds work ('kitbox rm -f %s' "
-                                  "discards it)", name, name);
+        return error_wrap(err, r,
+                          "cannot tell whether the clone of sandbox '%s' holds work ('kitbox rm -f %s' "
+                          "discards it)",
+                          name, name);
     if (strspn(buf_str(&tips), "0123456789abcdef\n") != tips.len)
-        return error_refuse(err, "the clone of sandbox '%s' has uncommitted or stashed changes; commit them and run "
-                                 "'kitbox fetch %s', or discard them with 'kitbox rm -f %s'", name, name, name);
+        return error_refuse(err,
+                            "the clone of sandbox '%s' has uncommitted or stashed changes; commit them and run "
+                            "'kitbox fetch %s', or discard them with 'kitbox rm -f %s'",
+                            name, name, name);
 
     r = run(GIT(original, "rev-list", "--max-count=1", "--stdin", "--not", "--all"),
             (struct capture){ .input = buf_slice(&tips), .output = &missing }, err);
     if (r < 0 || missing.len > 0)
-        return error_refuse(err, "the clone of sandbox '%s' has commits that %s lacks; run 'kitbox fetch %s', or "
-                                 "discard them with 'kitbox rm -f %s'", name, original, name, name);
+        return error_refuse(err,
+                            "the clone of sandbox '%s' has commits that %s lacks; run 'kitbox fetch %s', or "
+                            "discard them with 'kitbox rm -f %s'",
+                            name, original, name, name);
     return 0;
 }
 

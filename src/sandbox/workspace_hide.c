@@ -33,7 +33,8 @@ int hide_check_glob(const char *glob, struct error *err)
         return error_set(err, -EINVAL, "a glob of --hide is UTF-8, within a limit of %d bytes", MAX_GLOB_BYTES);
     AUTO_FREE char *framed = xasprintf("/%s/", glob);
     if (!glob[strspn(glob, "./")] || strstr(framed, "/../") || glob[0] == '!')
-        return error_set(err, -EINVAL, "--hide takes a glob for paths within a workspace, such as .env, not '%s'", glob);
+        return error_set(err, -EINVAL, "--hide takes a glob for paths within a workspace, such as .env, not '%s'",
+                         glob);
     return 0;
 }
 
@@ -52,7 +53,8 @@ static void add_glob(struct search *search, const char *folder, const char *glob
     if (!slash || !slash[1])
         add_step(search, slice_of("**"), number);
     const char *below = after_prefix(glob, folder);
-    for (struct slice rest = slice_of(below && *below == '/' ? below : glob), part; slice_take_field(&rest, '/', &part);)
+    for (struct slice rest = slice_of(below && *below == '/' ? below : glob), part;
+         slice_take_field(&rest, '/', &part);)
         if (part.len > 0 && !slice_is(part, "."))
             add_step(search, part, number);
     if (search->count > 0)

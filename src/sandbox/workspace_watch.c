@@ -21,7 +21,8 @@ static json_t *survey(const struct sandbox *sandbox)
 {
     json_t *found = json_object();
     JSON_EACH(workspace, json_object_get(sandbox->settings, "workspaces"))
-        if (!json_get_bool(workspace, "readOnly") && (workspace_index > 0 || !json_get_bool(sandbox->settings, "clone")))
+        if (!json_get_bool(workspace, "readOnly") &&
+            (workspace_index > 0 || !json_get_bool(sandbox->settings, "clone")))
             survey_workspace(json_get_text(workspace, "path"), found);
     return found;
 }
