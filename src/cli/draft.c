@@ -7,6 +7,7 @@
 #include "cli/approve.h"
 #include "cli/environment.h"
 #include "cli/naming.h"
+#include "cli/provisions.h"
 #include "compose/plan.h"
 #include "image/store.h"
 #include "sandbox/layout.h"
@@ -33,6 +34,7 @@ const struct cli_option draft_create_options[] = {
     { "", .include = draft_plan_options },
     { "", .include = environment_options },
     { "template", 't', "IMAGE", "Take the root filesystem from this template or image" },
+    { "", .include = provision_options },
     { "isolation", 0, "KIND", "auto (the default), vm or ns" },
     { "hide", 0, "GLOB", "Make the workspaces' files that match look empty; repeatable" },
     { "clone", 0, NULL, "Work on a private git clone of the first workspace; see 'kitbox fetch'" },
@@ -112,6 +114,8 @@ int draft_from_args(const struct args *args, const char *workload, const struct 
     AUTO_FREE char *template = args_flag(args, "template") ? draft_reference(args_value(args, "template")) : NULL;
     json_object_set_new(draft->settings, "template", json_string(template));
     r = add_workspace_options(args, draft->settings, err);
+    if (r >= 0)
+        r = provisions_from_args(args, draft->settings, err);
     return r < 0 ? r : naming_choose(args_value(args, "name"), draft, err);
 }
 

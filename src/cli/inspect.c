@@ -1,6 +1,7 @@
 #include "base/alloc.h"
 #include "cli/commands.h"
 #include "cli/naming.h"
+#include "cli/provisions.h"
 #include "cli/summary.h"
 #include "cli/table.h"
 
@@ -14,6 +15,7 @@ static json_t *describe(const struct sandbox *sandbox)
                                               json_get_text(kit, "digest")));
     json_t *description = summary_of(sandbox);
     json_object_set_new(description, "kits", kits);
+    provisions_describe(sandbox, description);
     static const char *const from_settings[] = { "created", "offline", "template" };
     static const char *const from_plan[] = { "surface", "skipped", "selection" };
     TABLE_EACH(key, from_settings)
@@ -35,6 +37,7 @@ static void print_facts(const json_t *description)
         table_add(&table, "workspace", json_string_value(workspace));
     if (json_get_bool(description, "offline"))
         table_add(&table, "network", "offline");
+    provisions_tabulate(description, &table);
     JSON_EACH(permission, json_object_get(description, "surface"))
         table_add(&table, "permission", json_string_value(permission));
     table_print(&table);

@@ -1,6 +1,7 @@
 #include <fcntl.h>
 
 #include "cli/commands.h"
+#include "isolate/isolate.h"
 #include "sandbox/notices.h"
 
 /* clang-format off */
@@ -17,6 +18,7 @@ static const struct command *const commands[] = {
     &command_fetch,
     &command_ls,
     &command_inspect,
+    &command_ports,
     &command_recreate,
     &command_secret,
     &command_network,
@@ -46,6 +48,7 @@ static bool fill_standard_fds(void)
 
 int main(UNUSED int argc, char **argv)
 {
+    isolate_sweep();
     int status = argv[0] && fill_standard_fds() ? command_main(&root, argv + 1) : EXIT_FAILED;
     notices_show();
     return status;

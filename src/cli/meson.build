@@ -28,6 +28,8 @@ cli_sources = files(
   'network_proxy.c',
   'network_summary.c',
   'inspect.c',
+  'ports.c',
+  'provisions.c',
   'recreate.c',
   'run.c',
   'start_stop.c',

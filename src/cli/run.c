@@ -16,6 +16,7 @@ static const struct {
     { "kit", "kits" },          { "kit-arg", "kitArgs" }, { "isolation", "isolation" },
     { "offline", "offline" },   { "rm", NULL },           { "locked", NULL },
     { "template", "template" }, { "hide", "hide" },       { "clone", "clone" },
+    { "publish", "ports" },     { "cpus", "millicpus" },  { "memory", "memory" },
 };
 
 static int refuse_reuse(const struct sandbox *sandbox, const char *what, const char *name, struct error *err)

@@ -11,6 +11,7 @@
 #include "init/copy.h"
 #include "init/exec.h"
 #include "init/files.h"
+#include "init/forward.h"
 #include "init/protocol.h"
 #include "init/setup.h"
 #include "init/trust.h"
@@ -28,6 +29,7 @@ static const struct {
     { "get", .converse = copy_serve_get },
     { "put", .converse = copy_serve_put },
     { "save", .converse = copy_serve_save },
+    { "forward", .converse = forward_serve },
 };
 
 static void serve(int stream)

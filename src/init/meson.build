@@ -1,4 +1,5 @@
 init_protocol_sources = files('protocol.c', 'walk_extract.c', 'walk_receive.c', 'walk_send.c')
+init_protocol_sources += files('pump.c')
 init_protocol = declare_dependency(
   link_with: static_library('init-protocol', init_protocol_sources, dependencies: base),
   dependencies: base,
@@ -9,6 +10,7 @@ init_sources = base_shared_sources + init_protocol_sources + files(
   'copy.c',
   'exec.c',
   'files.c',
+  'forward.c',
   'main.c',
   'relay.c',
   'setup.c',

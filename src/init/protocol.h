@@ -14,6 +14,9 @@
  *
  * An exec request is followed by `argc` FRAME_ARG frames, since arguments need not be UTF-8. Its reply is {},
  * or {status, failure} when the program cannot start. Then frames flow both ways until FRAME_EXIT.
+ *
+ *   forward {port, udp, addresses}: connects to the first address that accepts. There is no reply. For TCP the
+ *           stream is then the connection, half-closes included; for UDP it carries FRAME_DATAGRAM both ways
  */
 #pragma once
 
@@ -45,6 +48,7 @@ enum frame_type {
     FRAME_ENTRY,
     FRAME_CONTENT,
     FRAME_LEAVE,
+    FRAME_DATAGRAM,
 };
 
 /* These block, and return a negative errno; -EPIPE means that the peer is gone. */

@@ -1,6 +1,7 @@
 #include "isolate/isolate.h"
 
 #include "base/alloc.h"
+#include "isolate/ns/cgroup.h"
 #include "isolate/ns/ns.h"
 
 void isolate_spec_add(struct isolate_spec *spec, struct isolate_share share)
@@ -34,4 +35,9 @@ int isolate_find(const char *name, const struct isolate_backend **ret, struct er
         return error_set(err, -EINVAL, "--isolation is auto, vm or ns, not '%s'", name);
     *ret = &ns_backend;
     return 0;
+}
+
+void isolate_sweep(void)
+{
+    cgroup_sweep();
 }

@@ -46,9 +46,19 @@ struct isolate_share {
     gid_t gid;
 };
 
+struct isolate_limit {
+    uint64_t value; /* 0 for none */
+    bool firm;      /* the sandbox does not start without it */
+};
+
+struct isolate_limits {
+    struct isolate_limit millicpus, memory_bytes;
+};
+
 struct isolate_spec {
     char *hostname;
     struct idmap map;
+    struct isolate_limits limits;
     char *home;                   /* folders made on the way to a share are the user's from here down */
     struct strv layers;           /* lowest first, relative to the data folder */
     bool host_programs;           /* the host's /usr lies below the layers */
@@ -67,6 +77,7 @@ struct isolate {
     const struct isolate_backend *backend;
     struct net_listeners listeners; /* the caller may take them */
     int ended;                      /* readable once the sandbox has ended */
+    struct strv shortfalls;         /* a line for each limit that is not applied */
 };
 
 struct isolate_backend {
@@ -85,3 +96,5 @@ struct isolate_backend {
 
 /* By name, or the best one that works here for "auto". */
 int isolate_find(const char *name, const struct isolate_backend **ret, struct error *err);
+/* Removes what the back end of a killed supervisor has left on the host. */
+void isolate_sweep(void);

@@ -9,6 +9,7 @@ filter = custom_target(output: 'filter.c', command: filter_compiler, capture: tr
 isolate_sources = files(
   'covers.c',
   'isolate.c',
+  'ns/cgroup.c',
   'ns/confine.c',
   'ns/firewall.c',
   'ns/guard.c',

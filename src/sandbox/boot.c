@@ -8,6 +8,7 @@
 #include "sandbox/control.h"
 #include "sandbox/credentials.h"
 #include "sandbox/layout.h"
+#include "sandbox/resources.h"
 #include "sandbox/trust.h"
 
 enum {
@@ -84,6 +85,8 @@ int boot_sandbox(const struct sandbox *sandbox, int dir, struct error *err)
 {
     AUTO_CLOSE int control = start_supervisor(sandbox, dir, err);
     int r = control < 0 ? control : set_up(sandbox, control, err);
+    if (r == 0)
+        resources_warn(sandbox);
     if (r == 0)
         r = install_trust(dir, control, err);
     if (r == 0)

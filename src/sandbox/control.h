@@ -7,6 +7,7 @@
  *   pin      the sandbox no longer stops itself
  *   settle   hands files that other users made in a workspace to the host user
  *   reload   applies the stored rules and secrets
+ *   publish  {ports}: makes these the published ports (sandbox/ports.h)
  *   ready    the start is complete. If the starter's connection closes first, the sandbox stops
  *
  * A supervisor holds a POSIX lock on a file beside the socket. That tells whether it runs, and its pid,

@@ -18,7 +18,9 @@ sandbox_sources = files(
   'planner.c',
   'planner_folder.c',
   'planner_source.c',
+  'ports.c',
   'record.c',
+  'resources.c',
   'secrets.c',
   'session.c',
   'snapshot.c',
@@ -34,6 +36,7 @@ sandbox_sources = files(
   'workspace_watch.c',
 )
 supervisor_sources = files('supervisor/main.c', 'supervisor/requests.c')
+supervisor_sources += files('supervisor/publish.c', 'supervisor/publish_tcp.c', 'supervisor/publish_udp.c')
 sqlite = dependency('sqlite3', static: true)
 sandbox_needs = [base, policy, credential, compose, image, isolate, dependency('libuv'), sqlite]
 sandbox = declare_dependency(

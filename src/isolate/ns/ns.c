@@ -22,6 +22,7 @@
 #include "base/message.h"
 #include "base/process.h"
 #include "init/protocol.h"
+#include "isolate/ns/cgroup.h"
 #include "isolate/ns/confine.h"
 #include "isolate/ns/guard.h"
 #include "isolate/ns/network.h"
@@ -36,6 +37,7 @@ struct ns_sandbox {
     int control;
     int firewall; /* kept open: closing it waits for the kernel's grace period */
     int notifications;
+    int cgroup_note;
     uv_poll_t watch;
     time_t started;
     bool root_ever_used;
@@ -181,6 +183,10 @@ static void kill_init(struct ns_sandbox *ns)
         spawn_wait(ns->init);
     }
     ns->init = 0;
+    if (ns->cgroup_note >= 0) {
+        close_fd(&ns->cgroup_note);
+        cgroup_sweep();
+    }
 }
 
 static void release(struct ns_sandbox *ns)
@@ -191,6 +197,7 @@ static void release(struct ns_sandbox *ns)
     close_fd(&ns->control);
     close_fd(&ns->firewall);
     close_fd(&ns->notifications);
+    strv_free(&ns->isolate.shortfalls);
     free(ns);
 }
 
@@ -203,9 +210,12 @@ static int ns_start(uv_loop_t *loop, const struct isolate_spec *spec, struct iso
         .control = -1,
         .firewall = -1,
         .notifications = -1,
+        .cgroup_note = -1,
         .started = time(NULL),
     };
     int r = clone_sandbox(ns, err);
+    if (r == 0)
+        r = cgroup_confine(&spec->limits, ns->init, &ns->cgroup_note, &ns->isolate.shortfalls, err);
     if (r == 0)
         r = await_sandbox(ns, err);
     if (r == 0 && uv_poll_init(loop, &ns->watch, ns->notifications) < 0)

@@ -7,6 +7,9 @@
 #include "sandbox/control.h"
 #include "sandbox/layout.h"
 #include "sandbox/manage.h"
+#include "sandbox/ports.h"
+#include "sandbox/resources.h"
+#include "sandbox/supervisor/publish.h"
 #include "sandbox/supervisor/supervisor.h"
 #include "sandbox/workspace_watch.h"
 
@@ -51,6 +54,7 @@ static int start(struct error *err)
         r = isolate_find(json_get_text(supervisor.sandbox.settings, "isolation"), &backend, err);
     if (r >= 0)
         r = layout_describe(&supervisor.sandbox, &supervisor.spec, err);
+    resources_limits(&supervisor.sandbox, &supervisor.spec.limits);
     if (r >= 0)
         r = watch_begin(&supervisor.sandbox, err);
     if (r >= 0)
@@ -59,6 +63,11 @@ static int start(struct error *err)
     if (!isolate)
         return r;
     r = boundary_attach(supervisor.boundary, &isolate->listeners, err);
+    if (r >= 0)
+        r = resources_note(&supervisor.sandbox, supervisor.dir, &isolate->shortfalls, err);
+    AUTO_JSON json_t *ports = ports_wanted(&supervisor.sandbox);
+    if (r >= 0)
+        r = publish_apply(&supervisor, ports, err);
     if (r < 0)
         return r;
 

@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/message.h"
+#include "sandbox/supervisor/publish.h"
 #include "sandbox/supervisor/supervisor.h"
 
 enum {
@@ -105,6 +106,11 @@ static int do_reload(struct call *call, struct error *err)
     return boundary_update(supervisor->boundary, supervisor->phase, err);
 }
 
+static int do_publish(struct call *call, struct error *err)
+{
+    return publish_apply(call->supervisor, json_object_get(call->request, "ports"), err);
+}
+
 static int do_ready(struct call *call, UNUSED struct error *err)
 {
     call->supervisor->ready = true;
@@ -116,7 +122,7 @@ static const struct {
     int (*handle)(struct call *call, struct error *err);
 } operations[] = {
     { "stay", do_stay },     { "open", do_open },     { "hold", do_hold },   { "pin", do_pin },
-    { "settle", do_settle }, { "reload", do_reload }, { "ready", do_ready },
+    { "settle", do_settle }, { "reload", do_reload }, { "ready", do_ready }, { "publish", do_publish },
 };
 
 static int dispatch(struct call *call, struct error *err)

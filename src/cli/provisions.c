@@ -1,0 +1,48 @@
+#include "cli/provisions.h"
+
+#include "base/alloc.h"
+#include "sandbox/ports.h"
+#include "sandbox/resources.h"
+
+const struct cli_option provision_options[] = {
+    { "publish", 'p', "SPEC", "Publish [[HOST_IP:]HOST_PORT:]SANDBOX_PORT[/udp], by default on loopback; repeatable" },
+    { "cpus", 0, "NUMBER", "Limit CPU time to this many cores" },
+    { "memory", 'm', "SIZE", "Limit memory, as in 512m or 8g" },
+    { 0 },
+};
+
+int provisions_from_args(const struct args *args, json_t *settings, struct error *err)
+{
+    AUTO_STRV struct strv ports = { 0 };
+    args_values(args, "publish", &ports);
+    strv_sort_unique(&ports);
+    int r = resources_choose(settings, args_value(args, "cpus"), args_value(args, "memory"), err);
+    for (size_t i = 0; r >= 0 && i < ports.len; i++)
+        r = ports_publish(settings, ports.items[i], err);
+    return r;
+}
+
+void provisions_describe(const struct sandbox *sandbox, json_t *description)
+{
+    json_object_set_new(description, "ports", ports_current(sandbox));
+    json_object_set_new(description, "resources", resources_describe(sandbox));
+}
+
+void provisions_tabulate(const json_t *description, struct table *table)
+{
+    JSON_EACH(port, json_object_get(description, "ports")) {
+        AUTO_FREE char *outside = ports_host_text(port), *inside = ports_sandbox_text(port);
+        const char *name = json_get_text(port, "name");
+        AUTO_FREE char *line = xasprintf("%s -> %s%s%s", outside, inside, *name ? " " : "", name);
+        table_add(table, "port", line);
+    }
+    const json_t *resources = json_object_get(description, "resources");
+    AUTO_FREE char *cpus = xasprintf("%g", json_number_value(json_object_get(resources, "cpus")));
+    AUTO_FREE char *memory = xasprintf("%lld MiB", json_get_int(resources, "memory") >> 20);
+    if (json_object_get(resources, "cpus"))
+        table_add(table, "cpus", cpus);
+    if (json_object_get(resources, "memory"))
+        table_add(table, "memory", memory);
+    JSON_EACH(line, json_object_get(resources, "shortfalls"))
+        table_add(table, "shortfall", json_string_value(line));
+}

@@ -1,0 +1,14 @@
+/* What the host provides to a sandbox beside files and a network: ports, CPU, memory and an SSH agent. */
+#pragma once
+
+#include "cli/command.h"
+#include "cli/table.h"
+#include "sandbox/record.h"
+
+extern const struct cli_option provision_options[];
+
+int provisions_from_args(const struct args *args, json_t *settings, struct error *err);
+
+/* For `inspect`: adds to its JSON, and shows what was added. */
+void provisions_describe(const struct sandbox *sandbox, json_t *description);
+void provisions_tabulate(const json_t *description, struct table *table);
