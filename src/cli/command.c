@@ -19,7 +19,8 @@ static const struct cli_option *find_option(const struct cli_option *table, stru
         const struct cli_option *found = row->include ? find_option(row->include, name, letter) : NULL;
         if (found)
             return found;
-        if (name.len > 0 ? slice_is(name, row->name) || slice_is(name, row->alias ?: "") : letter && row->letter == letter)
+        if (name.len > 0 ? slice_is(name, row->name) || slice_is(name, row->alias ?: "")
+                         : letter && row->letter == letter)
             return row;
     }
     return NULL;

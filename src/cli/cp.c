@@ -71,8 +71,9 @@ static int run(const struct args *args, struct error *err)
 {
     const char *source = args->operands.items[0], *destination = args->operands.items[1];
     if (!inner_path(source) == !inner_path(destination))
-        return error_set(err, -EINVAL, "exactly one of SRC and DST must be SANDBOX:PATH; write a host path that has "
-                                       "a colon as ./PATH");
+        return error_set(err, -EINVAL,
+                         "exactly one of SRC and DST must be SANDBOX:PATH; write a host path that has "
+                         "a colon as ./PATH");
     if (streq(source, "-") || streq(destination, "-") || !*source || !*destination)
         return error_set(err, -EINVAL, "cp takes paths; for a tar stream, use 'kitbox exec -i SANDBOX tar'");
     const char *inner = inner_path(source) ? source : destination;

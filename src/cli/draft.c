@@ -10,11 +10,14 @@
 #include "cli/provisions.h"
 #include "compose/plan.h"
 #include "image/store.h"
+#include "sandbox/git_identity.h"
 #include "sandbox/layout.h"
 #include "sandbox/manage.h"
 #include "sandbox/notices.h"
 #include "sandbox/planner.h"
 #include "sandbox/planner_source.h"
+#include "sandbox/skills.h"
+#include "sandbox/storage.h"
 #include "sandbox/workspace.h"
 #include "sandbox/workspace_clone.h"
 #include "sandbox/workspace_hide.h"
@@ -25,6 +28,8 @@ const struct cli_option draft_plan_options[] = {
     { "yes", 'y', NULL, "Approve the permissions shown" },
     { "locked", 0, "FILE", "Use exactly the digests and permissions in a lock file" },
     { "pull", 0, "WHEN", "Ask the registry: always, missing (the default) or never", .alias = "pull-template" },
+    { "skills", 0, "ACCESS", "The most that Kits may do with your skills: off, readonly (the default) or readwrite" },
+    { "git-identity", 0, "'NAME <EMAIL>'", "Give Kits that ask this identity, not the host's; off withholds any" },
     { "quiet", 'q', NULL, "Show no progress and no notes" },
     { 0 },
 };
@@ -87,6 +92,13 @@ static int add_workspace_options(const struct args *args, json_t *settings, stru
     return 0;
 }
 
+int draft_choose_sharing(const struct args *args, json_t *settings, struct error *err)
+{
+    const char *skills = args_value(args, "skills"), *identity = args_value(args, "git-identity");
+    int r = skills ? skills_choose(skills, settings, err) : 0;
+    return r < 0 || !identity ? r : git_identity_choose(identity, settings, err);
+}
+
 int draft_from_args(const struct args *args, const char *workload, const struct strv *workspaces, struct sandbox *draft,
                     struct error *err)
 {
@@ -116,6 +128,10 @@ int draft_from_args(const struct args *args, const char *workload, const struct 
     r = add_workspace_options(args, draft->settings, err);
     if (r >= 0)
         r = provisions_from_args(args, draft->settings, err);
+    if (r >= 0)
+        r = draft_choose_sharing(args, draft->settings, err);
+    if (args_flag(args, "rm") && !args_flag(args, "name"))
+        json_object_set_new(draft->settings, "anonymous", json_true());
     return r < 0 ? r : naming_choose(args_value(args, "name"), draft, err);
 }
 
@@ -135,7 +151,8 @@ int draft_pull_options(const struct args *args, struct pull_options *ret, struct
     return error_set(err, -EINVAL, "--pull is always, missing or never, not '%s'", wanted);
 }
 
-static int make_plan(const struct args *args, const struct pull_options *pull, struct sandbox *draft, struct error *err)
+static int make_plan(const struct args *args, const struct pull_options *pull, const json_t *unmet_skills,
+                     struct sandbox *draft, struct error *err)
 {
     const json_t *settings = draft->settings;
     AUTO_STRV struct strv kits = { 0 }, kit_args = { 0 };
@@ -153,25 +170,46 @@ static int make_plan(const struct args *args, const struct pull_options *pull, s
         .id = draft->id,
         .isolation = json_get_text(settings, "isolation"),
         .workspace = workspace_target(workspaces_first(settings)),
+        .settings = settings,
+        .unmet_skills = unmet_skills,
     };
     return planner_make(&request, &draft->plan, err);
+}
+
+/* Whether a bundled skill fits shows only in the layers. If one does not, selection is made again without it. */
+static int settle_plan(const struct args *args, const struct pull_options *pull, const json_t *previous,
+                       struct sandbox *draft, struct error *err)
+{
+    AUTO_JSON json_t *unmet = json_object();
+    size_t known;
+    int r;
+    do {
+        known = json_object_size(unmet);
+        json_decref(take_ptr(&draft->plan));
+        r = make_plan(args, pull, unmet, draft, err);
+        if (r >= 0)
+            r = storage_review(draft, previous, err);
+        if (r >= 0)
+            r = approve_plan(draft->plan, previous, draft->network, args_flag(args, "yes"), err);
+        if (r >= 0)
+            r = layout_prepare(draft, pull, unmet, err);
+    } while (r >= 0 && json_object_size(unmet) > known);
+    return r;
 }
 
 int draft_complete(const struct args *args, const json_t *previous, struct sandbox *draft, struct error *err)
 {
     struct pull_options pull;
     int r = draft_pull_options(args, &pull, err);
-    if (r == 0)
-        r = make_plan(args, &pull, draft, err);
-    if (r == 0)
-        r = approve_plan(draft->plan, previous, draft->network, args_flag(args, "yes"), err);
+    if (r >= 0)
+        r = settle_plan(args, &pull, previous, draft, err);
     if (r < 0)
         return r;
     if (!pull.quiet)
         JSON_EACH(skipped, json_object_get(draft->plan, "skipped"))
             notice("skipped the optional %s of %s: %s", json_get_text(skipped, "type"), json_get_text(skipped, "kit"),
                    json_get_text(skipped, "reason"));
-    return layout_prepare(draft, &pull, err);
+    return git_identity_pin(draft, err);
 }
 
 static void announce(const struct sandbox *sandbox)

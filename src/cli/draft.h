@@ -13,6 +13,8 @@ extern const struct cli_option draft_create_options[];
 int draft_from_args(const struct args *args, const char *workload, const struct strv *workspaces, struct sandbox *draft,
                     struct error *err);
 
+/* Stores --skills and --git-identity, where they are given. */
+int draft_choose_sharing(const struct args *args, json_t *settings, struct error *err);
 int draft_pull_options(const struct args *args, struct pull_options *ret, struct error *err);
 
 /* Makes the plan, has it approved, and fetches its layers. `previous` is the plan that it replaces, or null. */

@@ -19,6 +19,7 @@ cli_sources = files(
   'kit_validate.c',
   'secret.c',
   'lesson.c',
+  'logs.c',
   'ls.c',
   'naming.c',
   'network.c',
@@ -35,7 +36,9 @@ cli_sources = files(
   'start_stop.c',
   'summary.c',
   'table.c',
+  'skills.c',
   'version.c',
+  'volume.c',
 )
 cli = declare_dependency(
   link_with: static_library('cli', cli_sources, dependencies: sandbox),

@@ -13,10 +13,20 @@
 static const struct {
     const char *option, *setting;
 } fixed_at_create[] = {
-    { "kit", "kits" },          { "kit-arg", "kitArgs" }, { "isolation", "isolation" },
-    { "offline", "offline" },   { "rm", NULL },           { "locked", NULL },
-    { "template", "template" }, { "hide", "hide" },       { "clone", "clone" },
-    { "publish", "ports" },     { "cpus", "millicpus" },  { "memory", "memory" },
+    { "kit", "kits" },
+    { "kit-arg", "kitArgs" },
+    { "isolation", "isolation" },
+    { "offline", "offline" },
+    { "rm", NULL },
+    { "locked", NULL },
+    { "template", "template" },
+    { "hide", "hide" },
+    { "clone", "clone" },
+    { "publish", "ports" },
+    { "cpus", "millicpus" },
+    { "memory", "memory" },
+    { "skills", "skills" },
+    { "git-identity", "gitIdentity" },
 };
 
 static int refuse_reuse(const struct sandbox *sandbox, const char *what, const char *name, struct error *err)

@@ -17,11 +17,11 @@ struct member {
     bool plain_image; /* it has no descriptor, and stands as a workload that asks for nothing */
 
     struct kit kit;
-    json_t *image;  /* its image config; may be null */
-    json_t *layers; /* may be null */
+    json_t *image;    /* its image config; may be null */
+    json_t *layers;   /* may be null */
     json_t *template; /* {ref, origin, digest} of the image that `layers` come from instead; may be null */
-    json_t *files;  /* {contentFile: text}, for a Kit with no layer to hold them; may be null */
-    json_t *given;  /* the create-phase args that the user gave; may be null */
+    json_t *files;    /* {contentFile: text}, for a Kit with no layer to hold them; may be null */
+    json_t *given;    /* the create-phase args that the user gave; may be null */
 };
 
 void member_free(struct member *member);

@@ -102,7 +102,8 @@ int image_unpack(const char *origin, const json_t *layers, const struct idmap *m
 
     AUTO_JSON json_t *request =
         json_pack("{s:s, s:s, s:O, s:o, s:b, s:b}", "op", "unpack", "origin", origin, "layers", missing, "map",
-                  idmap_to_json(map), "offline", options->policy == PULL_NEVER || after_prefix(origin, TEMPLATE_ORIGIN), "quiet", options->quiet);
+                  idmap_to_json(map), "offline", options->policy == PULL_NEVER || after_prefix(origin, TEMPLATE_ORIGIN),
+                  "quiet", options->quiet);
     r = image_ask_helper(request, -1, NULL, err);
     return r < 0 ? error_wrap(err, r, "%s", origin) : 0;
 }

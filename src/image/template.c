@@ -163,7 +163,9 @@ static char *engine_image_id(const char *engine, const char *name)
 {
     AUTO_ERROR struct error ignored = { 0 };
     AUTO_BUF struct buf output = { 0 }, errors = { 0 };
-    struct capture capture = { .output = &output, .errors = &errors, .limit = 1 << 16, .timeout_ms = ENGINE_TIMEOUT_MS };
+    struct capture capture = {
+        .output = &output, .errors = &errors, .limit = 1 << 16, .timeout_ms = ENGINE_TIMEOUT_MS
+    };
     if (spawn_capture((const char *[]){ engine, "image", "inspect", "--format", "{{.Id}}", name, NULL }, &capture,
                       &ignored) != 0)
         return NULL;

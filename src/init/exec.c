@@ -103,10 +103,11 @@ static void adopt_environment(const struct launch *launch)
     JSON_EACH_KEY(name, value, json_object_get(launch->request, "env"))
         setenv(name, json_string_value(value) ?: "", true);
     setenv("HOME", launch->user.home, false);
-    if (launch->user.name) {
-        setenv("USER", launch->user.name, false);
-        setenv("LOGNAME", launch->user.name, false);
-    }
+    static const char *const user_variables[] = { "USER", "LOGNAME" };
+    const json_t *declared = json_object_get(launch->request, "declared");
+    TABLE_EACH(name, user_variables)
+        if (launch->user.name && (!declared || json_has_str(declared, *name)))
+            setenv(*name, launch->user.name, false);
 }
 
 /* Returns only on failure, with the exit status to report, or a negative errno for a failure of our own. */
@@ -164,8 +165,9 @@ void exec_serve(int stream, const json_t *request)
 {
     CLEANUP(launch_free) struct launch launch = { .request = request, .stdio = { -1, -1, -1 } };
     struct relay relay = {
-        .stream = stream, .input = -1, .output = { -1, -1 }, .detached = json_get_bool(request, "detached")
+        .stream = stream, .input = -1, .output = { -1, -1 }, .logged = json_get_bool(request, "logged")
     };
+    relay.detached = relay.logged || json_get_bool(request, "detached");
     AUTO_ERROR struct error err = { 0 };
     int r = receive_argv(stream, &launch, &err);
     if (r == 0)

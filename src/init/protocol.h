@@ -5,15 +5,20 @@
  *
  *   setup   {hostname, addAgent, user, workspace?, workdir?}: names, the resolver, the user's account and home
  *   trust   see init/trust.h
- *   files   {user, files: [{path, content, mode?, keep?}]}: written as that user, whose home is "~/"
+ *   files   {user, files: [{path, kit?, ...}]}: written as that user, whose home is "~/". Where they may not write,
+ *           root makes the file and gives it to them. Each is one of {content, mode?, keep?}, {content, begin, end,
+ *           mode?} for a section, {gitUser: {name, email}, mode?}, {link} and {remove}
+ *   sync    the root's changes reach the disk
  *   get     {user, cwd?, path, follow}: after the reply, init sends that tree (init/walk.h)
  *   put     {user, cwd?, path, name}: after the reply, the host sends a tree, and gets a second reply
  *   save    {user, ca}: after the reply, the host sends a FRAME_ARG for each file to leave out and a FRAME_LEAVE,
  *           and init sends the root filesystem
- *   exec    {argc, env, user, cwd?, stdin, detached, tty?: {rows, columns}}
+ *   exec    {argc, env, declared?, user, cwd?, stdin, detached, logged, tty?: {rows, columns}}
  *
  * An exec request is followed by `argc` FRAME_ARG frames, since arguments need not be UTF-8. Its reply is {},
  * or {status, failure} when the program cannot start. Then frames flow both ways until FRAME_EXIT.
+ * A `logged` command is detached, and its output comes without frames. With `declared`, a list, USER and LOGNAME are
+ * set only if they are in it.
  *
  *   forward {port, udp, addresses}: connects to the first address that accepts. There is no reply. For TCP the
  *           stream is then the connection, half-closes included; for UDP it carries FRAME_DATAGRAM both ways

@@ -3,12 +3,14 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
+#include <stdio.h>
 #include <sys/ioctl.h>
 #include <sys/signalfd.h>
 #include <sys/wait.h>
 #include <termios.h>
 
 #include "base/clock.h"
+#include "base/fs.h"
 #include "init/protocol.h"
 
 enum {
@@ -37,6 +39,8 @@ static size_t forward_output(struct relay *relay, size_t which)
         close_fd(&relay->output[which]);
     if (n <= 0)
         return 0;
+    if (relay->logged && relay->stream >= 0 && write_all(relay->stream, chunk, (size_t)n) < 0)
+        hang_up(relay);
     if (relay->stream >= 0 && !relay->detached &&
         frame_send(relay->stream, which == 0 ? FRAME_STDOUT : FRAME_STDERR, (struct slice){ chunk, (size_t)n }) < 0)
         hang_up(relay);
@@ -156,8 +160,12 @@ void relay_run(struct relay *relay)
         for (size_t moved = 1, total = 0; moved > 0 && total < DRAIN_LIMIT; total += moved)
             moved = forward_output(relay, i);
     follow_output(relay, monotonic_ms() + LINGER_MS);
-    frame_send_number(relay->stream, FRAME_EXIT, (uint32_t)relay->status);
-    hang_up(relay);
+    if (relay->logged) {
+        dprintf(relay->stream, "[it exited with status %d]\n", relay->status);
+    } else {
+        frame_send_number(relay->stream, FRAME_EXIT, (uint32_t)relay->status);
+        hang_up(relay);
+    }
 
     /* A process left in the background would die of SIGPIPE if its output went nowhere. */
     follow_output(relay, -1);

@@ -12,6 +12,7 @@ struct relay {
     int output[2]; /* standard output and error; a terminal has only the first */
     bool terminal;
     bool detached; /* output is dropped, and the command outlives the stream */
+    bool logged;   /* detached, but its output goes to the stream as it is */
 
     struct buf pending; /* input that the command has not taken yet */
     bool ended;

@@ -3,12 +3,19 @@
 #include <sys/socket.h>
 
 #include "base/alloc.h"
+#include "base/dirs.h"
 #include "base/fs.h"
 #include "base/process.h"
+#include "compose/plan.h"
+#include "sandbox/context.h"
 #include "sandbox/control.h"
 #include "sandbox/credentials.h"
+#include "sandbox/git_identity.h"
+#include "sandbox/hooks.h"
 #include "sandbox/layout.h"
 #include "sandbox/resources.h"
+#include "sandbox/skills.h"
+#include "sandbox/storage.h"
 #include "sandbox/trust.h"
 
 enum {
@@ -16,7 +23,7 @@ enum {
 };
 
 /* The supervisor's first channel then serves as the starter's control connection. */
-static int start_supervisor(const struct sandbox *sandbox, int dir, struct error *err)
+static int start_supervisor(const struct sandbox *sandbox, bool installs, int dir, struct error *err)
 {
     AUTO_CLOSE int log = openat(dir, "supervisor.log", O_WRONLY | O_CREAT | O_TRUNC | O_APPEND | O_CLOEXEC, 0600);
     if (log < 0)
@@ -25,7 +32,10 @@ static int start_supervisor(const struct sandbox *sandbox, int dir, struct error
     AUTO_CLOSE int control = spawn_helper("kitbox-supervisor", log, true, &pid, err);
     if (control < 0)
         return control;
-    int r = control_call(control, json_pack("{s:s, s:s}", "op", "start", "id", sandbox->id), NULL, err);
+    /* The install phase is opened only for hooks that can use it. */
+    installs = installs && json_array_size(hooks_of(sandbox->plan, "install")) > 0;
+    int r = control_call(control, json_pack("{s:s, s:s, s:b}", "op", "start", "id", sandbox->id, "install", installs),
+                         NULL, err);
     if (r < 0)
         spawn_wait(pid);
     return r < 0 ? r : take_fd(&control);
@@ -71,26 +81,104 @@ static int install_trust(int dir, int control, struct error *err)
     return ask_init(control, "trust", json_incref(request), err);
 }
 
-static int write_credential_files(const struct sandbox *sandbox, int control, struct error *err)
+static int write_files(const struct sandbox *sandbox, json_t *files, int control, struct error *err)
+{
+    const char *user = json_get_text(json_object_get(sandbox->settings, "user"), "spec");
+    return json_array_size(files) == 0
+               ? 0
+               : ask_init(control, "files", json_pack("{s:s, s:O}", "user", user, "files", files), err);
+}
+
+static char *mark_of_install(const struct sandbox *sandbox)
+{
+    AUTO_FREE char *root = layout_root_dir(sandbox);
+    return xasprintf("%s/installed", root);
+}
+
+/* Returns 1 when this root still needs its one-time steps. What an interrupted install left of it is then removed. */
+static int needs_install(const struct sandbox *sandbox, struct error *err)
+{
+    if (json_array_size(hooks_of(sandbox->plan, "install")) == 0 &&
+        !plan_capability(sandbox->plan, SANDBOX_TYPE("git-identity@1")))
+        return 0;
+    AUTO_FREE char *root = layout_root_dir(sandbox), *mark = mark_of_install(sandbox);
+    AUTO_CLOSE int data = dir_open(DIR_DATA, ".", err);
+    if (data < 0 || faccessat(data, mark, F_OK, 0) == 0)
+        return MIN(data, 0);
+    if (errno != ENOENT)
+        return error_errno(err, "cannot look for %s", mark);
+    return idmap_remove_tree(data, root, err) ?: 1;
+}
+
+static int mark_installed(const struct sandbox *sandbox, int control, struct error *err)
+{
+    if (json_get_bool(sandbox->settings, "ephemeral"))
+        return 0;
+    int r = ask_init(control, "sync", json_object(), err);
+    AUTO_CLOSE int data = r < 0 ? r : dir_open(DIR_DATA, ".", err);
+    if (data < 0)
+        return data;
+    AUTO_FREE char *mark = mark_of_install(sandbox);
+    r = replace_file_at(data, mark, slice_of(""), 0600, true);
+    return r < 0 ? error_code(err, r, "cannot write %s", mark) : 0;
+}
+
+static int install(const struct sandbox *sandbox, int dir, int control, struct error *err)
+{
+    AUTO_JSON json_t *identity = json_array(), *logins = json_array();
+    int r = git_identity_files(sandbox, identity, err);
+    if (r >= 0)
+        r = write_files(sandbox, identity, control, err);
+    if (r >= 0)
+        r = credentials_files(sandbox, "install", logins, err);
+    if (r >= 0)
+        r = write_files(sandbox, logins, control, err);
+    if (r >= 0)
+        r = hooks_run(sandbox, "install", dir, control, err);
+    if (r >= 0)
+        r = control_call(control, CONTROL_OP("installed"), NULL, err);
+    JSON_EACH(login, logins)
+        json_object_set_new(login, "remove", json_true());
+    if (r >= 0)
+        r = write_files(sandbox, logins, control, err);
+    return r < 0 ? r : mark_installed(sandbox, control, err);
+}
+
+static int link_skills(const struct sandbox *sandbox, int control, struct error *err)
+{
+    AUTO_JSON json_t *links = json_array();
+    return skills_files(sandbox, links, err) ?: write_files(sandbox, links, control, err);
+}
+
+static int write_start_files(const struct sandbox *sandbox, int control, struct error *err)
 {
     AUTO_JSON json_t *files = json_array();
-    int r = credentials_files(sandbox, "runtime", files, err);
-    if (r < 0 || json_array_size(files) == 0)
-        return r;
-    const char *user = json_get_text(json_object_get(sandbox->settings, "user"), "spec");
-    return ask_init(control, "files", json_pack("{s:s, s:O}", "user", user, "files", files), err);
+    JSON_EACH(file, hooks_of(sandbox->plan, "files"))
+        json_array_append_new(files, json_pack("{s:s, s:s, s:i, s:b, s:s}", "path", json_get_text(file, "path"),
+                                               "content", json_get_text(file, "content"), "mode",
+                                               (int)strtol(json_get_str(file, "mode") ?: "644", NULL, 8), "keep",
+                                               !json_get_bool(file, "overwrite"), "kit", json_get_text(file, "kit")));
+    context_files(sandbox, files);
+    return credentials_files(sandbox, "runtime", files, err) ?: write_files(sandbox, files, control, err);
 }
 
 int boot_sandbox(const struct sandbox *sandbox, int dir, struct error *err)
 {
-    AUTO_CLOSE int control = start_supervisor(sandbox, dir, err);
+    int fresh = storage_allocate(sandbox, err) ?: needs_install(sandbox, err);
+    AUTO_CLOSE int control = fresh < 0 ? fresh : start_supervisor(sandbox, fresh > 0, dir, err);
     int r = control < 0 ? control : set_up(sandbox, control, err);
     if (r == 0)
         resources_warn(sandbox);
     if (r == 0)
         r = install_trust(dir, control, err);
     if (r == 0)
-        r = write_credential_files(sandbox, control, err);
+        r = link_skills(sandbox, control, err);
+    if (r == 0 && fresh > 0)
+        r = install(sandbox, dir, control, err);
+    if (r == 0)
+        r = write_start_files(sandbox, control, err);
+    if (r == 0)
+        r = hooks_run(sandbox, "startup", dir, control, err);
     if (r == 0)
         r = control_call(control, CONTROL_OP("ready"), NULL, err);
     if (r == 0)

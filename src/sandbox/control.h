@@ -4,6 +4,8 @@
  *   stay     this connection keeps the sandbox from stopping itself, as the starter's does
  *   open     answered with a new stream to init
  *   hold     takes the stream of a detached command, which keeps the sandbox running until it ends
+ *   record   takes the stream of a background hook, and the file to which its output goes
+ *   installed  ends the install phase: its rules and secrets give way to the runtime's
  *   pin      the sandbox no longer stops itself
  *   settle   hands files that other users made in a workspace to the host user
  *   reload   applies the stored rules and secrets

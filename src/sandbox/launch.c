@@ -11,6 +11,7 @@ void launch_free(struct launch *launch)
 {
     strv_free(&launch->argv);
     json_decref(take_ptr(&launch->env));
+    json_decref(take_ptr(&launch->declared));
 }
 
 static void set_proxy_variables(const struct sandbox *sandbox, json_t *env)
@@ -46,6 +47,12 @@ static const char *start_folder(const json_t *plan)
 int launch_prepare(const struct sandbox *sandbox, const char *user, const json_t *overrides, struct launch *ret,
                    struct error *err)
 {
+    return launch_prepare_in("runtime", sandbox, user, overrides, ret, err);
+}
+
+int launch_prepare_in(const char *phase, const struct sandbox *sandbox, const char *user, const json_t *overrides,
+                      struct launch *ret, struct error *err)
+{
     json_t *planned = json_object_get(sandbox->plan, "env");
     const char *usual_user = json_get_text(json_object_get(sandbox->settings, "user"), "spec");
     AUTO_JSON json_t *env =
@@ -56,7 +63,7 @@ int launch_prepare(const struct sandbox *sandbox, const char *user, const json_t
         json_object_del(env, "HOME");
     set_proxy_variables(sandbox, env);
     trust_environment(env);
-    int r = credentials_environment(sandbox, "runtime", env, err);
+    int r = credentials_environment(sandbox, phase, env, err);
     if (r < 0)
         return r;
     json_object_update(env, json_object_get(sandbox->settings, "env"));

@@ -6,6 +6,7 @@
 struct launch {
     struct strv argv;
     json_t *env;
+    json_t *declared; /* for a hook, the variables that it may see */
     const char *user;
     const char *cwd; /* null for the user's home */
 };
@@ -16,6 +17,9 @@ void launch_free(struct launch *launch);
 /* Everything but the arguments. `user` and `overrides` may be null. The result borrows from `sandbox` and `user`. */
 int launch_prepare(const struct sandbox *sandbox, const char *user, const json_t *overrides, struct launch *ret,
                    struct error *err);
+/* The same with the credentials of `phase`, which is "install" or "runtime". */
+int launch_prepare_in(const char *phase, const struct sandbox *sandbox, const char *user, const json_t *overrides,
+                      struct launch *ret, struct error *err);
 
 /* Adds the workload's own command, with the user's `args`. */
 int launch_add_workload(const struct sandbox *sandbox, const struct strv *args, struct launch *launch,

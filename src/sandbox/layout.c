@@ -7,6 +7,8 @@
 #include "base/dirs.h"
 #include "base/fs.h"
 #include "compose/plan.h"
+#include "sandbox/skills.h"
+#include "sandbox/storage.h"
 #include "sandbox/workspace.h"
 
 static int unpack_kit(const json_t *kit, const struct idmap *map, const struct pull_options *pull, struct error *err)
@@ -65,7 +67,7 @@ static void map_for_user(const json_t *user, struct idmap *ret)
     idmap_for_host((uint32_t)json_get_int(user, "uid"), (uint32_t)json_get_int(user, "gid"), ret);
 }
 
-int layout_prepare(struct sandbox *sandbox, const struct pull_options *pull, struct error *err)
+int layout_prepare(struct sandbox *sandbox, const struct pull_options *pull, json_t *unmet_skills, struct error *err)
 {
     /* An ordinary user's map depends on the image's user, who is known only once the image is unpacked. For
      * nearly every image this first guess is right; for the others the layers are unpacked again from the
@@ -86,6 +88,8 @@ int layout_prepare(struct sandbox *sandbox, const struct pull_options *pull, str
             r = unpack_kit(kit, &map, pull, err);
     if (r == 0)
         r = image_check_collisions(kits, &map, err);
+    if (r == 0)
+        skills_find_unmet(sandbox, &map, unmet_skills);
 
     AUTO_FREE char *tag = idmap_tag(&map);
     json_object_set(sandbox->settings, "user", user);
@@ -113,6 +117,28 @@ static int by_target(const void *a, const void *b)
     return strcmp(((const struct isolate_share *)a)->target, ((const struct isolate_share *)b)->target);
 }
 
+bool layout_in_workspace(const struct sandbox *sandbox, const char *path)
+{
+    JSON_EACH(workspace, json_object_get(sandbox->settings, "workspaces"))
+        if (path_is_within(path, workspace_target(json_get_text(workspace, "path"))))
+            return true;
+    const char *second_place = json_get_str(json_object_get(sandbox->plan, "env"), "WORKSPACE_DIR");
+    return second_place && path_is_within(path, second_place);
+}
+
+/* What Kits mount, from `first` on, must not cover a workspace or each other. */
+static int check_targets(const struct isolate_spec *spec, size_t first, struct error *err)
+{
+    if (spec->share_count > ISOLATE_MAX_SHARES)
+        return error_set(err, -E2BIG, "the sandbox has more mounts than the limit of %d", ISOLATE_MAX_SHARES);
+    for (size_t i = first; i < spec->share_count; i++)
+        for (size_t k = 0; k < i; k++)
+            if (streq(spec->shares[i].target, spec->shares[k].target))
+                return error_refuse(err, "a Kit's mount at %s would hide %s; change one of the two",
+                                    spec->shares[i].target, k < first ? "the workspace there" : "another mount there");
+    return 0;
+}
+
 char *layout_root_dir(const struct sandbox *sandbox)
 {
     return xasprintf("sandboxes/%s/root-%" JSON_INTEGER_FORMAT, sandbox->id,
@@ -137,9 +163,15 @@ int layout_describe(const struct sandbox *sandbox, struct isolate_spec *spec, st
     int shared = workspaces_add_shares(sandbox, spec, err);
     if (shared < 0)
         return shared;
+    size_t workspace_count = spec->share_count;
+    skills_describe(sandbox, spec);
+    int r = storage_describe(sandbox, spec, err);
+    if (r == 0)
+        r = check_targets(spec, workspace_count, err);
     if (spec->share_count > 0)
         qsort(spec->shares, spec->share_count, sizeof *spec->shares, by_target);
 
-    int r = layout_map(sandbox, &spec->map, err);
+    if (r == 0)
+        r = layout_map(sandbox, &spec->map, err);
     return r < 0 ? r : image_stack(json_object_get(sandbox->plan, "kits"), &spec->map, &spec->layers, err);
 }

@@ -5,14 +5,20 @@
 #include "isolate/isolate.h"
 #include "sandbox/record.h"
 
-/* Unpacks the plan's layers and checks that they fit together. Fills in the settings "user" and "owners". */
-int layout_prepare(struct sandbox *sandbox, const struct pull_options *pull, struct error *err);
+/*
+ * Unpacks the plan's layers and checks that they fit together. Fills in the settings "user" and "owners", and adds the
+ * bundled skills that do not fit to `unmet_skills`.
+ */
+int layout_prepare(struct sandbox *sandbox, const struct pull_options *pull, json_t *unmet_skills, struct error *err);
 
 /* Fills a zeroed `spec`, which the caller frees even on failure. */
 int layout_describe(const struct sandbox *sandbox, struct isolate_spec *spec, struct error *err);
 
 /* The map with which the sandbox's files were made. */
 int layout_map(const struct sandbox *sandbox, struct idmap *ret, struct error *err);
+
+/* Whether this path in the sandbox lies in one of the user's workspaces. */
+bool layout_in_workspace(const struct sandbox *sandbox, const char *path);
 
 /* The folder of the root's changes, relative to the data folder. */
 char *layout_root_dir(const struct sandbox *sandbox);

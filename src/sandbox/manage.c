@@ -11,6 +11,7 @@
 #include "sandbox/credentials.h"
 #include "sandbox/layout.h"
 #include "sandbox/state.h"
+#include "sandbox/storage.h"
 #include "sandbox/workspace_clone.h"
 #include "sandbox/workspace_watch.h"
 
@@ -75,7 +76,7 @@ static int erase_with_secrets(const struct sandbox *sandbox, struct error *err)
     AUTO_SANDBOX struct sandbox stored = { 0 };
     int r = sandbox_load(sandbox->id, &stored, err);
     if (r == 0)
-        r = credentials_forget(sandbox, err);
+        r = credentials_forget(sandbox, err) ?: storage_forget(sandbox, err);
     return r < 0 && r != -ENOENT ? r : erase(sandbox, err);
 }
 
@@ -91,7 +92,7 @@ int manage_create(const struct sandbox *sandbox, struct error *err)
         r = sandbox_insert(sandbox, err);
     int control = r < 0 ? r : boot_sandbox(sandbox, dir, err);
     AUTO_ERROR struct error leftover = { 0 };
-    if (control < 0 && erase(sandbox, &leftover) < 0)
+    if (control < 0 && (erase(sandbox, &leftover) < 0 || storage_undo(sandbox, &leftover) < 0))
         error_print(&leftover);
     return control;
 }
@@ -167,6 +168,8 @@ int manage_replace(const struct sandbox *current, struct sandbox *next, struct e
     int control = r < 0 ? r : boot_sandbox(next, dir, err);
     AUTO_ERROR struct error later = { 0 };
     r = control < 0 ? state_transaction(store_plan, &(struct swap){ next, current }, &later) : 0;
+    if (r == 0 && control < 0)
+        r = storage_undo(next, &later);
     if (r == 0)
         r = remove_root(control < 0 ? next : current, &later);
     AUTO_CLOSE int restarted = r == 0 && control < 0 && was_running ? (r = boot_sandbox(current, dir, &later)) : -1;

@@ -4,10 +4,13 @@ sandbox_sources = files(
   'boot.c',
   'boundary.c',
   'boundary_link.c',
+  'context.c',
   'control.c',
   'credential_file.c',
   'credentials.c',
   'credentials_live.c',
+  'git_identity.c',
+  'hooks.c',
   'keyring.c',
   'launch.c',
   'layout.c',
@@ -24,7 +27,9 @@ sandbox_sources = files(
   'secrets.c',
   'session.c',
   'snapshot.c',
+  'skills.c',
   'state.c',
+  'storage.c',
   'support.c',
   'trust.c',
   'workspace.c',
@@ -35,7 +40,7 @@ sandbox_sources = files(
   'workspace_survey.c',
   'workspace_watch.c',
 )
-supervisor_sources = files('supervisor/main.c', 'supervisor/requests.c')
+supervisor_sources = files('supervisor/main.c', 'supervisor/recorder.c', 'supervisor/requests.c')
 supervisor_sources += files('supervisor/publish.c', 'supervisor/publish_tcp.c', 'supervisor/publish_udp.c')
 sqlite = dependency('sqlite3', static: true)
 sandbox_needs = [base, policy, credential, compose, image, isolate, dependency('libuv'), sqlite]

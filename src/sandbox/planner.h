@@ -19,7 +19,9 @@ struct plan_request {
     const char *name;
     const char *id;
     const char *isolation;
-    const char *workspace; /* the first workspace's host path, or null */
+    const char *workspace;      /* the first workspace's host path, or null */
+    const json_t *settings;     /* sandbox/record.h */
+    const json_t *unmet_skills; /* {name: reason}, known only once the layers are unpacked; may be null */
 };
 
 /*

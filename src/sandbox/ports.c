@@ -157,8 +157,8 @@ int ports_unpublish(struct sandbox *sandbox, const char *text, struct error *err
                 json_array_remove(own, i);
         }
     }
-    return found ? 0 : error_set(err, -ENOENT, "%s is not published; 'kitbox ports %s' lists what is", text,
-                                 sandbox->name);
+    return found ? 0
+                 : error_set(err, -ENOENT, "%s is not published; 'kitbox ports %s' lists what is", text, sandbox->name);
 }
 
 json_t *ports_wanted(const struct sandbox *sandbox)

@@ -9,6 +9,8 @@
  *   hide, clone  as the user gave them
  *   offline      nothing is reachable
  *   ephemeral    removed once it has stopped
+ *   anonymous    ephemeral, and with a name that nobody chose
+ *   skills, gitIdentity   see skills.h and git_identity.h
  *   created      RFC 3339
  *   generation   counts recreations, and names the folder of the root's changes
  *   user         {spec, uid, gid, home, addAgent}: whom commands run as

@@ -92,8 +92,8 @@ static void compare(json_t *lines, uint64_t declared, uint64_t limit, uint64_t h
     if (limit > 0 && limit < declared)
         json_array_append_new(lines, json_sprintf("the Kits ask for %s, and the command line gives %s", asked, given));
     if ((limit ?: declared) > host)
-        json_array_append_new(lines,
-                              json_sprintf("the sandbox is to get %s, and this host has %s", limit ? given : asked, present));
+        json_array_append_new(
+            lines, json_sprintf("the sandbox is to get %s, and this host has %s", limit ? given : asked, present));
 }
 
 int resources_note(const struct sandbox *sandbox, int dir, const struct strv *shortfalls, struct error *err)

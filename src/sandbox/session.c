@@ -38,6 +38,7 @@ static json_t *describe(const struct launch *launch, const struct session_mode *
     json_t *request =
         json_pack("{s:s, s:I, s:o, s:s, s:s*, s:b, s:b}", "op", "exec", "argc", (json_int_t)launch->argv.len, "env",
                   env, "user", launch->user, "cwd", launch->cwd, "stdin", mode->input, "detached", mode->detached);
+    json_object_update_new(request, json_pack("{s:O*, s:b}", "declared", launch->declared, "logged", mode->logged));
     if (mode->terminal) {
         struct winsize size = terminal_size();
         json_object_set_new(request, "tty", json_pack("{s:i, s:i}", "rows", size.ws_row, "columns", size.ws_col));
@@ -47,7 +48,7 @@ static json_t *describe(const struct launch *launch, const struct session_mode *
     return request;
 }
 
-/* Returns STILL_RUNNING, or the status of a program that could not start. */
+/* Returns STILL_RUNNING, or the status of a program that could not start, with the reason in `err`. */
 static int start(int stream, const struct launch *launch, const struct session_mode *mode, struct error *err)
 {
     AUTO_JSON json_t *request = describe(launch, mode);
@@ -63,8 +64,15 @@ static int start(int stream, const struct launch *launch, const struct session_m
         return r;
     if (!json_get_str(reply, "failure"))
         return STILL_RUNNING;
-    notice("%s", json_get_str(reply, "failure"));
+    error_format(err, false, 0, "%s", json_get_str(reply, "failure"));
     return json_get_int(reply, "status") == 127 ? 127 : 126;
+}
+
+int session_open(int control, const struct launch *launch, const struct session_mode *mode, struct error *err)
+{
+    AUTO_CLOSE int stream = control_open_stream(control, err);
+    int status = stream < 0 ? stream : start(stream, launch, mode, err);
+    return status == STILL_RUNNING ? take_fd(&stream) : status < 0 ? status : -ENOEXEC;
 }
 
 /* Our output may be a descriptor that someone else has made non-blocking. */
@@ -93,7 +101,7 @@ static int take_frame(struct session *session, struct buf *payload, struct error
         return STILL_RUNNING;
     }
     if (type != FRAME_STDOUT && type != FRAME_STDERR)
-        return error_set(err, -EPIPE, "the sandbox stopped before the command had ended");
+        return error_set(err, -EPIPE, "the sandbox stopped, or its init lost the command, before that had ended");
 
     /* When our reader has gone, the SIGPIPE that we get is passed on like any other signal. */
     int r = write_output(type == FRAME_STDOUT ? STDOUT_FILENO : STDERR_FILENO, buf_slice(payload));
@@ -189,6 +197,8 @@ static int run_command(int control, const struct launch *launch, const struct se
     CLEANUP(session_close)
     struct session session = { .stream = control_open_stream(control, err), .signals = -1, .wants_input = mode->input };
     int status = session.stream < 0 ? session.stream : start(session.stream, launch, mode, err);
+    if (status >= 0 && status != STILL_RUNNING)
+        error_print(err);
     if (status != STILL_RUNNING)
         return status;
     if (mode->detached) {

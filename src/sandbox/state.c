@@ -11,7 +11,9 @@
 static const char *const migrations[] = {
     "CREATE TABLE sandboxes (id TEXT PRIMARY KEY, name TEXT NOT NULL UNIQUE,"
     "  settings TEXT NOT NULL, plan TEXT NOT NULL, network TEXT NOT NULL);"
-    "CREATE TABLE approvals (subject TEXT PRIMARY KEY, granted TEXT NOT NULL, time TEXT NOT NULL);",
+    "CREATE TABLE approvals (subject TEXT PRIMARY KEY, granted TEXT NOT NULL, time TEXT NOT NULL);"
+    "CREATE TABLE storage (id TEXT PRIMARY KEY, kind TEXT NOT NULL, owner TEXT NOT NULL, path TEXT NOT NULL,"
+    "  config TEXT NOT NULL, creator TEXT NOT NULL);",
 };
 
 enum {

@@ -1,4 +1,4 @@
-/* The SQLite database that holds sandboxes and approvals. */
+/* The SQLite database that holds sandboxes, approvals and the list of volumes. */
 #pragma once
 
 #include "base/json.h"

@@ -3,8 +3,10 @@
 #include "base/alloc.h"
 #include "compose/plan.h"
 #include "sandbox/credentials.h"
+#include "sandbox/git_identity.h"
 #include "sandbox/ports.h"
 #include "sandbox/resources.h"
+#include "sandbox/storage.h"
 
 static char *refuse_credential(const struct plan_request *request, const json_t *config, bool optional)
 {
@@ -21,17 +23,42 @@ static char *refuse_resources(UNUSED const struct plan_request *request, const j
     return resources_refusal(config);
 }
 
+static char *refuse_storage(UNUSED const struct plan_request *request, const json_t *config, UNUSED bool optional)
+{
+    return storage_refusal(config);
+}
+
+static char *refuse_git_identity(const struct plan_request *request, UNUSED const json_t *config, UNUSED bool optional)
+{
+    return git_identity_refusal(request->settings);
+}
+
+static char *refuse_skill(const struct plan_request *request, const json_t *config, UNUSED bool optional)
+{
+    const char *reason = json_get_str(request->unmet_skills, json_get_text(config, "name"));
+    return reason ? xstrdup(reason) : NULL;
+}
+
 /* A type that is not listed here is not enforced, and so is never granted. */
 static const struct {
     const char *type;
     char *(*refusal)(const struct plan_request *request, const json_t *config, bool optional);
 } enforced[] = {
+    { SANDBOX_TYPE("agent-context@1") },
+    { SANDBOX_TYPE("agent-context@2") },
+    { SANDBOX_TYPE("agent-skill@1"), refuse_skill },
+    { SANDBOX_TYPE("agent-skills@1"), refuse_storage },
     { SANDBOX_TYPE("credential@1"), refuse_credential },
+    { SANDBOX_TYPE("git-identity@1"), refuse_git_identity },
+    { SANDBOX_TYPE("host-mount@1"), refuse_storage },
+    { SANDBOX_TYPE("lifecycle@1") },
+    { SANDBOX_TYPE("long-running@1") },
     { SANDBOX_TYPE("network-policy@1") },
     { SANDBOX_TYPE("network-policy@2") },
     { SANDBOX_TYPE("port@1"), refuse_port },
     { SANDBOX_TYPE("resources@1"), refuse_resources },
     { SANDBOX_TYPE("sbx@1") },
+    { SANDBOX_TYPE("volume@1"), refuse_storage },
 };
 
 char *support_refusal(const struct plan_request *request, const char *type, const json_t *config, bool optional)

@@ -158,15 +158,21 @@ def test_stop_lets_processes_finish_and_then_insists(kitbox):
     assert (kitbox.workspace / "farewell").read_text() == "bye\n"
 
 
+@pytest.mark.requirement("long-running@1/survives-session-disconnect", "long-running@1/explicit-stop-honored")
 def test_an_idle_sandbox_stops_itself(kitbox):
+    daemon = oci.capability("lifecycle@1", {"startup": [{"command": ["sleep", "600"], "background": True}]})
+    service = kitbox.create(name="service", kits=[kitbox.mixin(oci.descriptor(daemon, oci.capability("long-running@1")))])
     busy = kitbox.create(name="busy")
     kitbox("exec", "-d", busy.name, "sleep", "120")
     kitbox("run", "-d", "--name", "pinned", "host", ".", "--", "true")
-    kitbox.create(name="idle")
+    kitbox.create(name="idle", kits=[kitbox.mixin(oci.descriptor(daemon))])
     began = time.monotonic()
     eventually(lambda: time.sleep(0.5) or statuses(kitbox)["idle"] == "stopped", 60)
     assert time.monotonic() - began > 25
-    assert statuses(kitbox) == {"busy": "running", "idle": "stopped", "pinned": "running"}
+    assert statuses(kitbox) == {"busy": "running", "idle": "stopped", "pinned": "running", "service": "running"}
+    service.exec("pgrep", "-x", "sleep")
+    kitbox("stop", "service")
+    assert statuses(kitbox)["service"] == "stopped"
 
 
 def test_racing_commands_start_one_supervisor(kitbox):

@@ -71,7 +71,8 @@ def network_namespace(name: str) -> Path:
 
 def memory_holds(pid: int, needle: bytes) -> bool:
     """Searches all that the process can write, which includes its arguments and environment."""
-    with (PROC / str(pid) / "mem").open("rb", buffering=0) as memory:
+    ended = contextlib.suppress(FileNotFoundError, ProcessLookupError)
+    with ended, (PROC / str(pid) / "mem").open("rb", buffering=0) as memory:
         for line in (PROC / str(pid) / "maps").read_text().splitlines():
             span, rights = line.split()[:2]
             start, end = (int(address, 16) for address in span.split("-"))

@@ -11,12 +11,8 @@ static const struct {
     const char *name;
     int (*run)(const json_t *request, json_t *reply, struct error *err);
 } operations[] = {
-    { "apply", operation_apply },
-    { "capture", operation_capture },
-    { "export", operation_export },
-    { "load", operation_load },
-    { "resolve", operation_resolve },
-    { "unpack", operation_unpack },
+    { "apply", operation_apply }, { "capture", operation_capture }, { "export", operation_export },
+    { "load", operation_load },   { "resolve", operation_resolve }, { "unpack", operation_unpack },
 };
 
 int main(void)

@@ -191,8 +191,10 @@ static int limit_by_systemd(struct job *job, const char *controller, struct erro
         if (!scope || !strstr(scope, unit)) {
             usleep(RETRY_US);
         } else if (!file_has_word(scope, "cgroup.controllers", controller)) {
-            return error_set(err, -ENOTSUP, "systemd does not delegate the %s controller; add it to Delegate= of "
-                                            "user@.service", controller);
+            return error_set(err, -ENOTSUP,
+                             "systemd does not delegate the %s controller; add it to Delegate= of "
+                             "user@.service",
+                             controller);
         } else if (file_has_word(scope, file, "max")) {
             usleep(RETRY_US);
         } else {
@@ -210,7 +212,9 @@ int cgroup_confine(const struct isolate_limits *limits, pid_t pid, int *ret_note
     AUTO_FREE char *random = text_random_hex(8), *name = xasprintf("kitbox-%s", random);
     struct job job = { .limits = limits, .pid = pid, .name = name, .note = -1 };
     bool v2 = access(CGROUP_ROOT "/cgroup.controllers", F_OK) == 0;
-    __typeof__(&limit_v1) apply = !v2 ? limit_v1 : access("/run/systemd/system", F_OK) == 0 ? limit_by_systemd : limit_v2;
+    __typeof__(&limit_v1) apply = !v2                                        ? limit_v1
+                                  : access("/run/systemd/system", F_OK) == 0 ? limit_by_systemd
+                                                                             : limit_v2;
 
     const struct {
         const char *controller;

@@ -36,6 +36,8 @@ static int claim(struct error *err)
     int r = message_receive(HELPER_CHANNEL_FD, &request, NULL);
     if (r < 0)
         return error_set(err, r, "kitbox-supervisor is started by kitbox, not by hand");
+    if (json_get_bool(request, "install"))
+        supervisor.phase = "install";
     AUTO_SANDBOX struct sandbox named = { .id = xstrdup(json_get_text(request, "id")) };
     supervisor.dir = sandbox_open_dir(&named, err);
     listener = supervisor.dir < 0 ? supervisor.dir : control_listen(supervisor.dir, &running_lock, err);

@@ -14,7 +14,8 @@ int publish_open_stream(const struct publication *publication)
     AUTO_CLOSE int stream = isolate->backend->connect(isolate, &ignored);
     if (stream < 0)
         return stream;
-    int r = fcntl(stream, F_SETFL, O_NONBLOCK) < 0 ? negative_errno() : message_send(stream, publication->request, NULL);
+    int r =
+        fcntl(stream, F_SETFL, O_NONBLOCK) < 0 ? negative_errno() : message_send(stream, publication->request, NULL);
     return r < 0 ? r : take_fd(&stream);
 }
 

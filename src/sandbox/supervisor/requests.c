@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/message.h"
+#include "compose/plan.h"
 #include "sandbox/supervisor/publish.h"
 #include "sandbox/supervisor/supervisor.h"
 
@@ -81,6 +82,11 @@ static int do_hold(struct call *call, struct error *err)
     return 0;
 }
 
+static int do_record(struct call *call, struct error *err)
+{
+    return recorder_start(call->supervisor->loop, &call->received, err);
+}
+
 static int do_pin(struct call *call, UNUSED struct error *err)
 {
     call->supervisor->pinned = true;
@@ -111,6 +117,12 @@ static int do_publish(struct call *call, struct error *err)
     return publish_apply(call->supervisor, json_object_get(call->request, "ports"), err);
 }
 
+static int do_installed(struct call *call, struct error *err)
+{
+    call->supervisor->phase = "runtime";
+    return do_reload(call, err);
+}
+
 static int do_ready(struct call *call, UNUSED struct error *err)
 {
     call->supervisor->ready = true;
@@ -121,8 +133,9 @@ static const struct {
     const char *op;
     int (*handle)(struct call *call, struct error *err);
 } operations[] = {
-    { "stay", do_stay },     { "open", do_open },     { "hold", do_hold },   { "pin", do_pin },
-    { "settle", do_settle }, { "reload", do_reload }, { "ready", do_ready }, { "publish", do_publish },
+    { "stay", do_stay },     { "open", do_open },           { "hold", do_hold },   { "pin", do_pin },
+    { "settle", do_settle }, { "reload", do_reload },       { "ready", do_ready }, { "publish", do_publish },
+    { "record", do_record }, { "installed", do_installed },
 };
 
 static int dispatch(struct call *call, struct error *err)
@@ -205,6 +218,7 @@ int requests_serve(struct supervisor *supervisor, int listener, int starter, str
     if (!first || uv_poll_init(supervisor->loop, &supervisor->listener, listener) < 0)
         return error_set(err, -EIO, "the supervisor cannot watch its sockets");
     first->starter = true;
+    supervisor->pinned = plan_capability(supervisor->sandbox.plan, SANDBOX_TYPE("long-running@1"));
     begin_use(first);
     supervisor->listener.data = supervisor;
     uv_poll_start(&supervisor->listener, UV_READABLE, on_connection);

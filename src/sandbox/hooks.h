@@ -1,0 +1,19 @@
+/*
+ * The hooks of lifecycle@1. Each one's latest output is kept in the sandbox's folder as hooks/PHASE-N, whose first line
+ * says whose it is.
+ */
+#pragma once
+
+#include "sandbox/record.h"
+
+enum {
+    HOOK_LOG_LIMIT = 1 << 20,
+};
+
+/* `stage` is "install" or "startup". */
+json_t *hooks_of(const json_t *plan, const char *stage);
+/* Runs them in order through the supervisor's connection, and stops at the first that fails. */
+int hooks_run(const struct sandbox *sandbox, const char *stage, int dir, int control, struct error *err);
+
+/* [{hook, output}], in the order in which they ran. Both are safe to print. */
+int hooks_read_logs(int dir, json_t **ret, struct error *err);
