@@ -51,7 +51,9 @@ char *git_linked_repository(const char *worktree)
 static char next_char(struct slice *in)
 {
     struct slice taken;
-    return slice_take_prefix(in, "\r\n") || !slice_take(in, 1, &taken) ? '\n' : taken.data[0];
+    if (slice_take_prefix(in, "\r\n") || !slice_take(in, 1, &taken))
+        return '\n';
+    return taken.data[0];
 }
 
 static bool is_blank(char c)
@@ -76,7 +78,8 @@ static bool take_section(struct slice *in, struct buf *section)
         return c == ']';
     buf_add_char(section, '.');
     while ((c = next_char(in)) != '"') {
-        c = c == '\\' ? next_char(in) : c;
+        if (c == '\\')
+            c = next_char(in);
         if (c == '\n')
             return false;
         buf_add_char(section, c);

@@ -204,6 +204,8 @@ int workspaces_add_shares(const struct sandbox *sandbox, struct isolate_spec *sp
     AUTO_JSON json_t *folders = list_folders(sandbox), *rules = json_object();
     JSON_EACH(folder, folders)
         protect_folder(sandbox->settings, folder, rules);
+    if (json_get_bool(sandbox->settings, "clone"))
+        add_rule(rules, workspaces_first(sandbox->settings), COVER_HIDDEN);
     int r = protect_kitbox(sandbox->settings, rules, err);
     if (r >= 0)
         r = hide_matches(sandbox, folders, rules, err);

@@ -197,6 +197,30 @@ static void survey_worktrees(struct survey *survey, const char *common)
     }
 }
 
+static bool has_entry(const char *folder, const char *name)
+{
+    AUTO_FREE char *path = path_join(folder, name);
+    return faccessat(AT_FDCWD, path, F_OK, AT_SYMLINK_NOFOLLOW) == 0;
+}
+
+/* A submodule that is not checked out has its repository here, ready for the next `git submodule update`. */
+static void survey_modules(struct survey *survey, const char *folder)
+{
+    AUTO_STRV struct strv names = { 0 };
+    note_failure(survey, list_dir_at(AT_FDCWD, folder, &names), folder);
+    survey->depth++;
+    STRV_EACH(name, &names) {
+        AUTO_FREE char *path = path_join(folder, name), *real = realpath(path, NULL);
+        if (!real || !is_first_visit(survey, "", real))
+            continue;
+        if (has_entry(real, "HEAD"))
+            survey_top(survey, real);
+        if (!has_entry(real, "HEAD") || !has_entry(real, "objects"))
+            survey_modules(survey, real);
+    }
+    survey->depth--;
+}
+
 static void survey_repository(struct survey *survey, const char *top, const char *git_dir)
 {
     if (!is_first_visit(survey, top, git_dir))
@@ -217,16 +241,13 @@ static void survey_repository(struct survey *survey, const char *top, const char
     STRV_EACH(name, &names)
         if ((streq(name, "index") || after_prefix(name, "sharedindex.")) && may_go_on(survey))
             survey_index(survey, &repository, name);
-    if (streq(common, git_dir) || is_first_visit(survey, "", common))
+    AUTO_FREE char *modules = path_join(git_dir, "modules");
+    survey_modules(survey, modules);
+    /* Noted, so that survey_modules() passes over a submodule that was found checked out. */
+    if (is_first_visit(survey, "", common))
         survey_worktrees(survey, common);
     if (!streq(common, git_dir) && streq(strrchr(common, '/'), "/.git"))
         survey_top(survey, dirname(common));
-}
-
-static bool has_entry(const char *folder, const char *name)
-{
-    AUTO_FREE char *path = path_join(folder, name);
-    return faccessat(AT_FDCWD, path, F_OK, AT_SYMLINK_NOFOLLOW) == 0;
 }
 
 /* Git takes the folder itself for a repository when its .git is missing or broken. */

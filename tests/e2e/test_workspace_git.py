@@ -66,7 +66,8 @@ def test_a_forged_worktree_shares_no_repository(kitbox, repository):
 def test_everyday_git_works_without_a_warning(kitbox):
     script = "git init -qb main; " + IDENTITY + "touch f; git add f; git commit -qm a; git init -q --bare remote.git; "
     script += "git remote add origin remote.git; git push -qu origin main; git remote add web https://git.test/a; "
-    script += "git remote add ssh git@git.test:a/b; git update-index --index-version 4; git worktree add -q tree"
+    script += "git remote add ssh git@git.test:a/b; git update-index --index-version 4; git worktree add -q tree; "
+    script += "git -c protocol.file.allow=always submodule -q add -b main $PWD/remote.git lib/sub"
     assert kitbox.run("sh", "-ec", script, options=["-q"]).err == ""
     script = "git init -q; git checkout -qb b; git commit -q --allow-empty -m b; git push -qu origin b; git gc -q"
     assert kitbox.run("sh", "-ec", script, options=["-q"]).err == ""
@@ -97,7 +98,8 @@ def test_whatever_would_make_the_hosts_git_run_a_program_is_reported_once(kitbox
         ("echo x > tools/pre-push", "tools/pre-push"),
         ("git init -q near; touch near/.git/hooks/post-checkout", "near/.git/hooks/post-checkout"),
         (f"git init -q a/b; git -C a/b config core.fsmonitor y; {gitlink}a/b", "core.fsmonitor = y"),
-        (f"git update-index --index-version 4; git init -q a/c; touch a/c/.git/hooks/h; {gitlink}a/c", "a/c/.git/hooks"),
+        (f"git update-index --index-version 4; git init -q a/c; touch a/c/.git/hooks/h; {gitlink}a/c", "a/c/.git"),
+        ("git init -q --bare .git/modules/a/m; touch .git/modules/a/m/hooks/h", "modules/a/m/hooks/h"),
         ("git init -q --bare a/r.git; touch a/r.git/hooks/update; git remote add r a/r", "r.git/hooks/update"),
         (r"git config core.editor $'\e[2J'", r"core.editor = \x1b[2J"),
         ("mkfifo .git/config.worktree", "cannot check"),
@@ -157,6 +159,13 @@ def test_a_clone_outlasts_recreate_and_goes_when_untouched_or_forced(kitbox, rep
     box.sh("test -e new")
     kitbox("rm", box.name, status=1)
     kitbox("rm", "-f", box.name)
+
+
+def test_a_workspace_above_a_clone_is_no_way_to_its_original(kitbox):
+    on_host(kitbox, "git init -q a/original; touch a/original/untracked")
+    script = "touch ../new; ! mv ../../a ../../z && ls"
+    assert kitbox("run", "--clone", "host", "a/original", ".", "--", "sh", "-ec", script).out == ""
+    assert sorted(os.listdir(kitbox.workspace / "a")) == ["new", "original"]
 
 
 def test_a_clone_that_cannot_work_is_refused(kitbox, repository):
