@@ -12,11 +12,10 @@ struct given_option {
     const char *value;
 };
 
-/* By `name` where it is not empty, else by `letter`. */
-static const struct cli_option *find_option(const struct cli_option *table, struct slice name, char letter)
+const struct cli_option *command_find_option(const struct cli_option *table, struct slice name, char letter)
 {
     for (const struct cli_option *row = table; row && row->name; row++) {
-        const struct cli_option *found = row->include ? find_option(row->include, name, letter) : NULL;
+        const struct cli_option *found = row->include ? command_find_option(row->include, name, letter) : NULL;
         if (found)
             return found;
         if (name.len > 0 ? slice_is(name, row->name) || slice_is(name, row->alias ?: "")
@@ -46,7 +45,7 @@ static int parse_long(struct args *args, char ***words, struct error *err)
 {
     const char *word = **words + 2, *equals = strchr(word, '=');
     struct slice name = { word, equals ? (size_t)(equals - word) : strlen(word) };
-    const struct cli_option *option = find_option(args->command->options, name, 0);
+    const struct cli_option *option = command_find_option(args->command->options, name, 0);
     if (!option)
         return error_set(err, -EINVAL, "unknown option --%.*s", SLICE_ARGS(name));
     if (option->value)
@@ -60,7 +59,7 @@ static int parse_long(struct args *args, char ***words, struct error *err)
 static int parse_letters(struct args *args, char ***words, struct error *err)
 {
     for (const char *at = **words + 1; *at; at++) {
-        const struct cli_option *option = find_option(args->command->options, (struct slice){ 0 }, *at);
+        const struct cli_option *option = command_find_option(args->command->options, (struct slice){ 0 }, *at);
         if (!option)
             return error_set(err, -EINVAL, "unknown option -%c", *at);
         if (option->value)
@@ -143,9 +142,9 @@ void args_values(const struct args *args, const char *name, struct strv *values)
             strv_add(values, args->given[i].value);
 }
 
-static int run(const struct command *command, const char *path, char **words, struct error *err)
+int command_call(const struct command *root, const struct command *command, const char *path, char **words, struct error *err)
 {
-    CLEANUP(args_free) struct args args = { .command = command };
+    CLEANUP(args_free) struct args args = { .root = root, .command = command };
     int r = parse(&args, words, err);
     if (r < 0)
         return error_set(err, r, "%s; see '%s --help'", err->message, path);
@@ -156,7 +155,7 @@ static int run(const struct command *command, const char *path, char **words, st
     return command->run(&args, err);
 }
 
-static const struct command *find_command(const struct command *group, const char *name)
+const struct command *command_find(const struct command *group, const char *name)
 {
     for (const struct command *const *command = group->subcommands; *command; command++)
         if (streq(name, (*command)->name) || streq(name, (*command)->alias))
@@ -171,9 +170,9 @@ int command_main(const struct command *root, char **argv)
     bool help = streq(*argv, "help");
     const struct command *command = root;
     for (argv += help; command->subcommands && *argv && !asks_for_help(*argv); argv++) {
-        command = find_command(command, *argv);
+        command = command_find(command, *argv);
         if (!command) {
-            notice("unknown command '%s'; see '%s --help'", *argv, path.data);
+            notice("unknown %s '%s'; see '%s --help'", **argv == '-' ? "option" : "command", *argv, path.data);
             return EXIT_FAILED;
         }
         buf_printf(&path, " %s", command->name);
@@ -185,7 +184,7 @@ int command_main(const struct command *root, char **argv)
     }
 
     AUTO_ERROR struct error err = { 0 };
-    int r = run(command, path.data, argv, &err);
+    int r = command_call(root, command, path.data, argv, &err);
     if ((fflush(stdout) != 0 || ferror(stdout)) && r >= 0)
         r = error_errno(&err, "cannot write to standard output");
     if (r >= 0)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/error.h"
+#include "base/slice.h"
 #include "base/strv.h"
 
 enum {
@@ -20,6 +21,7 @@ struct cli_option {
 };
 
 struct args {
+    const struct command *root; /* its name is the one that we were started under */
     const struct command *command;
     struct strv operands;
     struct strv rest; /* what follows "--", for commands that say `takes_rest` */
@@ -30,7 +32,7 @@ struct args {
 struct command {
     const char *name;
     const char *alias;
-    const char *summary; /* one line */
+    const char *summary; /* one line; null hides the command */
     const char *usage;   /* the operands */
     const char *details; /* paragraphs for --help; may be null */
     const struct cli_option *options;
@@ -51,6 +53,13 @@ bool args_flag(const struct args *args, const char *name);
 const char *args_value(const struct args *args, const char *name);
 /* Appends every value given, in order. */
 void args_values(const struct args *args, const char *name, struct strv *values);
+
+const struct command *command_find(const struct command *group, const char *name);
+/* By `name` where it is not empty, else by `letter`. */
+const struct cli_option *command_find_option(const struct cli_option *table, struct slice name, char letter);
+/* Parses `words` and runs `command`, which messages call `path`. */
+int command_call(const struct command *root, const struct command *command, const char *path, char **words,
+                 struct error *err);
 
 /* Finds the command that `argv` names below `root`, runs it, prints any error, and returns the exit status. */
 int command_main(const struct command *root, char **argv);

@@ -9,6 +9,13 @@ extern const struct command command_kit_pull;
 extern const struct command command_run;
 extern const struct command command_create;
 extern const struct command command_exec;
+extern const struct command command_df;
+extern const struct command command_prune;
+extern const struct command command_reset;
+extern const struct command command_completion;
+extern const struct command command_complete;
+extern const struct command command_sessions;
+extern const struct command command_acp;
 extern const struct command command_save;
 extern const struct command command_template;
 extern const struct command command_cp;
@@ -27,3 +34,10 @@ extern const struct command command_volume;
 extern const struct command command_secret;
 extern const struct command command_network;
 extern const struct command command_version;
+
+/* Only under the name `sbx`. */
+extern const struct command command_sbx_policy;
+extern const struct command command_sbx_prune;
+extern const struct command command_sbx_reset;
+
+#define DOCKER_PLUGIN_NAME "docker sandbox"

@@ -18,7 +18,7 @@ static void print_options(FILE *out, const struct cli_option *table)
 void help_print(FILE *out, const struct command *command, const char *path)
 {
     fprintf(out, "Usage: %s%s%s%s%s\n\n%s.\n", path, command->subcommands ? " COMMAND" : "",
-            command->options ? " [OPTIONS]" : "", command->usage ? " " : "", command->usage ?: "", command->summary);
+            command->options ? " [OPTIONS]" : "", command->usage ? " " : "", command->usage ?: "", command->summary ?: "For the completion scripts");
     if (command->details)
         fprintf(out, "\n%s\n", command->details);
     if (command->options) {
@@ -28,7 +28,8 @@ void help_print(FILE *out, const struct command *command, const char *path)
     if (command->subcommands) {
         fputs("\nCommands:\n", out);
         for (const struct command *const *sub = command->subcommands; *sub; sub++)
-            fprintf(out, "  %-12s %s\n", (*sub)->name, (*sub)->summary);
+            if ((*sub)->summary)
+                fprintf(out, "  %-12s %s\n", (*sub)->name, (*sub)->summary);
         fprintf(out, "\nSee '%s COMMAND --help' for each.\n", path);
     }
 }

@@ -44,6 +44,8 @@ static int run(const struct args *args, struct error *err)
         }
     }
 
+    if (streq(args->root->name, DOCKER_PLUGIN_NAME))
+        json_object_set(listing, "vms", sandboxes);
     if (args_flag(args, "json"))
         summary_print_json(listing);
     else if (!args_flag(args, "quiet"))

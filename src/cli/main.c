@@ -1,6 +1,7 @@
 #include <fcntl.h>
 
 #include "cli/commands.h"
+#include "cli/other_names.h"
 #include "isolate/isolate.h"
 #include "sandbox/notices.h"
 
@@ -9,6 +10,8 @@ static const struct command *const commands[] = {
     &command_run,
     &command_create,
     &command_exec,
+    &command_sessions,
+    &command_acp,
     &command_cp,
     &command_save,
     &command_template,
@@ -27,6 +30,11 @@ static const struct command *const commands[] = {
     &command_network,
     &command_kit,
     &command_approval,
+    &command_df,
+    &command_prune,
+    &command_reset,
+    &command_completion,
+    &command_complete,
     &command_doctor,
     &command_version,
     NULL,
@@ -52,7 +60,7 @@ static bool fill_standard_fds(void)
 int main(UNUSED int argc, char **argv)
 {
     isolate_sweep();
-    int status = argv[0] && fill_standard_fds() ? command_main(&root, argv + 1) : EXIT_FAILED;
+    int status = argv[0] && fill_standard_fds() ? other_names_main(&root, argv) : EXIT_FAILED;
     notices_show();
     return status;
 }

@@ -5,6 +5,7 @@
 #include "cli/naming.h"
 #include "cli/network_summary.h"
 #include "sandbox/control.h"
+#include "sandbox/drivers.h"
 #include "sandbox/manage.h"
 #include "sandbox/session.h"
 #include "sandbox/workspace_watch.h"
@@ -85,17 +86,46 @@ static int identify(const struct args *args, struct sandbox *draft, struct sandb
     return r == -ENOENT ? 0 : r;
 }
 
-static int run_workload(const struct args *args, const struct sandbox *sandbox, const json_t *env, int control,
+static int choose_verb(const struct args *args, struct invocation *ret, struct error *err)
+{
+    static const char *const names[] = {
+        [VERB_PROMPT] = "prompt", [VERB_RESUME] = "resume", [VERB_CONTINUE] = "continue", [VERB_PICK] = "pick"
+    };
+    *ret = (struct invocation){ .verb = VERB_NEW };
+    for (enum verb verb = VERB_PROMPT; verb < ARRAY_LEN(names); verb++) {
+        if (!args_flag(args, names[verb]))
+            continue;
+        if (ret->verb != VERB_NEW)
+            return error_set(err, -EINVAL, "--%s and --%s cannot be combined; give the agent's own options after '--'",
+                             names[ret->verb], names[verb]);
+        *ret = (struct invocation){ verb, args_value(args, names[verb]) };
+    }
+    if (args_flag(args, "tty") && args_flag(args, "headless"))
+        return error_set(err, -EINVAL, "--tty contradicts --headless");
+    return 0;
+}
+
+static bool wants_terminal(const struct args *args, const json_t *plan, enum verb verb)
+{
+    if (args_flag(args, "tty") || args_flag(args, "headless"))
+        return args_flag(args, "tty");
+    return !args_flag(args, "detach") && isatty(STDIN_FILENO) && isatty(STDOUT_FILENO) &&
+           (verb == VERB_NEW || !verbs_are_headless(plan));
+}
+
+static int run_workload(const struct args *args, struct invocation invocation, const struct sandbox *sandbox, const json_t *env, int control,
                         struct error *err)
 {
     bool detached = args_flag(args, "detach");
-    struct session_mode mode = { .input = !detached,
-                                 .terminal = !detached && isatty(STDIN_FILENO) && isatty(STDOUT_FILENO),
-                                 .detached = detached };
+    invocation.terminal = wants_terminal(args, sandbox->plan, invocation.verb);
+    struct session_mode mode = { .input = !detached, .terminal = invocation.terminal, .detached = detached };
+    AUTO_CLOSE int driving = -1;
     AUTO_LAUNCH struct launch launch = { 0 };
     int r = launch_prepare(sandbox, NULL, env, &launch, err);
     if (r == 0)
-        r = launch_add_workload(sandbox, &args->rest, &launch, err);
+        r = launch_add_workload(sandbox, &invocation, &args->rest, &launch, err);
+    if (r == 0)
+        r = drivers_claim_for_run(sandbox, &invocation, &driving, err);
     if (r == 0)
         r = session_run(control, &launch, &mode, err);
     if (r != 0 || !detached)
@@ -107,7 +137,10 @@ static int run_workload(const struct args *args, const struct sandbox *sandbox, 
 static int run(const struct args *args, struct error *err)
 {
     AUTO_SANDBOX struct sandbox draft = { 0 }, existing = { 0 };
-    int r = identify(args, &draft, &existing, err);
+    struct invocation invocation;
+    int r = choose_verb(args, &invocation, err);
+    if (r == 0)
+        r = identify(args, &draft, &existing, err);
     if (r == 0 && existing.id)
         r = check_reuse(args, &draft, &existing, err);
     if (r < 0)
@@ -118,7 +151,7 @@ static int run(const struct args *args, struct error *err)
     AUTO_CLOSE int control = existing.id ? manage_attach(&existing, err) : draft_create(args, &draft, err);
     if (control < 0)
         return control;
-    int status = run_workload(args, sandbox, json_object_get(draft.settings, "env"), control, err);
+    int status = run_workload(args, invocation, sandbox, json_object_get(draft.settings, "env"), control, err);
     if (!args_flag(args, "rm"))
         watch_check(sandbox);
     if (status >= 0 && !args_flag(args, "detach") && !args_flag(args, "quiet"))
@@ -135,6 +168,12 @@ static const struct cli_option options[] = {
     { "no-workspace", 0, NULL, "Share no folder, not even the current one" },
     { "rm", 0, NULL, "Use a new sandbox, and remove it when the command ends" },
     { "detach", 'd', NULL, "Run in the background, and keep the sandbox running" },
+    { "prompt", 0, "TEXT", "Start a session of the agent with this prompt" },
+    { "resume", 0, "ID", "Reopen a session that 'kitbox sessions' lists" },
+    { "continue", 0, NULL, "Reopen the latest session" },
+    { "pick", 0, NULL, "Open the agent's own session picker" },
+    { "headless", 0, NULL, "Give the workload no terminal, even on one" },
+    { "tty", 0, NULL, "Give the workload a terminal, even without one" },
     { 0 },
 };
 

@@ -13,6 +13,8 @@ static int for_each_sandbox(const struct args *args, int (*step)(struct sandbox 
         AUTO_ERROR struct error err = { 0 };
         AUTO_SANDBOX struct sandbox sandbox = { 0 };
         int r = naming_find(name, &sandbox, &err);
+        if (r == -EBADMSG && args->command == &command_rm)
+            r = sandbox_load_to_remove(name, &sandbox, &err);
         if (r == -ENOENT && args_flag(args, "force"))
             continue;
         if (r == 0 && step(&sandbox, &err) == 0) {

@@ -6,6 +6,7 @@ image_sources = files(
   'layout.c',
   'manifest.c',
   'protocol.c',
+  'prune.c',
   'read_file.c',
   'reference.c',
   'stack.c',

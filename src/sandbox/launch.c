@@ -74,26 +74,24 @@ int launch_prepare_in(const char *phase, const struct sandbox *sandbox, const ch
     return 0;
 }
 
-int launch_add_workload(const struct sandbox *sandbox, const struct strv *args, struct launch *launch,
-                        struct error *err)
+/* Only bash reads BASH_ENV, which holds the sandbox's persistent environment. */
+static void add_shell(const struct sandbox *sandbox, struct launch *launch)
 {
-    const json_t *image = json_object_get(sandbox->plan, "image");
-    AUTO_STRV struct strv command = { 0 };
-    json_to_strv(json_object_get(image, "Entrypoint"), &command);
-    bool replaced = command.len == 0 && args->len > 0 && args->items[0][0] != '-';
-    if (!replaced)
-        json_to_strv(json_object_get(image, "Cmd"), &command);
-    if (!replaced && command.len == 0)
-        return error_set(err, -EINVAL, "the workload has no command of its own; give one after '--'");
-
-    /* Only bash reads BASH_ENV, which holds the sandbox's persistent environment. */
     static const char *const under_bash[] = { "/bin/bash", "-c", "exec -- \"$@\"", "kitbox" };
     if (plan_capability(sandbox->plan, SANDBOX_TYPE("sbx@1")))
         TABLE_EACH(word, under_bash)
             strv_add(&launch->argv, *word);
-    STRV_EACH(word, &command)
-        strv_add(&launch->argv, word);
-    STRV_EACH(word, args)
-        strv_add(&launch->argv, word);
-    return 0;
+}
+
+int launch_add_workload(const struct sandbox *sandbox, const struct invocation *invocation, const struct strv *args,
+                        struct launch *launch, struct error *err)
+{
+    add_shell(sandbox, launch);
+    return verbs_command(sandbox->plan, invocation, args, &launch->argv, err);
+}
+
+void launch_add_command(const struct sandbox *sandbox, const json_t *command, struct launch *launch)
+{
+    add_shell(sandbox, launch);
+    json_to_strv(command, &launch->argv);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "sandbox/record.h"
+#include "sandbox/verbs.h"
 
 struct launch {
     struct strv argv;
@@ -22,5 +23,7 @@ int launch_prepare_in(const char *phase, const struct sandbox *sandbox, const ch
                       struct launch *ret, struct error *err);
 
 /* Adds the workload's own command, with the user's `args`. */
-int launch_add_workload(const struct sandbox *sandbox, const struct strv *args, struct launch *launch,
-                        struct error *err);
+int launch_add_workload(const struct sandbox *sandbox, const struct invocation *invocation, const struct strv *args,
+                        struct launch *launch, struct error *err);
+/* Adds a whole command of a Kit, to be started as the agent would be. */
+void launch_add_command(const struct sandbox *sandbox, const json_t *command, struct launch *launch);

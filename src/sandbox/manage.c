@@ -74,7 +74,7 @@ static int erase_with_secrets(const struct sandbox *sandbox, struct error *err)
 {
     /* If someone was quicker, the name and its secrets may be another sandbox's by now. */
     AUTO_SANDBOX struct sandbox stored = { 0 };
-    int r = sandbox_load(sandbox->id, &stored, err);
+    int r = sandbox_load_to_remove(sandbox->id, &stored, err);
     if (r == 0)
         r = credentials_forget(sandbox, err) ?: storage_forget(sandbox, err);
     return r < 0 && r != -ENOENT ? r : erase(sandbox, err);

@@ -1,4 +1,5 @@
 sandbox_sources = files(
+  'acp.c',
   'approvals.c',
   'binding.c',
   'boot.c',
@@ -11,6 +12,7 @@ sandbox_sources = files(
   'credentials_live.c',
   'git_identity.c',
   'hooks.c',
+  'drivers.c',
   'keyring.c',
   'launch.c',
   'layout.c',
@@ -32,6 +34,8 @@ sandbox_sources = files(
   'storage.c',
   'support.c',
   'trust.c',
+  'usage.c',
+  'verbs.c',
   'workspace.c',
   'workspace_clone.c',
   'workspace_git.c',

@@ -14,7 +14,7 @@ void sandbox_free(struct sandbox *sandbox)
     *sandbox = (struct sandbox){ 0 };
 }
 
-int sandbox_load(const char *name, struct sandbox *ret, struct error *err)
+static int load(const char *name, bool even_damaged, struct sandbox *ret, struct error *err)
 {
     AUTO_JSON json_t *rows = NULL;
     int r = state_query("SELECT * FROM sandboxes WHERE name = ?1 OR id = ?1 ORDER BY name != ?1", SQL_PARAMS(name),
@@ -32,12 +32,22 @@ int sandbox_load(const char *name, struct sandbox *ret, struct error *err)
         .plan = json_loads(json_get_text(row, "plan"), 0, NULL),
         .network = json_loads(json_get_text(row, "network"), 0, NULL),
     };
-    if (!sandbox.settings || !sandbox.plan || !sandbox.network) {
+    if (!even_damaged && (!sandbox.settings || !sandbox.plan || !sandbox.network)) {
         sandbox_free(&sandbox);
-        return error_set(err, -EBADMSG, "the record of sandbox '%s' in state.db is damaged", name);
+        return error_set(err, -EBADMSG, "the record of sandbox '%s' in state.db is damaged; remove it with 'kitbox rm %s'", name, name);
     }
     *ret = sandbox;
     return 0;
+}
+
+int sandbox_load(const char *name, struct sandbox *ret, struct error *err)
+{
+    return load(name, false, ret, err);
+}
+
+int sandbox_load_to_remove(const char *name, struct sandbox *ret, struct error *err)
+{
+    return load(name, true, ret, err);
 }
 
 int sandbox_list_names(struct strv *names, struct error *err)

@@ -33,6 +33,8 @@ void sandbox_free(struct sandbox *sandbox);
 
 /* By name or id. Returns -ENOENT when there is none. */
 int sandbox_load(const char *name, struct sandbox *ret, struct error *err);
+/* The same, but a part that is damaged comes back null. */
+int sandbox_load_to_remove(const char *name, struct sandbox *ret, struct error *err);
 int sandbox_list_names(struct strv *names, struct error *err);
 /* Returns -EEXIST when the name is taken. */
 int sandbox_insert(const struct sandbox *sandbox, struct error *err);

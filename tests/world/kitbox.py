@@ -151,11 +151,11 @@ class Kitbox(contextlib.ExitStack):
         """Starts kitbox in the background. `how` is as for `spawn`."""
         return self.spawn(PROGRAM, *args, **how)
 
-    def terminal(self, *args: Argument, rows: int = 24, columns: int = 80) -> Terminal:
+    def terminal(self, *args: Argument, rows: int = 24, columns: int = 80, program: Argument = PROGRAM) -> Terminal:
         """Starts kitbox on a controlling terminal of this size."""
         def start(device: int) -> "subprocess.Popen[bytes]":
             os.fchown(device, self.uid, -1)
-            return self.start(*args, env={"TERM": "xterm"}, stdin=device, stdout=device, stderr=device)
+            return self.spawn(program, *args, env={"TERM": "xterm"}, stdin=device, stdout=device, stderr=device)
 
         terminal = Terminal(start, rows, columns)
         self.callback(terminal.close)

@@ -1,0 +1,245 @@
+/* df, prune and reset. */
+#include "base/alloc.h"
+#include "base/dirs.h"
+#include "base/fs.h"
+#include "base/text.h"
+#include "cli/commands.h"
+#include "cli/summary.h"
+#include "cli/table.h"
+#include "image/prune.h"
+#include "image/store.h"
+#include "image/template.h"
+#include "sandbox/control.h"
+#include "sandbox/manage.h"
+#include "sandbox/secrets.h"
+#include "sandbox/state.h"
+#include "sandbox/storage.h"
+#include "sandbox/usage.h"
+
+static int add_usage(json_t *rows, const char *kind, const char *name, const char *path, struct error *err)
+{
+    AUTO_STRV struct strv paths = { 0 };
+    strv_add(&paths, path);
+    uint64_t bytes = 0;
+    int r = usage_measure(&paths, &bytes, err);
+    json_array_append_new(rows, json_pack("{s:s, s:s*, s:I}", "kind", kind, "name", name, "bytes", (json_int_t)bytes));
+    return r;
+}
+
+static int add_sandboxes(json_t *rows, struct error *err)
+{
+    AUTO_JSON json_t *sandboxes = NULL;
+    int r = state_query("SELECT name, 'sandboxes/' || id AS path FROM sandboxes ORDER BY name", NULL, &sandboxes, err);
+    JSON_EACH(row, sandboxes)
+        r = r < 0 ? r : add_usage(rows, "sandbox", json_get_text(row, "name"), json_get_text(row, "path"), err);
+    return r;
+}
+
+static int add_volumes(json_t *rows, struct error *err)
+{
+    AUTO_JSON json_t *volumes = NULL;
+    int r = storage_list(&volumes, err);
+    JSON_EACH(volume, volumes) {
+        AUTO_FREE char *name = xasprintf("%s:%s", json_get_text(volume, "owner"), json_get_text(volume, "path"));
+        AUTO_FREE char *path = xasprintf("volumes/%s", json_get_text(volume, "id"));
+        if (r == 0 && json_get_str(volume, "folder"))
+            r = add_usage(rows, json_get_text(volume, "kind"), name, path, err);
+    }
+    return r;
+}
+
+static void print_usage(const json_t *rows, uint64_t reclaimable)
+{
+    AUTO_TABLE struct table table = { 0 };
+    table_add(&table, "KIND", "NAME", "SIZE");
+    uint64_t total = 0;
+    JSON_EACH(row, rows) {
+        total += (uint64_t)json_get_int(row, "bytes");
+        AUTO_FREE char *size = text_size((uint64_t)json_get_int(row, "bytes"));
+        table_add(&table, json_get_str(row, "kind"), json_get_str(row, "name"), size);
+    }
+    table_print(&table);
+    AUTO_FREE char *all = text_size(total), *spare = text_size(reclaimable);
+    printf("\n%s in all, of which 'kitbox prune' would free %s\n", all, spare);
+}
+
+static int run_df(const struct args *args, struct error *err)
+{
+    AUTO_JSON json_t *rows = json_array();
+    AUTO_STRV struct strv unused = { 0 };
+    uint64_t reclaimable = 0;
+    int r = store_hold(err);
+    if (r == 0)
+        r = add_sandboxes(rows, err);
+    if (r == 0)
+        r = add_volumes(rows, err);
+    if (r == 0)
+        r = add_usage(rows, "images", NULL, STORE_FOLDER, err);
+    if (r == 0)
+        r = usage_find_unused(&unused, err);
+    if (r == 0)
+        r = usage_measure(&unused, &reclaimable, err);
+    if (r < 0)
+        return r;
+    AUTO_JSON json_t *report = json_pack("{s:O, s:I}", "usage", rows, "reclaimable", (json_int_t)reclaimable);
+    if (args_flag(args, "json"))
+        summary_print_json(report);
+    else
+        print_usage(rows, reclaimable);
+    return 0;
+}
+
+const struct command command_df = {
+    .name = "df",
+    .summary = "Show the disk space that sandboxes, volumes and images take",
+    .options = (const struct cli_option[]){ { "json", 0, NULL, "Print JSON" }, { 0 } },
+    .run = run_df,
+};
+
+static int run_prune(const struct args *args, struct error *err)
+{
+    bool dry = args_flag(args, "dry-run");
+    if (!dry)
+        manage_sweep();
+    AUTO_STRV struct strv unused = { 0 };
+    uint64_t bytes = 0;
+    int r = dry ? store_hold(err) : store_hold_alone(err);
+    if (r == 0)
+        r = usage_find_unused(&unused, err);
+    if (r == 0)
+        r = usage_measure(&unused, &bytes, err);
+    if (r == 0 && !dry)
+        r = prune_remove(&unused, err);
+    AUTO_FREE char *size = text_size(bytes);
+    if (r == 0)
+        printf("%s %s\n", dry ? "Would free" : "Freed", size);
+    return r;
+}
+
+const struct command command_prune = {
+    .name = "prune",
+    .summary = "Remove the layers and blobs that no sandbox or template uses",
+    .details = "Sandboxes, templates and volumes stay. It waits for pulls that are under way.",
+    .options = (const struct cli_option[]){ { "dry-run", 0, NULL, "Only say how much would be freed" }, { 0 } },
+    .run = run_prune,
+};
+
+/* The answer may come from a pipe, as scripts for `docker sandbox` give it. */
+static int confirm(const struct args *args, const char *question, struct error *err)
+{
+    if (args_flag(args, "force"))
+        return 0;
+    fprintf(stderr, "%s Go on? [y/N] ", question);
+    char line[16] = "";
+    if (!fgets(line, sizeof line, stdin) || !isatty(STDIN_FILENO))
+        fputc('\n', stderr);
+    struct slice answer = slice_trim(slice_of(line));
+    return slice_is_nocase(answer, "y") || slice_is_nocase(answer, "yes")
+               ? 0
+               : error_refuse(err, "nothing was removed; answer y, or add -f");
+}
+
+static int remove_sandboxes(bool only_stopped, bool dry, struct error *err)
+{
+    AUTO_STRV struct strv names = { 0 };
+    int r = sandbox_list_names(&names, err);
+    for (size_t i = 0; r == 0 && i < names.len; i++) {
+        AUTO_SANDBOX struct sandbox sandbox = { 0 };
+        r = sandbox_load_to_remove(names.items[i], &sandbox, err);
+        if (r == -ENOENT || (r == 0 && only_stopped && control_is_running(&sandbox))) {
+            r = 0;
+            continue;
+        }
+        if (r == 0 && !dry)
+            r = manage_remove(&sandbox, err);
+        if (r == 0)
+            puts(sandbox.name);
+    }
+    return r;
+}
+
+static int remove_volumes(struct error *err)
+{
+    AUTO_JSON json_t *volumes = NULL;
+    int r = storage_list(&volumes, err);
+    JSON_EACH(volume, volumes)
+        r = r < 0 ? r : storage_remove(volume, err);
+    return MIN(r, 0);
+}
+
+static int remove_secrets(struct error *err)
+{
+    AUTO_JSON json_t *names = NULL;
+    int r = secret_list(&names, err);
+    JSON_EACH(name, names)
+        r = r < 0 ? r : secret_remove(secret_name_of(name), err);
+    return MIN(r, 0);
+}
+
+/* Only what kitbox made is named here: its data folder may hold other things, even a workspace. */
+static int reset(const struct args *args, bool secrets, struct error *err)
+{
+    AUTO_FREE char *question = xasprintf("This removes every sandbox, volume, template, image and approval%s. "
+                                         "Workspaces stay.",
+                                         secrets ? ", and all stored secrets" : "");
+    int r = confirm(args, question, err);
+    if (r == 0)
+        r = remove_sandboxes(false, false, err);
+    if (r < 0)
+        return r;
+    manage_sweep();
+    r = remove_volumes(err);
+    if (r == 0)
+        r = state_query("DELETE FROM approvals", NULL, NULL, err);
+    if (r == 0 && secrets)
+        r = remove_secrets(err);
+    if (r == 0)
+        r = store_hold_alone(err);
+    AUTO_CLOSE int data = r < 0 ? r : dir_open(DIR_DATA, ".", err);
+    r = data < 0 ? data : idmap_remove_tree(data, TEMPLATE_FOLDER, err);
+    AUTO_STRV struct strv unused = { 0 };
+    if (r == 0)
+        r = usage_find_unused(&unused, err);
+    return r < 0 ? r : prune_remove(&unused, err);
+}
+
+#define FORCE_OPTION { "force", 'f', NULL, "Do not ask" }
+
+static int run_reset(const struct args *args, struct error *err)
+{
+    return reset(args, args_flag(args, "secrets"), err);
+}
+
+const struct command command_reset = {
+    .name = "reset",
+    .summary = "Remove every sandbox, volume, template, image and approval; workspaces stay",
+    .options = (const struct cli_option[]){ FORCE_OPTION, { "secrets", 0, NULL, "Remove stored secrets too" }, { 0 } },
+    .run = run_reset,
+};
+
+static int run_sbx_reset(const struct args *args, struct error *err)
+{
+    return reset(args, !args_flag(args, "preserve-secrets"), err);
+}
+
+const struct command command_sbx_reset = {
+    .name = "reset",
+    .summary = "Remove every sandbox, volume, template, image, approval and secret; workspaces stay",
+    .options =
+        (const struct cli_option[]){ FORCE_OPTION, { "preserve-secrets", 0, NULL, "Keep stored secrets" }, { 0 } },
+    .run = run_sbx_reset,
+};
+
+static int run_sbx_prune(const struct args *args, struct error *err)
+{
+    bool dry = args_flag(args, "dry-run");
+    int r = dry ? 0 : confirm(args, "This removes every stopped sandbox, and idle ones stop by themselves.", err);
+    return r < 0 ? r : remove_sandboxes(true, dry, err);
+}
+
+const struct command command_sbx_prune = {
+    .name = "prune",
+    .summary = "Remove the sandboxes that are stopped",
+    .options = (const struct cli_option[]){ FORCE_OPTION, { "dry-run", 0, NULL, "Only list them" }, { 0 } },
+    .run = run_sbx_prune,
+};
