@@ -28,6 +28,7 @@ static const struct command *const commands[] = {
     &command_skills,
     &command_secret,
     &command_network,
+    &command_ssh_log,
     &command_kit,
     &command_approval,
     &command_df,

@@ -38,6 +38,7 @@ cli_sources = files(
   'other_names.c',
   'sbx_policy.c',
   'sessions.c',
+  'ssh.c',
   'start_stop.c',
   'summary.c',
   'table.c',

@@ -1,6 +1,7 @@
 #include "cli/provisions.h"
 
 #include "base/alloc.h"
+#include "cli/ssh.h"
 #include "sandbox/ports.h"
 #include "sandbox/resources.h"
 
@@ -8,6 +9,7 @@ const struct cli_option provision_options[] = {
     { "publish", 'p', "SPEC", "Publish [[HOST_IP:]HOST_PORT:]SANDBOX_PORT[/udp], by default on loopback; repeatable" },
     { "cpus", 0, "NUMBER", "Limit CPU time to this many cores" },
     { "memory", 'm', "SIZE", "Limit memory, as in 512m or 8g" },
+    { "", .include = ssh_options },
     { 0 },
 };
 
@@ -19,7 +21,7 @@ int provisions_from_args(const struct args *args, json_t *settings, struct error
     int r = resources_choose(settings, args_value(args, "cpus"), args_value(args, "memory"), err);
     for (size_t i = 0; r >= 0 && i < ports.len; i++)
         r = ports_publish(settings, ports.items[i], err);
-    return r;
+    return r < 0 ? r : ssh_from_args(args, settings, err);
 }
 
 void provisions_describe(const struct sandbox *sandbox, json_t *description)

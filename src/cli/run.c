@@ -26,6 +26,10 @@ static const struct {
     { "publish", "ports" },
     { "cpus", "millicpus" },
     { "memory", "memory" },
+    { "ssh-agent", "sshAgent" },
+    { "ssh-key", "sshKeys" },
+    { "ssh-confirm", "sshConfirm" },
+    { "ssh-for", NULL },
     { "skills", "skills" },
     { "git-identity", "gitIdentity" },
 };

@@ -22,6 +22,9 @@
  *
  *   forward {port, udp, addresses}: connects to the first address that accepts. There is no reply. For TCP the
  *           stream is then the connection, half-closes included; for UDP it carries FRAME_DATAGRAM both ways
+ *   agent   {path}: listens there for an SSH agent's clients until the stream ends. After the reply, init sends
+ *           frames that start with a byte that numbers the client. The host answers each FRAME_AGENT_MESSAGE
+ *           with one, without that byte
  */
 #pragma once
 
@@ -34,6 +37,9 @@ enum {
 
     FRAME_MAX_PAYLOAD = 128 << 10, /* the kernel's limit for one argument */
     FRAME_CHUNK = 64 << 10,
+
+    AGENT_MAX_CLIENTS = 64,
+    AGENT_MESSAGE_LIMIT = 127 << 10,
 };
 
 /* A frame is a type byte, a three-byte big-endian length, and the payload. */
@@ -54,6 +60,8 @@ enum frame_type {
     FRAME_CONTENT,
     FRAME_LEAVE,
     FRAME_DATAGRAM,
+    FRAME_AGENT_MESSAGE, /* without its length */
+    FRAME_AGENT_CLOSED,
 };
 
 /* These block, and return a negative errno; -EPIPE means that the peer is gone. */

@@ -15,6 +15,7 @@
 #include "sandbox/layout.h"
 #include "sandbox/resources.h"
 #include "sandbox/skills.h"
+#include "sandbox/ssh_agent.h"
 #include "sandbox/storage.h"
 #include "sandbox/trust.h"
 
@@ -133,6 +134,8 @@ static int install(const struct sandbox *sandbox, int dir, int control, struct e
         r = credentials_files(sandbox, "install", logins, err);
     if (r >= 0)
         r = write_files(sandbox, logins, control, err);
+    if (r >= 0 && json_array_size(hooks_of(sandbox->plan, "install")) > 0)
+        r = ssh_agent_open(sandbox, control, "install", err);
     if (r >= 0)
         r = hooks_run(sandbox, "install", dir, control, err);
     if (r >= 0)
@@ -164,7 +167,7 @@ static int write_start_files(const struct sandbox *sandbox, int control, struct 
 
 int boot_sandbox(const struct sandbox *sandbox, int dir, struct error *err)
 {
-    int fresh = storage_allocate(sandbox, err) ?: needs_install(sandbox, err);
+    int fresh = ssh_agent_check_workspaces(sandbox->settings, err) ?: storage_allocate(sandbox, err) ?: needs_install(sandbox, err);
     AUTO_CLOSE int control = fresh < 0 ? fresh : start_supervisor(sandbox, fresh > 0, dir, err);
     int r = control < 0 ? control : set_up(sandbox, control, err);
     if (r == 0)
@@ -177,6 +180,8 @@ int boot_sandbox(const struct sandbox *sandbox, int dir, struct error *err)
         r = install(sandbox, dir, control, err);
     if (r == 0)
         r = write_start_files(sandbox, control, err);
+    if (r == 0)
+        r = ssh_agent_open(sandbox, control, "runtime", err);
     if (r == 0)
         r = hooks_run(sandbox, "startup", dir, control, err);
     if (r == 0)

@@ -10,6 +10,7 @@
  *   settle   hands files that other users made in a workspace to the host user
  *   reload   applies the stored rules and secrets
  *   publish  {ports}: makes these the published ports (sandbox/ports.h)
+ *   ssh-agent  {grant}: takes an "agent" stream, and has it served until the phase ends (ssh/filter.h)
  *   ready    the start is complete. If the starter's connection closes first, the sandbox stops
  *
  * A supervisor holds a POSIX lock on a file beside the socket. That tells whether it runs, and its pid,

@@ -5,6 +5,7 @@
 #include "compose/plan.h"
 #include "sandbox/credentials.h"
 #include "sandbox/layout.h"
+#include "sandbox/ssh_agent.h"
 #include "sandbox/trust.h"
 
 void launch_free(struct launch *launch)
@@ -63,6 +64,7 @@ int launch_prepare_in(const char *phase, const struct sandbox *sandbox, const ch
         json_object_del(env, "HOME");
     set_proxy_variables(sandbox, env);
     trust_environment(env);
+    ssh_agent_environment(sandbox, phase, env);
     int r = credentials_environment(sandbox, phase, env, err);
     if (r < 0)
         return r;

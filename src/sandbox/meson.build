@@ -30,6 +30,7 @@ sandbox_sources = files(
   'session.c',
   'snapshot.c',
   'skills.c',
+  'ssh_agent.c',
   'state.c',
   'storage.c',
   'support.c',
@@ -46,8 +47,10 @@ sandbox_sources = files(
 )
 supervisor_sources = files('supervisor/main.c', 'supervisor/recorder.c', 'supervisor/requests.c')
 supervisor_sources += files('supervisor/publish.c', 'supervisor/publish_tcp.c', 'supervisor/publish_udp.c')
+supervisor_sources += files('supervisor/ssh_relay.c')
 sqlite = dependency('sqlite3', static: true)
 sandbox_needs = [base, policy, credential, compose, image, isolate, dependency('libuv'), sqlite]
+sandbox_needs += [ssh_client]
 sandbox = declare_dependency(
   link_with: static_library('sandbox', sandbox_sources, dependencies: sandbox_needs),
   dependencies: sandbox_needs,

@@ -15,6 +15,8 @@
  *   generation   counts recreations, and names the folder of the root's changes
  *   user         {spec, uid, gid, home, addAgent}: whom commands run as
  *   owners       the idmap_tag() with which the root's files were made
+ *
+ * ports.h, resources.h and ssh_agent.h describe their own.
  */
 #pragma once
 

@@ -6,6 +6,7 @@
 #include "sandbox/git_identity.h"
 #include "sandbox/ports.h"
 #include "sandbox/resources.h"
+#include "sandbox/ssh_agent.h"
 #include "sandbox/storage.h"
 
 static char *refuse_credential(const struct plan_request *request, const json_t *config, bool optional)
@@ -39,6 +40,11 @@ static char *refuse_skill(const struct plan_request *request, const json_t *conf
     return reason ? xstrdup(reason) : NULL;
 }
 
+static char *refuse_ssh_agent(const struct plan_request *request, UNUSED const json_t *config, UNUSED bool optional)
+{
+    return ssh_agent_refusal(ssh_agent_socket(request->settings));
+}
+
 /* A type that is not listed here is not enforced, and so is never granted. */
 static const struct {
     const char *type;
@@ -61,6 +67,7 @@ static const struct {
     { SANDBOX_TYPE("port@1"), refuse_port },
     { SANDBOX_TYPE("resources@1"), refuse_resources },
     { SANDBOX_TYPE("sbx@1") },
+    { SANDBOX_TYPE("ssh-agent@1"), refuse_ssh_agent },
     { SANDBOX_TYPE("volume@1"), refuse_storage },
 };
 

@@ -14,6 +14,7 @@ unit_tests = {
   'proxy': [proxy],
   'proxy_confine': [proxy],
   'proxy_http1': [proxy],
+  'ssh': [ssh_relay],
   'workspace_git': [sandbox],
 }
 

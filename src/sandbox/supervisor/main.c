@@ -10,6 +10,7 @@
 #include "sandbox/ports.h"
 #include "sandbox/resources.h"
 #include "sandbox/supervisor/publish.h"
+#include "sandbox/supervisor/ssh_relay.h"
 #include "sandbox/supervisor/supervisor.h"
 #include "sandbox/workspace_watch.h"
 
@@ -81,6 +82,7 @@ static int start(struct error *err)
 
 static void stop(void)
 {
+    ssh_relay_stop();
     if (supervisor.isolate) {
         supervisor.isolate->backend->stop(supervisor.isolate);
         watch_end(&supervisor.sandbox);

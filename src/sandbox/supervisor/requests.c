@@ -4,6 +4,7 @@
 #include "base/message.h"
 #include "compose/plan.h"
 #include "sandbox/supervisor/publish.h"
+#include "sandbox/supervisor/ssh_relay.h"
 #include "sandbox/supervisor/supervisor.h"
 
 enum {
@@ -112,6 +113,14 @@ static int do_reload(struct call *call, struct error *err)
     return boundary_update(supervisor->boundary, supervisor->phase, err);
 }
 
+static int do_ssh_agent(struct call *call, struct error *err)
+{
+    const json_t *grant = json_object_get(call->request, "grant");
+    if (call->received.count != 1 || !json_has_str(json_object_get(grant, "phase"), call->supervisor->phase))
+        return error_set(err, -EINVAL, "the SSH agent's grant is not for the %s phase", call->supervisor->phase);
+    return ssh_relay_start(grant, call->received.fd[0], call->supervisor->dir, err);
+}
+
 static int do_publish(struct call *call, struct error *err)
 {
     return publish_apply(call->supervisor, json_object_get(call->request, "ports"), err);
@@ -119,6 +128,7 @@ static int do_publish(struct call *call, struct error *err)
 
 static int do_installed(struct call *call, struct error *err)
 {
+    ssh_relay_stop();
     call->supervisor->phase = "runtime";
     return do_reload(call, err);
 }
@@ -135,7 +145,7 @@ static const struct {
 } operations[] = {
     { "stay", do_stay },     { "open", do_open },           { "hold", do_hold },   { "pin", do_pin },
     { "settle", do_settle }, { "reload", do_reload },       { "ready", do_ready }, { "publish", do_publish },
-    { "record", do_record }, { "installed", do_installed },
+    { "record", do_record }, { "installed", do_installed }, { "ssh-agent", do_ssh_agent },
 };
 
 static int dispatch(struct call *call, struct error *err)

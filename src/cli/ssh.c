@@ -1,0 +1,148 @@
+#include "cli/ssh.h"
+
+#include <time.h>
+
+#include "base/alloc.h"
+#include "base/base64.h"
+#include "base/fs.h"
+#include "cli/commands.h"
+#include "cli/naming.h"
+#include "cli/table.h"
+#include "sandbox/ssh_agent.h"
+#include "ssh/fingerprint.h"
+#include "ssh/journal.h"
+#include "ssh/request.h"
+
+enum {
+    KEY_FILE_LIMIT = 64 << 10,
+    HASH_BYTES = 32,
+};
+
+const struct cli_option ssh_options[] = {
+    { "ssh-agent", 0, "SOCKET", "The agent for Kits that ask for one, instead of SSH_AUTH_SOCK; or none" },
+    { "ssh-key", 0, "KEY", "Offer only this key, by SHA256: fingerprint or .pub file; repeatable" },
+    { "ssh-confirm", 0, NULL, "Ask through ssh-askpass before each signature" },
+    { "ssh-for", 0, "DURATION", "End access to the agent after this long, as in 90s, 30m, 8h or 7d" },
+    { 0 },
+};
+
+static int add_key(const char *given, struct strv *fingerprints, struct error *err)
+{
+    AUTO_BUF struct buf text = { .secret = true }, decoded = { 0 };
+    const char *hash = after_prefix(given, "SHA256:");
+    if (hash && (!base64_decode(slice_of(hash), &decoded) || decoded.len != HASH_BYTES))
+        return error_set(err, -EINVAL, "'%s' is not a whole fingerprint; 'ssh-add -l' lists them", given);
+    if (hash) {
+        strv_add_owned(fingerprints, xstrndup(given, strcspn(given, "= \r\n")));
+        return 0;
+    }
+    int r = read_file_at(AT_FDCWD, given, KEY_FILE_LIMIT, &text);
+    if (r < 0)
+        return error_code(err, r, "cannot read the public key %s", given);
+    struct slice line = slice_trim(slice_skip_bom(buf_slice(&text))), type, encoded, inner_type;
+    bool sound = !memchr(line.data, '\n', line.len) && slice_take_field(&line, ' ', &type) &&
+                 slice_take_field(&line, ' ', &encoded) && base64_decode(encoded, &decoded);
+    struct slice key = buf_slice(&decoded);
+    if (!sound || !ssh_take_string(&key, &inner_type) || !ssh_same(type, inner_type))
+        return error_set(err, -EINVAL, "%s is not one public key; give the key's .pub file", given);
+    strv_add_owned(fingerprints, ssh_fingerprint(buf_slice(&decoded)));
+    return 0;
+}
+
+static int set_expiry(const char *duration, json_t *settings, struct error *err)
+{
+    static const struct {
+        const char *suffix;
+        json_int_t seconds;
+    } units[] = { { "s", 1 }, { "m", 60 }, { "h", 3600 }, { "d", 86400 } };
+    size_t digits = strspn(duration, "0123456789");
+    uint64_t count;
+    TABLE_EACH(unit, units)
+        if (streq(duration + digits, unit->suffix) &&
+            slice_to_uint((struct slice){ duration, digits }, UINT32_MAX, &count))
+            return json_object_set_new(settings, "sshUntil",
+                                       json_integer(time(NULL) + (json_int_t)count * unit->seconds));
+    return error_set(err, -EINVAL, "--ssh-for is a duration such as 90s, 30m, 8h or 7d, not '%s'", duration);
+}
+
+/* Links stay unresolved: people keep one that follows their current agent. */
+static int set_socket(const char *given, json_t *settings, struct error *err)
+{
+    AUTO_FREE char *cwd = given[0] == '/' || streq(given, "none") ? NULL : getcwd(NULL, 0);
+    json_t *path = cwd ? json_sprintf("%s/%s", cwd, given) : json_string(given);
+    if (json_object_set_new(settings, "sshAgent", path) < 0 || !*given)
+        return error_set(err, -EINVAL, "--ssh-agent is 'none' or a socket's path in UTF-8, not '%s'", given);
+    return 0;
+}
+
+int ssh_from_args(const struct args *args, json_t *settings, struct error *err)
+{
+    json_object_set_new(settings, "sshAgentAtCreate", json_string(ssh_agent_socket(settings)));
+    int r = args_flag(args, "ssh-agent") ? set_socket(args_value(args, "ssh-agent"), settings, err) : 0;
+    if (r >= 0 && args_flag(args, "ssh-for"))
+        r = set_expiry(args_value(args, "ssh-for"), settings, err);
+    if (args_flag(args, "ssh-confirm"))
+        json_object_set_new(settings, "sshConfirm", json_true());
+
+    AUTO_STRV struct strv given = { 0 }, fingerprints = { 0 };
+    args_values(args, "ssh-key", &given);
+    for (size_t i = 0; r >= 0 && i < given.len; i++)
+        r = add_key(given.items[i], &fingerprints, err);
+    strv_sort_unique(&fingerprints);
+    if (given.len > 0)
+        json_object_set_new(settings, "sshKeys", json_from_strv(&fingerprints));
+    return r;
+}
+
+static void add_row(struct table *table, const json_t *entry)
+{
+    const char *user = json_get_str(entry, "user"), *space = json_get_str(entry, "namespace");
+    AUTO_FREE char *purpose = user    ? xasprintf("login %s@%s", user, json_get_str(entry, "server") ?: "?")
+                              : space ? xasprintf("namespace %s", space)
+                                      : xstrdup("other data");
+    table_add(table, json_get_str(entry, "time"), json_get_str(entry, "outcome"), purpose, json_get_str(entry, "key"),
+              json_get_str(entry, "reason"));
+}
+
+static int show_log(const struct args *args, struct error *err)
+{
+    AUTO_SANDBOX struct sandbox sandbox = { 0 };
+    int r = naming_find(args->operands.items[0], &sandbox, err);
+    AUTO_CLOSE int dir = r < 0 ? r : sandbox_open_dir(&sandbox, err);
+    if (dir < 0)
+        return dir;
+    AUTO_BUF struct buf text = { 0 };
+    static const char *const files[] = { JOURNAL_OLDER_FILE, JOURNAL_FILE };
+    TABLE_EACH(file, files) {
+        r = read_file_at(dir, *file, 2 * (size_t)JOURNAL_FILE_LIMIT, &text);
+        if (r < 0 && r != -ENOENT)
+            return error_code(err, r, "cannot read %s", *file);
+    }
+
+    AUTO_TABLE struct table table = { 0 };
+    table_add(&table, "TIME", "OUTCOME", "FOR", "KEY", "REASON");
+    struct slice lines = buf_slice(&text);
+    for (struct slice line; slice_take_field(&lines, '\n', &line);) {
+        AUTO_JSON json_t *entry = json_loadb(line.data, line.len, 0, NULL);
+        AUTO_FREE char *ascii = json_dumps(entry, JSON_COMPACT | JSON_ENSURE_ASCII);
+        if (!ascii)
+            notice("warning: a line of the log is damaged");
+        else if (args_flag(args, "json"))
+            puts(ascii);
+        else
+            add_row(&table, entry);
+    }
+    if (!args_flag(args, "json"))
+        table_print(&table);
+    return 0;
+}
+
+const struct command command_ssh_log = {
+    .name = "ssh-log",
+    .summary = "Show what a sandbox asked your SSH agent to sign",
+    .usage = "SANDBOX",
+    .options = (const struct cli_option[]){ { "json", 0, NULL, "Print one JSON object a line" }, { 0 } },
+    .min_operands = 1,
+    .max_operands = 1,
+    .run = show_log,
+};

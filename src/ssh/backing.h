@@ -1,0 +1,9 @@
+/* The agent that holds the keys. */
+#pragma once
+
+#include "base/buf.h"
+
+/* Returns a connection, or a negative errno. */
+int backing_connect(const char *path, int patience_s);
+/* Sends a message and appends the answer, both without their length. Returns a negative errno. */
+int backing_ask(int agent, struct slice message, struct buf *answer);
