@@ -109,11 +109,12 @@ static json_t *describe(const json_t *grant, const struct ssh_client *client, co
 {
     bool login = request->kind == SSH_SIGN_LOGIN, namespaced = request->kind == SSH_SIGN_NAMESPACED;
     AUTO_FREE char *key = ssh_fingerprint(request->key);
-    AUTO_FREE char *server = login && is_bound_to(client, request) ? ssh_fingerprint(buf_slice(&client->host_key)) : NULL;
+    AUTO_FREE char *server =
+        login && is_bound_to(client, request) ? ssh_fingerprint(buf_slice(&client->host_key)) : NULL;
     const char *purpose = login ? "login" : namespaced ? "signature" : "other";
     return json_pack("{s:O, s:s, s:s, s:o*, s:o*, s:s*}", "phase", json_array_get(json_object_get(grant, "phase"), 0),
-                     "key", key, "purpose", purpose, "namespace", namespaced ? shown_name(request->space) : NULL, "user",
-                     login ? shown_name(request->user) : NULL, "server", server);
+                     "key", key, "purpose", purpose, "namespace", namespaced ? shown_name(request->space) : NULL,
+                     "user", login ? shown_name(request->user) : NULL, "server", server);
 }
 
 /* The refusals return why, or null. This one names the server in `entry`. */

@@ -144,7 +144,7 @@ def test_nothing_but_listing_and_signing_reaches_the_agent(kitbox, agent):
 
     key = serialization.load_ssh_private_key(agent.keys[0].read_bytes(), None)
     seed = key.private_bytes(serialization.Encoding.Raw, serialization.PrivateFormat.Raw, serialization.NoEncryption())
-    assert any(processes.memory_holds(pid, seed) for pid in processes.running("ssh-agent"))
+    assert any(processes.memory_holds(pid, agent.blob) for pid in processes.running("kitbox-init"))
     assert not any(processes.memory_holds(pid, seed) for pid in processes.running("kitbox-init"))
     sandbox.exec("test", "!", "-e", agent.keys[0])
 

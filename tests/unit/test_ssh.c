@@ -9,7 +9,8 @@
 
 #define BYTES(literal) ((struct slice){ literal, sizeof(literal) - 1 })
 #define NAMESPACED "SSHSIG\0\0\0\3git\0\0\0\0\0\0\0\6sha512\0\0\0\1h"
-#define LOGIN(user, key) "\0\0\0\3sid\62\0\0\0\3" user "\0\0\0\16ssh-connection\0\0\0\11publickey\1\0\0\0\1t\0\0\0\3" key
+#define LOGIN(user, key)                                                                                               \
+    "\0\0\0\3sid\62\0\0\0\3" user "\0\0\0\16ssh-connection\0\0\0\11publickey\1\0\0\0\1t\0\0\0\3" key
 #define BINDING "\33\0\0\0\30session-bind@openssh.com\0\0\0\4host\0\0\0\3sid\0\0\0\3sig\2"
 
 static struct slice sign_request(struct buf *out, struct slice data)
