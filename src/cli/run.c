@@ -14,24 +14,12 @@
 static const struct {
     const char *option, *setting;
 } fixed_at_create[] = {
-    { "kit", "kits" },
-    { "kit-arg", "kitArgs" },
-    { "isolation", "isolation" },
-    { "offline", "offline" },
-    { "rm", NULL },
-    { "locked", NULL },
-    { "template", "template" },
-    { "hide", "hide" },
-    { "clone", "clone" },
-    { "publish", "ports" },
-    { "cpus", "millicpus" },
-    { "memory", "memory" },
-    { "ssh-agent", "sshAgent" },
-    { "ssh-key", "sshKeys" },
-    { "ssh-confirm", "sshConfirm" },
-    { "ssh-for", NULL },
-    { "skills", "skills" },
-    { "git-identity", "gitIdentity" },
+    { "kit", "kits" },           { "kit-arg", "kitArgs" }, { "isolation", "isolation" },
+    { "offline", "offline" },    { "rm", NULL },           { "locked", NULL },
+    { "template", "template" },  { "hide", "hide" },       { "clone", "clone" },
+    { "publish", "ports" },      { "cpus", "millicpus" },  { "memory", "memory" },
+    { "ssh-agent", "sshAgent" }, { "ssh-key", "sshKeys" }, { "ssh-confirm", "sshConfirm" },
+    { "ssh-for", NULL },         { "skills", "skills" },   { "git-identity", "gitIdentity" },
 };
 
 static int refuse_reuse(const struct sandbox *sandbox, const char *what, const char *name, struct error *err)

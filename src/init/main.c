@@ -27,7 +27,7 @@ static const struct {
     { "files", .apply = files_write },       { "exec", .converse = exec_serve },
     { "get", .converse = copy_serve_get },   { "put", .converse = copy_serve_put },
     { "save", .converse = copy_serve_save }, { "forward", .converse = forward_serve },
-    { "sync", .apply = files_sync }, { "agent", .converse = agent_serve },
+    { "sync", .apply = files_sync },         { "agent", .converse = agent_serve },
 };
 
 static void serve(int stream)

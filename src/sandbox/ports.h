@@ -16,9 +16,9 @@ enum {
 /* Why a port@1 request cannot be met, or null. */
 char *ports_refusal(const json_t *config);
 
-/* `spec` is [[HOST_IP:]HOST_PORT:]SANDBOX_PORT[/PROTOCOL]. These change only the settings. */
-int ports_publish(json_t *settings, const char *spec, struct error *err);
-int ports_unpublish(struct sandbox *sandbox, const char *spec, struct error *err);
+/* `text` is [[HOST_IP:]HOST_PORT:]SANDBOX_PORT[/PROTOCOL]. These change only the settings. */
+int ports_publish(json_t *settings, const char *text, struct error *err);
+int ports_unpublish(struct sandbox *sandbox, const char *text, struct error *err);
 
 /* The Kits' ports and the user's. One of the user's replaces a Kit's, and takes over its name and family. */
 json_t *ports_wanted(const struct sandbox *sandbox);

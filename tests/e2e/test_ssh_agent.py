@@ -2,6 +2,7 @@
 
 import base64
 import json
+import re
 import struct
 import time
 from dataclasses import dataclass
@@ -69,7 +70,8 @@ def create(kitbox, agent, *capabilities, options=()):
 
 def signs(sandbox, namespace="git", key="first"):
     script = f"ssh-keygen -Y sign -n {namespace} -f {key}.pub <<<text >sig"
-    return sandbox.sh(f"{script}; ssh-keygen -Y check-novalidate -n {namespace} -s sig <<<text", status=None).status == 0
+    check = f"ssh-keygen -Y check-novalidate -n {namespace} -s sig <<<text"
+    return sandbox.sh(f"{script}; {check}", status=None).status == 0
 
 
 def log(sandbox, *fields):
@@ -144,8 +146,11 @@ def test_nothing_but_listing_and_signing_reaches_the_agent(kitbox, agent):
 
     key = serialization.load_ssh_private_key(agent.keys[0].read_bytes(), None)
     seed = key.private_bytes(serialization.Encoding.Raw, serialization.PrivateFormat.Raw, serialization.NoEncryption())
-    assert any(processes.memory_holds(pid, agent.blob) for pid in processes.running("kitbox-init"))
-    assert not any(processes.memory_holds(pid, seed) for pid in processes.running("kitbox-init"))
+    assert signs(sandbox)
+    kitbox("exec", "-d", sandbox.name, "sleep", "60")
+    inside = processes.sharing_pid_namespace(wait_for(lambda: processes.running("sleep"))[0])
+    assert any(processes.memory_holds(pid, agent.blob) for pid in inside)
+    assert not any(processes.memory_holds(pid, seed) for pid in inside)
     sandbox.exec("test", "!", "-e", agent.keys[0])
 
 
@@ -223,11 +228,34 @@ def test_without_a_grant_or_an_agent_there_is_no_socket(kitbox, agent):
     assert "sign ANYTHING" in asked and "every key" in asked
     assert kitbox.run(*probe, kits=optional, options=["--ssh-agent", "../agent"]).out == "/dev/ssh-agent-runtime\n" * 2
     assert kitbox.run(*probe, env=agent.env).out == "unset\n"
-    for how in ({}, {"env": {"SSH_AUTH_SOCK": str(agent.keys[0])}}, {"env": agent.env, "options": ["--ssh-agent=none"]}):
+    withheld = {"env": agent.env, "options": ["--ssh-agent=none"]}
+    for how in ({}, {"env": {"SSH_AUTH_SOCK": str(agent.keys[0])}}, withheld):
         assert "ssh-agent@1" in kitbox.run("true", kits=required, status=125, **how).err
         assert kitbox.run(*probe, kits=optional, **how).out == "unset\n"
     inside = agent.socket.rename(kitbox.workspace / "agent")
     assert "holds your SSH agent" in kitbox.run("true", env={"SSH_AUTH_SOCK": str(inside)}, status=125).err
+
+
+@pytest.mark.requirement("ssh-agent@1/phase-scoped", "ssh-agent@1/agent-reachable")
+def test_each_phase_has_its_own_grant(kitbox, agent):
+    report = ('for n in git file; do echo | ssh-keygen -Y sign -n $n -f "$WORKSPACE_DIR/first.pub" >/dev/null 2>&1 '
+              '&& echo "signs $n"; done; echo "socket ${SSH_AUTH_SOCK-unset}"')
+    hooks = [{"command": report, "env": ["WORKSPACE_DIR", *more]} for more in (["SSH_AUTH_SOCK"], [])]
+    lifecycle = oci.capability("lifecycle@1", {"install": hooks, "startup": hooks})
+
+    def said(sandbox):
+        return re.findall(r"(?:signs|socket) \S+", kitbox("logs", sandbox.name).out)
+
+    sandbox = create(kitbox, agent, lifecycle, grant("install", sign=["file"]), grant("runtime", sign=["git"]))
+    assert said(sandbox) == ["signs file", "socket /dev/ssh-agent-install", "socket unset",
+                             "signs git", "socket /dev/ssh-agent-runtime", "socket unset"]
+    kitbox("rm", sandbox.name)
+
+    sandbox = create(kitbox, agent, lifecycle, grant("install"))
+    assert said(sandbox) == ["signs git", "signs file", "socket /dev/ssh-agent-install", *["socket unset"] * 3]
+    assert not processes.running("kitbox-ssh-agent")
+    assert sandbox.exec("sh", "-c", report).out == "socket unset\n"
+    sandbox.exec("env", "SSH_AUTH_SOCK=/dev/ssh-agent-install", "ssh-add", "-l", status=2)
 
 
 @pytest.mark.requirement("ssh-agent@1/keys-selectable", "ssh-agent@1/confirmation-offered",

@@ -188,18 +188,14 @@ static int limit_by_systemd(struct job *job, const char *controller, struct erro
         free(scope);
         scope = cgroup_of(job->pid, NULL);
         AUTO_FREE char *file = xasprintf("%s.max", controller);
-        if (!scope || !strstr(scope, unit)) {
-            usleep(RETRY_US);
-        } else if (!file_has_word(scope, "cgroup.controllers", controller)) {
+        bool moved = scope && strstr(scope, unit);
+        if (moved && !file_has_word(scope, "cgroup.controllers", controller))
             return error_set(err, -ENOTSUP,
-                             "systemd does not delegate the %s controller; add it to Delegate= of "
-                             "user@.service",
+                             "systemd does not delegate the %s controller; add it to Delegate= of user@.service",
                              controller);
-        } else if (file_has_word(scope, file, "max")) {
-            usleep(RETRY_US);
-        } else {
+        if (moved && !file_has_word(scope, file, "max"))
             return 0;
-        }
+        usleep(RETRY_US);
     }
     return r < 0 ? r : error_set(err, -ETIMEDOUT, "systemd has not set up %s", unit);
 }

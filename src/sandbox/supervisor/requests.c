@@ -143,8 +143,8 @@ static const struct {
     const char *op;
     int (*handle)(struct call *call, struct error *err);
 } operations[] = {
-    { "stay", do_stay },     { "open", do_open },           { "hold", do_hold },   { "pin", do_pin },
-    { "settle", do_settle }, { "reload", do_reload },       { "ready", do_ready }, { "publish", do_publish },
+    { "stay", do_stay },     { "open", do_open },           { "hold", do_hold },           { "pin", do_pin },
+    { "settle", do_settle }, { "reload", do_reload },       { "ready", do_ready },         { "publish", do_publish },
     { "record", do_record }, { "installed", do_installed }, { "ssh-agent", do_ssh_agent },
 };
 
