@@ -142,7 +142,8 @@ void args_values(const struct args *args, const char *name, struct strv *values)
             strv_add(values, args->given[i].value);
 }
 
-int command_call(const struct command *root, const struct command *command, const char *path, char **words, struct error *err)
+int command_call(const struct command *root, const struct command *command, const char *path, char **words,
+                 struct error *err)
 {
     CLEANUP(args_free) struct args args = { .root = root, .command = command };
     int r = parse(&args, words, err);

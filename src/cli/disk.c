@@ -203,7 +203,10 @@ static int reset(const struct args *args, bool secrets, struct error *err)
     return r < 0 ? r : prune_remove(&unused, err);
 }
 
-#define FORCE_OPTION { "force", 'f', NULL, "Do not ask" }
+#define FORCE_OPTION                                                                                                   \
+    {                                                                                                                  \
+        "force", 'f', NULL, "Do not ask"                                                                               \
+    }
 
 static int run_reset(const struct args *args, struct error *err)
 {

@@ -18,7 +18,8 @@ static void print_options(FILE *out, const struct cli_option *table)
 void help_print(FILE *out, const struct command *command, const char *path)
 {
     fprintf(out, "Usage: %s%s%s%s%s\n\n%s.\n", path, command->subcommands ? " COMMAND" : "",
-            command->options ? " [OPTIONS]" : "", command->usage ? " " : "", command->usage ?: "", command->summary ?: "For the completion scripts");
+            command->options ? " [OPTIONS]" : "", command->usage ? " " : "", command->usage ?: "",
+            command->summary ?: "For the completion scripts");
     if (command->details)
         fprintf(out, "\n%s\n", command->details);
     if (command->options) {

@@ -105,8 +105,8 @@ static bool wants_terminal(const struct args *args, const json_t *plan, enum ver
            (verb == VERB_NEW || !verbs_are_headless(plan));
 }
 
-static int run_workload(const struct args *args, struct invocation invocation, const struct sandbox *sandbox, const json_t *env, int control,
-                        struct error *err)
+static int run_workload(const struct args *args, struct invocation invocation, const struct sandbox *sandbox,
+                        const json_t *env, int control, struct error *err)
 {
     bool detached = args_flag(args, "detach");
     invocation.terminal = wants_terminal(args, sandbox->plan, invocation.verb);

@@ -18,8 +18,9 @@ static int find_scope(const struct args *args, const char **ret, struct error *e
     if (*ret && args->operands.len == 2)
         return error_set(err, -EINVAL, "unexpected operand '%s'; separate hosts by commas", args->operands.items[1]);
     if (!*ret && args->operands.len < 2)
-        return error_set(err, -EINVAL, "kitbox has no rules for all sandboxes at once; name one with --sandbox, or put "
-                                       "the hosts in a Kit that each one uses");
+        return error_set(err, -EINVAL,
+                         "kitbox has no rules for all sandboxes at once; name one with --sandbox, or put "
+                         "the hosts in a Kit that each one uses");
     *ret = *ret ?: args->operands.items[0];
     return 0;
 }
@@ -107,15 +108,15 @@ static const struct cli_option check_options[] = {
 #define ON_NETWORK(verb, what, operand, table, function)                                                               \
     (&(const struct command){ .name = (verb),                                                                          \
                               .summary = (what),                                                                       \
-                              .subcommands = (const struct command *const[]){                                          \
-                                  &(const struct command){ .name = "network",                                          \
-                                                           .summary = (what),                                          \
-                                                           .usage = (operand),                                         \
-                                                           .options = (table),                                         \
-                                                           .min_operands = 1,                                          \
-                                                           .max_operands = 2,                                          \
-                                                           .run = (function) },                                        \
-                                  NULL } })
+                              .subcommands =                                                                           \
+                                  (const struct command *const[]){ &(const struct command){ .name = "network",         \
+                                                                                            .summary = (what),         \
+                                                                                            .usage = (operand),        \
+                                                                                            .options = (table),        \
+                                                                                            .min_operands = 1,         \
+                                                                                            .max_operands = 2,         \
+                                                                                            .run = (function) },       \
+                                                                   NULL } })
 
 static const struct command command_policy_ls = {
     .name = "ls",

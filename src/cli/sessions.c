@@ -95,7 +95,8 @@ static int run_sessions(const struct args *args, struct error *err)
         return control;
     const json_t *command = verbs_list_command(sandbox.plan);
     if (!command)
-        return error_refuse(err, "list is unsupported: the workload of '%s' declares no such session verb", sandbox.name);
+        return error_refuse(err, "list is unsupported: the workload of '%s' declares no such session verb",
+                            sandbox.name);
     AUTO_LAUNCH struct launch launch = { 0 };
     r = launch_prepare(&sandbox, NULL, NULL, &launch, err);
     if (r < 0)

@@ -53,7 +53,7 @@ static void add_git_value(struct buf *out, const char *key, const char *value)
     for (; *value; value++) {
         if (strchr("\"\\\n", *value))
             buf_add_char(out, '\\');
-        buf_add_char(out, *value == '\n' ? 'n' : *value);
+        buf_add(out, *value == '\n' ? "n" : value, 1);
     }
     buf_add_str(out, "\"\n");
 }

@@ -89,7 +89,8 @@ static void from_editor(struct relay *relay, json_t *message)
         return;
     }
     AUTO_FREE char *id = id_of(message);
-    if (id && (claims || streq(method, "session/new") || streq(method, "session/fork") || streq(method, "session/close")))
+    if (id &&
+        (claims || streq(method, "session/new") || streq(method, "session/fork") || streq(method, "session/close")))
         json_object_set(relay->pending, id, message);
     add_line(&relay->backlog, message);
 }
@@ -187,7 +188,8 @@ int acp_relay(int to_adapter, int from_adapter_fd, int lock, struct error *err)
 {
     AUTO_JSON json_t *pending = json_object(), *held = json_object();
     struct relay relay = { .to_adapter = to_adapter, .lock = lock, .pending = pending, .held = held };
-    struct side editor = { STDIN_FILENO, "editor", from_editor }, adapter = { from_adapter_fd, "adapter", from_adapter };
+    struct side editor = { STDIN_FILENO, "editor", from_editor },
+                adapter = { from_adapter_fd, "adapter", from_adapter };
     fcntl(to_adapter, F_SETFL, O_NONBLOCK);
     size_t sent = 0;
     int r = 0;

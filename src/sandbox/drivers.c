@@ -60,7 +60,8 @@ int drivers_claim_for_run(const struct sandbox *sandbox, const struct invocation
     const char *agent = NULL, *workload = json_get_str(plan_workload(sandbox->plan), "name");
     JSON_EACH(adapter, adapters) {
         const char *name = json_get_text(adapter, "agent");
-        if (!agent && streq(json_get_str(json_object_get(json_object_get(sandbox->plan, "provides"), name), "kit"), workload))
+        if (!agent &&
+            streq(json_get_str(json_object_get(json_object_get(sandbox->plan, "provides"), name), "kit"), workload))
             agent = name;
     }
     if (!agent)

@@ -72,7 +72,7 @@ static char *printable(struct slice bytes)
         if (bytes.data[i] == '\0')
             buf_add_str(&text, "\\x00");
         else if (!ends_line)
-            buf_add_char(&text, bytes.data[i] == '\r' ? '\n' : bytes.data[i]);
+            buf_add(&text, bytes.data[i] == '\r' ? "\n" : bytes.data + i, 1);
     }
     return text_printable_lines(buf_str(&text));
 }

@@ -34,7 +34,9 @@ static int load(const char *name, bool even_damaged, struct sandbox *ret, struct
     };
     if (!even_damaged && (!sandbox.settings || !sandbox.plan || !sandbox.network)) {
         sandbox_free(&sandbox);
-        return error_set(err, -EBADMSG, "the record of sandbox '%s' in state.db is damaged; remove it with 'kitbox rm %s'", name, name);
+        return error_set(err, -EBADMSG,
+                         "the record of sandbox '%s' in state.db is damaged; remove it with 'kitbox rm %s'", name,
+                         name);
     }
     *ret = sandbox;
     return 0;

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from world import places
+from world import oci, places
 
 
 @pytest.mark.accounts("root")
@@ -63,3 +63,16 @@ def test_a_relative_state_folder_is_judged_by_where_it_lies(kitbox):
     kitbox.run("true", env={"KITBOX_HOME": "../state"})
     assert (kitbox.home / "state/state.db").exists()
     assert "own state" in kitbox.run("true", env={"KITBOX_HOME": "../project/state"}, status=125).err
+
+
+@pytest.mark.accounts("root", "user")
+def test_host_works_with_other_mounts_below_usr(kitbox, tmp_path):
+    files = {"usr/bin/tool": oci.program("#!/bin/sh\necho ok")}
+    tool = oci.write_kit(tmp_path / "a", "tool", oci.descriptor(), [files])
+    crowded = oci.write_kit(tmp_path / "b", "crowded", oci.descriptor(), [{"usr/new/file": ""}])
+    subprocess.run(["mount", "-t", "tmpfs", "tmpfs", "/usr/src"], check=True)
+    try:
+        assert kitbox.run("sh", "-c", "tool && ! touch /usr/src/file", kits=[tool]).out == "ok\n"
+        assert "use an image" in kitbox.run("true", kits=[crowded], status=125).err
+    finally:
+        subprocess.run(["umount", "/usr/src"], check=True)

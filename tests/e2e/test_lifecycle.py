@@ -72,7 +72,8 @@ def test_the_install_phase_ends_before_anything_else_runs(kitbox, origins):
     probe = ('for host in packages both api; do curl -s -o /dev/null -w "%{http_code} " https://$host.test/; done; '
              'echo "[${KEY+set}]"')
     # A process that an install hook leaves behind, with a connection that it opened then.
-    lingering = """(exec 3<>/dev/tcp/packages.test/80; printf 'GET /early HTTP/1.1\\r\\nHost: packages.test\\r\\n\\r\\n' >&3
+    lingering = """(exec 3<>/dev/tcp/packages.test/80
+                    printf 'GET /early HTTP/1.1\\r\\nHost: packages.test\\r\\n\\r\\n' >&3
                     read -r <&3; touch /tmp/open; until [ -e /tmp/go ]; do sleep 0.05; done; trap '' PIPE
                     printf 'GET /late HTTP/1.1\\r\\nHost: packages.test\\r\\n\\r\\n' >&3; timeout 1 cat <&3
                     touch /tmp/tried) &>/dev/null & until [ -e /tmp/open ]; do sleep 0.05; done"""

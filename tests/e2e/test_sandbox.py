@@ -161,7 +161,8 @@ def test_stop_lets_processes_finish_and_then_insists(kitbox):
 @pytest.mark.requirement("long-running@1/survives-session-disconnect", "long-running@1/explicit-stop-honored")
 def test_an_idle_sandbox_stops_itself(kitbox):
     daemon = oci.capability("lifecycle@1", {"startup": [{"command": ["sleep", "600"], "background": True}]})
-    service = kitbox.create(name="service", kits=[kitbox.mixin(oci.descriptor(daemon, oci.capability("long-running@1")))])
+    lasting = kitbox.mixin(oci.descriptor(daemon, oci.capability("long-running@1")))
+    service = kitbox.create(name="service", kits=[lasting])
     busy = kitbox.create(name="busy")
     kitbox("exec", "-d", busy.name, "sleep", "120")
     kitbox("run", "-d", "--name", "pinned", "host", ".", "--", "true")

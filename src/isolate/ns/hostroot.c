@@ -106,23 +106,46 @@ int hostroot_make_layer(int dir, const char *name, struct error *err)
     return r < 0 ? error_code(err, r, "cannot make the host workload's root") : take_fd(&layer);
 }
 
-static int mount_usr(const struct overlay *layers, int root)
-{
-    CLEANUP(overlay_close) struct overlay usr = { .lower = { open_dir_at(AT_FDCWD, "/usr") }, .count = 1 };
-    for (size_t i = 0; i < layers->count; i++) {
-        int fd = openat(layers->lower[i], "usr", O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-        if (fd >= 0)
-            usr.lower[usr.count++] = fd;
-    }
-    AUTO_CLOSE int mounted = overlay_mount(&usr, -1, false, root, "usr");
-    return MIN(mounted, 0);
-}
-
 static int attach_at(int mount, int root, const char *path)
 {
     AUTO_CLOSE int owned = mount;
     AUTO_CLOSE int place = owned < 0 ? owned : make_dirs_in_root(root, path, 0755);
     return place < 0 ? place : mount_attach(owned, place, "");
+}
+
+/*
+ * Puts the layers' files at `path` over the host's. A folder with other mounts below it, as /usr/lib has on WSL, cannot
+ * be stacked on: it is shown as it is, and each folder in it that a layer adds to is stacked by itself.
+ */
+static int stack_on_host(const struct overlay *layers, int root, const char *path, struct error *err)
+{
+    CLEANUP(overlay_close) struct overlay stack = { .lower = { open_dir_at(AT_FDCWD, path) }, .count = 1 };
+    AUTO_STRV struct strv added = { 0 };
+    bool only_folders = true;
+    for (size_t i = 0; i < layers->count; i++) {
+        int fd = openat(layers->lower[i], path + 1, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+        only_folders &= fd >= 0 || errno == ENOENT;
+        if (fd >= 0)
+            list_dir_at(stack.lower[stack.count++] = fd, ".", &added);
+    }
+    if (only_folders && added.len == 0)
+        return 0;
+    if (!only_folders || stack.lower[0] < 0)
+        return error_set(err, -EINVAL, "%s cannot be added, as the host has other mounts nearby; use an image", path);
+    AUTO_CLOSE int mounted = overlay_mount(&stack, -1, false, root, path);
+    if (mounted != -EINVAL)
+        return mounted < 0 ? error_code(err, mounted, "cannot stack the host's %s", path) : 0;
+
+    int r = attach_at(mount_copy(AT_FDCWD, path, MOUNT_INERT | MOUNT_ATTR_RDONLY, -1), root, path);
+    if (r < 0)
+        return error_code(err, r, "cannot mount the host's %s", path);
+    strv_sort_unique(&added);
+    STRV_EACH(name, &added) {
+        AUTO_FREE char *below = xasprintf("%s/%s", path, name);
+        if (r == 0)
+            r = stack_on_host(layers, root, below, err);
+    }
+    return r;
 }
 
 static int cover_folders(int root)
@@ -172,9 +195,9 @@ static int share_folder(int root, const char *path)
 
 int hostroot_mount(const struct overlay *layers, int root, struct error *err)
 {
-    int r = mount_usr(layers, root);
+    int r = stack_on_host(layers, root, "/usr", err);
     if (r < 0)
-        return error_code(err, r, "cannot stack the host's /usr (with other mounts below it, use an image instead)");
+        return r;
     r = cover_folders(root);
     if (r == 0)
         r = cover_personal_folders(root);
