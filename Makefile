@@ -35,7 +35,7 @@ unit: build/sanitized/build.ninja
 	UBSAN_OPTIONS=halt_on_error=1:print_stacktrace=1 meson test -C build/sanitized --print-errorlogs
 
 e2e: all
-	scripts/e2e
+	scripts/e2e --parallel
 
 # make lint FILES="src/base tests/e2e/test_world.py" checks only those.
 lint:

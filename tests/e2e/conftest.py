@@ -15,7 +15,7 @@ from world.resolver import Resolver
 from world.wire import Wire
 
 
-def pytest_sessionstart() -> None:
+def pytest_collectstart() -> None:
     if not places.inside():
         raise pytest.UsageError("These tests run only in the test world: use scripts/e2e.")
 
