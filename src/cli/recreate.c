@@ -25,6 +25,14 @@ static int drop_mixin(json_t *mixins, const char *given, struct error *err)
     return error_set(err, -ENOENT, "the sandbox has no mixin %s; 'kitbox inspect' lists its Kits", given);
 }
 
+static size_t count_from(const json_t *kits, const char *origin)
+{
+    size_t count = 0;
+    JSON_EACH_KEY(key, kit, kits)
+        count += streq(json_get_str(kit, "origin"), origin);
+    return count;
+}
+
 /* A Kit that takes the place of another inherits its name and args. */
 static int put_mixin(json_t *mixins, const char *given, const struct pull_options *pull, struct error *err)
 {
@@ -32,19 +40,28 @@ static int put_mixin(json_t *mixins, const char *given, const struct pull_option
     AUTO_FREE char *origin = origin_of(reference, pull, err);
     if (!origin)
         return -EINVAL;
-    json_object_update_missing_new(mixins, json_pack("{s:{}}", origin));
-    json_t *kit = json_object_get(mixins, origin);
+    const char *key = json_object_get(mixins, reference) ? reference : origin;
+    if (key == origin && count_from(mixins, origin) > 1)
+        return error_set(err, -EINVAL, "the sandbox has several Kits from %s; name the one to replace with --without",
+                         origin);
+    json_object_update_missing_new(mixins, json_pack("{s:{}}", key));
+    json_t *kit = json_object_get(mixins, key);
     if (json_get_bool(kit, "replaced"))
         return error_set(err, -EINVAL, "%s and %s are the same Kit; name it once", json_get_text(kit, "ref"), given);
     return json_object_update_new(kit, json_pack("{s:s, s:b}", "ref", reference, "replaced", true));
 }
 
-/* {origin: the plan's record of that Kit, with its new "ref"} */
+/* {origin: the plan's record of that Kit, with its new "ref"}. Kits that share an origin go by their refs. */
 static int choose_mixins(const struct args *args, const json_t *plan, json_t *mixins, struct error *err)
 {
+    AUTO_JSON json_t *by_ref = json_object();
     JSON_EACH(kit, json_object_get(plan, "kits"))
         if (kit != plan_workload(plan))
-            json_object_set_new(mixins, json_get_text(kit, "origin"), json_copy(kit));
+            json_object_set(by_ref, json_get_text(kit, "ref"), kit);
+    JSON_EACH_KEY(ref, kit, by_ref) {
+        const char *origin = json_get_text(kit, "origin");
+        json_object_set_new(mixins, count_from(by_ref, origin) > 1 ? ref : origin, json_copy(kit));
+    }
 
     AUTO_STRV struct strv dropped = { 0 }, added = { 0 };
     args_values(args, "without", &dropped);
@@ -116,7 +133,6 @@ static int revise_settings(const struct args *args, const json_t *plan, json_t *
         keep_args(kit, &superseded, &kit_args);
     }
     strv_sort_unique(&kits);
-    strv_sort_unique(&kit_args);
     return json_object_update_new(
         settings, json_pack("{s:o, s:o}", "kits", json_from_strv(&kits), "kitArgs", json_from_strv(&kit_args)));
 }

@@ -88,3 +88,17 @@ def test_selection_lasts_until_the_sandbox_is_recreated(kitbox):
     kitbox("recreate", box.name, "--yes")
     box.exec("printenv", "DEMO")
     assert kitbox("inspect", box.name, "--json").json()["skipped"] == []
+
+
+def test_mixins_from_one_repository_both_stay(kitbox, registry, tmp_path):
+    def push(tag):
+        declared = oci.descriptor(args={"v": {"default": tag, "env": tag.upper()}})
+        return registry.push(oci.write_kit(tmp_path / tag, tag, declared), f"tools:{tag}")
+
+    one, two, three = push("one"), push("two"), push("three")
+    box = kitbox.create(kits=[one, two])
+    kitbox("recreate", box.name)
+    assert box.exec("printenv", "ONE", "TWO").out == "one\ntwo\n"
+    assert "--without" in kitbox("recreate", box.name, "--kit", three, status=1).err
+    kitbox("recreate", box.name, "--kit", three, "--without", one, "--kit-arg", "v=b", "--kit-arg", "v=a")
+    assert box.exec("printenv", "ONE", "TWO", "THREE", status=1).out == "a\na\n"
