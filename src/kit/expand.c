@@ -80,7 +80,7 @@ static const json_t *env_value(struct check *c, const char *name, enum reference
 static void substitute(struct check *c, const struct reference *found, enum references allowed, bool is_key,
                        struct buf *out, size_t *kept)
 {
-    if (found->is_env && !c->in_config) {
+    if (found->is_env && !c->in_config && allowed == REFERENCES_ALLOWED) {
         buf_add(out, found->whole.data, found->whole.len);
         ++*kept;
         return;

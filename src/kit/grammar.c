@@ -137,6 +137,16 @@ static void check_descriptor(struct check *c, json_t *descriptor)
     check_provides(c, descriptor);
 }
 
+/* Only the spelling is judged: the list of ids grows. */
+static void check_license(struct check *c, json_t *license)
+{
+    const char *text = json_string_value(license);
+    bool expression = strstr(text, " OR ") || strstr(text, " AND ") || strstr(text, " WITH ");
+    if (!expression && !has_reference(text) &&
+        !spelled_with(slice_of(text), LETTERS DIGITS, LETTERS DIGITS ".-+:", LETTERS DIGITS "+"))
+        check_warn(c, NULL, "\"%s\" is not spelled like an SPDX id, such as Apache-2.0", text);
+}
+
 static const char *rule_kind(const char *text)
 {
     bool known = streq(text, "workload") || streq(text, "mixin") || streq(text, "set") || streq(text, "sandbox");
@@ -160,7 +170,7 @@ static const struct field descriptor_fields[] = {
     { "sourceUrl", &shape_text },
     { "iconUrl", SHAPE(SHAPE_TEXT, .rule = rule_icon), .blank_is_absent = true },
     { "version", AT_BUILD(rule_version), .blank_is_absent = true },
-    { "licenses", &shape_texts },
+    { "licenses", LIST_OF(SHAPE(SHAPE_TEXT, .check = check_license)) },
     { "provides", LIST_OF(AT_BUILD(rule_provide)) },
     { "requires", LIST_OF(LITERAL(rule_requirement)) },
     { "integrates", LIST_OF(LITERAL(rule_requirement)) },

@@ -1,6 +1,7 @@
 #include "kit/shape.h"
 
 #include "base/alloc.h"
+#include "kit/expand.h"
 
 const struct shape shape_text = { SHAPE_TEXT };
 const struct shape shape_texts = { SHAPE_LIST, .item = &shape_text };
@@ -81,12 +82,21 @@ static void check_choice(struct check *c, const struct shape *shape, const char 
     check_fail(c, NULL, "\"%s\" is not one of %s%s", written, all, hint);
 }
 
+/* Outside a config, kit.env is never expanded, so a rule that waited for it would never be applied. */
+static bool awaits_value(const struct check *c, const char *text)
+{
+    for (struct reference found; reference_find(text, &found); text = found.whole.data + found.whole.len)
+        if (c->in_config || !found.is_env)
+            return true;
+    return false;
+}
+
 /* Messages quote the text as it was written, since what it expands to may be a secret. */
 static char *decode_text(struct check *c, const struct shape *shape, const char *written, bool is_key)
 {
     size_t errors = c->errors;
     AUTO_FREE char *text = expand_text(c, written, shape->references, is_key);
-    if (!text || (shape->references != REFERENCES_IGNORED && has_reference(text)))
+    if (!text || (shape->references != REFERENCES_IGNORED && awaits_value(c, text)))
         return take_ptr(&text);
     const char *problem = shape->rule ? shape->rule(text) : NULL;
     if (problem)

@@ -58,6 +58,11 @@ static void test_scalars_keep_their_text(UNUSED void **state)
     assert_at(kit, "licenses", "['GPL-2.0-or-later', 'MIT']");
     assert_at(kit, "capabilities/0/name", "' Café: 1 '");
     assert_at(kit, "capabilities/1/name", "null");
+    AUTO_KIT struct kit loose = { 0 };
+    AUTO_ERROR struct error err = { 0 };
+    assert_int_equal(parse_kit("k", MIXIN("licenses: [MIT, Apache 2, MIT OR 0BSD]"), KIT_AUTHORED, &loose, &err), 0);
+    assert_at(loose.problems, "0/path", "'licenses[1]'");
+    assert_at(loose.problems, "1", "null");
     invalid(ONE("volume@1", "path: /v, mode: 0755"), "put it in quotes");
     invalid(MIXIN(ASKS("{type: ~privileged@1, name: 7}")), "must be a string");
 }
@@ -156,6 +161,19 @@ static void test_names(UNUSED void **state)
     judge(KIT_PUBLISHED, WORKLOAD("provides: [deb/bash@5]"), NULL);
     judge(KIT_PUBLISHED, MIXIN("provides: [tool]"), "has no version");
     judge(KIT_PUBLISHED, MIXIN("provides: [tool], version: '1'"), NULL);
+}
+
+/* requirement: SPEC-v3 §5/requires-literal, SPEC-v3 §4/schema-version-3, SPEC-v3 §4/dockerfile-inside-context */
+static void test_kit_env_excuses_no_field_from_its_rule(UNUSED void **state)
+{
+    valid(MIXIN("description: 'reads ${{ kit.env.X }}'"));
+    invalid("{schemaVersion: '${{kit.env.X}}', kind: mixin}", "must be literal");
+    invalid("{schemaVersion: '3', kind: '${{kit.env.X}}'}", "must be literal");
+    invalid(MIXIN("requires: ['${{kit.env.X}}']"), "must be literal");
+    invalid(MIXIN("provides: ['${{kit.env.X}}']"), "must be literal");
+    invalid(MIXIN("dockerfile: '../../${{kit.env.X}}'"), "must be literal");
+    invalid(MIXIN(ASKS("{type: '${{kit.env.X}}'}")), "must be literal");
+    invalid(MIXIN("iconUrl: 'javascript:${{kit.env.X}}'"), "https URL");
 }
 
 static void test_versions(UNUSED void **state)
@@ -305,6 +323,7 @@ int main(void)
         cmocka_unit_test(test_a_kit_has_one_recipe),
         cmocka_unit_test(test_sets),
         cmocka_unit_test(test_names),
+        cmocka_unit_test(test_kit_env_excuses_no_field_from_its_rule),
         cmocka_unit_test(test_versions),
         cmocka_unit_test(test_args),
         cmocka_unit_test(test_groups),
