@@ -17,10 +17,14 @@
 
 static json_t *kit_record(const struct member *member, json_t *args)
 {
+    /* In the order of their declarations, not of the command line. */
+    json_t *given = json_object();
+    JSON_EACH_KEY(name, value, args)
+        if (json_object_get(member->given, name))
+            json_object_set(given, name, value);
     json_t *record = json_pack("{ss ss ss ss sO so sO so}", "ref", member->ref, "name", member->name, "origin",
                                member->origin, "digest", member->digest, "kind", member_field(member, "kind"), "layers",
-                               json_incref(member->layers) ?: json_array(), "args", args, "givenArgs",
-                               json_incref(member->given) ?: json_object());
+                               json_incref(member->layers) ?: json_array(), "args", args, "givenArgs", given);
     if (member->builtin)
         json_object_set_new(record, "builtin", json_true());
     if (member->template)
@@ -68,7 +72,7 @@ static void inline_file(json_t *request, const json_t *files)
 static int expand_kits(const struct members *members, const json_t *plan, bool general, json_t *all, struct error *err)
 {
     AUTO_JSON json_t *env =
-        environment_for_expansion(json_object_get(plan, "env"), json_object_get(plan, "image"), general);
+        environment_for_expansion(json_object_get(plan, "env"), members, json_object_get(plan, "image"), general);
     JSON_EACH(record, json_object_get(plan, "kits")) {
         const struct member *member = &members->items[record_index];
         AUTO_JSON json_t *effective = NULL;
@@ -177,14 +181,16 @@ int compose_asked(const struct member *member, json_t **ret_surface, struct erro
 {
     AUTO_JSON json_t *settled = json_object();
     JSON_EACH_KEY(name, arg, member_field(member, "args"))
-        if (!json_get_bool(arg, "required") || json_object_get(member->given, name))
+        if (json_object_get(arg, "default") || json_object_get(member->given, name))
             json_object_set(settled, name, arg);
     AUTO_JSON json_t *args = NULL;
     AUTO_JSON json_t *effective = NULL;
-    int r = args_resolve(settled, ARGS_CREATE, member->given, NULL, &args, err);
+    AUTO_JSON json_t *exports = json_object();
+    int r = args_resolve(settled, ARGS_CREATE, member->given, exports, &args, err);
     if (r < 0)
         return error_wrap(err, r, "%s", member->ref);
-    r = kit_expand(&member->kit, args, NULL, &effective, err);
+    AUTO_JSON json_t *env = environment_of_one(member, exports);
+    r = kit_expand(&member->kit, args, env, &effective, err);
     if (r < 0)
         return r;
     AUTO_JSON json_t *requests = requests_of(json_object_get(effective, "capabilities"));

@@ -16,6 +16,6 @@ int compose_plan(struct members *members, const struct composition *composition,
 
 /*
  * All that one Kit could be granted, whatever the host: the surface of every request, with each arg at its
- * given or default value. References to the environment, and to required args without a value, stay.
+ * given or default value. References to args without a value, and to variables that the Kit does not set, stay.
  */
 int compose_asked(const struct member *member, json_t **ret_surface, struct error *err);

@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 #include "base/text.h"
 #include "kit/capability.h"
+#include "kit/expand.h"
 #include "kit/requests.h"
 
 static const char *const instance_variables[] = { "SANDBOX_ID", "SANDBOX_NAME", "WORKSPACE_DIR" };
@@ -79,14 +80,20 @@ json_t *environment_merge_images(const struct members *members, json_t *env)
     return image;
 }
 
-int environment_set_instance(json_t *env, const struct members *members, const json_t *image,
-                             const struct instance *instance, struct error *err)
+/* Where the workload wants its workspace, or null when it leaves that to the user. */
+static char *chosen_workspace(const struct members *members, const json_t *image)
 {
     AUTO_JSON json_t *requests = requests_of(member_field(workload_of(members), "capabilities"));
     AUTO_FREE char *workdir = path_cleaned(json_get_text(image, "WorkingDir"));
     bool at_workdir = request_find(requests, SANDBOX_TYPE("sbx@1")) && workdir[0] == '/' && workdir[1];
-    const char *values[] = { instance->id, instance->name,
-                             instance->workspace && at_workdir ? workdir : instance->workspace };
+    return at_workdir ? take_ptr(&workdir) : NULL;
+}
+
+int environment_set_instance(json_t *env, const struct members *members, const json_t *image,
+                             const struct instance *instance, struct error *err)
+{
+    AUTO_FREE char *chosen = instance->workspace ? chosen_workspace(members, image) : NULL;
+    const char *values[] = { instance->id, instance->name, chosen ?: instance->workspace };
 
     json_object_set_new(env, "IS_SANDBOX", json_string("1"));
     for (size_t i = 0; i < ARRAY_LEN(instance_variables); i++) {
@@ -107,14 +114,35 @@ static const char *home_of(const char *user)
     return name.len == 0 || slice_is(name, "agent") || slice_is(name, "1000") ? "/home/agent" : NULL;
 }
 
-json_t *environment_for_expansion(const json_t *env, const json_t *image, bool general)
+json_t *environment_for_expansion(const json_t *env, const struct members *members, const json_t *image, bool general)
 {
     json_t *seen = json_copy((json_t *)env);
     const char *home = home_of(json_get_text(image, "User"));
     if (home && !json_object_get(seen, "HOME"))
         json_object_set_new(seen, "HOME", json_string(home));
-    if (general)
-        TABLE_EACH(name, instance_variables)
-            json_object_set_new(seen, *name, json_null());
+    if (!general)
+        return seen;
+    TABLE_EACH(name, instance_variables)
+        json_object_set_new(seen, *name, json_null());
+    /* A value that a Kit chooses can change with its next version, so the gate must see it. */
+    AUTO_FREE char *chosen = chosen_workspace(members, image);
+    if (chosen)
+        json_object_set_new(seen, "WORKSPACE_DIR", json_string(chosen));
     return seen;
+}
+
+json_t *environment_of_one(const struct member *member, const json_t *exports)
+{
+    AUTO_JSON json_t *env = json_object();
+    AUTO_FREE char *text = json_canonical(member->kit.descriptor);
+    const char *rest = text;
+    for (struct reference found; reference_find(rest, &found); rest = found.whole.data + found.whole.len)
+        if (found.is_env)
+            json_object_setn_new(env, found.name.data, found.name.len, json_null());
+    add_variables(env, member->image, NULL);
+    json_object_update(env, (json_t *)exports);
+    json_object_set_new(env, "IS_SANDBOX", json_string("1"));
+
+    struct member copy = *member;
+    return environment_for_expansion(env, &(struct members){ .items = &copy, .count = 1 }, member->image, true);
 }

@@ -23,4 +23,7 @@ int environment_set_instance(json_t *env, const struct members *members, const j
  * What kit.env sees. With `general`, the values that differ from one sandbox to the next are null, so that what
  * is made from the result holds for any sandbox.
  */
-json_t *environment_for_expansion(const json_t *env, const json_t *image, bool general);
+json_t *environment_for_expansion(const json_t *env, const struct members *members, const json_t *image, bool general);
+
+/* What kit.env sees of a Kit that stands alone: its image's variables and its args' exports. The rest are null. */
+json_t *environment_of_one(const struct member *member, const json_t *exports);

@@ -146,10 +146,10 @@ static void check_recipe(struct check *c, int dir, const char *file, const struc
         check_fail(c, "kind", "a workload needs content: a recipe beside it, build, dockerfile or kits");
 }
 
-int folder_read_files(const char *file, struct member *member, struct error *err)
+int folder_read_files(const char *file, bool strict, struct member *member, struct error *err)
 {
     AUTO_CLOSE int dir = open_folder(file);
-    if (dir < 0)
+    if (dir < 0 && strict)
         return error_code(err, dir, "cannot open the folder of %s", file);
     AUTO_CHECK struct check c = { 0 };
     check_recipe(&c, dir, file, member);
@@ -157,5 +157,5 @@ int folder_read_files(const char *file, struct member *member, struct error *err
     AUTO_JSON json_t *requests = requests_of(member_field(member, "capabilities"));
     JSON_EACH(request, requests)
         read_body(&c, dir, request, member->files);
-    return kit_conclude(&member->kit, &c, err);
+    return strict ? kit_conclude(&member->kit, &c, err) : 0;
 }

@@ -9,8 +9,8 @@ int folder_find_descriptor(const char *folder, char **ret_name, struct error *er
 /* Whether the Kit has content that must be built. `file` is the descriptor's path. */
 bool folder_has_recipe(const char *file, const struct kit *kit);
 
-/* Checks the recipe, and reads each contentFile into `member->files`. */
-int folder_read_files(const char *file, struct member *member, struct error *err);
+/* Reads each contentFile into `member->files`. With `strict`, a missing one or a wrong recipe is an error. */
+int folder_read_files(const char *file, bool strict, struct member *member, struct error *err);
 
 /* The descriptor's name without its extension. */
 char *folder_stem(const char *file);

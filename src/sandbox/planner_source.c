@@ -75,8 +75,9 @@ static int load_path(const char *path, enum source_use use, struct member *ret, 
         return load_by_building(path, "has a recipe", err);
     if (r == 0 && use != SOURCE_TO_CHECK)
         r = kit_apply_build_args(&ret->kit, NULL, err);
-    if (r == 0 && (is_folder || use == SOURCE_TO_RUN))
-        r = folder_read_files(file, ret, err);
+    /* A lone file may be read without its neighbours, but its digest must be the one that it runs with. */
+    if (r == 0 && (is_folder || use != SOURCE_TO_CHECK))
+        r = folder_read_files(file, is_folder || use == SOURCE_TO_RUN, ret, err);
     if (r == 0 && use != SOURCE_TO_CHECK)
         ret->digest = digest_of_source(ret);
     return r;

@@ -135,3 +135,24 @@ def test_a_lock_notices_an_edited_folder_but_not_a_comment(kitbox):
     kitbox.mixin(text + "author: another\n", "local")
     refusal = kitbox("create", "--yes", "--kit", kit, "--locked", "kits.lock", "host", ".", status=2)
     assert "the lock file pins" in refusal.err
+
+
+def test_a_lock_of_a_lone_file_holds_at_create(kitbox):
+    notes = oci.capability("agent-context@1", {"contentFile": "notes.md"}, optional=True)
+    file = kitbox.mixin(oci.descriptor(notes), "lone") + "/lone.yaml"
+    kitbox.write(kitbox.home / "kits/lone/notes.md", "first")
+    kitbox("kit", "lock", "host", "--kit", file, "-o", "kits.lock")
+    kitbox.run("true", options=["--kit", file, "--locked", "kits.lock"])
+    kitbox.write(kitbox.home / "kits/lone/notes.md", "second")
+    assert "the lock file pins" in kitbox("kit", "resolve", "host", "--kit", file, "--locked", "kits.lock", status=2).err
+
+
+def test_diff_follows_a_value_through_the_kits_own_environment(kitbox):
+    def kit(**arg):
+        hosts = ["${{ kit.env.SITE }}", "${{ kit.env.THEIRS }}", "${{ kit.args.site }}"]
+        return kitbox.mixin(policy(hosts, args={"site": {}, "export": {"env": "SITE", **arg}}))
+
+    old, new = kit(default="a.test"), kit(default="*")
+    assert "EVERY host" in kitbox("kit", "diff", old, new, status=2).out
+    assert kitbox("kit", "inspect", old, "--json").json()["surface"] == [
+        f"network runtime allow {host}" for host in ["${{kit.args.site}}", "${{kit.env.THEIRS}}", "a.test"]]

@@ -44,6 +44,42 @@ static void test_what_widens(UNUSED void **state)
     assert_true(widens(ONE("volume@1", "path: /v"), ONE("host-mount@1", "path: /v")));
 }
 
+static json_t *plan_at(const char *workdir, const struct instance *instance)
+{
+    AUTO_MEMBERS struct members members = { 0 };
+    AUTO_ERROR struct error err = { 0 };
+    json_t *plan = NULL;
+    add_kit(&members, "a",
+            WORKLOAD(ASKS("{type: ~sbx@1}, " REQUEST(
+                "network-policy@2",
+                "runtime: {allow: [{hosts: [a.test], methods: [GET], paths: ['${{kit.env.WORKSPACE_DIR}}']}]}"))))
+        ->image = json_pack("{ss}", "WorkingDir", workdir);
+    assert_int_equal(compose_plan(&members, &(struct composition){ .instance = *instance }, &plan, &err), 0);
+    return plan;
+}
+
+static void test_a_workspace_that_the_kit_places_is_gated(UNUSED void **state)
+{
+    struct instance one = { "1", "one", "/one" }, two = { "2", "two", "/two" }, none = { 0 };
+    AUTO_JSON json_t *before = plan_at("/public", &one), *after = plan_at("/**", &one);
+    AUTO_JSON json_t *locked = plan_at("/public", &none), *first = plan_at("", &one), *second = plan_at("", &two);
+    assert_true(plans_widen(before, after, NULL));
+    assert_false(plans_widen(locked, before, NULL));
+    assert_false(plans_widen(first, second, NULL));
+}
+
+#define GET_ON_443 "'*:443', {hosts: ['a.test:443'], methods: [GET]}"
+
+static void test_a_bounded_allow_reaches_the_ports_that_the_user_opened(UNUSED void **state)
+{
+    AUTO_JSON json_t *before = plan_of(KITS(NET("allow: [" GET_ON_443 "]")), NULL);
+    AUTO_JSON json_t *after =
+        plan_of(KITS(NET("allow: [" GET_ON_443 ", {hosts: ['a.test:443'], methods: [POST]}]")), NULL);
+    AUTO_JSON json_t *open = json_pack("{ss}", "policy", "allow");
+    assert_false(plans_widen(before, after, NULL));
+    assert_true(plans_widen(before, after, open));
+}
+
 static void assert_prompt(const char *kit, const char *words)
 {
     AUTO_JSON json_t *plan = plan_of(KITS(kit), NULL);
@@ -58,6 +94,9 @@ static void test_prompts(UNUSED void **state)
     assert_prompt(ONE("ssh-agent@1", "phase: runtime"), "sign ANYTHING");
     assert_prompt(ONE("ssh-agent@1", "phase: runtime, unrestricted: false, sign: [git]"), "namespaces: git");
     assert_prompt(ONE("ssh-agent@1", "phase: runtime, unrestricted: false, authenticate: [git@a.test]"), "git@a.test");
+    assert_prompt(NET("allow: [{hosts: [a.test], methods: [GET], paths: ['${{kit.env.WORKSPACE_DIR}}']}]"),
+                  "at ${{kit.env.WORKSPACE_DIR}}");
+    assert_prompt(NET("allow: [{hosts: [a.test], methods: [GET], paths: [/a, /a b]}]"), "at /a b");
     assert_prompt(PRIVILEGED, "run PRIVILEGED");
     assert_prompt(MIXIN(ASKS(OPTIONAL("dockerd@1", ""))), "run PRIVILEGED");
 }
@@ -239,10 +278,27 @@ static void test_any_order_gives_the_same_bytes(UNUSED void **state)
     }
 }
 
+static char *plan_given(char *first, char *second)
+{
+    struct composition how = { .kit_args = { .items = (char *[]){ first, second, NULL }, .len = 2 } };
+    AUTO_JSON json_t *plan = plan_of(KITS(MIXIN("args: {x: , y: }")), &how);
+    return json_dumps(plan, 0);
+}
+
+static void test_the_order_of_args_changes_nothing(UNUSED void **state)
+{
+    char x[] = "x=1", y[] = "y=2";
+    AUTO_FREE char *forward = plan_given(x, y), *backward = plan_given(y, x);
+    assert_string_equal(forward, backward);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_what_widens),
+        cmocka_unit_test(test_a_workspace_that_the_kit_places_is_gated),
+        cmocka_unit_test(test_a_bounded_allow_reaches_the_ports_that_the_user_opened),
+        cmocka_unit_test(test_the_order_of_args_changes_nothing),
         cmocka_unit_test(test_prompts),
         cmocka_unit_test(test_a_silent_update_allows_nothing_new),
         cmocka_unit_test(test_any_order_gives_the_same_bytes),

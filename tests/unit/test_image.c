@@ -161,7 +161,7 @@ static int load(json_t *descriptor, struct image *ret, struct error *err)
     return r;
 }
 
-/* SPEC-v3 §9.3/manifest-fallback */
+/* requirement: SPEC-v3 §9.3/manifest-fallback */
 static void annotations_fall_back_to_the_manifest(UNUSED void **state)
 {
     static const char *const cases[][2] = {

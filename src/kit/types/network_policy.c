@@ -233,9 +233,16 @@ static bool covered(const struct grant *grant, const json_t *surface)
     return false;
 }
 
+static bool covered_on_any_port(const struct grant *grant, const json_t *surface)
+{
+    AUTO_FREE char *name = network_host_name(grant->word[HOST]);
+    return covered_on_host(grant, name, surface) || covered_on_host(grant, "*", surface);
+}
+
 /*
  * Among Kits, allows only add: an outright allow lifts a bound, so dropping a bound under "*" opens nothing.
- * The user's allows do not lift a bound, so beside those, the bound is all that holds the host back.
+ * The user's allows do not lift a bound, so beside those, the bound is all that holds the host back, and a bounded
+ * allow also admits its requests on the other ports that the user opened.
  */
 static bool widens(const struct grant *grant, bool added, const struct surfaces *surfaces)
 {
@@ -243,7 +250,9 @@ static bool widens(const struct grant *grant, bool added, const struct surfaces 
         return true;
     if (streq(grant->word[VERDICT], "deny"))
         return !added && !covered(grant, surfaces->after);
-    return added ? !covered(grant, surfaces->before) : grant->word[METHOD] && surfaces->user_allows;
+    if (!grant->word[METHOD] || !surfaces->user_allows)
+        return added && !covered(grant, surfaces->before);
+    return !added || !covered_on_any_port(grant, surfaces->before);
 }
 
 static char *describe(const struct grant *grant, const char **ret_detail)
@@ -254,8 +263,9 @@ static char *describe(const struct grant *grant, const char **ret_detail)
     if (!path)
         return xasprintf("%s %s%s", deny ? "a block on" : "connect to", host, when);
     *ret_detail = streq(grant->word[METHOD], "ANY") ? "any method" : grant->word[METHOD];
-    return xasprintf("%s requests to %s%s%s%s", deny ? "a block on" : "send", host, path[0] == '/' ? " at " : "",
-                     path[0] == '/' ? path : "", when);
+    bool every = streq(path, "**");
+    return xasprintf("%s requests to %s%s%s%s", deny ? "a block on" : "send", host, every ? "" : " at ",
+                     every ? "" : path, when);
 }
 
 static const struct grant_kind network_grant = { "network", 6, true, describe, widens };
