@@ -12,9 +12,11 @@
 #include "sandbox/control.h"
 #include "sandbox/manage.h"
 #include "sandbox/secrets.h"
+#include "sandbox/skills.h"
 #include "sandbox/state.h"
 #include "sandbox/storage.h"
 #include "sandbox/usage.h"
+#include "sandbox/workspace_clone.h"
 
 static int add_usage(json_t *rows, const char *kind, const char *name, const char *path, struct error *err)
 {
@@ -67,6 +69,7 @@ static int run_df(const struct args *args, struct error *err)
 {
     AUTO_JSON json_t *rows = json_array();
     AUTO_STRV struct strv unused = { 0 };
+    AUTO_FREE char *skills = skills_store();
     uint64_t reclaimable = 0;
     int r = store_hold(err);
     if (r == 0)
@@ -75,6 +78,8 @@ static int run_df(const struct args *args, struct error *err)
         r = add_volumes(rows, err);
     if (r == 0)
         r = add_usage(rows, "images", NULL, STORE_FOLDER, err);
+    if (r == 0)
+        r = add_usage(rows, "skills", NULL, skills, err);
     if (r == 0)
         r = usage_find_unused(&unused, err);
     if (r == 0)
@@ -139,23 +144,50 @@ static int confirm(const struct args *args, const char *question, struct error *
                : error_refuse(err, "nothing was removed; answer y, or add -f");
 }
 
-static int remove_sandboxes(bool only_stopped, bool dry, struct error *err)
+static int list_sandboxes(bool only_stopped, struct strv *names, struct error *err)
 {
-    AUTO_STRV struct strv names = { 0 };
-    int r = sandbox_list_names(&names, err);
-    for (size_t i = 0; r == 0 && i < names.len; i++) {
-        AUTO_SANDBOX struct sandbox sandbox = { 0 };
-        r = sandbox_load_to_remove(names.items[i], &sandbox, err);
-        if (r == -ENOENT || (r == 0 && only_stopped && control_is_running(&sandbox))) {
-            r = 0;
-            continue;
-        }
-        if (r == 0 && !dry)
-            r = manage_remove(&sandbox, err);
-        if (r == 0)
-            puts(sandbox.name);
+    AUTO_JSON json_t *rows = NULL;
+    int r = state_query("SELECT name, id FROM sandboxes ORDER BY name", NULL, &rows, err);
+    JSON_EACH(row, rows) {
+        AUTO_SANDBOX struct sandbox sandbox = { xstrdup(json_get_text(row, "id")),
+                                                xstrdup(json_get_text(row, "name")) };
+        if (!only_stopped || !control_is_running(&sandbox))
+            strv_add(names, sandbox.name);
     }
     return r;
+}
+
+static int for_each_sandbox(const struct strv *names, int (*step)(const struct sandbox *sandbox, struct error *err),
+                            struct error *err)
+{
+    STRV_EACH(name, names) {
+        AUTO_SANDBOX struct sandbox sandbox = { 0 };
+        int r = sandbox_load_to_remove(name, &sandbox, err);
+        if (r == -ENOENT)
+            continue;
+        r = r < 0 ? r : step(&sandbox, err);
+        if (r < 0)
+            return r;
+    }
+    return 0;
+}
+
+static int discard(const struct sandbox *sandbox, struct error *err)
+{
+    int r = manage_discard(sandbox, err);
+    if (r == 0)
+        puts(sandbox->name);
+    return r;
+}
+
+/* All of them, or none if one holds work that exists nowhere else. */
+static int remove_sandboxes(const struct args *args, bool only_stopped, struct error *err)
+{
+    AUTO_STRV struct strv names = { 0 };
+    int r = list_sandboxes(only_stopped, &names, err);
+    if (r == 0 && !args_flag(args, "force"))
+        r = for_each_sandbox(&names, clone_check_fetched, err);
+    return r < 0 ? r : for_each_sandbox(&names, discard, err);
 }
 
 static int remove_volumes(struct error *err)
@@ -184,7 +216,7 @@ static int reset(const struct args *args, bool secrets, struct error *err)
                                          secrets ? ", and all stored secrets" : "");
     int r = confirm(args, question, err);
     if (r == 0)
-        r = remove_sandboxes(false, false, err);
+        r = remove_sandboxes(args, false, err);
     if (r < 0)
         return r;
     manage_sweep();
@@ -235,9 +267,14 @@ const struct command command_sbx_reset = {
 
 static int run_sbx_prune(const struct args *args, struct error *err)
 {
-    bool dry = args_flag(args, "dry-run");
-    int r = dry ? 0 : confirm(args, "This removes every stopped sandbox, and idle ones stop by themselves.", err);
-    return r < 0 ? r : remove_sandboxes(true, dry, err);
+    if (!args_flag(args, "dry-run"))
+        return confirm(args, "This removes every stopped sandbox, and idle ones stop by themselves.", err)
+                   ?: remove_sandboxes(args, true, err);
+    AUTO_STRV struct strv names = { 0 };
+    int r = list_sandboxes(true, &names, err);
+    STRV_EACH(name, &names)
+        puts(name);
+    return r;
 }
 
 const struct command command_sbx_prune = {

@@ -6,9 +6,12 @@
 #include "image/view.h"
 #include "init/protocol.h"
 #include "sandbox/binding.h"
+#include "sandbox/context.h"
 #include "sandbox/control.h"
 #include "sandbox/credentials.h"
+#include "sandbox/git_identity.h"
 #include "sandbox/layout.h"
+#include "sandbox/skills.h"
 #include "sandbox/trust.h"
 
 /* A mixin brings these again, and would collide with a template that had them. */
@@ -47,6 +50,22 @@ static void add_generated_files(const json_t *plan, struct strv *paths)
         strv_add(paths, json_get_text(json_object_get(json_object_get(config, "oauth"), "credentialFile"), "path"));
 }
 
+/* What other capabilities put there. Of a context file only a section is ours, and the next sandbox rewrites that. */
+static int add_granted_files(const struct sandbox *sandbox, struct strv *paths, struct error *err)
+{
+    AUTO_JSON json_t *context = json_array(), *files = json_array();
+    context_files(sandbox, context);
+    JSON_EACH(file, context)
+        if (!json_object_get(file, "begin"))
+            json_array_append(files, file);
+    int r = skills_files(sandbox, files, err);
+    if (r >= 0)
+        r = git_identity_files(sandbox, files, err);
+    JSON_EACH(file, files)
+        strv_add(paths, json_get_text(file, "path"));
+    return MIN(r, 0);
+}
+
 static json_t *image_config(const json_t *plan)
 {
     json_t *config = json_deep_copy(json_object_get(plan, "image"));
@@ -61,7 +80,7 @@ static int request_root(const struct sandbox *sandbox, int stream, struct error 
     AUTO_STRV struct strv omitted = { 0 };
     add_generated_files(sandbox->plan, &omitted);
     AUTO_JSON json_t *trust = NULL;
-    int r = add_mixin_files(sandbox, &omitted, err);
+    int r = add_mixin_files(sandbox, &omitted, err) ?: add_granted_files(sandbox, &omitted, err);
     AUTO_CLOSE int dir = r < 0 ? r : sandbox_open_dir(sandbox, err);
     r = dir < 0 ? dir : trust_request(dir, &trust, err);
     if (r < 0)

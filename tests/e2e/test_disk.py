@@ -100,3 +100,15 @@ def test_a_volume_is_counted_and_kept_from_templates_and_prune_but_not_from_rese
     kitbox("reset", "-f")
     assert not list((kitbox.state / "volumes").iterdir())
     assert kitbox.create(name="box", kits=kits).exec("ls", "/data").out == ""
+
+
+def test_reset_keeps_unfetched_work_unless_forced(kitbox):
+    kitbox.use_empty_store()
+    commit = "git -c user.name=a -c user.email=a@a.test commit -q --allow-empty -m work"
+    kitbox.host("sh", "-c", f"git init -q && {commit}")
+    kitbox.create(name="a-plain")
+    kitbox.create(name="clone", options=["--clone"]).sh(commit)
+    assert "fetch" in kitbox("reset", input="y\n", status=2).err
+    assert kitbox("ls", "-q").out == "a-plain\nclone\n"
+    assert kitbox("reset", "-f").out == "a-plain\nclone\n"
+    assert (kitbox.workspace / ".git/HEAD").exists()

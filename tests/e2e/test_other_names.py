@@ -92,6 +92,7 @@ def test_the_spellings_of_sbx(kitbox, origins):
     kitbox("policy", "ls", status=1)
 
     kitbox("stop", kitbox.create(name="idle").name)
+    assert sbx("prune --dry-run").out == "idle\n"
     assert sbx("prune -f").out == "idle\n"
     kitbox.set_secret("service", "made-up-secret")
     sbx("reset -f --preserve-secrets")

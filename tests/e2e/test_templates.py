@@ -111,3 +111,13 @@ def test_an_image_of_the_local_podman(kitbox):
     layout = small_image(kitbox.home / "layout", "local")
     kitbox.host("skopeo", "--insecure-policy", "copy", layout, "containers-storage:localhost/my-image:latest")
     assert kitbox.run("bash", "-c", "echo $(</note)", options=["-t", "my-image"]).out == "local\n"
+
+
+def test_a_template_holds_no_git_identity_or_kit_file(kitbox):
+    files = oci.capability("lifecycle@1", {"files": [{"path": "/home/agent/settings", "content": "written by the Kit"}]})
+    kit = kitbox.mixin(oci.descriptor(oci.capability("git-identity@1"), files))
+    box = kitbox.create(kits=[kit], options=["--git-identity", "Made Up <made-up@a.test>"])
+    assert box.sh("git config user.email; cat ~/settings").out == "made-up@a.test\nwritten by the Kit"
+    kitbox("save", box.name, "-o", "t.tar")
+    saved = (kitbox.workspace / "t.tar").read_bytes()
+    assert b"made-up@a.test" not in saved and b"written by the Kit" not in saved

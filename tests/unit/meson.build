@@ -15,6 +15,7 @@ unit_tests = {
   'proxy_confine': [proxy],
   'proxy_http1': [proxy],
   'ssh': [ssh_relay],
+  'walk': [init_protocol],
   'workspace_git': [sandbox],
 }
 
