@@ -183,17 +183,16 @@ enum credential_verdict credential_on_request(struct credential_set *set, struct
                                               const struct credential_request *request)
 {
     /* The answer to these is the request itself (RFC 9110 section 9.3.8). */
-    if (slice_is_nocase(request->method, "TRACE") || slice_is_nocase(request->method, "TRACK"))
-        return CREDENTIAL_FORWARD;
+    bool echoes = slice_is_nocase(request->method, "TRACE") || slice_is_nocase(request->method, "TRACK");
 
     for (size_t i = 0; i < set->count; i++) {
         if (!oauth_is_token_request(&set->entries[i], request))
             continue;
-        enum credential_verdict verdict = inject(set, exchange, request, false);
+        enum credential_verdict verdict = echoes ? CREDENTIAL_FORWARD : inject(set, exchange, request, false);
         if (verdict != CREDENTIAL_FORWARD)
             return verdict;
         oauth_begin_token_request(&set->entries[i], exchange, request);
         return CREDENTIAL_BUFFER;
     }
-    return inject(set, exchange, request, true);
+    return echoes ? CREDENTIAL_FORWARD : inject(set, exchange, request, true);
 }

@@ -167,6 +167,24 @@ bool gate_hello(const struct target *target, const struct hello *hello, struct r
            gate_opaque(&connected, refusal);
 }
 
+static bool refuse_unread_login(const struct host *host, struct refusal *refusal)
+{
+    return refusal_set(refusal, HTTP_FORBIDDEN, "token endpoint",
+                       "%s issues OAuth tokens, which are kept on the host only over HTTPS to that name", host->name);
+}
+
+bool gate_tunnel(const struct target *target, const struct hello *hello, struct refusal *refusal)
+{
+    const struct host *host = hello && hello->has_name && target->host.is_address ? &hello->name : &target->host;
+    if (!credential_issues_tokens(credentials, host->name, target->port) &&
+        !credential_issues_tokens(credentials, target->host.name, target->port))
+        return true;
+    /* An endpoint that names no port covers them all, and its host may also serve SSH. */
+    bool names_port = !credential_issues_tokens(credentials, host->name, 0);
+    return !(hello || names_port || target->port == PORT_HTTPS || target->port == PORT_HTTP) ||
+           refuse_unread_login(host, refusal);
+}
+
 bool gate_bad_hello(int code, struct refusal *refusal)
 {
     if (code == -E2BIG)
@@ -236,6 +254,8 @@ bool gate_request(const struct target *target, const struct http_head *head, str
     if ((port != 0 && port != target->port) || (!same && !may_name(target, &named)))
         return refusal_set(refusal, HTTP_FORBIDDEN, RULE_NAMES_AGREE, "its Host header is %.*s",
                            SLICE_ARGS(head->authority));
+    if (!same && credential_issues_tokens(credentials, named.name, target->port))
+        return refuse_unread_login(&named, refusal);
     struct verdict verdict;
     if (same || judge_request(&named, target->port, head, &verdict, refusal))
         return true;

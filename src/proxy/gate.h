@@ -46,5 +46,7 @@ bool gate_request(const struct target *target, const struct http_head *head, str
 bool gate_terminates(const struct target *target, const struct verdict *verdict, const struct hello *hello);
 /* Refuses traffic that cannot be read, on a host that has method or path rules. */
 bool gate_opaque(const struct verdict *verdict, struct refusal *refusal);
+/* Refuses a tunnel that could carry a login past its capture. `hello` is null unless the tunnel opens with one. */
+bool gate_tunnel(const struct target *target, const struct hello *hello, struct refusal *refusal);
 /* Refuses a ClientHello for which sniff_client_hello() returned `code`. */
 bool gate_bad_hello(int code, struct refusal *refusal);

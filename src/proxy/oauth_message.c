@@ -4,6 +4,7 @@
 #include <time.h>
 
 #include "base/alloc.h"
+#include "policy/path.h"
 #include "proxy/credential_rule.h"
 
 enum {
@@ -256,8 +257,18 @@ static char *loose_path(struct slice target)
 
 bool oauth_path_matches(const char *path, struct slice target)
 {
-    AUTO_FREE char *wanted = loose_path(slice_of(path)), *given = loose_path(target);
-    return strcasecmp(wanted, given) == 0;
+    AUTO_FREE char *wanted = loose_path(slice_of(path));
+    AUTO_STRV struct strv readings = { 0 };
+    if (!path_read(target, &readings))
+        return true;
+    STRV_EACH(reading, &readings) {
+        AUTO_FREE char *given = loose_path(slice_of(reading));
+        /* Rails and others route "/token.json" to "/token". */
+        size_t len = strlen(wanted);
+        if (strncasecmp(wanted, given, len) == 0 && (!given[len] || (given[len] == '.' && !strchr(given + len, '/'))))
+            return true;
+    }
+    return false;
 }
 
 json_t *oauth_endpoint(const json_t *oauth, const char *host, json_int_t port, const char *path)

@@ -171,7 +171,9 @@ static void route_tls(struct session *session)
         return;
     }
     bool allowed = judge(session, &verdict) && gate_hello(&client->target, &hello, &client->refusal);
-    if (hello.other_protocol || (allowed && !gate_terminates(&client->target, &verdict, &hello)))
+    bool tunnels = allowed && !gate_terminates(&client->target, &verdict, &hello) &&
+                   gate_tunnel(&client->target, &hello, &client->refusal);
+    if (tunnels || hello.other_protocol)
         route_opaque(session);
     else
         terminate(session, &hello);

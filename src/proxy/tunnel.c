@@ -93,6 +93,12 @@ static bool terminates(const struct tunnel *tunnel)
     return gate_connection(target, &verdict, &unused) && gate_terminates(target, &verdict, &tunnel->hello);
 }
 
+/* Judges what the client opened with, once it has sent something. */
+static bool opening_allowed(const struct tunnel *tunnel, struct refusal *refusal)
+{
+    return gate_tunnel(&tunnel->base.client->target, tunnel->reads == 0 ? &tunnel->hello : NULL, refusal);
+}
+
 /* These steps return whether they made progress. A refusal is left in the client. */
 static bool pass_hello(struct tunnel *tunnel, enum watch next)
 {
@@ -100,7 +106,7 @@ static bool pass_hello(struct tunnel *tunnel, enum watch next)
     int r = sniff_client_hello(queue_slice(&client->conn->in), &tunnel->hello);
     if (r < 0)
         return r != -EAGAIN && gate_bad_hello(r, &client->refusal);
-    if (!gate_hello(&client->target, &tunnel->hello, &client->refusal))
+    if (!gate_hello(&client->target, &tunnel->hello, &client->refusal) || !opening_allowed(tunnel, &client->refusal))
         return false;
     tunnel->has_hello = true;
     tunnel->was_exempt = terminates(tunnel);
@@ -119,8 +125,10 @@ static bool watch_opening(struct tunnel *tunnel)
         tunnel->watch = WATCH_HELLO;
         return true;
     }
+    if (++tunnel->reads == 1 && !opening_allowed(tunnel, &client->refusal))
+        return false;
     queue_move(&tunnel->origin->out, &client->conn->in, bytes.len);
-    if (++tunnel->reads == WATCHED_READS)
+    if (tunnel->reads == WATCHED_READS)
         tunnel->watch = WATCH_NOTHING;
     return true;
 }
@@ -233,5 +241,7 @@ bool tunnel_still_allowed(const struct front *front, struct refusal *refusal)
         !gate_opaque(&verdict, refusal) || !gate_hello(target, &tunnel->hello, refusal))
         return false;
     /* The client then connects again, and gets its credential or is inspected. */
-    return !tunnel->has_hello || tunnel->was_exempt || !terminates(tunnel);
+    if (tunnel->has_hello && !tunnel->was_exempt && terminates(tunnel))
+        return false;
+    return (!tunnel->has_hello && tunnel->reads == 0) || opening_allowed(tunnel, refusal);
 }

@@ -238,3 +238,57 @@ def test_no_token_arrives_over_plain_http(kitbox, provider):
     assert provider.grants == []
     sandbox.exec("curl", "-sS", "-d", "grant_type=other", "http://auth.test/elsewhere")
     assert provider.auth.seen == ["POST /elsewhere"]
+
+
+SEND = """
+import socket, ssl, sys
+host, port, protocol, opening = sys.argv[1:]
+try:
+    connection = socket.create_connection((host, port), 5)
+    if protocol:
+        context = ssl.create_default_context()
+        context.set_alpn_protocols([protocol])
+        connection = context.wrap_socket(connection, server_hostname=host)
+    connection.sendall(opening.encode() + b"POST /token HTTP/1.0\\r\\nContent-Length: 12\\r\\n\\r\\ngrant_type=x")
+    print(connection.makefile().read())
+except ConnectionResetError:
+    print("reset")
+"""
+
+
+@pytest.mark.requirement("credential@1/oauth-token-endpoint-intercepted")
+def test_no_tunnel_reaches_the_token_endpoint(kitbox, origins, provider):
+    origins.tcp("auth.test", 22, lambda connection: connection.sendall(connection.recv(999)[:4]))
+    sandbox = kitbox.create(kits=[oauth_kit(kitbox)])
+
+    def send(host, port, protocol="", opening=""):
+        return sandbox.exec("python3", "-c", SEND, host, str(port), protocol, opening).out.strip()
+
+    assert send("auth.test", 443, "other") == "reset"
+    assert send("auth.test", 443, opening="?\n") == "reset"
+    assert send("auth.test", 80, opening="\r\n?\n") == "reset"
+    address = origins.host("auth.test")
+    kitbox("network", "proxy", sandbox.name, "--allow-host", address)
+    for scheme, port in [("https", 443), ("http", 80)]:
+        route = ["--noproxy", "*", "--resolve", f"auth.test:{port}:{address}"]
+        assert "issues OAuth tokens" in sandbox.exec("curl", "-sS", *route, *LOGIN, f"{scheme}://auth.test/token").out
+    assert provider.grants == []
+    assert {entry["rule"] for entry in sandbox.network_log() if entry["decision"] == "deny"} == {"token endpoint"}
+
+    assert ACCESS in send("auth.test", 443, "http/1.1")
+    assert "unauthorized" in send("api.test", 443, "other")
+    assert send("auth.test", 22, opening="SSH-2.0-test\r\n") == "SSH-"
+
+
+def test_no_spelling_of_a_token_request_skips_the_capture(kitbox, origins):
+    origins.http("auth.test", lambda _: Response.json({"access_token": "real-access"}))
+    sandbox = kitbox.create(kits=[oauth_kit(kitbox)])
+
+    def token(path, method="POST"):
+        options = ["-sS", "-X", method, "--request-target", path, *LOGIN]
+        return sandbox.exec("curl", *options, "https://auth.test/").json()["access_token"]
+
+    for path in ["/TOKEN/", "/a/..\\token", "/%2574oken", "/token%3fa", "/token;a/b", "/token.json"]:
+        assert token(path) == ACCESS, path
+    assert token("/token", "TRACE") == ACCESS
+    assert token("/tokens") == "real-access"
