@@ -7,6 +7,8 @@ enum {
     LIMIT_STREAMS = 128,      /* on one HTTP/2 connection */
     LIMIT_LINKS = 2304,       /* connections that carry HTTP to origins */
     LIMIT_IDLE_LINKS = 256,
+    LIMIT_EXCHANGES = 2 * LIMIT_REQUESTS,    /* with the refused requests, whose answers may lie unread */
+    LIMIT_UNSENT_FRAMES = 8 * LIMIT_STREAMS, /* that an HTTP/2 peer has provoked and does not read */
 
     LIMIT_HEAD_BYTES = 64 << 10, /* the first line and headers, or the trailers */
     LIMIT_FIELDS = 256,

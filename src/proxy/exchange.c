@@ -212,6 +212,11 @@ struct exchange *exchange_new(struct task *client)
     return exchange;
 }
 
+bool exchanges_exhausted(void)
+{
+    return exchange_count >= LIMIT_EXCHANGES;
+}
+
 void exchange_clear_interim(struct exchange *exchange)
 {
     while (exchange->interim_count > 0)

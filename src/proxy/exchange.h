@@ -71,6 +71,8 @@ struct exchange {
 /* For the client's side. */
 
 struct exchange *exchange_new(struct task *client) __attribute__((returns_nonnull));
+/* Whether there is no room even for a request that would only be refused. */
+bool exchanges_exhausted(void);
 /* Accepts null, and an exchange that is under way. */
 void exchange_free(struct exchange *exchange);
 /* Once `target`, `transport` and the request's head are set. With a `standing` refusal, it gets that. */

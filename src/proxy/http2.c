@@ -57,6 +57,10 @@ static int on_begin_headers(nghttp2_session *session, const nghttp2_frame *frame
     struct http2 *http2 = context;
     struct http2_stream *stream = find_stream(http2, frame->hd.stream_id);
     if (http2->is_server && frame->headers.cat == NGHTTP2_HCAT_REQUEST) {
+        if (exchanges_exhausted()) {
+            nghttp2_submit_rst_stream(session, 0, frame->hd.stream_id, NGHTTP2_REFUSED_STREAM);
+            return NGHTTP2_ERR_TEMPORAL_CALLBACK_FAILURE;
+        }
         stream = http2_stream_new(http2, exchange_new(http2->conn->owner));
         stream->id = frame->hd.stream_id;
         nghttp2_session_set_stream_user_data(session, stream->id, stream);
@@ -352,6 +356,8 @@ bool http2_send(struct http2 *http2)
            (n = nghttp2_session_mem_send(http2->session, &frame)) > 0)
         queue_add(&conn->out, (struct slice){ (const char *)frame, (size_t)n });
     conn_flush(conn);
-    return n >= 0 && !conn->write_failed &&
+    /* nghttp2 limits the replies to PING and SETTINGS that it queues, but not its resets. */
+    bool flooded = nghttp2_session_get_outbound_queue_size(http2->session) > LIMIT_UNSENT_FRAMES;
+    return n >= 0 && !conn->write_failed && !flooded &&
            (nghttp2_session_want_read(http2->session) || nghttp2_session_want_write(http2->session));
 }

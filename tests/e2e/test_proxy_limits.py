@@ -16,6 +16,8 @@ from world import http2, processes
 from world.network import wait_for
 from world.wire import GATEWAY, dns_query, get, read_response
 
+INITIAL_WINDOW_SIZE, REFUSED_STREAM = 4, 7
+
 
 def descriptors(wire):
     return len(os.listdir(f"/proc/{wire.proxy}/fd"))
@@ -74,6 +76,39 @@ def test_requests_and_streams(wire, origins):
     peers[0].h2.reset_stream(1)
     peers[0].request("api.test")
     wait_for(lambda: len(site.requests) == 2049, "a request in the freed place")
+
+
+def test_refusals_that_nobody_reads_do_not_pile_up(wire):
+    def stalled_peer():
+        peer = http2.Peer(wire.tls("bounded.test", alpn=["h2"]))
+        peer.h2.update_settings({INITIAL_WINDOW_SIZE: 0})
+        return peer
+
+    peers = [stalled_peer() for _ in range(33)]
+    for peer in peers[:32]:
+        last = [peer.request("bounded.test", "/no") for _ in range(128)][-1]
+        peer.read_until(lambda: peer.received[last].headers)
+
+    def ask():
+        answer = peers[32].received[peers[32].request("bounded.test", "/no")]
+        peers[32].read_until(lambda: answer.headers or answer.reset)
+        return answer
+
+    assert ask().reset == REFUSED_STREAM
+    peers[0].socket.close()
+    wait_for(lambda: ask().headers, "an answer in a freed place")
+
+
+def test_resets_that_nobody_reads_do_not_pile_up(wire, origins):
+    http2.Origin(origins, "open.test", lambda *_: None, port=80)
+    connection = wire.connect("open.test", 80)
+    http2.Peer(connection)
+    block = b"\x82\x86\x84\x01\x09open.test"
+    frames = (struct.pack("!I", len(block))[1:] + struct.pack("!BBI", 1, 5, stream) + block
+              for stream in range(1, 2_000_000, 2))
+    with contextlib.suppress(ConnectionError):
+        connection.sendall(b"".join(frames))
+    assert processes.peak_mebibytes(wire.proxy) < 40
 
 
 def test_names(wire):
