@@ -29,6 +29,7 @@ demo:
 
 test:
 	@$(INSTALL_PACKAGES) world test
+	@scripts/install-tools
 	@$(MAKE) unit e2e
 
 unit: build/sanitized/build.ninja

@@ -65,7 +65,8 @@ def mount_private_folders() -> None:
         sys.exit(f"There is no kitbox in {programs}: run `make` first.")
     needed = [CHECKOUT, debian.cache_folder(), Path(os.environ.get("KITBOX_CORPUS", "/")).resolve()]
     covered = [(path, path) for path in needed if SCRATCH in path.parents and path.exists()]
-    mount_scratch([(programs, places.PROGRAMS), (CHECKOUT, places.SOURCE), *covered])
+    tools = [(path, places.TOOLS) for path in [debian.cache_folder() / "tools"] if (path / "installed").exists()]
+    mount_scratch([(programs, places.PROGRAMS), (CHECKOUT, places.SOURCE), *tools, *covered])
 
     upper, work = SCRATCH / ".etc", SCRATCH / ".etc-work"
     upper.mkdir()

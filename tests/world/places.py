@@ -10,6 +10,7 @@ CHECKOUT = Path(__file__).resolve().parents[2]
 SCRATCH = Path("/var/tmp")
 PROGRAMS = SCRATCH / "bin"
 SOURCE = SCRATCH / "source"
+TOOLS = SCRATCH / "tools"  # what scripts/install-tools installed, if anything
 CA_CERTIFICATE = SCRATCH / "ca.pem"
 CA_KEY = SCRATCH / "ca.key"
 ORIGINS_NETNS = Path("/run/netns/origins")
