@@ -174,8 +174,10 @@ static enum credential_verdict inject(struct credential_set *set, struct credent
             return credential_fail(exchange, 502, "server_error", "the secret for %s cannot stand in a header",
                                    claim->credential->service);
     }
-    for (size_t i = 0; i < claims.count; i++)
+    for (size_t i = 0; i < claims.count; i++) {
         apply(&claims.items[i], request);
+        exchange->carried |= claims.items[i].secret->bit;
+    }
     return CREDENTIAL_FORWARD;
 }
 

@@ -51,6 +51,7 @@ struct credential_exchange {
     } answer;
 
     struct credential_progress *progress; /* private */
+    uint64_t carried;                     /* private: the bits of the secrets in the request */
 };
 
 void credential_exchange_free(struct credential_exchange *exchange);
@@ -63,6 +64,8 @@ void credential_set_free(struct credential_set *set);
 /* Replaces the credentials with what credentials_for_proxy() made. Null means none. */
 int credential_configure(struct credential_set *set, const json_t *credentials, struct error *err);
 
+/* After credential_configure(): whether the request carries a secret that was removed, or whose phase is over. */
+bool credential_is_withdrawn(const struct credential_set *set, const struct credential_exchange *exchange);
 /* Whether TLS to this host must be terminated. */
 bool credential_intercepts(const struct credential_set *set, const char *host, uint16_t port);
 /* Whether it has a token endpoint. No bypass holds there, since a login's tokens would reach the sandbox. */

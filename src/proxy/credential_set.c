@@ -31,14 +31,17 @@ static void clear(struct credential_set *set)
         free(entry->rules);
         free(entry->resources);
     }
+    set->stored = 0;
     free(take_ptr(&set->entries));
     json_decref(take_ptr(&set->config));
 }
 
 void credential_set_free(struct credential_set *set)
 {
-    if (set)
-        clear(set);
+    if (!set)
+        return;
+    clear(set);
+    strv_free(&set->services);
     free(set);
 }
 
@@ -69,6 +72,24 @@ static int read_entry(const json_t *config, struct credential *entry, struct err
     return r;
 }
 
+/* Past 32 services, bits are shared, and an open request may outlast its secret. */
+static void assign_bits(struct credential_set *set, struct credential *entry)
+{
+    size_t index = 0;
+    while (index < set->services.len && !streq(set->services.items[index], entry->service))
+        index++;
+    if (index == set->services.len)
+        strv_add(&set->services, entry->service);
+    entry->key.bit = UINT64_C(1) << (2 * index % 64);
+    entry->login.bit = entry->key.bit << 1;
+    set->stored |= (entry->key.state ? entry->key.bit : 0) | (entry->login.state ? entry->login.bit : 0);
+}
+
+bool credential_is_withdrawn(const struct credential_set *set, const struct credential_exchange *exchange)
+{
+    return exchange->carried & ~set->stored;
+}
+
 int credential_configure(struct credential_set *set, const json_t *credentials, struct error *err)
 {
     clear(set);
@@ -80,6 +101,7 @@ int credential_configure(struct credential_set *set, const json_t *credentials, 
             clear(set);
             return r;
         }
+        assign_bits(set, &set->entries[set->count - 1]);
     }
     return 0;
 }

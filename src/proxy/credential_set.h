@@ -13,6 +13,7 @@
  */
 #pragma once
 
+#include "base/strv.h"
 #include "proxy/credential.h"
 #include "proxy/credential_rule.h"
 
@@ -20,6 +21,7 @@ struct credential_secret {
     const char *kind;
     json_t *state; /* a SECRET; null when nothing is stored */
     bool rejected;
+    uint64_t bit; /* stands for it across credential_configure() */
 };
 
 struct credential {
@@ -44,6 +46,8 @@ struct credential_set {
     json_t *config; /* what the entries borrow from */
     struct credential *entries;
     size_t count;
+    struct strv services; /* all that it has ever held, which gives each its bits */
+    uint64_t stored;      /* the bits of the secrets that it holds now */
 };
 
 /* It refers to credentials by name, because they may be replaced while a request is under way. */

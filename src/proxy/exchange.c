@@ -353,7 +353,9 @@ static bool still_allowed(struct exchange *exchange, struct refusal *refusal)
     const struct target *target = &exchange->target;
     if (!gate_request(target, &exchange->request.head, &exchange->verdict, refusal))
         return false;
-    if (!exchange->has_credential || credential_intercepts(gate_credentials(), target->host.name, target->port))
+    const struct credential_set *set = gate_credentials();
+    if (!credential_is_withdrawn(set, &exchange->credential) &&
+        (!exchange->has_credential || credential_intercepts(set, target->host.name, target->port)))
         return true;
     return refusal_set(refusal, HTTP_FORBIDDEN, "credential withdrawn", "its credential has been withdrawn");
 }

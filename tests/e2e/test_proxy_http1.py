@@ -1,5 +1,6 @@
 """HTTP/1.1 through the proxy, byte by byte: framing, reuse of connections, and what origins do wrong."""
 
+import contextlib
 import os
 import socket
 import threading
@@ -208,6 +209,26 @@ def test_a_client_that_hangs_up_ends_the_origins_stream(wire, origins):
         connection.sendall(b"GET / HTTP/1.1\r\nHost: api.test\r\n\r\n")
         assert connection.recv(4096).startswith(b"HTTP/1.1 200") and not ended.is_set()
     assert ended.wait(5)
+
+
+def test_a_request_outlasts_a_new_secret_but_not_its_removal(wire, origins, kitbox):
+    def stream(request):
+        request.connection.sendall(b"HTTP/1.1 101 OK\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\n")
+        while data := request.connection.recv(64):
+            request.connection.sendall(data)
+
+    origins.http("api.test", stream)
+    connection = wire.tls("api.test")
+    connection.sendall(b"GET / HTTP/1.1\r\nHost: api.test\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\n")
+    assert connection.recv(4096).startswith(b"HTTP/1.1 101")
+    kitbox.set_secret("github", "another-made-up-secret")
+    connection.sendall(b"still open")
+    assert connection.recv(64) == b"still open"
+
+    kitbox("secret", "rm", "github")
+    with contextlib.suppress(ConnectionResetError):
+        assert connection.recv(64) == b""
+    assert wire.logged("withdrawn")["host"] == "api.test"
 
 
 def test_a_slow_reader_holds_the_origin_back(wire, origins):
