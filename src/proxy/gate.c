@@ -203,20 +203,35 @@ bool gate_terminates(const struct target *target, const struct verdict *verdict,
     return verdict->action == POLICY_INSPECT || credential_intercepts(credentials, target->host.name, target->port);
 }
 
-/* Many frameworks act on these headers in place of the real method. */
-static bool overrides_method(struct slice name)
+enum override {
+    OVERRIDES_NOTHING,
+    OVERRIDES_METHOD,
+    OVERRIDES_PATH,
+};
+
+/* Many frameworks act on these headers in place of the real method or path. */
+static enum override override_of(struct slice name)
 {
-    static const char *const names[] = { "x-http-method-override", "x-http-method", "x-method-override" };
+    static const struct {
+        const char *name;
+        enum override what;
+    } headers[] = {
+        { "x-http-method-override", OVERRIDES_METHOD },
+        { "x-http-method", OVERRIDES_METHOD },
+        { "x-method-override", OVERRIDES_METHOD },
+        { "x-original-url", OVERRIDES_PATH },
+        { "x-rewrite-url", OVERRIDES_PATH },
+    };
     char folded[32];
     if (name.len >= sizeof folded)
-        return false;
+        return OVERRIDES_NOTHING;
     /* CGI gives "_" and "-" the same variable. */
     for (size_t i = 0; i < name.len; i++)
         folded[i] = (char)(name.data[i] == '_' ? '-' : name.data[i]);
-    TABLE_EACH(known, names)
-        if (slice_is_nocase((struct slice){ folded, name.len }, *known))
-            return true;
-    return false;
+    TABLE_EACH(known, headers)
+        if (slice_is_nocase((struct slice){ folded, name.len }, known->name))
+            return known->what;
+    return OVERRIDES_NOTHING;
 }
 
 static bool judge_request(const struct host *host, uint16_t port, const struct http_head *head, struct verdict *ret,
@@ -226,8 +241,13 @@ static bool judge_request(const struct host *host, uint16_t port, const struct h
     if (ret->action != POLICY_BOUNDED)
         return passes(ret, refusal);
     FIELDS_EACH(field, &head->fields) {
-        if (!overrides_method(field->name))
+        enum override what = override_of(field->name);
+        if (what == OVERRIDES_NOTHING)
             continue;
+        if (what == OVERRIDES_PATH)
+            return refusal_set(refusal, HTTP_FORBIDDEN, "path override",
+                               "the host has method or path rules, and its %.*s header could replace the path",
+                               SLICE_ARGS(field->name));
         if (!http_is_token(field->value))
             return refusal_set(refusal, HTTP_BAD_REQUEST, "malformed", "its method override is not one method");
         struct verdict verdict = policy_check_request(policy, host, port, field->value, head->path);

@@ -72,10 +72,11 @@ def test_each_pipelined_request_is_judged(wire, origins):
     assert site.seen == ["POST /ok/a", "POST /ok/a"] and site.connections == 1
 
 
-def test_a_method_override_is_judged_as_the_method(wire, origins):
+def test_no_header_overrides_the_method_or_path_past_a_rule(wire, origins):
     site = origins.http("bounded.test")
     connection = wire.tls("bounded.test")
     for header, status in [(b"X-HTTP-Method-Override: DELETE", 403), (b"x_http_method: DELETE", 403),
+                           (b"X-Original-URL: /admin", 403), (b"x_rewrite_url: /admin", 403),
                            (b"X-HTTP-Method-Override: GET", 200)]:
         connection.sendall(POST + header + b"\r\n\r\n")
         assert read_response(connection)[0] == status
