@@ -46,6 +46,15 @@ static size_t count_references(const char *text)
     return count;
 }
 
+/* Whether more of the text opens like a reference than is one. */
+static bool has_near_miss(const char *text)
+{
+    size_t openings = 0;
+    for (const char *open = text; (open = strstr(open, "${{")); open++)
+        openings += after_prefix(open + 3 + strspn(open + 3, SPACES), "kit.") != NULL;
+    return openings > 0 && openings > count_references(text);
+}
+
 static const json_t *arg_value(struct check *c, const char *name, enum references allowed)
 {
     const json_t *arg = json_object_get(c->declared, name);
@@ -102,6 +111,8 @@ char *expand_text(struct check *c, const char *text, enum references allowed, bo
 {
     if (c->bytes > KIT_SIZE_LIMIT)
         return NULL;
+    if (allowed != REFERENCES_IGNORED && !c->args && has_near_miss(text))
+        check_warn(c, NULL, "this stays as text: a reference is ${{ kit.args.NAME }} or ${{ kit.env.NAME }}");
     AUTO_BUF struct buf out = { 0 };
     size_t errors = c->errors, kept = 0;
     struct reference found;

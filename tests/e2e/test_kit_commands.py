@@ -144,7 +144,8 @@ def test_a_lock_of_a_lone_file_holds_at_create(kitbox):
     kitbox("kit", "lock", "host", "--kit", file, "-o", "kits.lock")
     kitbox.run("true", options=["--kit", file, "--locked", "kits.lock"])
     kitbox.write(kitbox.home / "kits/lone/notes.md", "second")
-    assert "the lock file pins" in kitbox("kit", "resolve", "host", "--kit", file, "--locked", "kits.lock", status=2).err
+    refusal = kitbox("kit", "resolve", "host", "--kit", file, "--locked", "kits.lock", status=2)
+    assert "the lock file pins" in refusal.err
 
 
 def test_diff_follows_a_value_through_the_kits_own_environment(kitbox):

@@ -42,7 +42,8 @@ def test_a_widening_is_refused_and_the_sandbox_runs_on(kitbox, origins, registry
 
 def test_dropping_a_mixin_that_denies_is_a_widening(kitbox, origins):
     origins.http("a.test")
-    box = kitbox.create(kits=[kitbox.mixin(policy(["a.test"]), "opens"), kitbox.mixin(policy([], ["a.test"]), "closes")])
+    kits = [kitbox.mixin(policy(["a.test"]), "opens"), kitbox.mixin(policy([], ["a.test"]), "closes")]
+    box = kitbox.create(kits=kits)
     assert "no mixin absent" in kitbox("recreate", box.name, "--without", "absent", status=1).err
     assert "a.test" in kitbox("recreate", box.name, "--without", "closes", status=2).err
     assert not reaches(box, "a.test")

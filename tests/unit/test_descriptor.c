@@ -191,6 +191,12 @@ static void test_versions(UNUSED void **state)
 static void test_args(UNUSED void **state)
 {
     valid(MIXIN("args: {_a1: {pattern: '\\pL+(?:x)?'}}, description: '${{kit.args._a1}} ${HOME}'"));
+    AUTO_KIT struct kit typo = { 0 };
+    AUTO_ERROR struct error err = { 0 };
+    const char *text = MIXIN("args: {a: }, author: '${{ kit.arg.a }}', description: '${{ kit.args.a }} ${{ x.y }}'");
+    assert_int_equal(parse_kit("k", text, KIT_AUTHORED, &typo, &err), 0);
+    assert_at(typo.problems, "0/path", "'author'");
+    assert_at(typo.problems, "1", "null");
     invalid(MIXIN("args: {1a: }"), "args.1a");
     invalid(MIXIN("args: {a-b: }"), "args.a-b");
     invalid(MIXIN("args: {region: }, description: '${{ kit.args.regoin }}'"), "did you mean \"region\"");

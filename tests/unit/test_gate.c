@@ -61,10 +61,10 @@ static json_t *plan_at(const char *workdir, const struct instance *instance)
 static void test_a_workspace_that_the_kit_places_is_gated(UNUSED void **state)
 {
     struct instance one = { "1", "one", "/one" }, two = { "2", "two", "/two" }, none = { 0 };
-    AUTO_JSON json_t *before = plan_at("/public", &one), *after = plan_at("/**", &one);
+    AUTO_JSON json_t *narrow = plan_at("/public", &one), *wide = plan_at("/**", &one);
     AUTO_JSON json_t *locked = plan_at("/public", &none), *first = plan_at("", &one), *second = plan_at("", &two);
-    assert_true(plans_widen(before, after, NULL));
-    assert_false(plans_widen(locked, before, NULL));
+    assert_true(plans_widen(narrow, wide, NULL));
+    assert_false(plans_widen(locked, narrow, NULL));
     assert_false(plans_widen(first, second, NULL));
 }
 
@@ -278,17 +278,19 @@ static void test_any_order_gives_the_same_bytes(UNUSED void **state)
     }
 }
 
-static char *plan_given(char *first, char *second)
+static char *plan_given(const char *first, const char *second)
 {
-    struct composition how = { .kit_args = { .items = (char *[]){ first, second, NULL }, .len = 2 } };
+    AUTO_STRV struct strv settings = { 0 };
+    strv_add(&settings, first);
+    strv_add(&settings, second);
+    struct composition how = { .kit_args = settings };
     AUTO_JSON json_t *plan = plan_of(KITS(MIXIN("args: {x: , y: }")), &how);
     return json_dumps(plan, 0);
 }
 
 static void test_the_order_of_args_changes_nothing(UNUSED void **state)
 {
-    char x[] = "x=1", y[] = "y=2";
-    AUTO_FREE char *forward = plan_given(x, y), *backward = plan_given(y, x);
+    AUTO_FREE char *forward = plan_given("x=1", "y=2"), *backward = plan_given("y=2", "x=1");
     assert_string_equal(forward, backward);
 }
 
