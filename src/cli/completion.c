@@ -87,7 +87,7 @@ static void add_arguments(const struct command *command, char *const *words, str
     size_t operands = 0;
     const struct cli_option *awaiting = NULL;
     for (; words[1]; words++) {
-        const char *word = *words, *name = after_prefix(word, "--");
+        const char *word = *words ?: "", *name = after_prefix(word, "--");
         if (streq(word, "--") || (command->rest_follows_operand && operands > 0))
             return;
         if (awaiting) {

@@ -160,16 +160,16 @@ static int list_sandboxes(bool only_stopped, struct strv *names, struct error *e
 static int for_each_sandbox(const struct strv *names, int (*step)(const struct sandbox *sandbox, struct error *err),
                             struct error *err)
 {
-    STRV_EACH(name, names) {
+    int r = 0;
+    for (size_t i = 0; r >= 0 && i < names->len; i++) {
         AUTO_SANDBOX struct sandbox sandbox = { 0 };
-        int r = sandbox_load_to_remove(name, &sandbox, err);
-        if (r == -ENOENT)
-            continue;
-        r = r < 0 ? r : step(&sandbox, err);
-        if (r < 0)
-            return r;
+        r = sandbox_load_to_remove(names->items[i], &sandbox, err);
+        if (r >= 0)
+            r = step(&sandbox, err);
+        else if (r == -ENOENT)
+            r = 0;
     }
-    return 0;
+    return MIN(r, 0);
 }
 
 static int discard(const struct sandbox *sandbox, struct error *err)

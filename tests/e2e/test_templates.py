@@ -114,7 +114,8 @@ def test_an_image_of_the_local_podman(kitbox):
 
 
 def test_a_template_holds_no_git_identity_or_kit_file(kitbox):
-    files = oci.capability("lifecycle@1", {"files": [{"path": "/home/agent/settings", "content": "written by the Kit"}]})
+    settings = {"path": "/home/agent/settings", "content": "written by the Kit"}
+    files = oci.capability("lifecycle@1", {"files": [settings]})
     kit = kitbox.mixin(oci.descriptor(oci.capability("git-identity@1"), files))
     box = kitbox.create(kits=[kit], options=["--git-identity", "Made Up <made-up@a.test>"])
     assert box.sh("git config user.email; cat ~/settings").out == "made-up@a.test\nwritten by the Kit"
