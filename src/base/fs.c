@@ -89,6 +89,13 @@ int open_dir_at(int dir, const char *path)
     return fd < 0 ? negative_errno() : fd;
 }
 
+int open_without_links(const char *path, int flags)
+{
+    struct open_how how = { .flags = (unsigned)flags | O_CLOEXEC, .resolve = RESOLVE_NO_SYMLINKS };
+    long fd = syscall(SYS_openat2, AT_FDCWD, path, &how, sizeof how);
+    return fd < 0 ? negative_errno() : (int)fd;
+}
+
 int open_in_root(int root, const char *path, int flags, mode_t mode)
 {
     struct open_how how = {

@@ -21,6 +21,8 @@ int replace_file_at(int dir, const char *path, struct slice contents, mode_t mod
 
 /* These return a descriptor. */
 int open_dir_at(int dir, const char *path);
+/* Returns -ELOOP if any part of `path` is a symbolic link. */
+int open_without_links(const char *path, int flags);
 /* Resolves `path`, and every link on the way, as if `root` were "/". */
 int open_in_root(int root, const char *path, int flags, mode_t mode);
 /* Opens the folder `path` as open_in_root() would, making what is missing. The result is O_PATH. */

@@ -8,6 +8,7 @@
 #include "sandbox/control.h"
 #include "sandbox/launch.h"
 #include "sandbox/manage.h"
+#include "sandbox/workspace.h"
 
 /* The path in SANDBOX:PATH, or null for a path on the host. */
 static const char *inner_path(const char *operand)
@@ -24,9 +25,13 @@ static char *copy_name(const char *source)
     return xstrdup(streq(name, "/") || streq(name, "..") ? "." : name);
 }
 
-static int copy_in(int stream, const char *source, bool follow, struct error *err)
+static int copy_in(int stream, const char *source, const char *real, struct error *err)
 {
-    int r = walk_send(stream, &(struct walk_source){ AT_FDCWD, source, source, follow }, err);
+    AUTO_FREE char *parent = xstrdup(real), *name = copy_name(real);
+    AUTO_CLOSE int dir = open_without_links(dirname(parent), O_PATH | O_DIRECTORY);
+    if (dir < 0)
+        return error_code(err, dir, "cannot read %s", source);
+    int r = walk_send(stream, &(struct walk_source){ dir, name, source }, err);
     if (r < 0 && r != -EPIPE)
         return r;
     r = message_receive_reply(stream, "the sandbox", NULL, NULL, err);
@@ -39,12 +44,15 @@ static int copy(const struct args *args, const struct sandbox *sandbox, int cont
     const char *from = inner_path(source), *path = from ?: inner_path(destination);
     AUTO_FREE char *name = copy_name(from ?: source);
     AUTO_LAUNCH struct launch launch = { 0 };
-    int r = launch_prepare(sandbox, args_value(args, "user"), NULL, &launch, err);
+    bool follow = args_flag(args, "follow-link");
+    AUTO_FREE char *real = NULL;
+    int r = workspaces_resolve(sandbox->settings, from ? destination : source, follow && !from, &real, err);
+    if (r == 0)
+        r = launch_prepare(sandbox, args_value(args, "user"), NULL, &launch, err);
     AUTO_CLOSE int stream = r < 0 ? r : control_open_stream(control, err);
     if (stream < 0)
         return stream;
 
-    bool follow = args_flag(args, "follow-link");
     AUTO_JSON json_t *request =
         json_pack("{s:s, s:s, s:s, s:s, s:s*, s:b}", "op", from ? "get" : "put", "path", streq(path, "") ? "." : path,
                   "name", name, "user", launch.user, "cwd", launch.cwd, "follow", follow);
@@ -52,10 +60,14 @@ static int copy(const struct args *args, const struct sandbox *sandbox, int cont
     r = message_receive_reply(stream, "the sandbox", NULL, NULL, err);
     if (r < 0)
         return r;
-    return from ? walk_extract(stream, destination, name, err) : copy_in(stream, source, follow, err);
+    if (!from)
+        return copy_in(stream, source, real, err);
+    const char *slash = strrchr(destination, '/');
+    AUTO_FREE char *place = xasprintf("%s%s", real, streq(slash, "/") || streq(slash, "/.") ? "/" : "");
+    return walk_extract(stream, place, true, name, err);
 }
 
-/* A sandbox can leave a link in its workspace, at the very name that the user is about to copy to. */
+/* An earlier copy can have left a link of the sandbox's, at the very name that the user is about to copy to. */
 static int check_destination(const char *destination, struct error *err)
 {
     AUTO_FREE char *path = xstrdup(destination);

@@ -11,6 +11,7 @@
 #include "image/template.h"
 #include "sandbox/manage.h"
 #include "sandbox/snapshot.h"
+#include "sandbox/workspace.h"
 
 /* The sandbox's name, in the characters that an image's may have. */
 static char *default_tag(const char *sandbox)
@@ -51,8 +52,11 @@ static int run_save(const struct args *args, struct error *err)
     r = control < 0 ? control : snapshot_take(&sandbox, control, &digest, err);
     if (r == 0)
         r = template_put(name, digest, err);
-    if (r == 0 && args_flag(args, "output"))
-        r = export_to(args_value(args, "output"), name, digest, err);
+    /* Only checked: the real path of /dev/stdout may be none that can be opened. */
+    const char *output = args_value(args, "output");
+    AUTO_FREE char *real = NULL;
+    if (r == 0 && output)
+        r = workspaces_resolve(sandbox.settings, output, true, &real, err) ?: export_to(output, name, digest, err);
     if (r == 0)
         printf("%s\n", name);
     return r;

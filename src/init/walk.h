@@ -53,6 +53,7 @@ int walk_receive(int stream, const struct walk_visitor *visitor, void *context, 
 
 /*
  * Writes the tree as cp -r would: into the folder `destination` as `name`, or else at `destination`. No link below
- * it is followed, and only files, folders and symbolic links are made, with no set-id bit.
+ * it is followed, and only files, folders and symbolic links are made, with no set-id bit. With `is_real`, no link
+ * in `destination` is followed either.
  */
-int walk_extract(int stream, const char *destination, const char *name, struct error *err);
+int walk_extract(int stream, const char *destination, bool is_real, const char *name, struct error *err);

@@ -121,22 +121,28 @@ static int leave(void *context, UNUSED size_t depth, struct error *err)
     return 0;
 }
 
-int walk_extract(int stream, const char *destination, const char *name, struct error *err)
+static int open_folder(const char *path, bool is_real)
+{
+    int fd = is_real ? open_without_links(path, O_PATH | O_DIRECTORY) : open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    return fd < 0 && !is_real ? negative_errno() : fd;
+}
+
+int walk_extract(int stream, const char *destination, bool is_real, const char *name, struct error *err)
 {
     AUTO_FREE char *parent = xstrdup(destination), *last = xstrdup(destination), *random = text_random_hex(8);
     CLEANUP(extraction_free) struct extraction x = { .top = name, .mask = umask(0), .file.dir = -1 };
     umask(x.mask);
     x.temporary = xasprintf(".kitbox-%s", random);
     const char *folder = destination;
-    x.levels[0].dir = open(folder, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    x.levels[0].dir = open_folder(folder, is_real);
     if (x.levels[0].dir < 0) {
         folder = dirname(parent);
         x.top = basename(last);
         x.needs_folder = streq(strrchr(destination, '/'), "/");
-        x.levels[0].dir = open(folder, O_PATH | O_DIRECTORY | O_CLOEXEC);
+        x.levels[0].dir = open_folder(folder, is_real);
     }
     if (x.levels[0].dir < 0)
-        return error_errno(err, "cannot open the folder %s", folder);
+        return error_code(err, x.levels[0].dir, "cannot open the folder %s", folder);
     x.levels[0].name = xstrdup(folder);
     return walk_receive(stream, &(struct walk_visitor){ enter, content, leave }, &x, err);
 }

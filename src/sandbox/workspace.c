@@ -1,10 +1,16 @@
 #include "sandbox/workspace.h"
 
+#include <limits.h>
+
 #include "base/alloc.h"
 #include "base/dirs.h"
 #include "base/fs.h"
 #include "base/text.h"
 #include "sandbox/workspace_git.h"
+
+enum {
+    MAX_LINKS = 40
+};
 
 void workspaces_state_folders(struct strv *folders)
 {
@@ -22,6 +28,54 @@ bool workspaces_hold(const json_t *settings, const char *path)
         if (path_is_within(path, json_get_text(workspace, "path")))
             return true;
     return false;
+}
+
+static bool is_writable_inside(const json_t *settings, const char *path)
+{
+    JSON_EACH(workspace, json_object_get(settings, "workspaces")) {
+        const char *repository = json_get_str(workspace, "repository");
+        if (!json_get_bool(workspace, "readOnly") && (workspace_index > 0 || !json_get_bool(settings, "clone")) &&
+            (path_is_within(path, json_get_text(workspace, "path")) ||
+             (repository && path_is_within(path, repository))))
+            return true;
+    }
+    return false;
+}
+
+int workspaces_resolve(const json_t *settings, const char *path, bool follow, char **ret, struct error *err)
+{
+    AUTO_FREE char *done = path[0] == '/' ? xstrdup("/") : getcwd(NULL, 0), *todo = xstrdup(path);
+    if (!done)
+        return error_errno(err, "cannot tell the current folder");
+    for (size_t at = 0, links = 0; todo[at += strspn(todo + at, "/")];) {
+        AUTO_FREE char *name = xstrndup(todo + at, strcspn(todo + at, "/")), *next = path_join(done, name);
+        at += strlen(name);
+        char target[PATH_MAX] = "";
+        if ((!follow && !todo[at]) || readlink(next, target, sizeof target - 1) < 0) {
+            if (streq(name, ".."))
+                done[MAX(strrchr(done, '/') - done, 1)] = '\0';
+            if (!streq(name, "..") && !streq(name, ".")) {
+                free(done);
+                done = take_ptr(&next);
+            }
+            continue;
+        }
+        if (is_writable_inside(settings, done))
+            return error_refuse(err,
+                                "%s is a symbolic link to %s, which the sandbox can have made; if you mean that "
+                                "place, name it",
+                                next, target);
+        if (++links > MAX_LINKS)
+            return error_code(err, -ELOOP, "cannot follow %s", path);
+        if (target[0] == '/')
+            done[1] = '\0';
+        char *rest = xasprintf("%s%s", target, todo + at);
+        free(todo);
+        todo = rest;
+        at = 0;
+    }
+    *ret = take_ptr(&done);
+    return 0;
 }
 
 static int check_personal(const char *workspace, bool expose_home, struct error *err)

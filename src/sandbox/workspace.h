@@ -24,6 +24,11 @@ static inline const char *workspace_target(const char *path)
 
 /* Whether the host's `path` lies in one of the workspaces. */
 bool workspaces_hold(const json_t *settings, const char *path);
+/*
+ * The real path of one that the user typed, which need not exist. It is refused if it leads through a link that the
+ * sandbox could have made. A last part that is a link is kept unless `follow`. Open the result without following links.
+ */
+int workspaces_resolve(const json_t *settings, const char *path, bool follow, char **ret, struct error *err);
 /* Every folder in which kitbox keeps, or without KITBOX_HOME would keep, something of this user's. */
 void workspaces_state_folders(struct strv *folders);
 

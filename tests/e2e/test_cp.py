@@ -54,6 +54,28 @@ def test_nothing_lands_outside_the_destination(kitbox):
     assert "limit" in kitbox("cp", f"{box.name}:/tmp/deep", out, status=1).err
 
 
+def test_no_link_in_a_workspace_steers_the_hosts_side(kitbox):
+    box = kitbox.create()
+    outside = kitbox.write(kitbox.home / "outside/key", "mine").parent
+    (kitbox.home / "own-link").symlink_to("outside")
+    (kitbox.home / "way-in").symlink_to(kitbox.workspace / "planted")
+    box.sh(f"ln -s {outside} planted; echo theirs > /tmp/key")
+    for place in ["planted/key", "planted/.", "../project/planted/key", "../way-in/key"]:
+        assert "can have made" in kitbox("cp", f"{box.name}:/tmp/key", place, status=2).err
+        assert "can have made" in kitbox("cp", place, f"{box.name}:/tmp/got", status=2).err
+    for source in [["planted/"], ["-L", "planted"]]:
+        kitbox("cp", *source, f"{box.name}:/tmp/got", status=2)
+    assert "can have made" in kitbox("save", box.name, "-o", "planted/key", status=2).err
+    assert (outside / "key").read_text() == "mine"
+    box.sh("test ! -e /tmp/got")
+
+    kitbox("cp", "planted", f"{box.name}:/tmp/link")
+    kitbox("cp", "../own-link/.", f"{box.name}:/tmp/got")
+    assert box.sh("readlink /tmp/link; cat /tmp/got/key").out == f"{outside}\nmine"
+    kitbox("cp", f"{box.name}:/tmp/key", "../own-link/key")
+    assert (outside / "key").read_text() == "theirs\n"
+
+
 def test_mistakes_are_named(kitbox):
     box = kitbox.create()
     kitbox.write("big", bytes(2_000_000))
