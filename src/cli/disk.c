@@ -181,11 +181,11 @@ static int discard(const struct sandbox *sandbox, struct error *err)
 }
 
 /* All of them, or none if one holds work that exists nowhere else. */
-static int remove_sandboxes(const struct args *args, bool only_stopped, struct error *err)
+static int remove_sandboxes(bool only_stopped, bool discard_work, struct error *err)
 {
     AUTO_STRV struct strv names = { 0 };
     int r = list_sandboxes(only_stopped, &names, err);
-    if (r == 0 && !args_flag(args, "force"))
+    if (r == 0 && !discard_work)
         r = for_each_sandbox(&names, clone_check_fetched, err);
     return r < 0 ? r : for_each_sandbox(&names, discard, err);
 }
@@ -216,7 +216,7 @@ static int reset(const struct args *args, bool secrets, struct error *err)
                                          secrets ? ", and all stored secrets" : "");
     int r = confirm(args, question, err);
     if (r == 0)
-        r = remove_sandboxes(args, false, err);
+        r = remove_sandboxes(false, args_flag(args, "force"), err);
     if (r < 0)
         return r;
     manage_sweep();
@@ -235,10 +235,10 @@ static int reset(const struct args *args, bool secrets, struct error *err)
     return r < 0 ? r : prune_remove(&unused, err);
 }
 
-#define FORCE_OPTION                                                                                                   \
-    {                                                                                                                  \
-        "force", 'f', NULL, "Do not ask"                                                                               \
-    }
+static const struct cli_option reset_options[] = {
+    { "force", 'f', NULL, "Do not ask, and discard the unfetched work of clones" },
+    { 0 },
+};
 
 static int run_reset(const struct args *args, struct error *err)
 {
@@ -248,7 +248,7 @@ static int run_reset(const struct args *args, struct error *err)
 const struct command command_reset = {
     .name = "reset",
     .summary = "Remove every sandbox, volume, template, image and approval; workspaces stay",
-    .options = (const struct cli_option[]){ FORCE_OPTION, { "secrets", 0, NULL, "Remove stored secrets too" }, { 0 } },
+    .options = (const struct cli_option[]){ { "", .include = reset_options }, { "secrets", 0, NULL, "Remove stored secrets too" }, { 0 } },
     .run = run_reset,
 };
 
@@ -261,7 +261,7 @@ const struct command command_sbx_reset = {
     .name = "reset",
     .summary = "Remove every sandbox, volume, template, image, approval and secret; workspaces stay",
     .options =
-        (const struct cli_option[]){ FORCE_OPTION, { "preserve-secrets", 0, NULL, "Keep stored secrets" }, { 0 } },
+        (const struct cli_option[]){ { "", .include = reset_options }, { "preserve-secrets", 0, NULL, "Keep stored secrets" }, { 0 } },
     .run = run_sbx_reset,
 };
 
@@ -269,7 +269,7 @@ static int run_sbx_prune(const struct args *args, struct error *err)
 {
     if (!args_flag(args, "dry-run"))
         return confirm(args, "This removes every stopped sandbox, and idle ones stop by themselves.", err)
-                   ?: remove_sandboxes(args, true, err);
+                   ?: remove_sandboxes(true, false, err);
     AUTO_STRV struct strv names = { 0 };
     int r = list_sandboxes(true, &names, err);
     STRV_EACH(name, &names)
@@ -280,6 +280,6 @@ static int run_sbx_prune(const struct args *args, struct error *err)
 const struct command command_sbx_prune = {
     .name = "prune",
     .summary = "Remove the sandboxes that are stopped",
-    .options = (const struct cli_option[]){ FORCE_OPTION, { "dry-run", 0, NULL, "Only list them" }, { 0 } },
+    .options = (const struct cli_option[]){ { "force", 'f', NULL, "Do not ask" }, { "dry-run", 0, NULL, "Only list them" }, { 0 } },
     .run = run_sbx_prune,
 };

@@ -20,8 +20,8 @@ static int for_each_sandbox(const struct args *args, int (*step)(struct sandbox 
         if (r == 0 && step(&sandbox, &err) == 0) {
             puts(sandbox.name);
         } else {
+            status = err.refused && status != EXIT_FAILED ? EXIT_REFUSED : EXIT_FAILED;
             error_print(&err);
-            status = EXIT_FAILED;
         }
     }
     return status;

@@ -72,9 +72,12 @@ int clone_make(const struct sandbox *sandbox, struct error *err)
 
 int clone_check_fetched(const struct sandbox *sandbox, struct error *err)
 {
-    static const char question[] = "set -e; changes=$(git status --porcelain -unormal; git stash list); "
-                                   "test -z \"$changes\" || echo changed; git rev-parse --branches; "
-                                   "git rev-parse -q --verify HEAD || true";
+    static const char question[] =
+        "set -e; stash=$(git stash list); test -z \"$stash\" || echo changed; git rev-parse --branches; "
+        "trees=$(git worktree list --porcelain); printf '%s\\n' \"$trees\" | while read -r key tree; do "
+        "test \"$key\" = worktree && test -d \"$tree\" || continue; "
+        "changes=$(git -C \"$tree\" status --porcelain -unormal); test -z \"$changes\" || echo changed; "
+        "git -C \"$tree\" rev-parse -q --verify HEAD || true; done";
     if (!json_get_bool(sandbox->settings, "clone"))
         return 0;
     const char *name = sandbox->name, *original = workspaces_first(sandbox->settings);

@@ -5,6 +5,7 @@ import os
 import pytest
 
 from world import processes
+from world.kitbox import PROGRAM
 from world.network import wait_for
 
 EVERYONE = pytest.mark.accounts("root", "user", "nosubid")
@@ -136,14 +137,14 @@ def test_a_clone_is_private_and_its_work_is_fetched_before_it_goes(kitbox, repos
     kitbox.write("untracked", "made-up")
     box = kitbox.create(name="dev", options=["--clone"])
     assert box.sh("pwd; ls; find .git/objects -type f -links +1; echo 2 > file").out == f"{repository}\nfile\n"
-    assert "uncommitted" in kitbox("rm", "dev", status=1).err
+    assert "uncommitted" in kitbox("rm", "dev", status=2).err
     box.sh(IDENTITY + "git commit -qam second; git checkout -q --detach; git commit -q --allow-empty -m third")
     mark = kitbox.home / "ran"
     box.sh(f"mkdir -p .git/hooks; printf '#!/bin/sh\\ntouch {mark}\\nexit 1' > .git/x; chmod +x .git/x; "
            "for key in core.fsmonitor uploadpack.packObjectsHook core.alternateRefsCommand; do "
            "git config $key $PWD/.git/x; done; cp .git/x .git/hooks/post-index-change")
     kitbox("stop", "dev")
-    assert "kitbox fetch dev" in kitbox("rm", "dev", status=1).err
+    assert "kitbox fetch dev" in kitbox("rm", "dev", status=2).err
     assert "sandbox-dev/main" in kitbox("fetch", "dev").err
     kitbox("rm", "dev")
     log = "git log --format=%s sandbox-dev/main; git log -1 --format=%s sandbox-dev/HEAD; cat file"
@@ -157,8 +158,20 @@ def test_a_clone_outlasts_recreate_and_goes_when_untouched_or_forced(kitbox, rep
     box.sh("touch new; test ! -s file")
     kitbox("recreate", box.name)
     box.sh("test -e new")
-    kitbox("rm", box.name, status=1)
+    kitbox("rm", box.name, status=2)
     kitbox("rm", "-f", box.name)
+
+
+def test_work_in_a_clones_other_worktrees_keeps_it_from_rm_and_prune(kitbox, repository):
+    box = kitbox.create(options=["--clone"])
+    box.sh(IDENTITY + "git worktree add -qb side '/tmp/a tree'; echo 2 > '/tmp/a tree/file'")
+    assert "uncommitted" in kitbox("rm", box.name, status=2).err
+    kitbox("stop", box.name)
+    (kitbox.home / "sbx").symlink_to(PROGRAM)
+    assert "uncommitted" in kitbox.host(kitbox.home / "sbx", "prune", "-f", status=2).err
+    box.sh("git -C '/tmp/a tree' commit -qam second")
+    kitbox("fetch", box.name)
+    kitbox("rm", box.name)
 
 
 def test_a_workspace_above_a_clone_is_no_way_to_its_original(kitbox):
