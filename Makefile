@@ -48,6 +48,7 @@ lint:
 # make bench ONLY="proxy start" runs only bench/bench_proxy.py and bench/bench_start.py.
 bench:
 	@$(INSTALL_PACKAGES) world test bench
+	@scripts/install-peers
 	@$(MAKE) all
 	@ninja -C build bench-matcher
 	@scripts/world --debian /usr/bin/python3 bench/harness.py $(ONLY)

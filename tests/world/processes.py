@@ -35,6 +35,12 @@ def proportional_mebibytes(pid: int) -> float:
     return _kilobytes(PROC / str(pid) / "smaps_rollup", "Pss") / 1024
 
 
+def private_mebibytes(pid: int) -> float:
+    """Resident memory that no other process shares."""
+    rollup = PROC / str(pid) / "smaps_rollup"
+    return (_kilobytes(rollup, "Private_Clean") + _kilobytes(rollup, "Private_Dirty")) / 1024
+
+
 def cpu_seconds(pid: int) -> float:
     """User and system time so far, of all its threads, to the nanosecond."""
     clock = ctypes.c_int()

@@ -26,7 +26,9 @@ class Registry:
             **({"auth": auth} if auth else {}),
         }
         (self.folder / "config.yml").write_text(yaml.safe_dump(settings))
-        origins.process(address, port, ["docker-registry", "serve", self.folder / "config.yml"])
+        # It logs every blob that a push does not find as an error.
+        serve = 'exec docker-registry serve "$0"/config.yml 2>"$0"/log'
+        origins.process(address, port, ["sh", "-c", serve, self.folder])
 
     def push(self, source: str, name: str, *options: str) -> str:
         """Copies an `oci:` reference to `name`, such as "gh:1.0.0", and returns the new reference."""
