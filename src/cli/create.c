@@ -9,6 +9,8 @@ static int run(const struct args *args, struct error *err)
     const struct strv workspaces = { .items = args->operands.items + 1, .len = args->operands.len - 1 };
     AUTO_SANDBOX struct sandbox draft = { 0 }, existing = { 0 };
     int r = draft_from_args(args, args->operands.items[0], &workspaces, &draft, err);
+    if (r >= 0)
+        r = draft_read_environment(args, draft.settings, &draft, err);
     if (r < 0)
         return r;
     /* Before anything is fetched or approved. */

@@ -102,11 +102,9 @@ int draft_choose_sharing(const struct args *args, json_t *settings, struct error
 int draft_from_args(const struct args *args, const char *workload, const struct strv *workspaces, struct sandbox *draft,
                     struct error *err)
 {
-    AUTO_JSON json_t *folders = NULL, *env = NULL;
+    AUTO_JSON json_t *folders = NULL;
     const struct isolate_backend *backend = NULL;
     int r = workspaces_parse(workspaces, args_flag(args, "expose-home"), &folders, err);
-    if (r >= 0)
-        r = environment_from_args(args, &env, err);
     if (r >= 0)
         r = isolate_find(args_value(args, "isolation") ?: "auto", &backend, err);
     if (r < 0)
@@ -117,9 +115,9 @@ int draft_from_args(const struct args *args, const char *workload, const struct 
     draft->id = text_random_hex(16);
     draft->network = json_object();
     draft->settings =
-        json_pack("{s:s, s:o, s:o, s:O, s:s, s:s, s:O, s:b, s:b, s:o, s:i}", "workload", reference, "kits",
+        json_pack("{s:s, s:o, s:o, s:o, s:s, s:s, s:O, s:b, s:b, s:o, s:i}", "workload", reference, "kits",
                   sorted_values(args, "kit", draft_reference), "kitArgs", sorted_values(args, "kit-arg", xstrdup),
-                  "env", env, "agent", agent, "isolation", backend->name, "workspaces", folders, "offline",
+                  "env", json_object(), "agent", agent, "isolation", backend->name, "workspaces", folders, "offline",
                   args_flag(args, "offline"), "ephemeral", args_flag(args, "rm"), "created", now(), "generation", 1);
     if (!draft->settings)
         return error_set(err, -EINVAL, "the path of %s is not UTF-8; rename it", reference);
@@ -133,6 +131,12 @@ int draft_from_args(const struct args *args, const char *workload, const struct 
     if (args_flag(args, "rm") && !args_flag(args, "name"))
         json_object_set_new(draft->settings, "anonymous", json_true());
     return r < 0 ? r : naming_choose(args_value(args, "name"), draft, err);
+}
+
+int draft_read_environment(const struct args *args, const json_t *settings, struct sandbox *draft, struct error *err)
+{
+    json_t *env = NULL;
+    return environment_from_args(args, settings, &env, err) ?: json_object_set_new(draft->settings, "env", env);
 }
 
 int draft_pull_options(const struct args *args, struct pull_options *ret, struct error *err)

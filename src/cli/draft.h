@@ -9,9 +9,11 @@
 extern const struct cli_option draft_plan_options[];
 extern const struct cli_option draft_create_options[];
 
-/* Fills a zeroed `draft` with an id, a name and settings. Nothing is read but the workspaces and env files. */
+/* Fills a zeroed `draft` with an id, a name and settings. Nothing is read but the workspaces. */
 int draft_from_args(const struct args *args, const char *workload, const struct strv *workspaces, struct sandbox *draft,
                     struct error *err);
+/* Stores -e and --env-file, for the sandbox that has `settings`: the draft itself, or one that is reused. */
+int draft_read_environment(const struct args *args, const json_t *settings, struct sandbox *draft, struct error *err);
 
 /* Stores --skills and --git-identity, where they are given. */
 int draft_choose_sharing(const struct args *args, json_t *settings, struct error *err);

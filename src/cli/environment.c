@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 #include "base/fs.h"
 #include "base/text.h"
+#include "sandbox/workspace.h"
 
 enum {
     ENV_FILE_LIMIT = 1 << 20
@@ -40,10 +41,19 @@ static void warn_of_shell_syntax(const char *path, size_t number, const char *as
                number);
 }
 
-static int read_env_file(json_t *env, const char *path, struct error *err)
+static int read_env_file(json_t *env, const json_t *settings, const char *path, struct error *err)
 {
+    AUTO_FREE char *real = NULL;
+    int r = workspaces_resolve(settings, path, true, &real, err);
+    if (r < 0)
+        return r;
     AUTO_BUF struct buf text = { .secret = true };
-    int r = read_file_at(AT_FDCWD, path, ENV_FILE_LIMIT, &text);
+    /* A pipe, such as /dev/stdin, has no real path. */
+    AUTO_CLOSE int fd = after_prefix(real, "/proc/") ? -1 : open_without_links(real, O_RDONLY);
+    if (after_prefix(real, "/proc/"))
+        r = read_file_at(AT_FDCWD, path, ENV_FILE_LIMIT, &text);
+    else
+        r = fd < 0 ? fd : read_all(fd, ENV_FILE_LIMIT, &text);
     if (r == -EFBIG)
         return error_set(err, r, "%s is past the limit of %d bytes for an env file", path, ENV_FILE_LIMIT);
     if (r < 0)
@@ -69,7 +79,7 @@ static int read_env_file(json_t *env, const char *path, struct error *err)
     return 0;
 }
 
-int environment_from_args(const struct args *args, json_t **ret, struct error *err)
+int environment_from_args(const struct args *args, const json_t *settings, json_t **ret, struct error *err)
 {
     AUTO_JSON json_t *env = json_object();
     AUTO_STRV struct strv files = { 0 }, assignments = { 0 };
@@ -77,7 +87,7 @@ int environment_from_args(const struct args *args, json_t **ret, struct error *e
     args_values(args, "env", &assignments);
     int r = 0;
     for (size_t i = 0; r == 0 && i < files.len; i++)
-        r = read_env_file(env, files.items[i], err);
+        r = read_env_file(env, settings, files.items[i], err);
     for (size_t i = 0; r == 0 && i < assignments.len; i++)
         r = assign(env, assignments.items[i], err);
     if (r == 0)

@@ -6,5 +6,8 @@
 
 extern const struct cli_option environment_options[];
 
-/* {NAME: value}. A name without a value takes ours, if we have one. -e wins over a file. */
-int environment_from_args(const struct args *args, json_t **ret, struct error *err);
+/*
+ * {NAME: value}. A name without a value takes ours, if we have one. -e wins over a file. `settings` are those of the
+ * sandbox that gets them, whose links in its workspaces must not choose the file.
+ */
+int environment_from_args(const struct args *args, const json_t *settings, json_t **ret, struct error *err);

@@ -17,9 +17,9 @@ static int run(const struct args *args, struct error *err)
         return error_set(err, -EINVAL, "-d leaves nobody to pass input on; drop -i or -d");
     AUTO_JSON json_t *env = NULL;
     AUTO_SANDBOX struct sandbox sandbox = { 0 };
-    int r = environment_from_args(args, &env, err);
+    int r = naming_find(args->operands.items[0], &sandbox, err);
     if (r == 0)
-        r = naming_find(args->operands.items[0], &sandbox, err);
+        r = environment_from_args(args, sandbox.settings, &env, err);
     AUTO_CLOSE int control = r < 0 ? r : manage_attach(&sandbox, err);
     AUTO_LAUNCH struct launch launch = { 0 };
     r = control < 0 ? control : launch_prepare(&sandbox, args_value(args, "user"), env, &launch, err);

@@ -135,6 +135,8 @@ static int run(const struct args *args, struct error *err)
         r = identify(args, &draft, &existing, err);
     if (r == 0 && existing.id)
         r = check_reuse(args, &draft, &existing, err);
+    if (r == 0)
+        r = draft_read_environment(args, existing.settings ?: draft.settings, &draft, err);
     if (r < 0)
         return r;
 

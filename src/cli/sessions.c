@@ -144,9 +144,9 @@ static int run_acp(const struct args *args, struct error *err)
 {
     AUTO_SANDBOX struct sandbox sandbox = { 0 };
     AUTO_JSON json_t *env = NULL;
-    int r = environment_from_args(args, &env, err);
+    int r = naming_find(args->operands.items[0], &sandbox, err);
     if (r == 0)
-        r = naming_find(args->operands.items[0], &sandbox, err);
+        r = environment_from_args(args, sandbox.settings, &env, err);
     AUTO_CLOSE int control = r < 0 ? r : manage_attach(&sandbox, err);
     const json_t *adapter = NULL;
     r = control < 0 ? control : choose_adapter(&sandbox, args->operands.items[1], &adapter, err);

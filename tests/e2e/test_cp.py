@@ -69,6 +69,14 @@ def test_no_link_in_a_workspace_steers_the_hosts_side(kitbox):
     assert (outside / "key").read_text() == "mine"
     box.sh("test ! -e /tmp/got")
 
+    variables = kitbox.write(outside / "variables", "TOKEN=made-up\n")
+    box.sh(f"ln -s {variables} .env")
+    for command in [["exec", box.name], ["run", box.name, "--"], ["run", "--rm", "host", "--"]]:
+        refusal = kitbox(command[0], "--env-file", ".env", *command[1:], "printenv", "TOKEN", status=125)
+        assert "can have made" in refusal.err
+    for file in [variables, "/dev/stdin"]:
+        assert kitbox("exec", "--env-file", file, box.name, "printenv", "TOKEN", input="TOKEN=made-up").out == "made-up\n"
+
     kitbox("cp", "planted", f"{box.name}:/tmp/link")
     kitbox("cp", "../own-link/.", f"{box.name}:/tmp/got")
     assert box.sh("readlink /tmp/link; cat /tmp/got/key").out == f"{outside}\nmine"
