@@ -78,18 +78,18 @@ static json_t *now(void)
     return json_string(text);
 }
 
-static int add_workspace_options(const struct args *args, json_t *settings, struct error *err)
+int draft_add_hidden(const struct args *args, json_t *settings, struct error *err)
 {
     AUTO_STRV struct strv globs = { 0 };
+    json_to_strv(json_object_get(settings, "hide"), &globs);
     args_values(args, "hide", &globs);
     STRV_EACH(glob, &globs) {
         int r = hide_check_glob(glob, err);
         if (r < 0)
             return r;
     }
-    json_object_set_new(settings, "hide", sorted_values(args, "hide", xstrdup));
-    json_object_set_new(settings, "clone", json_boolean(args_flag(args, "clone")));
-    return 0;
+    strv_sort_unique(&globs);
+    return json_object_set_new(settings, "hide", json_from_strv(&globs));
 }
 
 int draft_choose_sharing(const struct args *args, json_t *settings, struct error *err)
@@ -123,7 +123,8 @@ int draft_from_args(const struct args *args, const char *workload, const struct 
         return error_set(err, -EINVAL, "the path of %s is not UTF-8; rename it", reference);
     AUTO_FREE char *template = args_flag(args, "template") ? draft_reference(args_value(args, "template")) : NULL;
     json_object_set_new(draft->settings, "template", json_string(template));
-    r = add_workspace_options(args, draft->settings, err);
+    json_object_set_new(draft->settings, "clone", json_boolean(args_flag(args, "clone")));
+    r = draft_add_hidden(args, draft->settings, err);
     if (r >= 0)
         r = provisions_from_args(args, draft->settings, err);
     if (r >= 0)

@@ -15,6 +15,8 @@ int draft_from_args(const struct args *args, const char *workload, const struct 
 /* Stores -e and --env-file, for the sandbox that has `settings`: the draft itself, or one that is reused. */
 int draft_read_environment(const struct args *args, const json_t *settings, struct sandbox *draft, struct error *err);
 
+/* Adds each --hide to the globs that `settings` has. */
+int draft_add_hidden(const struct args *args, json_t *settings, struct error *err);
 /* Stores --skills and --git-identity, where they are given. */
 int draft_choose_sharing(const struct args *args, json_t *settings, struct error *err);
 int draft_pull_options(const struct args *args, struct pull_options *ret, struct error *err);

@@ -3,8 +3,10 @@
 #include "cli/draft.h"
 #include "cli/naming.h"
 #include "compose/plan.h"
+#include "image/template.h"
 #include "sandbox/manage.h"
 #include "sandbox/planner_source.h"
+#include "sandbox/resources.h"
 
 static char *origin_of(const char *reference, const struct pull_options *pull, struct error *err)
 {
@@ -112,6 +114,33 @@ static int choose_workload(const struct args *args, const json_t *plan, json_t *
     return json_object_update_new(settings, json_pack("{s:s, s:s}", "workload", reference, "agent", agent));
 }
 
+static int choose_template(const struct args *args, const json_t *plan, bool same_workload, json_t *settings,
+                           struct error *err)
+{
+    const char *given = args_value(args, "template"), *kept = json_get_str(settings, "template");
+    if (given && args_flag(args, "without-template"))
+        return error_set(err, -EINVAL, "--template contradicts --without-template");
+    if (given || args_flag(args, "without-template")) {
+        AUTO_FREE char *reference = given ? draft_reference(given) : NULL;
+        json_object_del(settings, "template");
+        if (reference && json_object_set_new(settings, "template", json_string(reference)) < 0)
+            return error_set(err, -EINVAL, "the path of %s is not UTF-8; rename it", reference);
+        return 0;
+    }
+    if (kept && !same_workload)
+        return error_refuse(err, "the template %s would replace the new workload's files; add --template IMAGE or "
+                                 "--without-template", kept);
+    /* Once a local template is gone, its name would find a stranger's image in a registry. */
+    if (!after_prefix(json_get_text(json_object_get(plan_workload(plan), "template"), "origin"), TEMPLATE_ORIGIN))
+        return 0;
+    AUTO_IMAGE struct image image = { 0 };
+    int r = template_resolve(kept, &(struct pull_options){ PULL_NEVER, true }, &image, err);
+    if (r < 0 || !after_prefix(image.origin, TEMPLATE_ORIGIN))
+        return error_set(err, -ENOENT, "the template %s is gone or damaged; add --template IMAGE or --without-template",
+                         kept);
+    return 0;
+}
+
 static int revise_settings(const struct args *args, const json_t *plan, json_t *settings, struct error *err)
 {
     AUTO_JSON json_t *mixins = json_object();
@@ -119,6 +148,12 @@ static int revise_settings(const struct args *args, const json_t *plan, json_t *
     int r = choose_mixins(args, plan, mixins, err);
     if (r >= 0)
         r = choose_workload(args, plan, settings, &same_workload, err);
+    if (r >= 0)
+        r = choose_template(args, plan, same_workload, settings, err);
+    if (r >= 0)
+        r = draft_add_hidden(args, settings, err);
+    if (r >= 0)
+        r = resources_choose(settings, args_value(args, "cpus"), args_value(args, "memory"), err);
     if (r < 0)
         return r;
 
@@ -169,6 +204,11 @@ static const struct cli_option options[] = {
     { "", .include = draft_plan_options },
     { "without", 0, "REF", "Drop a mixin; repeatable" },
     { "without-arg", 0, "[KIT.]NAME", "Forget the value given to an arg; repeatable" },
+    { "template", 't', "IMAGE", "Take the root filesystem from this template or image" },
+    { "without-template", 0, NULL, "Go back to the workload's own root filesystem" },
+    { "hide", 0, "GLOB", "Hide the workspaces' files that match, too; repeatable" },
+    { "cpus", 0, "NUMBER", "Limit CPU time to this many cores" },
+    { "memory", 'm', "SIZE", "Limit memory, as in 512m or 8g" },
     { 0 },
 };
 

@@ -1,5 +1,6 @@
 #include <stdio.h>
 
+#include "base/alloc.h"
 #include "cli/commands.h"
 #include "cli/draft.h"
 #include "cli/naming.h"
@@ -22,12 +23,25 @@ static const struct {
     { "ssh-for", NULL },         { "skills", "skills" },   { "git-identity", "gitIdentity" },
 };
 
-static int refuse_reuse(const struct sandbox *sandbox, const char *what, const char *name, struct error *err)
+static bool recreate_takes(const struct cli_option *options, const char *name)
 {
+    for (; options->name; options++)
+        if (options->include ? recreate_takes(options->include, name) : streq(options->name, name))
+            return true;
+    return false;
+}
+
+/* `option` is the one that was given, or null for a change of `what`. */
+static int refuse_reuse(const struct sandbox *sandbox, const char *what, const char *option, struct error *err)
+{
+    const char *remedy = streq(option, "publish") ? "'kitbox ports', "
+                         : (option ? recreate_takes(command_recreate.options, option) : !streq(what, "workspaces"))
+                             ? "'kitbox recreate', "
+                             : "";
     return error_set(err, -EEXIST,
-                     "sandbox '%s' exists already, and this run cannot change its %s%s; use 'kitbox "
-                     "recreate', 'kitbox rm', or another --name",
-                     sandbox->name, what, name);
+                     "sandbox '%s' exists already, and this run cannot change its %s%s; use %s'kitbox rm' or another "
+                     "--name",
+                     sandbox->name, what, option ?: "", remedy);
 }
 
 static bool same_setting(const struct sandbox *a, const struct sandbox *b, const char *setting)
@@ -40,16 +54,17 @@ static int check_reuse(const struct args *args, const struct sandbox *draft, con
 {
     const char *operand = args->operands.items[0];
     bool by_name = streq(operand, existing->name) || streq(operand, existing->id);
+    AUTO_FREE char *workload = xasprintf("workload, %s", json_get_text(existing->settings, "workload"));
     if (!by_name && !same_setting(draft, existing, "workload"))
-        return refuse_reuse(existing, "workload, ", json_get_text(existing->settings, "workload"), err);
+        return refuse_reuse(existing, workload, NULL, err);
     if ((args->operands.len > 1 || args_flag(args, "no-workspace")) && !same_setting(draft, existing, "workspaces"))
-        return refuse_reuse(existing, "workspaces", "", err);
+        return refuse_reuse(existing, "workspaces", NULL, err);
     struct pull_options pull;
     int r = draft_pull_options(args, &pull, err);
     if (r < 0)
         return r;
     if (pull.policy == PULL_ALWAYS)
-        return refuse_reuse(existing, "images with --pull", "", err);
+        return refuse_reuse(existing, "images with --", "pull", err);
     TABLE_EACH(row, fixed_at_create)
         if (args_flag(args, row->option) && !same_setting(draft, existing, row->setting))
             return refuse_reuse(existing, "--", row->option, err);

@@ -122,3 +122,23 @@ def test_a_template_holds_no_git_identity_or_kit_file(kitbox):
     kitbox("save", box.name, "-o", "t.tar")
     saved = (kitbox.workspace / "t.tar").read_bytes()
     assert b"made-up@a.test" not in saved and b"written by the Kit" not in saved
+
+
+def test_recreate_changes_the_template_and_never_fetches_a_lost_one(kitbox, debian, resolver):
+    kitbox.write("first", "x")
+    kitbox.write("second", "x")
+    kitbox.create(name="source").sh("echo saved > ~/note")
+    kitbox("save", "source", "mine")
+    box = kitbox.create(options=["--hide", "first"])
+    assert "kitbox recreate" in kitbox("run", "-t", "mine", box.name, status=125).err
+    assert "kitbox recreate" not in kitbox("run", "--offline", box.name, status=125).err
+    kitbox("recreate", box.name, "-t", "mine", "--hide", "second")
+    kitbox("recreate", box.name)
+    assert box.sh("cat ~/note first second").out == "saved\n"
+    assert "--without-template" in kitbox("recreate", box.name, debian, status=2).err
+    assert "--memory is a size" in kitbox("recreate", box.name, "-m", "1", status=1).err
+
+    kitbox("template", "rm", "mine")
+    assert "mine is gone" in kitbox("recreate", box.name, status=1).err and not resolver.queries
+    kitbox("recreate", box.name, "--without-template")
+    box.sh("test ! -e ~/note")
