@@ -248,7 +248,9 @@ static int run_reset(const struct args *args, struct error *err)
 const struct command command_reset = {
     .name = "reset",
     .summary = "Remove every sandbox, volume, template, image and approval; workspaces stay",
-    .options = (const struct cli_option[]){ { "", .include = reset_options }, { "secrets", 0, NULL, "Remove stored secrets too" }, { 0 } },
+    .options = (const struct cli_option[]){ { "", .include = reset_options },
+                                            { "secrets", 0, NULL, "Remove stored secrets too" },
+                                            { 0 } },
     .run = run_reset,
 };
 
@@ -260,8 +262,9 @@ static int run_sbx_reset(const struct args *args, struct error *err)
 const struct command command_sbx_reset = {
     .name = "reset",
     .summary = "Remove every sandbox, volume, template, image, approval and secret; workspaces stay",
-    .options =
-        (const struct cli_option[]){ { "", .include = reset_options }, { "preserve-secrets", 0, NULL, "Keep stored secrets" }, { 0 } },
+    .options = (const struct cli_option[]){ { "", .include = reset_options },
+                                            { "preserve-secrets", 0, NULL, "Keep stored secrets" },
+                                            { 0 } },
     .run = run_sbx_reset,
 };
 
@@ -280,6 +283,8 @@ static int run_sbx_prune(const struct args *args, struct error *err)
 const struct command command_sbx_prune = {
     .name = "prune",
     .summary = "Remove the sandboxes that are stopped",
-    .options = (const struct cli_option[]){ { "force", 'f', NULL, "Do not ask" }, { "dry-run", 0, NULL, "Only list them" }, { 0 } },
+    .options = (const struct cli_option[]){ { "force", 'f', NULL, "Do not ask" },
+                                            { "dry-run", 0, NULL, "Only list them" },
+                                            { 0 } },
     .run = run_sbx_prune,
 };

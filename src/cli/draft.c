@@ -194,6 +194,8 @@ static int settle_plan(const struct args *args, const struct pull_options *pull,
         r = make_plan(args, pull, unmet, draft, err);
         if (r >= 0)
             r = storage_review(draft, previous, err);
+        if (r >= 0 && known == 0)
+            layout_review(draft);
         if (r >= 0)
             r = approve_plan(draft->plan, previous, draft->network, args_flag(args, "yes"), err);
         if (r >= 0)

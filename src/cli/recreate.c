@@ -128,8 +128,10 @@ static int choose_template(const struct args *args, const json_t *plan, bool sam
         return 0;
     }
     if (kept && !same_workload)
-        return error_refuse(err, "the template %s would replace the new workload's files; add --template IMAGE or "
-                                 "--without-template", kept);
+        return error_refuse(err,
+                            "the template %s would replace the new workload's files; add --template IMAGE or "
+                            "--without-template",
+                            kept);
     /* Once a local template is gone, its name would find a stranger's image in a registry. */
     if (!after_prefix(json_get_text(json_object_get(plan_workload(plan), "template"), "origin"), TEMPLATE_ORIGIN))
         return 0;

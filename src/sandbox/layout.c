@@ -7,6 +7,8 @@
 #include "base/dirs.h"
 #include "base/fs.h"
 #include "compose/plan.h"
+#include "sandbox/context.h"
+#include "sandbox/hooks.h"
 #include "sandbox/skills.h"
 #include "sandbox/storage.h"
 #include "sandbox/workspace.h"
@@ -119,11 +121,57 @@ static int by_target(const void *a, const void *b)
 
 bool layout_in_workspace(const struct sandbox *sandbox, const char *path)
 {
-    JSON_EACH(workspace, json_object_get(sandbox->settings, "workspaces"))
-        if (path_is_within(path, workspace_target(json_get_text(workspace, "path"))))
+    JSON_EACH(workspace, json_object_get(sandbox->settings, "workspaces")) {
+        const char *repository = json_get_str(workspace, "repository");
+        if (path_is_within(path, workspace_target(json_get_text(workspace, "path"))) ||
+            (repository && path_is_within(path, repository)))
             return true;
+    }
     const char *second_place = json_get_str(json_object_get(sandbox->plan, "env"), "WORKSPACE_DIR");
     return second_place && path_is_within(path, second_place);
+}
+
+/* Whether `path` reaches the first workspace only through the link at ~/workspace. */
+static bool is_below_link(const struct sandbox *sandbox, const char *path)
+{
+    const char *home = json_get_str(json_object_get(sandbox->settings, "user"), "home") ?: "/home/agent";
+    AUTO_FREE char *link = path_join(home, "workspace/");
+    return workspaces_first(sandbox->settings) && after_prefix(path, link) && !layout_in_workspace(sandbox, path);
+}
+
+void layout_review(const struct sandbox *sandbox)
+{
+    AUTO_JSON json_t *files = json_array();
+    json_array_extend(files, hooks_of(sandbox->plan, "files"));
+    context_files(sandbox, files);
+    JSON_EACH(file, files) {
+        const char *path = json_get_text(file, "path");
+        if (layout_in_workspace(sandbox, path) || is_below_link(sandbox, path))
+            notice("the Kit %s writes %s in your workspace%s", json_get_text(file, "kit"), path,
+                   json_get_bool(file, "overwrite") ? ", replacing what is there at every start" : "");
+    }
+    static const char *const mounts[] = { SANDBOX_TYPE("volume@1"), SANDBOX_TYPE("host-mount@1"),
+                                          SANDBOX_TYPE("agent-skills@1") };
+    JSON_EACH(request, json_object_get(sandbox->plan, "capabilities")) {
+        const char *path = json_get_text(json_object_get(request, "config"), "path");
+        TABLE_EACH(type, mounts)
+            if (streq(*type, json_get_str(request, "type")) && layout_in_workspace(sandbox, path))
+                notice("the Kit %s mounts over %s in your workspace, which gains that folder if it lacks it",
+                       json_get_text(request, "kit"), path);
+    }
+}
+
+/* Mounts come first, so this one would make ~/workspace a plain folder, whose files go with the sandbox. */
+static int check_link(const struct sandbox *sandbox, const struct isolate_spec *spec, size_t first, struct error *err)
+{
+    for (size_t i = first; i < spec->share_count; i++)
+        if (is_below_link(sandbox, spec->shares[i].target))
+            return error_refuse(err,
+                                "a Kit's mount at %s lies below ~/workspace, which is only a link here; put it "
+                                "below %s, or elsewhere",
+                                spec->shares[i].target,
+                                json_get_text(json_object_get(sandbox->plan, "env"), "WORKSPACE_DIR"));
+    return 0;
 }
 
 /* What Kits mount, from `first` on, must not cover a workspace or each other. */
@@ -167,7 +215,7 @@ int layout_describe(const struct sandbox *sandbox, struct isolate_spec *spec, st
     skills_describe(sandbox, spec);
     int r = storage_describe(sandbox, spec, err);
     if (r == 0)
-        r = check_targets(spec, workspace_count, err);
+        r = check_targets(spec, workspace_count, err) ?: check_link(sandbox, spec, workspace_count, err);
     if (spec->share_count > 0)
         qsort(spec->shares, spec->share_count, sizeof *spec->shares, by_target);
 

@@ -11,6 +11,9 @@
  */
 int layout_prepare(struct sandbox *sandbox, const struct pull_options *pull, json_t *unmet_skills, struct error *err);
 
+/* Tells the user of each file and mount that the Kits put in a workspace. */
+void layout_review(const struct sandbox *sandbox);
+
 /* Fills a zeroed `spec`, which the caller frees even on failure. */
 int layout_describe(const struct sandbox *sandbox, struct isolate_spec *spec, struct error *err);
 

@@ -178,3 +178,21 @@ def test_no_identity_without_a_grant_and_no_grant_without_an_identity(kitbox):
     kitbox.run(*read, status=1)
     assert "skipped" in kitbox.run(*read, kits=[optional], options=["--git-identity", "off"], status=1).err
     assert kitbox.run(*read, kits=[optional]).out == "Host\n"
+
+
+def test_what_a_kit_writes_in_a_workspace_is_announced_before_the_approval(kitbox):
+    files = [{"path": f"{kitbox.workspace}/a", "content": ""}, {"path": "/home/agent/elsewhere", "content": ""},
+             {"path": "/home/agent/workspace/b", "content": "", "overwrite": False}]
+    kit = mixin(kitbox, oci.capability("lifecycle@1", {"files": files}), oci.capability("volume@1", {"path": "/v"}))
+    said = kitbox("create", "--kit", kit, "host", ".", status=2).err
+    assert f"{kitbox.workspace}/a in your workspace, replacing" in said and "elsewhere" not in said
+    assert "/home/agent/workspace/b in your workspace\n" in said and not list(kitbox.workspace.iterdir())
+
+
+def test_no_profile_lands_in_the_repository_around_a_worktree(kitbox, tmp_path):
+    kitbox.host("bash", "-ec", "git init -q; git -c user.name=a -c user.email=a@a.test commit -qm a --allow-empty; "
+                "git clone -q --bare . ../bare.git; git -C ../bare.git worktree add -q tree")
+    workload = oci.write_kit(tmp_path, "agent", oci.descriptor(context(1, filename="AGENTS.md"), kind="workload"),
+                             [oci.debian_layer()], oci.DEBIAN_CONFIG)
+    kitbox("run", "--rm", "-y", workload, "../bare.git/tree", "--", "test", "-e", "../../AGENTS.md")
+    assert not list(kitbox.home.rglob("AGENTS.md"))

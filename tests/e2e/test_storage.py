@@ -1,11 +1,14 @@
 """volume@1 and host-mount@1."""
 
+import os
 import shutil
+import signal
+import time
 from pathlib import Path
 
 import pytest
 
-from world import oci
+from world import oci, processes
 
 requirement = pytest.mark.requirement
 everyone = pytest.mark.accounts("root", "user", "nosubid")
@@ -119,6 +122,26 @@ def test_a_tmpfs_volume_is_bounded_scratch(kitbox):
     assert not listed(kitbox)
 
 
+@requirement("volume@1/rename-follows-storage", "sbx@1/identity-rename", "volume@1/preserves-across-suspend-and-move")
+def test_no_rename_or_move_is_offered_and_a_pause_keeps_the_data_and_the_time(kitbox):
+    box = kitbox.create(kits=[mixin(kitbox, volume())], name="box")
+    identity = box.sh("echo $SANDBOX_ID $SANDBOX_NAME | tee /data/identity").out
+    assert "rename" in kitbox("rename", "box", "other", status=1).err
+    assert "--name" in kitbox("recreate", "box", "--name", "other", status=1).err
+    assert list(listed(kitbox)) == [("box", "/data")]
+
+    kitbox("exec", "-d", "box", "sleep", "60")
+    inside = processes.sharing_pid_namespace(max(processes.running("sleep")))
+    for pid in inside:
+        os.kill(pid, signal.SIGSTOP)
+    time.sleep(1.5)
+    for pid in inside:
+        os.kill(pid, signal.SIGCONT)
+    before = time.time()
+    assert before - 1 < float(box.exec("date", "+%s.%N").out) < time.time() + 1
+    assert box.sh("cat /data/identity; echo $SANDBOX_ID $SANDBOX_NAME").out == identity * 2
+
+
 @requirement("volume@1/no-silent-rollback")
 def test_lost_data_stops_the_start(kitbox):
     box = kitbox.create(kits=[mixin(kitbox, volume())], name="box")
@@ -142,7 +165,9 @@ def test_a_mount_that_would_be_hidden_or_hide_the_workspace_is_refused(kitbox):
     assert "/dev/shm" in kitbox.run("true", kits=[mixin(kitbox, volume("/dev/shm"))], status=125).err
     assert "hide the workspace" in kitbox.run("true", kits=[mixin(kitbox, volume(str(kitbox.workspace)))],
                                               status=125).err
-    kitbox.run("touch", "deps/a", kits=[mixin(kitbox, volume(f"{kitbox.workspace}/deps"))])
+    assert "only a link" in kitbox.run("true", kits=[mixin(kitbox, volume("/home/agent/workspace/a"))], status=125).err
+    inside = kitbox.run("touch", "deps/a", kits=[mixin(kitbox, volume(f"{kitbox.workspace}/deps"))])
+    assert f"mounts over {kitbox.workspace}/deps in your workspace" in inside.err
     assert [(path.name, path.stat().st_uid) for path in kitbox.workspace.rglob("*")] == [("deps", kitbox.uid)]
 
 
