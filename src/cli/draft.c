@@ -206,6 +206,8 @@ static int settle_plan(const struct args *args, const struct pull_options *pull,
 
 int draft_complete(const struct args *args, const json_t *previous, struct sandbox *draft, struct error *err)
 {
+    if (args_flag(args, "hide") && !workspaces_first(draft->settings))
+        return error_set(err, -EINVAL, "--hide has nothing to hide without a workspace; name one");
     struct pull_options pull;
     int r = draft_pull_options(args, &pull, err);
     if (r >= 0)
@@ -230,6 +232,9 @@ static void announce(const struct sandbox *sandbox)
             (workspace_index > 0 || !json_get_bool(sandbox->settings, "clone")))
             notice("%s is a linked worktree, so its repository %s is shared too", json_get_text(workspace, "path"),
                    json_get_text(workspace, "repository"));
+    if (!streq(json_get_str(sandbox->settings, "sshAgent") ?: "none", "none") &&
+        !plan_capability(sandbox->plan, SANDBOX_TYPE("ssh-agent@1")))
+        notice("no Kit has ssh-agent@1, so the agent of --ssh-agent is not passed on");
     if (streq(json_get_str(sandbox->settings, "owners"), "single"))
         notice("with no subuid range the sandbox has one user, so sudo does not work; 'kitbox doctor' has "
                "the remedy");

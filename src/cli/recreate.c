@@ -97,6 +97,17 @@ static void keep_args(const json_t *kit, const struct strv *superseded, struct s
     }
 }
 
+static bool has_given_arg(const json_t *plan, const char *word)
+{
+    JSON_EACH(kit, json_object_get(plan, "kits"))
+        JSON_EACH_KEY(name, value, json_object_get(kit, "givenArgs")) {
+            AUTO_FREE char *qualified = xasprintf("%s.%s", json_get_text(kit, "name"), name);
+            if (streq(word, qualified) || streq(word, name))
+                return true;
+        }
+    return false;
+}
+
 static int choose_workload(const struct args *args, const json_t *plan, json_t *settings, bool *ret_same,
                            struct error *err)
 {
@@ -161,8 +172,11 @@ static int revise_settings(const struct args *args, const json_t *plan, json_t *
 
     AUTO_STRV struct strv kits = { 0 }, kit_args = { 0 }, superseded = { 0 };
     args_values(args, "kit-arg", &kit_args);
-    args_values(args, "kit-arg", &superseded);
     args_values(args, "without-arg", &superseded);
+    STRV_EACH(word, &superseded)
+        if (!has_given_arg(plan, word))
+            return error_set(err, -ENOENT, "no arg %s was given a value; --without-arg takes its [KIT.]NAME", word);
+    args_values(args, "kit-arg", &superseded);
     if (same_workload)
         keep_args(plan_workload(plan), &superseded, &kit_args);
     JSON_EACH_KEY(origin, kit, mixins) {

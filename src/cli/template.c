@@ -42,6 +42,9 @@ static int export_to(const char *path, const char *name, const char *digest, str
 
 static int run_save(const struct args *args, struct error *err)
 {
+    const char *output = args_value(args, "output");
+    if (streq(output, "-"))
+        return error_set(err, -EINVAL, "-o takes a file, since standard output gets the template's name");
     AUTO_SANDBOX struct sandbox sandbox = { 0 };
     int r = naming_find(args->operands.items[0], &sandbox, err);
     if (r < 0)
@@ -53,7 +56,6 @@ static int run_save(const struct args *args, struct error *err)
     if (r == 0)
         r = template_put(name, digest, err);
     /* Only checked: the real path of /dev/stdout may be none that can be opened. */
-    const char *output = args_value(args, "output");
     AUTO_FREE char *real = NULL;
     if (r == 0 && output)
         r = workspaces_resolve(sandbox.settings, output, true, &real, err) ?: export_to(output, name, digest, err);

@@ -97,8 +97,13 @@ static int hide_matches(const struct sandbox *sandbox, const json_t *folders, js
         if (!json_get_bool(folder, "implied"))
             strv_add(&sources, json_get_text(folder, "source"));
     int r = hide_find(&globs, &sources, &found, &unmatched, err);
-    STRV_EACH(path, &found)
+    STRV_EACH(path, &found) {
         add_rule_through_links(rules, path, COVER_HIDDEN);
+        JSON_EACH(folder, folders)
+            if (r >= 0 && path_is_within(json_get_text(folder, "source"), path))
+                r = error_refuse(err, "--hide matches %s, but %s is shared as a workspace; drop one of the two", path,
+                                 json_get_text(folder, "source"));
+    }
     STRV_EACH(glob, &unmatched)
         notices_post("--hide %s matches nothing in sandbox '%s'; a file made later stays visible until a restart", glob,
                      sandbox->name);

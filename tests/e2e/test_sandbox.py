@@ -64,6 +64,12 @@ def test_run_reuses_the_sandbox_of_its_folder(kitbox):
     assert len(statuses(kitbox)) == 2
 
 
+def test_an_option_without_effect_is_named(kitbox):
+    assert "not passed on" in kitbox("create", "--name", "dev", "--ssh-agent", kitbox.home / "agent", "host").err
+    assert "no arg typo" in kitbox("recreate", "dev", "--without-arg", "typo", status=1).err
+    assert "takes a file" in kitbox("save", "dev", "-o", "-", status=1).err
+
+
 def test_reuse_never_ignores_an_option(kitbox):
     mixin = kitbox.mixin(oci.descriptor())
     kitbox("create", "--name", "dev", "--kit", mixin, "host", ".")

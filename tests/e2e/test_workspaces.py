@@ -95,6 +95,15 @@ def test_a_glob_that_hides_nothing_or_too_much_is_not_passed_over(kitbox):
     assert "limit" in kitbox.run("true", options=["--hide", "*.key"], status=125).err
 
 
+def test_a_glob_that_cannot_be_honoured_is_refused(kitbox):
+    kitbox.write("sub/deep/secret", "x")
+    for inner in ["sub", "sub/deep:ro"]:
+        refusal = kitbox("run", "--rm", "--hide", "sub", "host", ".", inner, "--", "true", status=125)
+        assert "is shared as a workspace" in refusal.err
+    assert kitbox("run", "--rm", "--hide", "secret", "host", ".", "sub", "--", "cat", "sub/deep/secret").out == ""
+    assert "without a workspace" in kitbox("create", "--hide", "sub", "host", status=1).err
+
+
 def test_the_hosts_listing_is_the_same_before_during_and_after_a_kill(kitbox):
     kitbox.host("git", "init", "-q")
     kitbox.write("a/.env", "made-up")
