@@ -10,7 +10,9 @@
 #include "image/store.h"
 #include "image/template.h"
 #include "sandbox/control.h"
+#include "sandbox/kit_registry.h"
 #include "sandbox/manage.h"
+#include "sandbox/packages.h"
 #include "sandbox/secrets.h"
 #include "sandbox/skills.h"
 #include "sandbox/state.h"
@@ -78,6 +80,8 @@ static int run_df(const struct args *args, struct error *err)
         r = add_volumes(rows, err);
     if (r == 0)
         r = add_usage(rows, "images", NULL, STORE_FOLDER, err);
+    if (r == 0)
+        r = add_usage(rows, "pushed Kits", NULL, KIT_REGISTRY_FOLDER, err);
     if (r == 0)
         r = add_usage(rows, "skills", NULL, skills, err);
     if (r == 0)
@@ -229,6 +233,8 @@ static int reset(const struct args *args, bool secrets, struct error *err)
         r = store_hold_alone(err);
     AUTO_CLOSE int data = r < 0 ? r : dir_open(DIR_DATA, ".", err);
     r = data < 0 ? data : idmap_remove_tree(data, TEMPLATE_FOLDER, err);
+    if (r == 0)
+        r = idmap_remove_tree(data, KIT_REGISTRY_FOLDER, err) ?: idmap_remove_tree(data, PACKAGES_FOLDER, err);
     AUTO_STRV struct strv unused = { 0 };
     if (r == 0)
         r = usage_find_unused(&unused, err);

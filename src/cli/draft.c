@@ -7,6 +7,7 @@
 #include "cli/approve.h"
 #include "cli/environment.h"
 #include "cli/naming.h"
+#include "cli/packages.h"
 #include "cli/provisions.h"
 #include "compose/plan.h"
 #include "image/store.h"
@@ -30,6 +31,8 @@ const struct cli_option draft_plan_options[] = {
     { "pull", 0, "WHEN", "Ask the registry: always, missing (the default) or never", .alias = "pull-template" },
     { "skills", 0, "ACCESS", "The most that Kits may do with your skills: off, readonly (the default) or readwrite" },
     { "git-identity", 0, "'NAME <EMAIL>'", "Give Kits that ask this identity, not the host's; off withholds any" },
+    { "allow-packages", 0, NULL, "Allow the hosts that the image's package managers name; on for built-in agents" },
+    { "no-allow-packages", 0, NULL, "Keep those hosts closed" },
     { "quiet", 'q', NULL, "Show no progress and no notes" },
     { 0 },
 };
@@ -95,7 +98,9 @@ int draft_add_hidden(const struct args *args, json_t *settings, struct error *er
 int draft_choose_sharing(const struct args *args, json_t *settings, struct error *err)
 {
     const char *skills = args_value(args, "skills"), *identity = args_value(args, "git-identity");
-    int r = skills ? skills_choose(skills, settings, err) : 0;
+    int r = packages_from_args(args, settings, err);
+    if (r >= 0 && skills)
+        r = skills_choose(skills, settings, err);
     return r < 0 || !identity ? r : git_identity_choose(identity, settings, err);
 }
 
@@ -212,6 +217,8 @@ int draft_complete(const struct args *args, const json_t *previous, struct sandb
     int r = draft_pull_options(args, &pull, err);
     if (r >= 0)
         r = settle_plan(args, &pull, previous, draft, err);
+    if (r >= 0)
+        r = packages_settle(args, previous, draft, err);
     if (r < 0)
         return r;
     if (!pull.quiet)

@@ -52,5 +52,5 @@ const struct command command_kit = {
     .name = "kit",
     .summary = "Check, read, compare and pin Kits",
     .subcommands = (const struct command *const[]){ &command_kit_validate, &command_kit_inspect, &command_kit_resolve,
-                                                    &command_kit_diff, &command_kit_lock, &command_kit_pull, NULL },
+                                                    &command_kit_diff, &command_kit_lock, &command_kit_pull, &command_kit_pushed, NULL },
 };

@@ -7,6 +7,7 @@
 
 extern const struct command command_kit_validate, command_kit_inspect, command_kit_resolve, command_kit_lock,
     command_kit_diff;
+extern const struct command command_kit_pushed;
 
 /* --pull */
 extern const struct cli_option kit_pull_options[];

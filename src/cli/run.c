@@ -21,6 +21,7 @@ static const struct {
     { "publish", "ports" },      { "cpus", "millicpus" },  { "memory", "memory" },
     { "ssh-agent", "sshAgent" }, { "ssh-key", "sshKeys" }, { "ssh-confirm", "sshConfirm" },
     { "ssh-for", NULL },         { "skills", "skills" },   { "git-identity", "gitIdentity" },
+    { "allow-packages", "allowPackages" }, { "no-allow-packages", "allowPackages" },
 };
 
 static bool recreate_takes(const struct cli_option *options, const char *name)

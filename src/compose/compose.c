@@ -27,6 +27,8 @@ static json_t *kit_record(const struct member *member, json_t *args)
                                json_incref(member->layers) ?: json_array(), "args", args, "givenArgs", given);
     if (member->builtin)
         json_object_set_new(record, "builtin", json_true());
+    if (member_is_workload(member))
+        json_object_set(record, "env", json_object_get(member->image, "Env"));
     if (member->template)
         json_object_set(record, "template", member->template);
     if (member->host)

@@ -7,14 +7,15 @@
  *                   ref (as typed), name (short, and unique in the plan), origin, digest, kind, surface,
  *                   layers (as in struct image; [] for a folder), args (every create-phase value),
  *                   givenArgs (those that the user gave), and "builtin" or "host" where they are true.
- *                   A workload with `template`, {ref, origin, digest}, has that image's layers
+ *                   A workload with `template`, {ref, origin, digest}, has that image's layers. Its `env`
+ *                   is its own image's Env, without the mixins'
  *   provides      {normalized name: {kit, version?}}, without the packages under deb/ and apk/
  *   image         the composed image config, with OCI's keys: Entrypoint, Cmd, User, WorkingDir, Env, ...
  *   env           {NAME: value}: the image's, then arg exports, then the user's, then the runtime's own
  *   capabilities  the selected requests, merged: [{type, config?, optional, kit, origin, path, name?,
  *                 description?, askers: [{kit, path}]}]. `kit`, `origin` and `path` are the first asker's
  *   network       {install, runtime}, each {allow, deny}, each [{hosts, methods?, paths?, kit}]. Network
- *                 policies are here and not in `capabilities`
+ *                 policies are here and not in `capabilities`. The entry of --allow-packages has "packages"
  *   surface       the permission surface, as sorted lines (docs/kits.md)
  *   skipped       [{type, kit, path, reason}]
  *   selection     for each request or group: {kit, path, name?, source?, optional, selected,

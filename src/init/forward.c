@@ -24,13 +24,8 @@ static int dial(const json_t *request, size_t index, int type)
     return r < 0 ? -1 : take_fd(&sock);
 }
 
-static void forward_tcp(int stream, const json_t *request, size_t address_count)
+void forward_join(int stream, int service)
 {
-    AUTO_CLOSE int service = -1;
-    for (size_t i = 0; service < 0 && i < address_count; i++)
-        service = dial(request, i, SOCK_STREAM);
-    if (service < 0)
-        return;
     setsockopt(service, IPPROTO_TCP, TCP_NODELAY, &(int){ 1 }, sizeof(int));
 
     static struct pump pump;
@@ -44,6 +39,15 @@ static void forward_tcp(int stream, const json_t *request, size_t address_count)
         }
         poll(watch, ARRAY_LEN(watch), -1);
     }
+}
+
+static void forward_tcp(int stream, const json_t *request, size_t address_count)
+{
+    AUTO_CLOSE int service = -1;
+    for (size_t i = 0; service < 0 && i < address_count; i++)
+        service = dial(request, i, SOCK_STREAM);
+    if (service >= 0)
+        forward_join(stream, service);
 }
 
 /* Everything is local, so a refusal is known as soon as the datagram is sent. */
@@ -76,14 +80,17 @@ static void forward_udp(int stream, const json_t *request, size_t address_count)
     }
 }
 
-void forward_serve(int stream, const json_t *request)
+void forward_end_at_stop(void)
 {
-    /* Or an open connection would use up the grace period of every stop. */
     sigset_t stop;
     sigemptyset(&stop);
     sigaddset(&stop, SIGTERM);
     sigprocmask(SIG_UNBLOCK, &stop, NULL);
+}
 
+void forward_serve(int stream, const json_t *request)
+{
+    forward_end_at_stop();
     size_t address_count = json_array_size(json_object_get(request, "addresses"));
     if (json_get_bool(request, "udp"))
         forward_udp(stream, request, address_count);

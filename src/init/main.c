@@ -8,6 +8,7 @@
 #include "base/clock.h"
 #include "base/fs.h"
 #include "base/message.h"
+#include "init/accept.h"
 #include "init/agent.h"
 #include "init/copy.h"
 #include "init/exec.h"
@@ -28,6 +29,7 @@ static const struct {
     { "get", .converse = copy_serve_get },   { "put", .converse = copy_serve_put },
     { "save", .converse = copy_serve_save }, { "forward", .converse = forward_serve },
     { "sync", .apply = files_sync },         { "agent", .converse = agent_serve },
+    { "listen", .converse = accept_serve_listen }, { "accept", .converse = accept_serve },
 };
 
 static void serve(int stream)

@@ -7,6 +7,7 @@ init_protocol = declare_dependency(
 
 # init runs in images that have no C library of ours, so it is static, which rules out the sanitizers.
 init_sources = base_shared_sources + init_protocol_sources + files(
+  'accept.c',
   'agent.c',
   'copy.c',
   'edit.c',

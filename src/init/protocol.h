@@ -25,6 +25,8 @@
  *   agent   {path}: listens there for an SSH agent's clients until the stream ends. After the reply, init sends
  *           frames that start with a byte that numbers the client. The host answers each FRAME_AGENT_MESSAGE
  *           with one, without that byte
+ *   listen  {port}: keeps that TCP port open on loopback until the stream ends
+ *   accept  {port}: waits for a client of such a port. The reply is one byte, and the stream is then the connection
  */
 #pragma once
 

@@ -12,6 +12,7 @@
 #include "sandbox/credentials.h"
 #include "sandbox/git_identity.h"
 #include "sandbox/hooks.h"
+#include "sandbox/kit_registry.h"
 #include "sandbox/layout.h"
 #include "sandbox/resources.h"
 #include "sandbox/skills.h"
@@ -176,6 +177,8 @@ int boot_sandbox(const struct sandbox *sandbox, int dir, struct error *err)
         r = install_trust(dir, control, err);
     if (r == 0)
         r = link_skills(sandbox, control, err);
+    if (r == 0)
+        r = kit_registry_open(sandbox, dir, err);
     if (r == 0 && fresh > 0)
         r = install(sandbox, dir, control, err);
     if (r == 0)

@@ -4,6 +4,7 @@
 #include "base/netplan.h"
 #include "compose/plan.h"
 #include "sandbox/credentials.h"
+#include "sandbox/kit_registry.h"
 #include "sandbox/layout.h"
 #include "sandbox/ssh_agent.h"
 #include "sandbox/trust.h"
@@ -65,6 +66,7 @@ int launch_prepare_in(const char *phase, const struct sandbox *sandbox, const ch
     set_proxy_variables(sandbox, env);
     trust_environment(env);
     ssh_agent_environment(sandbox, phase, env);
+    kit_registry_environment(sandbox, env);
     int r = credentials_environment(sandbox, phase, env, err);
     if (r < 0)
         return r;

@@ -151,6 +151,11 @@ int state_forgo_durability(struct error *err)
     return state_query("PRAGMA synchronous = NORMAL", NULL, NULL, err);
 }
 
+int state_resume_durability(struct error *err)
+{
+    return state_query("PRAGMA synchronous = FULL", NULL, NULL, err);
+}
+
 int state_transaction(int (*work)(void *context, struct error *err), void *context, struct error *err)
 {
     int r = state_query("BEGIN IMMEDIATE", NULL, NULL, err);

@@ -12,6 +12,7 @@ int state_query(const char *sql, const char *const *params, json_t **ret_rows, s
 
 /* From now on this process's writes need not outlast a power cut. The database stays whole either way. */
 int state_forgo_durability(struct error *err);
+int state_resume_durability(struct error *err);
 
 /* Runs `work` in one write transaction, which is rolled back when it fails. */
 int state_transaction(int (*work)(void *context, struct error *err), void *context, struct error *err);

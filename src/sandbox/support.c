@@ -60,6 +60,7 @@ static const struct {
     { SANDBOX_TYPE("credential@1"), refuse_credential },
     { SANDBOX_TYPE("git-identity@1"), refuse_git_identity },
     { SANDBOX_TYPE("host-mount@1"), refuse_storage },
+    { SANDBOX_TYPE("kit-registry@1") },
     { SANDBOX_TYPE("lifecycle@1") },
     { SANDBOX_TYPE("long-running@1") },
     { SANDBOX_TYPE("network-policy@1") },

@@ -14,7 +14,7 @@
 
 PRESENCE_GRANT(privileged, "privileged", "run PRIVILEGED, with full control of the sandbox's kernel");
 PRESENCE_GRANT(git_identity, "git-identity", "know your Git name and email address");
-PRESENCE_GRANT(kit_registry, "kit-registry", "read and write the Kits in this host's store");
+PRESENCE_GRANT(kit_registry, "kit-registry", "push Kits to a registry on this host, and pull them back");
 
 const struct capability_type type_privileged = {
     .type = SANDBOX_TYPE("privileged@1"),

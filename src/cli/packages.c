@@ -1,0 +1,64 @@
+#include "cli/packages.h"
+
+#include "base/alloc.h"
+#include "cli/approve.h"
+#include "compose/plan.h"
+#include "sandbox/packages.h"
+
+int packages_from_args(const struct args *args, json_t *settings, struct error *err)
+{
+    bool on = args_flag(args, "allow-packages"), off = args_flag(args, "no-allow-packages");
+    if (on && (off || json_get_bool(settings, "offline")))
+        return error_set(err, -EINVAL, "--allow-packages contradicts %s", off ? "--no-allow-packages" : "--offline");
+    if (on || off)
+        json_object_set_new(settings, "allowPackages", json_boolean(on));
+    return 0;
+}
+
+/* A template may have been saved from a sandbox, whose agent then chose its sources. */
+static bool is_wanted(const struct sandbox *draft, bool quiet)
+{
+    const json_t *chosen = json_object_get(draft->settings, "allowPackages"), *workload = plan_workload(draft->plan);
+    if (chosen)
+        return json_is_true(chosen);
+    if (!json_get_bool(workload, "builtin") || json_get_bool(workload, "host") ||
+        json_get_bool(draft->settings, "offline"))
+        return false;
+    if (json_object_get(workload, "template") && !quiet)
+        notice("a template's package sources are open only with --allow-packages");
+    return !json_object_get(workload, "template");
+}
+
+/* A plan with no Kits, so that the gate compares nothing but these hosts. */
+static json_t *plan_of_sources(const json_t *plan)
+{
+    AUTO_STRV struct strv hosts = { 0 };
+    packages_allowed(plan, &hosts);
+    json_t *surface = json_array();
+    STRV_EACH(host, &hosts)
+        json_array_append_new(surface, json_sprintf("network runtime allow %s", host));
+    return json_pack("{s:o}", "surface", surface);
+}
+
+int packages_settle(const struct args *args, const json_t *previous, struct sandbox *draft, struct error *err)
+{
+    bool quiet = args_flag(args, "quiet");
+    if (!is_wanted(draft, quiet))
+        return 0;
+    AUTO_BUF struct buf answer = { 0 };
+    AUTO_STRV struct strv hosts = { 0 };
+    int r = packages_ask(draft, &answer, err) ?: packages_hosts(buf_slice(&answer), draft->plan, &hosts, err);
+    if (r < 0)
+        return r;
+    packages_allow(draft->plan, &hosts);
+
+    /* Whoever made the image chose these hosts, so only our own may pass in silence. */
+    const json_t *workload = plan_workload(draft->plan);
+    AUTO_FREE char *list = strv_join(&hosts, ", ");
+    if (!quiet || !json_get_bool(workload, "builtin") || json_object_get(workload, "template"))
+        notice("package sources allowed: %s", *list ? list : "none");
+    if (!previous)
+        return 0;
+    AUTO_JSON json_t *now = plan_of_sources(draft->plan), *before = plan_of_sources(previous);
+    return approve_plan(now, before, NULL, args_flag(args, "yes"), err);
+}

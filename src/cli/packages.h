@@ -1,0 +1,10 @@
+/* --allow-packages, as the user meets it. The setting "allowPackages" is absent unless the user chose. */
+#pragma once
+
+#include "cli/command.h"
+#include "sandbox/record.h"
+
+int packages_from_args(const struct args *args, json_t *settings, struct error *err);
+
+/* Shows the sources and adds them to the draft's plan. Those that `previous`, unless null, lacked need approval. */
+int packages_settle(const struct args *args, const json_t *previous, struct sandbox *draft, struct error *err);

@@ -1,0 +1,1 @@
+registry_sources = files('api.c', 'client.c', 'main.c', 'manifests.c')
