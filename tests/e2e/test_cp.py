@@ -75,7 +75,8 @@ def test_no_link_in_a_workspace_steers_the_hosts_side(kitbox):
         refusal = kitbox(command[0], "--env-file", ".env", *command[1:], "printenv", "TOKEN", status=125)
         assert "can have made" in refusal.err
     for file in [variables, "/dev/stdin"]:
-        assert kitbox("exec", "--env-file", file, box.name, "printenv", "TOKEN", input="TOKEN=made-up").out == "made-up\n"
+        shown = kitbox("exec", "--env-file", file, box.name, "printenv", "TOKEN", input="TOKEN=made-up")
+        assert shown.out == "made-up\n"
 
     kitbox("cp", "planted", f"{box.name}:/tmp/link")
     kitbox("cp", "../own-link/.", f"{box.name}:/tmp/got")
