@@ -74,4 +74,5 @@ executable('kitbox-ssh-agent', 'src/ssh/main.c', dependencies: ssh_relay)
 executable('kitbox-keyring', 'src/secret/keyring_main.c', dependencies: [base, libsecret])
 executable('bench-matcher', 'bench/matcher.c', dependencies: policy, build_by_default: false)
 
+subdir('kits')
 subdir('tests/unit')

@@ -7,12 +7,11 @@
 #include "compose/environment.h"
 #include "image/manifest.h"
 #include "kit/names.h"
+#include "sandbox/builtin.h"
 #include "sandbox/planner_folder.h"
 
 /* The descriptor of `host`, and of an image that is no Kit. */
 #define ASKS_NOTHING "{\"schemaVersion\":\"3\",\"kind\":\"workload\"}"
-
-static const char *const builtin_names[] = { "claude", "codex", "copilot", "gemini", "kiro", "cagent", "shell" };
 
 /* Every Kit whose content has yet to be made comes here, so this is where a builder belongs. */
 static int load_by_building(const char *ref, const char *why, struct error *err)
@@ -83,6 +82,16 @@ static int load_path(const char *path, enum source_use use, struct member *ret, 
     return r;
 }
 
+static int load_builtin(const char *name, enum source_use use, struct member *ret, struct error *err)
+{
+    AUTO_FREE char *file = NULL;
+    ret->builtin = true;
+    int r = builtin_descriptor(name, &file, err) ?: load_path(file, use, ret, err);
+    free(ret->origin);
+    ret->origin = xasprintf("builtin:%s", name);
+    return r;
+}
+
 /* One layout often holds several Kits, each under a tag that is its name. */
 static char *name_of_image(const char *ref, const struct image *image)
 {
@@ -139,11 +148,10 @@ int source_load(const char *ref, enum source_use use, const char *pin, const str
     ret->ref = xstrdup(ref);
     if (streq(ref, "host"))
         return load_host(ret, err);
+    if (builtin_exists(ref) && !(use == SOURCE_TO_CHECK && holds_descriptor(ref)))
+        return load_builtin(ref, use, ret, err);
     if (source_is_path(ref) || (use != SOURCE_TO_RUN && access(ref, F_OK) == 0))
         return load_path(ref, use, ret, err);
-    TABLE_EACH(name, builtin_names)
-        if (streq(*name, ref))
-            return load_by_building(ref, "is a built-in Kit that needs building", err);
     if (after_prefix(ref, "git+"))
         return load_by_building(ref, "is a git reference", err);
     /* Guessing either way could run a Kit that the user never meant. */

@@ -5,6 +5,7 @@
 #include "base/alloc.h"
 #include "base/dirs.h"
 #include "base/fs.h"
+#include "sandbox/builtin.h"
 #include "sandbox/notices.h"
 #include "sandbox/workspace.h"
 #include "sandbox/workspace_clone.h"
@@ -61,6 +62,10 @@ static int protect_kitbox(const json_t *settings, json_t *rules, struct error *e
     }
     AUTO_FREE char *programs = dir_program("kitbox");
     add_rule(rules, dirname(programs), COVER_READ_ONLY);
+    /* They need no approval, and their recipes run outside any sandbox. */
+    AUTO_FREE char *kits = builtin_folder();
+    if (kits)
+        add_rule(rules, kits, COVER_READ_ONLY);
 
     /* Seen only in a workspace of "/". They hold the host's processes, devices and daemons. */
     static const char *const live_folders[] = { "/dev", "/proc", "/run", "/sys" };
