@@ -2,6 +2,7 @@
 base_shared_sources = files(
   'account.c',
   'alloc.c',
+  'ask.c',
   'base64.c',
   'buf.c',
   'digest.c',

@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "base/alloc.h"
+#include "base/ask.h"
 #include "base/buf.h"
 #include "compose/gate.h"
 #include "sandbox/approvals.h"
@@ -59,20 +60,6 @@ static void review_composition(struct review *review, const json_t *plan, const 
         show(review, changes, "The sandbox would get more than it has now:", "Its other changes:");
 }
 
-static int ask(struct error *err)
-{
-    if (!isatty(STDIN_FILENO) || !isatty(STDERR_FILENO))
-        return error_refuse(err, "these permissions need your approval; run this on a terminal, or add --yes");
-    fputs("Approve? [y/N] ", stderr);
-
-    /* Unbuffered, so that what is typed after the answer reaches the workload. */
-    AUTO_BUF struct buf answer = { 0 };
-    for (char c; answer.len < 100 && read(STDIN_FILENO, &c, 1) == 1 && c != '\n' && c != '\r';)
-        buf_add_char(&answer, c);
-    struct slice word = slice_trim(buf_slice(&answer));
-    return slice_is_nocase(word, "y") || slice_is_nocase(word, "yes") ? 0 : error_refuse(err, "not approved");
-}
-
 int approve_plan(const json_t *plan, const json_t *previous, const json_t *user_rules, bool yes, struct error *err)
 {
     AUTO_JSON json_t *to_record = json_array();
@@ -87,7 +74,7 @@ int approve_plan(const json_t *plan, const json_t *previous, const json_t *user_
     AUTO_BUF struct buf text = review.text;
     if (r == 0 && text.len > 0) {
         fputs(buf_str(&text), stderr);
-        r = yes ? 0 : ask(err);
+        r = yes ? 0 : ask_approval("these permissions need", err);
     }
     return r < 0 ? r : approvals_record(to_record, err);
 }

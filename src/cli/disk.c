@@ -6,6 +6,7 @@
 #include "cli/commands.h"
 #include "cli/summary.h"
 #include "cli/table.h"
+#include "image/closure.h"
 #include "image/prune.h"
 #include "image/store.h"
 #include "image/template.h"
@@ -52,6 +53,24 @@ static int add_volumes(json_t *rows, struct error *err)
     return r;
 }
 
+/* Their blobs are counted here, once each, and no longer under `images`. */
+static void add_unpushed(json_t *rows, json_t *images)
+{
+    AUTO_ERROR struct error ignored = { 0 };
+    AUTO_JSON json_t *unpushed = store_list_references(TAGGED_ORIGIN), *counted = json_object();
+    JSON_EACH_KEY(name, digest, unpushed) {
+        AUTO_JSON json_t *blobs = json_array();
+        closure_list(json_string_value(digest), blobs, &ignored);
+        json_int_t bytes = 0;
+        JSON_EACH(blob, blobs) {
+            bytes += json_object_get(counted, json_get_text(blob, "digest")) ? 0 : json_get_int(blob, "size");
+            json_object_set_new(counted, json_get_text(blob, "digest"), json_true());
+        }
+        json_array_append_new(rows, json_pack("{s:s, s:s, s:I}", "kind", "built", "name", name, "bytes", bytes));
+        json_object_set_new(images, "bytes", json_integer(MAX(json_get_int(images, "bytes") - bytes, 0)));
+    }
+}
+
 static void print_usage(const json_t *rows, uint64_t reclaimable)
 {
     AUTO_TABLE struct table table = { 0 };
@@ -81,11 +100,13 @@ static int run_df(const struct args *args, struct error *err)
     if (r == 0)
         r = add_usage(rows, "images", NULL, STORE_FOLDER, err);
     if (r == 0)
+        add_unpushed(rows, json_array_get(rows, json_array_size(rows) - 1));
+    if (r == 0)
         r = add_usage(rows, "pushed Kits", NULL, KIT_REGISTRY_FOLDER, err);
     if (r == 0)
         r = add_usage(rows, "skills", NULL, skills, err);
     if (r == 0)
-        r = usage_find_unused(&unused, err);
+        r = usage_find_unused(false, &unused, err);
     if (r == 0)
         r = usage_measure(&unused, &reclaimable, err);
     if (r < 0)
@@ -114,7 +135,7 @@ static int run_prune(const struct args *args, struct error *err)
     uint64_t bytes = 0;
     int r = dry ? store_hold(err) : store_hold_alone(err);
     if (r == 0)
-        r = usage_find_unused(&unused, err);
+        r = usage_find_unused(args_flag(args, "all"), &unused, err);
     if (r == 0)
         r = usage_measure(&unused, &bytes, err);
     if (r == 0 && !dry)
@@ -128,8 +149,9 @@ static int run_prune(const struct args *args, struct error *err)
 const struct command command_prune = {
     .name = "prune",
     .summary = "Remove the layers and blobs that no sandbox or template uses",
-    .details = "Sandboxes, templates and volumes stay. It waits for pulls that are under way.",
-    .options = (const struct cli_option[]){ { "dry-run", 0, NULL, "Only say how much would be freed" }, { 0 } },
+    .details = "Sandboxes, templates and volumes stay, and so do Kits from `kit build -t` until they are pushed.\n"
+               "It waits for pulls that are under way.",
+    .options = (const struct cli_option[]){ { "dry-run", 0, NULL, "Only say how much would be freed" }, { "all", 'a', NULL, "Also remove built Kits that were never pushed" }, { 0 } },
     .run = run_prune,
 };
 
@@ -227,6 +249,8 @@ static int reset(const struct args *args, bool secrets, struct error *err)
     r = remove_volumes(err);
     if (r == 0)
         r = state_query("DELETE FROM approvals", NULL, NULL, err);
+    if (r == 0)
+        r = state_query("DELETE FROM recipes", NULL, NULL, err);
     if (r == 0 && secrets)
         r = remove_secrets(err);
     if (r == 0)
@@ -237,7 +261,7 @@ static int reset(const struct args *args, bool secrets, struct error *err)
         r = idmap_remove_tree(data, KIT_REGISTRY_FOLDER, err) ?: idmap_remove_tree(data, PACKAGES_FOLDER, err);
     AUTO_STRV struct strv unused = { 0 };
     if (r == 0)
-        r = usage_find_unused(&unused, err);
+        r = usage_find_unused(true, &unused, err);
     return r < 0 ? r : prune_remove(&unused, err);
 }
 

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "cli/approve.h"
 #include "cli/environment.h"
+#include "cli/kit_options.h"
 #include "cli/naming.h"
 #include "cli/packages.h"
 #include "cli/provisions.h"
@@ -17,6 +18,7 @@
 #include "sandbox/notices.h"
 #include "sandbox/planner.h"
 #include "sandbox/planner_source.h"
+#include "sandbox/recipe_gate.h"
 #include "sandbox/skills.h"
 #include "sandbox/storage.h"
 #include "sandbox/workspace.h"
@@ -26,7 +28,9 @@
 const struct cli_option draft_plan_options[] = {
     { "kit", 0, "REF", "Add a mixin; repeatable, in any order" },
     { "kit-arg", 0, "[KIT.]NAME=VALUE", "Give a Kit's arg a value; repeatable" },
-    { "yes", 'y', NULL, "Approve the permissions shown" },
+    { "", .include = build_arg_options },
+    { "", .include = signer_options },
+    { "yes", 'y', NULL, "Approve the permissions and recipes shown" },
     { "locked", 0, "FILE", "Use exactly the digests and permissions in a lock file" },
     { "pull", 0, "WHEN", "Ask the registry: always, missing (the default) or never", .alias = "pull-template" },
     { "skills", 0, "ACCESS", "The most that Kits may do with your skills: off, readonly (the default) or readwrite" },
@@ -198,6 +202,8 @@ static int settle_plan(const struct args *args, const struct pull_options *pull,
         json_decref(take_ptr(&draft->plan));
         r = make_plan(args, pull, unmet, draft, err);
         if (r >= 0)
+            r = build_args_check_used(pull->unused_args, err);
+        if (r >= 0)
             r = storage_review(draft, previous, err);
         if (r >= 0 && known == 0)
             layout_review(draft);
@@ -209,12 +215,30 @@ static int settle_plan(const struct args *args, const struct pull_options *pull,
     return r;
 }
 
+/* Build args and the signer stay with the sandbox, so that a recreate builds and verifies as its create did. */
+static int choose_sources(const struct args *args, json_t *settings, struct pull_options *pull, struct error *err)
+{
+    AUTO_JSON json_t *signer = NULL;
+    int r = build_args_from_args(args, pull->unused_args, err) ?: signer_from_args(args, &signer, err);
+    json_object_update_missing_new(settings, json_pack("{s{}}", "buildArgs"));
+    json_object_update(json_object_get(settings, "buildArgs"), pull->unused_args);
+    json_object_set(settings, "signer", signer);
+    pull->build_args = json_object_get(settings, "buildArgs");
+    pull->signer = json_object_get(settings, "signer");
+    pull->yes = args_flag(args, "yes");
+    return r;
+}
+
 int draft_complete(const struct args *args, const json_t *previous, struct sandbox *draft, struct error *err)
 {
     if (args_flag(args, "hide") && !workspaces_first(draft->settings))
         return error_set(err, -EINVAL, "--hide has nothing to hide without a workspace; name one");
     struct pull_options pull;
+    AUTO_JSON json_t *unused_args = json_object();
     int r = draft_pull_options(args, &pull, err);
+    pull.unused_args = unused_args;
+    if (r >= 0)
+        r = choose_sources(args, draft->settings, &pull, err);
     if (r >= 0)
         r = settle_plan(args, &pull, previous, draft, err);
     if (r >= 0)
@@ -252,6 +276,8 @@ int draft_create(const struct args *args, struct sandbox *draft, struct error *e
     int r = clone_check_request(draft->settings, err);
     if (r >= 0)
         r = draft_complete(args, NULL, draft, err);
+    if (r >= 0)
+        r = recipe_gate_expose(draft->settings, err);
     int control = r < 0 ? r : manage_create(draft, err);
     store_release();
     if (control >= 0 && !args_flag(args, "quiet"))

@@ -8,6 +8,7 @@
 extern const struct command command_kit_validate, command_kit_inspect, command_kit_resolve, command_kit_lock,
     command_kit_diff;
 extern const struct command command_kit_pushed;
+extern const struct command command_kit_init, command_kit_build, command_kit_push;
 
 /* --pull */
 extern const struct cli_option kit_pull_options[];

@@ -1,6 +1,8 @@
 #include <stdio.h>
 
+#include "build/signature.h"
 #include "cli/commands.h"
+#include "cli/kit_options.h"
 #include "image/manifest.h"
 
 static int run(const struct args *args, struct error *err)
@@ -12,7 +14,10 @@ static int run(const struct args *args, struct error *err)
 
     struct pull_options options = { .policy = PULL_ALWAYS, .quiet = args_flag(args, "quiet") };
     AUTO_IMAGE struct image image = { 0 };
-    int r = image_resolve(reference, &options, &image, err);
+    AUTO_JSON json_t *signer = NULL;
+    int r = signer_from_args(args, &signer, err) ?: image_resolve(reference, &options, &image, err);
+    if (r == 0)
+        r = signature_verify(signer, image.origin, image.digest, err);
     if (r < 0)
         return r;
     struct idmap map;
@@ -32,7 +37,7 @@ const struct command command_kit_pull = {
     .summary = "Fetch and unpack a Kit, so that it runs with no network",
     .usage = "REF",
     .details = "REF is a registry reference or oci:DIR[:TAG]. A tag is always looked up again.\nPrints the digest.",
-    .options = (const struct cli_option[]){ { "quiet", 'q', NULL, "Show no progress" }, { 0 } },
+    .options = (const struct cli_option[]){ { "quiet", 'q', NULL, "Show no progress" }, { "", .include = signer_options }, { 0 } },
     .min_operands = 1,
     .max_operands = 1,
     .run = run,

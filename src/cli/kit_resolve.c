@@ -3,6 +3,7 @@
 
 #include "base/fs.h"
 #include "cli/kit.h"
+#include "cli/kit_options.h"
 #include "cli/table.h"
 #include "compose/lock.h"
 #include "sandbox/planner.h"
@@ -10,6 +11,7 @@
 static const struct cli_option composition_options[] = {
     { "kit", 0, "REF", "Add a mixin; may be repeated" },
     { "kit-arg", 0, "[KIT.]NAME=VALUE", "Set a create-phase arg; may be repeated" },
+    { "", .include = build_arg_options },
     { "env", 'e', "NAME=VALUE", "Set a variable that kit.env references see; may be repeated" },
     { "", .include = kit_pull_options },
     { NULL },
@@ -41,7 +43,14 @@ static int make_plan(const struct args *args, json_t **ret_plan, struct error *e
         .env = env,
         .locked = args_value(args, "locked"),
     };
-    return read_env(args, env, err) ?: kit_pull_from_args(args, &request.pull, err) ?: planner_make(&request, ret_plan, err);
+    AUTO_JSON json_t *build_args = json_object();
+    int r = read_env(args, env, err) ?: kit_pull_from_args(args, &request.pull, err);
+    if (r == 0)
+        r = build_args_from_args(args, build_args, err);
+    AUTO_JSON json_t *unused = json_copy(build_args);
+    request.pull.build_args = build_args;
+    request.pull.unused_args = unused;
+    return r < 0 ? r : planner_make(&request, ret_plan, err) ?: build_args_check_used(unused, err);
 }
 
 static void print_json(const json_t *plan)

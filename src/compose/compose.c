@@ -29,6 +29,8 @@ static json_t *kit_record(const struct member *member, json_t *args)
         json_object_set_new(record, "builtin", json_true());
     if (member_is_workload(member))
         json_object_set(record, "env", json_object_get(member->image, "Env"));
+    if (member->built)
+        json_object_set_new(record, "built", json_string(member->built));
     if (member->template)
         json_object_set(record, "template", member->template);
     if (member->host)

@@ -10,6 +10,7 @@ void member_free(struct member *member)
     free(member->name);
     free(member->origin);
     free(member->digest);
+    free(member->built);
     free(member->tag);
     kit_free(&member->kit);
     json_decref(member->image);

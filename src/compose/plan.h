@@ -5,8 +5,9 @@
  *   format        PLAN_FORMAT
  *   kits          in composition order, which may put a mixin before the workload:
  *                   ref (as typed), name (short, and unique in the plan), origin, digest, kind, surface,
- *                   layers (as in struct image; [] for a folder), args (every create-phase value),
+ *                   layers (as in struct image; [] without content), args (every create-phase value),
  *                   givenArgs (those that the user gave), and "builtin" or "host" where they are true.
+ *                   A folder with content has its source's `digest`, and its image's as `built`.
  *                   A workload with `template`, {ref, origin, digest}, has that image's layers. Its `env`
  *                   is its own image's Env, without the mixins'
  *   provides      {normalized name: {kit, version?}}, without the packages under deb/ and apk/

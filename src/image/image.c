@@ -29,36 +29,39 @@ static int read_stored(UNUSED void *context, UNUSED enum blob_kind kind, const c
     return store_read_document(digest, out) ? 0 : error_set(err, -ENOENT, "%s is not in the store", digest);
 }
 
-static const struct document_source stored = { .read = read_stored };
+static int load_stored(const char *digest, const char *machine, struct image *ret, struct error *err)
+{
+    return manifest_load(&(struct document_source){ .read = read_stored, .machine = machine }, digest, ret, err);
+}
 
 int image_load_stored(const char *digest, struct image *ret, struct error *err)
 {
-    return manifest_load(&stored, digest, ret, err);
+    return load_stored(digest, NULL, ret, err);
 }
 
-static bool load_cached(const char *origin, const char *version, struct image *ret)
+static bool load_cached(const char *origin, const char *version, const char *machine, struct image *ret)
 {
     AUTO_ERROR struct error ignored = { 0 };
     AUTO_FREE char *digest = store_get_reference(origin, version);
-    return digest && manifest_load(&stored, digest, ret, &ignored) == 0;
+    return digest && load_stored(digest, machine, ret, &ignored) == 0;
 }
 
-static int pull_documents(const char *text, enum pull_policy policy, struct image *ret, struct error *err)
+static int pull_documents(const char *text, const struct pull_options *options, struct image *ret, struct error *err)
 {
-    if (policy == PULL_NEVER)
+    if (options->policy == PULL_NEVER)
         return error_set(err, -ENOENT, "not in the store, and pulling is off; fetch it with: kitbox kit pull %s", text);
-    AUTO_JSON json_t *request = json_pack("{s:s, s:s}", "op", "resolve", "reference", text);
+    AUTO_JSON json_t *request = json_pack("{s:s, s:s, s:s*}", "op", "resolve", "reference", text, "machine", options->machine);
     AUTO_JSON json_t *reply = NULL;
     int r = image_ask_helper(request, -1, &reply, err);
-    return r < 0 ? r : manifest_load(&stored, json_get_str(reply, "digest"), ret, err);
+    return r < 0 ? r : load_stored(json_get_str(reply, "digest"), options->machine, ret, err);
 }
 
-static int resolve_remote(const char *text, const struct reference *reference, enum pull_policy policy,
+static int resolve_remote(const char *text, const struct reference *reference, const struct pull_options *options,
                           struct image *ret, struct error *err)
 {
     AUTO_FREE char *origin = reference_origin(reference);
-    bool cached = policy != PULL_ALWAYS && load_cached(origin, reference_version(reference), ret);
-    int r = cached ? 0 : pull_documents(text, policy, ret, err);
+    bool cached = options->policy != PULL_ALWAYS && load_cached(origin, reference_version(reference), options->machine, ret);
+    int r = cached ? 0 : pull_documents(text, options, ret, err);
     if (r == 0)
         ret->origin = take_ptr(&origin);
     return r;
@@ -73,12 +76,44 @@ int image_resolve(const char *reference, const struct pull_options *options, str
     if (r < 0)
         return r;
     r = parsed.layout ? layout_resolve(&parsed, ret, err)
-                      : resolve_remote(reference, &parsed, options->policy, ret, err);
+                      : resolve_remote(reference, &parsed, options, ret, err);
     if (r < 0)
         return error_wrap(err, r, "%s", reference);
     ret->tag = take_ptr(&parsed.tag);
     if (ret->foreign && !options->quiet)
         notice("%s was built for %s, and this host is linux/%s", reference, ret->foreign, host_architecture);
+    return 0;
+}
+
+/* "ORIGIN:TAG", the one spelling of a reference. */
+static char *full_name(const struct reference *reference)
+{
+    AUTO_FREE char *origin = reference_origin(reference);
+    return xasprintf("%s:%s", origin, reference_version(reference));
+}
+
+int image_tag(const char *reference, const char *digest, struct error *err)
+{
+    AUTO_REFERENCE struct reference parsed = { 0 };
+    int r = reference_parse(reference, &parsed, err);
+    if (r < 0)
+        return r;
+    AUTO_FREE char *origin = reference_origin(&parsed), *name = full_name(&parsed);
+    r = store_put_reference(TAGGED_ORIGIN, name, digest, err) ?: store_put_reference(origin, digest, digest, err);
+    return r < 0 ? r : store_put_reference(origin, reference_version(&parsed), digest, err);
+}
+
+int image_push(const char *reference, const char *digest, bool quiet, struct error *err)
+{
+    AUTO_JSON json_t *request =
+        json_pack("{s:s, s:s, s:s, s:b}", "op", "push", "reference", reference, "digest", digest, "quiet", quiet);
+    int r = image_ask_helper(request, -1, NULL, err);
+    if (r < 0)
+        return error_wrap(err, r, "cannot push %s", reference);
+    AUTO_JSON json_t *unpushed = store_list_references(TAGGED_ORIGIN);
+    JSON_EACH_KEY(name, named, unpushed)
+        if (streq(json_string_value(named), digest))
+            store_drop_reference(TAGGED_ORIGIN, name);
     return 0;
 }
 

@@ -18,6 +18,13 @@ enum pull_policy {
 struct pull_options {
     enum pull_policy policy;
     bool quiet;
+    const char *machine; /* the ARCHITECTURE[/VARIANT] to take from an index; null for this host's */
+
+    /* For Kits. The image layer only carries these, and each may be null. */
+    const json_t *signer;     /* build/signature.h */
+    const json_t *build_args; /* {[KIT.]NAME: value} */
+    json_t *unused_args;      /* loses each of those keys that a Kit takes */
+    bool yes;                 /* a recipe may run without asking */
 };
 
 struct image {
@@ -27,7 +34,7 @@ struct image {
     json_t *annotations; /* the index's where they hold a descriptor, else the platform manifest's */
     json_t *config;      /* the "config" object of the image config: Env, Entrypoint, ... */
     json_t *layers;      /* lowest first: [{digest, diffId, mediaType, size}] */
-    char *foreign;       /* the image's "os/architecture" when that is not this host's, else null */
+    char *foreign;       /* the image's "os/architecture" when that is not the one asked for, else null */
 };
 
 void image_free(struct image *image);
@@ -38,6 +45,10 @@ int image_resolve(const char *reference, const struct pull_options *options, str
 
 /* The same for an image whose documents are in the store. It has no origin. */
 int image_load_stored(const char *digest, struct image *ret, struct error *err);
+
+/* Gives an image that was built here a registry reference, by which image_resolve() then finds it. */
+int image_tag(const char *reference, const char *digest, struct error *err);
+int image_push(const char *reference, const char *digest, bool quiet, struct error *err);
 
 /* Makes sure that `layers`, of an image from `origin`, lie unpacked in the store with the owners of `map`. */
 int image_unpack(const char *origin, const json_t *layers, const struct idmap *map, const struct pull_options *options,

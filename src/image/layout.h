@@ -7,5 +7,8 @@
 /* As image_resolve(). Copies the documents into the store. */
 int layout_resolve(const struct reference *reference, struct image *ret, struct error *err);
 
+/* Reads the one image that a builder has written, and stores nothing. `folder` is a real path. */
+int layout_peek(const char *folder, const char *machine, struct image *ret, struct error *err);
+
 /* Returns a descriptor for a blob, which is not verified. */
 int layout_open_blob(const char *folder, const char *digest, struct error *err);

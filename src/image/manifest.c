@@ -125,8 +125,13 @@ static int load_described(const struct document_source *source, enum blob_kind k
     return load_document(source, kind, json_get_str(descriptor, "digest"), json_get_int(descriptor, "size"), ret, err);
 }
 
-/* How well an index entry suits this host; 0 for not at all. Attestations are marked unknown/unknown. */
-static int suitability(const json_t *entry)
+static bool is_architecture(const char *machine, const char *architecture)
+{
+    return slice_is((struct slice){ machine, strcspn(machine, "/") }, architecture);
+}
+
+/* How well an index entry suits `machine`; 0 for not at all. Attestations are marked unknown/unknown. */
+static int suitability(const json_t *entry, const char *machine)
 {
     const json_t *platform = json_object_get(entry, "platform");
     if (json_object_get(entry, "artifactType") && !streq(json_get_str(entry, "artifactType"), OCI_CONFIG_TYPE))
@@ -134,20 +139,21 @@ static int suitability(const json_t *entry)
     if (!json_is_object(platform))
         return 1;
     if (!streq(json_get_str(platform, "os"), "linux") ||
-        !streq(json_get_str(platform, "architecture"), host_architecture))
+        !is_architecture(machine, json_get_text(platform, "architecture")))
         return 0;
     const char *variant = json_get_text(platform, "variant");
     bool is_baseline = streq(variant, "") || streq(variant, "v1") || streq(variant, "v8");
-    return is_baseline ? 3 : 2;
+    const char *wanted = strchr(machine, '/');
+    return wanted && streq(wanted + 1, variant) ? 4 : is_baseline ? 3 : 2;
 }
 
-static int choose_platform(const json_t *index, const json_t **ret, struct error *err)
+static int choose_platform(const json_t *index, const char *machine, const json_t **ret, struct error *err)
 {
     AUTO_STRV struct strv offered = { 0 };
     const json_t *best = NULL;
     int best_score = 0;
     JSON_EACH(entry, json_object_get(index, "manifests")) {
-        int score = suitability(entry);
+        int score = suitability(entry, machine);
         if (score > best_score) {
             best = entry;
             best_score = score;
@@ -163,7 +169,7 @@ static int choose_platform(const json_t *index, const json_t **ret, struct error
     }
     strv_sort_unique(&offered);
     AUTO_FREE char *list = strv_join(&offered, ", ");
-    return error_set(err, -ENOEXEC, "it has no image for linux/%s; it offers %s", host_architecture,
+    return error_set(err, -ENOEXEC, "it has no image for linux/%s; it offers %s", machine,
                      *list ? list : "none");
 }
 
@@ -195,7 +201,7 @@ static bool holds_only_strings(const json_t *container)
 }
 
 /* Drops the nulls that Go writes for absent fields, and checks the types of the fields that we use. */
-static int take_runtime_config(const json_t *document, struct image *image, struct error *err)
+static int take_runtime_config(const json_t *document, const char *machine, struct image *image, struct error *err)
 {
     static const struct {
         const char *key;
@@ -219,7 +225,7 @@ static int take_runtime_config(const json_t *document, struct image *image, stru
     }
 
     const char *os = json_get_text(document, "os"), *architecture = json_get_text(document, "architecture");
-    if ((*os && !streq(os, "linux")) || (*architecture && !streq(architecture, host_architecture)))
+    if ((*os && !streq(os, "linux")) || (*architecture && !is_architecture(machine, architecture)))
         image->foreign = xasprintf("%.32s/%.32s", os, architecture);
     return 0;
 }
@@ -261,7 +267,7 @@ static int take_manifest(const struct document_source *source, const json_t *man
     AUTO_JSON json_t *config = NULL;
     int r = load_described(source, BLOB_CONTENT, descriptor, &config, err);
     if (r == 0)
-        r = take_runtime_config(config, image, err);
+        r = take_runtime_config(config, source->machine ?: host_architecture, image, err);
     return r < 0 ? r : take_layers(manifest, config, image, err);
 }
 
@@ -286,7 +292,7 @@ static int descend(const struct document_source *source, const json_t *document,
         return error_set(err, -ELOOP, "its indexes nest past the limit of %d", MAX_INDEX_DEPTH);
     const json_t *entry;
     AUTO_JSON json_t *child = NULL;
-    r = choose_platform(document, &entry, err);
+    r = choose_platform(document, source->machine ?: host_architecture, &entry, err);
     if (r == 0)
         r = load_described(source, BLOB_MANIFEST, entry, &child, err);
     return r < 0 ? r : descend(source, child, depth + 1, image, err);

@@ -32,6 +32,7 @@ struct document_source {
     /* Gets each document once it is verified. May be null. */
     int (*keep)(const char *digest, struct slice bytes, struct error *err);
     void *context;
+    const char *machine; /* as in struct pull_options */
 };
 
 /* Fills in everything but `origin` and `tag`. */

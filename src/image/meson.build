@@ -1,5 +1,6 @@
 # What the CLI links. It needs only base.
 image_sources = files(
+  'closure.c',
   'collisions.c',
   'image.c',
   'inventory.c',
@@ -32,8 +33,10 @@ image_helper_sources = files(
   'helper/layer.c',
   'helper/login.c',
   'helper/progress.c',
+  'helper/push.c',
   'helper/registry.c',
   'helper/resolve.c',
+  'helper/stage.c',
   'helper/tar.c',
   'helper/unpack.c',
 )

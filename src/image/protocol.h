@@ -1,10 +1,12 @@
 /*
  * What kitbox-image is asked on its message socket. Each process answers one request and ends.
  *
- *   resolve  {reference}: puts the documents and the reference in the store, and answers {digest}
+ *   resolve  {reference, machine?}: puts the documents and the reference in the store, and answers {digest}
  *   unpack   {origin, layers, map, offline, quiet}: puts the blobs and the unpacked layers in the store
  *   apply    {size, map}, with the descriptors below: from kitbox-image to a confined copy of itself, which
  *            unpacks one blob and answers {diffId}
+ *   stage    {files: {path: text}, mtime}: stores a layer of these, and answers {layer}
+ *   push     {reference, digest, quiet}: sends an image from the store
  *   load, capture, export: see image/template.h. Each comes with one descriptor, its stream
  */
 #pragma once

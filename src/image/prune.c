@@ -6,6 +6,7 @@
 #include "base/digest.h"
 #include "base/dirs.h"
 #include "base/fs.h"
+#include "image/closure.h"
 #include "image/manifest.h"
 #include "image/store.h"
 
@@ -30,10 +31,20 @@ void prune_keep_image(json_t *keep, const char *digest)
         keep_blob(keep, json_get_text(layer, "digest"));
 }
 
+void prune_keep_unpushed(json_t *keep)
+{
+    AUTO_ERROR struct error ignored = { 0 };
+    AUTO_JSON json_t *unpushed = store_list_references(TAGGED_ORIGIN), *blobs = json_array();
+    JSON_EACH_KEY(name, digest, unpushed)
+        closure_list(json_string_value(digest), blobs, &ignored);
+    JSON_EACH(blob, blobs)
+        keep_blob(keep, json_get_text(blob, "digest"));
+}
+
 int prune_keep_kits(json_t *keep, const json_t *kits, const struct idmap *map, struct error *err)
 {
     JSON_EACH(kit, kits) {
-        prune_keep_image(keep, json_get_text(kit, "digest"));
+        prune_keep_image(keep, json_get_str(kit, "built") ?: json_get_text(kit, "digest"));
         prune_keep_image(keep, json_get_text(json_object_get(kit, "template"), "digest"));
         JSON_EACH(layer, json_object_get(kit, "layers")) {
             AUTO_FREE char *folder = store_layer_folder(layer, map);
@@ -77,6 +88,8 @@ int prune_find(const json_t *keep, struct strv *unused, struct error *err)
         r = list_paths(data, STORE_FOLDER "/blobs/sha256", &contents, err);
     if (r == 0)
         r = list_paths(data, STORE_FOLDER "/layers", &maps, err);
+    if (r == 0)
+        r = list_paths(data, CHECKOUT_FOLDER, &contents, err);
     STRV_EACH(map, &maps)
         r = r < 0 ? r : list_paths(data, map, &contents, err);
     STRV_EACH(path, &references)

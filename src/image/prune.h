@@ -5,6 +5,8 @@
 
 /* `keep` is a set, as the keys of an object. This adds the documents and blobs of an image, as far as they exist. */
 void prune_keep_image(json_t *keep, const char *digest);
+/* Adds the Kits that `kit build` has named and that no registry has yet, for all their platforms. */
+void prune_keep_unpushed(json_t *keep);
 /* Adds the blobs and folders of a plan's `kits`. */
 int prune_keep_kits(json_t *keep, const json_t *kits, const struct idmap *map, struct error *err);
 

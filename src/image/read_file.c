@@ -6,47 +6,6 @@
 #include "image/store.h"
 #include "image/view.h"
 
-enum {
-    MAX_LINKS = 40,
-};
-
-/* Walks `path` as the kernel would, with the top of the view as "/". */
-static int resolve(const struct view *view, const char *path, struct view_hit *ret)
-{
-    AUTO_FREE char *pending = xstrdup(path);
-    AUTO_FREE char *walked = xstrdup("");
-    int links = 0;
-    for (struct slice rest = slice_of(pending), name; slice_take_field(&rest, '/', &name);) {
-        if (slice_is(name, "..") && *walked)
-            *strrchr(walked, '/') = '\0';
-        if (name.len == 0 || slice_is(name, ".") || slice_is(name, ".."))
-            continue;
-
-        AUTO_FREE char *next = xasprintf("%s/%.*s", walked, SLICE_ARGS(name));
-        struct view_hit hit = view_follow_hard_link(view, view_find(view, view->count, next));
-        if (!hit.entry)
-            return -ENOENT;
-        if (hit.entry->kind == ENTRY_FOLDER) {
-            free(walked);
-            walked = take_ptr(&next);
-        } else if (hit.entry->kind == ENTRY_SYMLINK) {
-            if (++links > MAX_LINKS)
-                return -ELOOP;
-            const char *target = view_target(view, hit);
-            if (target[0] == '/')
-                walked[0] = '\0';
-            char *expanded = xasprintf("%s/%.*s", target, SLICE_ARGS(rest));
-            free(pending);
-            pending = expanded;
-            rest = slice_of(pending);
-        } else {
-            *ret = hit;
-            return rest.len > 0 ? -ENOENT : 0;
-        }
-    }
-    return -EISDIR;
-}
-
 struct reading {
     int files;
     const char *path;
@@ -97,7 +56,7 @@ int image_read_file(const json_t *layers, const struct idmap *map, const char *p
     if (r < 0)
         return r;
     struct view_hit hit;
-    r = resolve(&view, path, &hit);
+    r = view_resolve(&view, path, &hit);
     if (r < 0)
         return error_code(err, r, "cannot read %s in the image", path);
     if (hit.entry->kind != ENTRY_FILE)

@@ -229,6 +229,31 @@ int store_put_reference(const char *origin, const char *version, const char *dig
     return put_file(path, slice_of(text), err);
 }
 
+void store_drop_reference(const char *origin, const char *version)
+{
+    AUTO_CLOSE int data = open_stored(".", O_PATH | O_DIRECTORY);
+    AUTO_FREE char *path = reference_path(origin, version);
+    if (data >= 0)
+        unlinkat(data, path, 0);
+}
+
+json_t *store_list_references(const char *origin)
+{
+    json_t *found = json_object();
+    AUTO_CLOSE int dir = open_stored(STORE_FOLDER "/refs", O_RDONLY | O_DIRECTORY);
+    AUTO_STRV struct strv names = { 0 };
+    if (dir >= 0)
+        list_dir_at(dir, ".", &names);
+    STRV_EACH(name, &names) {
+        AUTO_BUF struct buf text = { 0 };
+        read_file_at(dir, name, 4096, &text);
+        AUTO_JSON json_t *record = json_loads(buf_str(&text), 0, NULL);
+        if (streq(json_get_str(record, "origin"), origin))
+            json_object_set(found, json_get_text(record, "version"), json_object_get(record, "digest"));
+    }
+    return found;
+}
+
 char *store_folder(const char *identity, const struct idmap *map)
 {
     AUTO_FREE char *tag = idmap_tag(map);

@@ -10,6 +10,10 @@
 #include "image/image.h"
 
 #define STORE_FOLDER "images/v1"
+#define CHECKOUT_FOLDER STORE_FOLDER "/git"
+/* Origins of references to what was built here: by the hash of its input, and by names not yet pushed. */
+#define BUILT_ORIGIN "built kit"
+#define TAGGED_ORIGIN "built name"
 #define LAYER_FILES "fs"
 #define LAYER_INVENTORY "inventory"
 
@@ -52,6 +56,9 @@ int store_commit_blob(const struct store_work *work, const char *file, const cha
 /* The digest that `version`, a tag or a digest, named at `origin` when it was last pulled; or null. */
 char *store_get_reference(const char *origin, const char *version);
 int store_put_reference(const char *origin, const char *version, const char *digest, struct error *err);
+void store_drop_reference(const char *origin, const char *version);
+/* {version: digest} of all references at `origin`. */
+json_t *store_list_references(const char *origin);
 
 /* Folders of unpacked layers, relative to the data folder. `identity` is any text that fixes the content. */
 char *store_folder(const char *identity, const struct idmap *map) __attribute__((returns_nonnull));

@@ -6,6 +6,10 @@
 #include "base/fs.h"
 #include "image/store.h"
 
+enum {
+    MAX_LINKS = 40,
+};
+
 void view_free(struct view *view)
 {
     for (size_t i = 0; i < view->count; i++) {
@@ -78,6 +82,42 @@ const char *view_path(const struct view *view, struct view_hit hit)
 const char *view_target(const struct view *view, struct view_hit hit)
 {
     return inventory_string(&view->layers[hit.layer].inventory, hit.entry->target);
+}
+
+int view_resolve(const struct view *view, const char *path, struct view_hit *ret)
+{
+    AUTO_FREE char *pending = xstrdup(path);
+    AUTO_FREE char *walked = xstrdup("");
+    int links = 0;
+    for (struct slice rest = slice_of(pending), name; slice_take_field(&rest, '/', &name);) {
+        if (slice_is(name, "..") && *walked)
+            *strrchr(walked, '/') = '\0';
+        if (name.len == 0 || slice_is(name, ".") || slice_is(name, ".."))
+            continue;
+
+        AUTO_FREE char *next = xasprintf("%s/%.*s", walked, SLICE_ARGS(name));
+        struct view_hit hit = view_follow_hard_link(view, view_find(view, view->count, next));
+        if (!hit.entry)
+            return -ENOENT;
+        if (hit.entry->kind == ENTRY_FOLDER) {
+            free(walked);
+            walked = take_ptr(&next);
+        } else if (hit.entry->kind == ENTRY_SYMLINK) {
+            if (++links > MAX_LINKS)
+                return -ELOOP;
+            const char *target = view_target(view, hit);
+            if (target[0] == '/')
+                walked[0] = '\0';
+            char *expanded = xasprintf("%s/%.*s", target, SLICE_ARGS(rest));
+            free(pending);
+            pending = expanded;
+            rest = slice_of(pending);
+        } else {
+            *ret = hit;
+            return rest.len > 0 ? -ENOENT : 0;
+        }
+    }
+    return -EISDIR;
 }
 
 json_t *kits_in_layer_order(const json_t *kits)

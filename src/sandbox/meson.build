@@ -25,9 +25,11 @@ sandbox_sources = files(
   'packages.c',
   'packages_ask.c',
   'planner.c',
+  'planner_build.c',
   'planner_folder.c',
   'planner_source.c',
   'ports.c',
+  'recipe_gate.c',
   'record.c',
   'resources.c',
   'secrets.c',
@@ -55,6 +57,7 @@ supervisor_sources += files('supervisor/ssh_relay.c')
 sqlite = dependency('sqlite3', static: true)
 sandbox_needs = [base, policy, credential, compose, image, isolate, dependency('libuv'), sqlite]
 sandbox_needs += [ssh_client]
+sandbox_needs += [building]
 sandbox = declare_dependency(
   link_with: static_library('sandbox', sandbox_sources, dependencies: sandbox_needs),
   dependencies: sandbox_needs,

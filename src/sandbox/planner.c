@@ -29,13 +29,11 @@ static int add_member(struct members *members, const char *ref, const struct pla
 {
     struct member *member = members_add(members);
     const char *pin = json_get_str(lock_find(lock, ref, NULL), "digest");
-    int r = source_load(ref, request->id ? SOURCE_TO_RUN : SOURCE_TO_READ, pin, &request->pull, member, err);
+    int r = source_load(ref, request->id ? SOURCE_TO_RUN : SOURCE_TO_PLAN, pin, &request->pull, member, err);
     if (r < 0)
         return r;
     if (member->plain_image && members->count > 1)
         return error_refuse(err, "%s is an image without a Kit descriptor, so it cannot be a mixin", ref);
-    if (streq(json_string_value(member_field(member, "kind")), "set"))
-        return error_set(err, -ENOTSUP, "%s is a set, which is a Kit only once it is built", ref);
     member->given = json_deep_copy(json_object_get(lock_find(lock, ref, member->digest), "args"));
     return 0;
 }

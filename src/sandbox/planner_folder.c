@@ -72,7 +72,7 @@ int folder_find_descriptor(const char *folder, char **ret_name, struct error *er
     return 0;
 }
 
-static int open_folder(const char *file)
+int folder_open(const char *file)
 {
     AUTO_FREE char *copy = xstrdup(file);
     return open_dir_at(AT_FDCWD, dirname(copy));
@@ -80,7 +80,7 @@ static int open_folder(const char *file)
 
 static char *companion_of(const char *file, const struct kit *kit)
 {
-    AUTO_CLOSE int dir = open_folder(file);
+    AUTO_CLOSE int dir = folder_open(file);
     AUTO_FREE char *stem = folder_stem(file);
     AUTO_FREE char *name = xasprintf("%s.dockerfile", stem);
     return !kit->in_comment && faccessat(dir, name, F_OK, 0) == 0 ? take_ptr(&name) : NULL;
@@ -111,6 +111,30 @@ static const char *unreadable(int code)
            : code == -EINVAL ? "it is not a regular file"
            : code == -ENOENT ? "there is no such file inside the Kit's folder"
                              : strerror(-code);
+}
+
+int folder_read_recipe(const char *file, const struct kit *kit, char **ret, struct error *err)
+{
+    const char *own = kit->in_comment ? kit->text : json_get_str(kit->descriptor, "build");
+    AUTO_FREE char *companion = companion_of(file, kit);
+    const char *name = json_get_str(kit->descriptor, "dockerfile") ?: companion;
+    *ret = own ? xstrdup(own) : NULL;
+    if (own || !name)
+        return 0;
+    AUTO_CLOSE int dir = folder_open(file);
+    AUTO_BUF struct buf text = { 0 };
+    int r = read_inside(dir, name, &text);
+    if (r < 0)
+        return error_set(err, r, "cannot read %s, the recipe of %s: %s", name, file, unreadable(r));
+    if (!text_is_utf8(buf_slice(&text)) || strlen(buf_str(&text)) != text.len)
+        return error_set(err, -EINVAL, "%s, the recipe of %s, is not text; save it as UTF-8", name, file);
+    /* However an editor saved it, it is the same recipe. */
+    AUTO_BUF struct buf clean = { 0 };
+    for (const char *c = slice_skip_bom(buf_slice(&text)).data; *c; c++)
+        if (c[0] != '\r' || c[1] != '\n')
+            buf_add_char(&clean, *c);
+    *ret = buf_take(&clean);
+    return 0;
 }
 
 static void read_body(struct check *c, int dir, const json_t *request, json_t *files)
@@ -148,7 +172,7 @@ static void check_recipe(struct check *c, int dir, const char *file, const struc
 
 int folder_read_files(const char *file, bool strict, struct member *member, struct error *err)
 {
-    AUTO_CLOSE int dir = open_folder(file);
+    AUTO_CLOSE int dir = folder_open(file);
     if (dir < 0 && strict)
         return error_code(err, dir, "cannot open the folder of %s", file);
     AUTO_CHECK struct check c = { 0 };

@@ -9,6 +9,12 @@ int folder_find_descriptor(const char *folder, char **ret_name, struct error *er
 /* Whether the Kit has content that must be built. `file` is the descriptor's path. */
 bool folder_has_recipe(const char *file, const struct kit *kit);
 
+/* Returns a descriptor for the folder that holds `file`. */
+int folder_open(const char *file);
+
+/* The Dockerfile text in any of its three forms, or null for a set or a Kit without content. */
+int folder_read_recipe(const char *file, const struct kit *kit, char **ret, struct error *err);
+
 /* Reads each contentFile into `member->files`. With `strict`, a missing one or a wrong recipe is an error. */
 int folder_read_files(const char *file, bool strict, struct member *member, struct error *err);
 

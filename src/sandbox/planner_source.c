@@ -4,6 +4,8 @@
 #include "base/digest.h"
 #include "base/fs.h"
 #include "base/text.h"
+#include "build/git.h"
+#include "build/signature.h"
 #include "compose/environment.h"
 #include "image/manifest.h"
 #include "kit/names.h"
@@ -13,14 +15,6 @@
 /* The descriptor of `host`, and of an image that is no Kit. */
 #define ASKS_NOTHING "{\"schemaVersion\":\"3\",\"kind\":\"workload\"}"
 
-/* Every Kit whose content has yet to be made comes here, so this is where a builder belongs. */
-static int load_by_building(const char *ref, const char *why, struct error *err)
-{
-    return error_set(err, -ENOTSUP,
-                     "%s %s, and this kitbox cannot build Kits; build it with `docker buildx build`, and name the "
-                     "image by its registry reference or as oci:DIR",
-                     ref, why);
-}
 
 static int load_host(struct member *ret, struct error *err)
 {
@@ -51,45 +45,88 @@ static int read_descriptor(const char *file, struct kit *ret, struct error *err)
     return kit_parse(file, buf_slice(&text), KIT_AUTHORED, ret, err);
 }
 
-static int load_path(const char *path, enum source_use use, struct member *ret, struct error *err)
+/* `origin` and `name` are set here unless the caller has set them. */
+static int find_descriptor(const char *path, struct member *ret, char **ret_file, bool *ret_is_folder, struct error *err)
 {
     struct stat status;
     if (stat(path, &status) < 0)
         return error_errno(err, "cannot read the Kit %s", path);
-    bool is_folder = S_ISDIR(status.st_mode);
-    ret->origin = realpath(path, NULL) ?: xstrdup(path);
+    *ret_is_folder = S_ISDIR(status.st_mode);
+    ret->origin = ret->origin ?: realpath(path, NULL) ?: xstrdup(path);
     if (!text_is_utf8(slice_of(ret->origin)))
         return error_set(err, -EINVAL, "the path %s is not UTF-8; rename it", ret->origin);
 
     AUTO_FREE char *name = NULL;
-    int r = is_folder ? folder_find_descriptor(path, &name, err) : 0;
+    int r = *ret_is_folder ? folder_find_descriptor(path, &name, err) : 0;
     if (r < 0)
         return r;
-    AUTO_FREE char *file =
-        name ? xasprintf("%s%s%s", path, path[strlen(path) - 1] == '/' ? "" : "/", name) : xstrdup(path);
-    ret->name = is_folder && ret->origin[1] ? xstrdup(basename(ret->origin)) : folder_stem(file);
+    *ret_file = name ? xasprintf("%s%s%s", path, path[strlen(path) - 1] == '/' ? "" : "/", name) : xstrdup(path);
+    if (!ret->name)
+        ret->name = *ret_is_folder && ret->origin[1] ? xstrdup(basename(ret->origin)) : folder_stem(*ret_file);
+    return 0;
+}
 
-    r = read_descriptor(file, &ret->kit, err);
-    if (r == 0 && use == SOURCE_TO_RUN && folder_has_recipe(file, &ret->kit))
-        return load_by_building(path, "has a recipe", err);
+/* `publishing` is null except for `kit build`. */
+static int load_path(const char *path, enum source_use use, const struct pull_options *pull,
+                     const struct publishing *publishing, struct member *ret, struct error *err)
+{
+    AUTO_FREE char *file = NULL;
+    bool is_folder = false;
+    int r = find_descriptor(path, ret, &file, &is_folder, err) ?: read_descriptor(file, &ret->kit, err);
     if (r == 0 && use != SOURCE_TO_CHECK)
-        r = kit_apply_build_args(&ret->kit, NULL, err);
+        r = planner_apply_build_args(ret, pull, err);
     /* A lone file may be read without its neighbours, but its digest must be the one that it runs with. */
     if (r == 0 && (is_folder || use != SOURCE_TO_CHECK))
         r = folder_read_files(file, is_folder || use == SOURCE_TO_RUN, ret, err);
-    if (r == 0 && use != SOURCE_TO_CHECK)
-        ret->digest = digest_of_source(ret);
+    if (r < 0 || use == SOURCE_TO_CHECK)
+        return r;
+
+    bool has_recipe = folder_has_recipe(file, &ret->kit);
+    if (publishing || (has_recipe && use == SOURCE_TO_RUN))
+        return planner_build(file, pull, publishing, ret, err);
+    if (has_recipe && (use == SOURCE_TO_PLAN || (is_folder && !member_field(ret, "kits"))))
+        return planner_declare(file, pull, ret, err);
+    ret->digest = digest_of_source(ret);
+    return 0;
+}
+
+/* The descriptor is read with the user's rights, so it must not be a link out of the repository. */
+static int check_in_checkout(const char *path, struct error *err)
+{
+    AUTO_FREE char *name = NULL;
+    struct stat status;
+    if (stat(path, &status) == 0 && !S_ISDIR(status.st_mode))
+        return 0;
+    int r = folder_find_descriptor(path, &name, err);
+    AUTO_FREE char *file = r < 0 ? NULL : path_join(path, name);
+    AUTO_FREE char *real = file ? realpath(file, NULL) : NULL;
+    if (r == 0 && !(real && path_is_within(real, path)))
+        return error_set(err, -EINVAL, "its descriptor %s is a link that leaves its folder", name);
     return r;
 }
 
-static int load_builtin(const char *name, enum source_use use, struct member *ret, struct error *err)
+static int load_builtin(const char *name, enum source_use use, const struct pull_options *pull, const struct publishing *publishing, struct member *ret, struct error *err)
 {
     AUTO_FREE char *file = NULL;
     ret->builtin = true;
-    int r = builtin_descriptor(name, &file, err) ?: load_path(file, use, ret, err);
-    free(ret->origin);
     ret->origin = xasprintf("builtin:%s", name);
-    return r;
+    return builtin_descriptor(name, &file, err) ?: load_path(file, use, pull, publishing, ret, err);
+}
+
+static int load_git(const char *ref, enum source_use use, const struct pull_options *pull,
+                    const struct publishing *publishing, struct member *ret, struct error *err)
+{
+    AUTO_CHECKOUT struct checkout checkout = { 0 };
+    int r = git_checkout(ref, pull, &checkout, err);
+    if (r < 0)
+        return r;
+    r = check_in_checkout(checkout.path, err);
+    if (r < 0)
+        return error_wrap(err, r, "%s", ref);
+    ret->origin = take_ptr(&checkout.origin);
+    ret->name = take_ptr(&checkout.name);
+    ret->tag = take_ptr(&checkout.revision);
+    return load_path(checkout.path, use, pull, publishing, ret, err);
 }
 
 /* One layout often holds several Kits, each under a tag that is its name. */
@@ -111,6 +148,9 @@ static int load_image(const char *ref, const char *pin, const struct pull_option
         return r;
     if (!text_is_utf8(slice_of(image.origin)))
         return error_set(err, -EINVAL, "the path %s is not UTF-8; rename it", image.origin);
+    r = signature_verify(pull->signer, image.origin, image.digest, err);
+    if (r < 0)
+        return r;
     ret->name = name_of_image(ref, &image);
     ret->origin = take_ptr(&image.origin);
     ret->digest = take_ptr(&image.digest);
@@ -149,14 +189,27 @@ int source_load(const char *ref, enum source_use use, const char *pin, const str
     if (streq(ref, "host"))
         return load_host(ret, err);
     if (builtin_exists(ref) && !(use == SOURCE_TO_CHECK && holds_descriptor(ref)))
-        return load_builtin(ref, use, ret, err);
+        return load_builtin(ref, use, pull, NULL, ret, err);
     if (source_is_path(ref) || (use != SOURCE_TO_RUN && access(ref, F_OK) == 0))
-        return load_path(ref, use, ret, err);
-    if (after_prefix(ref, "git+"))
-        return load_by_building(ref, "is a git reference", err);
+        return load_path(ref, use, pull, NULL, ret, err);
+    if (after_prefix(ref, GIT_PREFIX) && pull->signer)
+        return error_refuse(err, "%s is not in a registry, so it has no signature to verify", ref);
+    if (after_prefix(ref, GIT_PREFIX))
+        return load_git(ref, use, pull, NULL, ret, err);
     /* Guessing either way could run a Kit that the user never meant. */
     if (holds_descriptor(ref))
         return error_set(err, -EINVAL, "%s could be the folder here or an image; write ./%s, or the image with its tag",
                          ref, ref);
     return load_image(ref, pin, pull, ret, err);
+}
+
+int source_publish(const char *ref, const struct pull_options *pull, const struct publishing *publishing,
+                   struct member *ret, struct error *err)
+{
+    if (!*ref || !text_is_utf8(slice_of(ref)))
+        return error_set(err, -EINVAL, "\"%s\" is not a reference to a Kit", ref);
+    ret->ref = xstrdup(ref);
+    if (builtin_exists(ref) && !holds_descriptor(ref))
+        return load_builtin(ref, SOURCE_TO_RUN, pull, publishing, ret, err);
+    return (after_prefix(ref, GIT_PREFIX) ? load_git : load_path)(ref, SOURCE_TO_RUN, pull, publishing, ret, err);
 }

@@ -1,11 +1,11 @@
-/* What a reference leads to: a built-in Kit, a folder or file, or an image. */
+/* What a reference leads to: a built-in Kit, a folder or file, a git repository, or an image. */
 #pragma once
 
-#include "compose/member.h"
-#include "image/image.h"
+#include "sandbox/planner_build.h"
 
 enum source_use {
     SOURCE_TO_RUN,   /* its content must exist, and a path must look like one */
+    SOURCE_TO_PLAN,  /* as below, but a set is merged, and the digest is the one that it would run with */
     SOURCE_TO_READ,  /* declarations only; a path that exists is meant as one */
     SOURCE_TO_CHECK, /* likewise, and build args stay references */
 };
@@ -19,3 +19,7 @@ bool source_is_path(const char *ref);
  */
 int source_load(const char *ref, enum source_use use, const char *pin, const struct pull_options *pull,
                 struct member *ret, struct error *err);
+
+/* Builds a folder, file or git reference, with or without a recipe, into `ret->built`. */
+int source_publish(const char *ref, const struct pull_options *pull, const struct publishing *publishing,
+                   struct member *ret, struct error *err);

@@ -62,7 +62,7 @@ static int keep_sandbox(json_t *keep, const char *name, struct error *err)
     return r < 0 ? error_wrap(err, r, "cannot tell what sandbox '%s' needs", name) : 0;
 }
 
-int usage_find_unused(struct strv *unused, struct error *err)
+int usage_find_unused(bool with_unpushed, struct strv *unused, struct error *err)
 {
     AUTO_JSON json_t *keep = json_object(), *templates = NULL;
     AUTO_STRV struct strv names = { 0 };
@@ -71,6 +71,8 @@ int usage_find_unused(struct strv *unused, struct error *err)
         r = r < 0 ? r : keep_sandbox(keep, name, err);
     if (r == 0)
         r = template_list(&templates, err);
+    if (!with_unpushed)
+        prune_keep_unpushed(keep);
     JSON_EACH(template, templates)
         prune_keep_image(keep, json_get_text(template, "digest"));
     return r < 0 ? r : prune_find(keep, unused, err);

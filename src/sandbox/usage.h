@@ -8,4 +8,4 @@
 int usage_measure(const struct strv *paths, uint64_t *ret, struct error *err);
 
 /* Appends what lies in the image store and is needed by no sandbox or template. */
-int usage_find_unused(struct strv *unused, struct error *err);
+int usage_find_unused(bool with_unpushed, struct strv *unused, struct error *err);

@@ -191,6 +191,11 @@ def test_token_login_over_tls(kitbox, store, origins, tmp_path):
         docker_config(kitbox, auths={"private.test": entry})
         pull(kitbox, "private.test/secret")
 
+    push = ["kit", "build", kitbox.mixin(oci.descriptor()), "-t", "private.test/pushed", "--push"]
+    assert kitbox(*push).out == pull(kitbox, "private.test/pushed").out
+    docker_config(kitbox)
+    assert "run: docker login private.test" in kitbox(*push, status=1).err
+
 
 def test_a_loopback_registry_may_use_tls(kitbox, store, origins, tmp_path):
     secure = Registry(origins, port=5002, http=tls_for("localhost"))

@@ -34,6 +34,7 @@ struct exchange {
     int result;     /* of the callbacks */
     bool cut_short; /* we had enough of an error's body */
     size_t header_bytes;
+    uint64_t sent;
     uint64_t position; /* in the resource, of the next byte of the body */
 };
 
@@ -51,6 +52,7 @@ void http_response_free(struct http_response *response)
 {
     strv_free(&response->challenges);
     free(take_ptr(&response->digest));
+    free(take_ptr(&response->location));
     buf_free(&response->body);
 }
 
@@ -90,6 +92,14 @@ static int locate(const struct http *http, const char *url, struct place *ret, s
     return 0;
 }
 
+bool http_same_origin(const struct http *http, const char *a, const char *b)
+{
+    AUTO_ERROR struct error ignored = { 0 };
+    CLEANUP(place_free) struct place first = { 0 }, second = { 0 };
+    return locate(http, a, &first, &ignored) == 0 && locate(http, b, &second, &ignored) == 0 &&
+           first.secure == second.secure && streq(first.authority, second.authority);
+}
+
 /* NOLINTNEXTLINE(readability-non-const-parameter): libcurl fixes the type */
 static size_t on_header(char *data, UNUSED size_t one, size_t len, void *context)
 {
@@ -109,6 +119,9 @@ static size_t on_header(char *data, UNUSED size_t one, size_t len, void *context
     } else if (slice_is_nocase(name, "docker-content-digest")) {
         free(exchange->response->digest);
         exchange->response->digest = slice_dup(value);
+    } else if (slice_is_nocase(name, "location")) {
+        free(exchange->response->location);
+        exchange->response->location = slice_dup(value);
     } else if (slice_is_nocase(name, "content-range") && slice_take_prefix(&value, "bytes ") &&
                slice_take_field(&value, '-', &start)) {
         slice_to_uint(start, INT64_MAX, &exchange->position);
@@ -158,6 +171,47 @@ static void add_header(struct curl_slist **headers, const char *name, const char
     *headers = curl_slist_append(*headers, line);
 }
 
+static size_t on_upload(char *data, UNUSED size_t one, size_t len, void *context)
+{
+    struct exchange *exchange = context;
+    ssize_t n = pread(exchange->request->upload->fd, data, len, (off_t)exchange->sent);
+    if (n < 0) {
+        exchange->result = error_errno(exchange->err, "cannot read from the image store");
+        return CURL_READFUNC_ABORT;
+    }
+    exchange->sent += (uint64_t)n;
+    return (size_t)n;
+}
+
+static void configure_method(struct exchange *exchange)
+{
+    const struct http_request *request = exchange->request;
+    if (streq(request->method, "HEAD"))
+        curl_easy_setopt(exchange->curl, CURLOPT_NOBODY, 1L);
+    if (request->form || streq(request->method, "POST"))
+        curl_easy_setopt(exchange->curl, CURLOPT_POSTFIELDS, request->form ?: "");
+    if (!request->upload)
+        return;
+    curl_easy_setopt(exchange->curl, CURLOPT_UPLOAD, 1L);
+    curl_easy_setopt(exchange->curl, CURLOPT_INFILESIZE_LARGE, (curl_off_t)request->upload->size);
+    curl_easy_setopt(exchange->curl, CURLOPT_READFUNCTION, on_upload);
+    curl_easy_setopt(exchange->curl, CURLOPT_READDATA, exchange);
+}
+
+/* A Location may be relative to the URL that gave it. */
+static void complete_location(struct http_response *response, const char *url)
+{
+    AUTO_FREE char *given = take_ptr(&response->location);
+    CURLU *parsed = curl_url();
+    char *whole = NULL;
+    if (given && curl_url_set(parsed, CURLUPART_URL, url, 0) == CURLUE_OK &&
+        curl_url_set(parsed, CURLUPART_URL, given, 0) == CURLUE_OK &&
+        curl_url_get(parsed, CURLUPART_URL, &whole, 0) == CURLUE_OK)
+        response->location = xstrdup(whole);
+    curl_free(whole);
+    curl_url_cleanup(parsed);
+}
+
 static void configure(struct exchange *exchange, const char *url, const struct place *place)
 {
     CURL *curl = exchange->curl;
@@ -175,10 +229,9 @@ static void configure(struct exchange *exchange, const char *url, const struct p
     curl_easy_setopt(curl, CURLOPT_HEADERDATA, exchange);
     curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, on_body);
     curl_easy_setopt(curl, CURLOPT_WRITEDATA, exchange);
-    if (!exchange->request->sink)
+    if (!exchange->request->sink && !exchange->request->upload)
         curl_easy_setopt(curl, CURLOPT_TIMEOUT, (long)DOCUMENT_TIMEOUT_S);
-    if (exchange->request->form)
-        curl_easy_setopt(curl, CURLOPT_POSTFIELDS, exchange->request->form);
+    configure_method(exchange);
     if (place->loopback)
         curl_easy_setopt(curl, CURLOPT_PROXY, "");
     if (bundle && *bundle)
@@ -192,7 +245,7 @@ static int transport_error(CURLcode code, const char *detail, const struct place
     static const CURLcode passing[] = {
         CURLE_PARTIAL_FILE, CURLE_OPERATION_TIMEDOUT, CURLE_SSL_CONNECT_ERROR,
         CURLE_GOT_NOTHING,  CURLE_SEND_ERROR,         CURLE_RECV_ERROR,
-        CURLE_HTTP2,        CURLE_HTTP2_STREAM,       CURLE_UNSUPPORTED_PROTOCOL,
+        CURLE_SEND_FAIL_REWIND, CURLE_HTTP2,        CURLE_HTTP2_STREAM,       CURLE_UNSUPPORTED_PROTOCOL,
     };
     int r = -EHOSTUNREACH;
     TABLE_EACH(candidate, passing)
@@ -212,6 +265,7 @@ static int send_once(struct exchange *exchange, const char *url, const struct pl
     AUTO_FREE char *range = response->delivered > 0 ? xasprintf("bytes=%" PRIu64 "-", response->delivered) : NULL;
     struct curl_slist *headers = NULL;
     add_header(&headers, "Accept", exchange->request->accept);
+    add_header(&headers, "Content-Type", exchange->request->upload ? exchange->request->upload->type : NULL);
     add_header(&headers, "Range", range);
     add_header(&headers, "Authorization", response->elsewhere ? NULL : exchange->request->authorization);
     char detail[CURL_ERROR_SIZE] = "";
@@ -220,6 +274,7 @@ static int send_once(struct exchange *exchange, const char *url, const struct pl
     CURLcode code = curl_easy_perform(exchange->curl);
     curl_easy_setopt(exchange->curl, CURLOPT_ERRORBUFFER, NULL);
     curl_slist_free_all(headers);
+    complete_location(response, url);
 
     curl_easy_getinfo(exchange->curl, CURLINFO_RESPONSE_CODE, &response->status);
     if (exchange->result < 0 || code == CURLE_OK || exchange->cut_short)

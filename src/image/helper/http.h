@@ -18,7 +18,16 @@ struct http_sink {
     void *context;
 };
 
+/* The body of a request: a whole file. */
+struct http_upload {
+    int fd;
+    uint64_t size;
+    const char *type;
+};
+
 struct http_request {
+    const char *method; /* HEAD or POST; otherwise null, and it is a GET, or with `upload` a PUT */
+    const struct http_upload *upload;
     const char *url;
     const char *accept;
     const char *authorization; /* sent only to the scheme, host and port of `url` */
@@ -34,6 +43,7 @@ struct http_response {
     bool elsewhere;         /* it came from another origin, after a redirect */
     struct strv challenges; /* WWW-Authenticate */
     char *digest;           /* Docker-Content-Digest */
+    char *location;         /* absolute */
     struct buf body;
     uint64_t delivered; /* to the sink; a response that is used again resumes there */
 };
@@ -49,6 +59,9 @@ static inline bool http_is_ok(const struct http_response *response)
 {
     return response->status == 200 || response->status == 206;
 }
+
+/* Whether two URLs have the same scheme, host and port. */
+bool http_same_origin(const struct http *http, const char *a, const char *b);
 
 /* Appends NAME=VALUE, escaped, to a query or form. */
 void http_add_field(struct buf *fields, const char *name, const char *value);

@@ -5,6 +5,8 @@
 
 int operation_resolve(const json_t *request, json_t *reply, struct error *err);
 int operation_unpack(const json_t *request, json_t *reply, struct error *err);
+int operation_stage(const json_t *request, json_t *reply, struct error *err);
+int operation_push(const json_t *request, json_t *reply, struct error *err);
 /* After a failure a thread may still be running, so the process must end with _exit(). */
 int operation_apply(const json_t *request, json_t *reply, struct error *err);
 

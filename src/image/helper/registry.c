@@ -31,6 +31,8 @@ static int denial(const struct registry *registry, const char *said, struct erro
     if (registry->login_problem.message)
         return error_set(err, -EACCES, "access denied (%s), and your login could not be read: %s", said,
                          registry->login_problem.message);
+    if (registry->pushes)
+        return error_set(err, -EACCES, "access denied (%s); run: docker login %s", said, registry->host);
     return error_set(err, -EACCES,
                      "access denied (%s): the image does not exist, or is private and needs: docker login %s", said,
                      registry->host);
@@ -49,7 +51,7 @@ static int status_error(const struct registry *registry, const struct http_respo
         return denial(registry, said, err);
     if (response->status == 404)
         return error_set(err, -ENOENT, "%s was not found in the registry (%s)", what, said);
-    return error_set(err, -EIO, "the registry did not serve %s (%s)", what, said);
+    return error_set(err, -EIO, "the registry did not %s %s (%s)", registry->pushes ? "take" : "serve", what, said);
 }
 
 static int set_authorization(struct registry *registry, const char *scheme, const char *credential, struct error *err)
@@ -67,7 +69,7 @@ static int set_authorization(struct registry *registry, const char *scheme, cons
 static int fetch_token(struct registry *registry, const struct challenge *challenge, struct error *err)
 {
     const struct login *login = &registry->login;
-    AUTO_FREE char *scope = xasprintf("repository:%s:pull", registry->repository);
+    AUTO_FREE char *scope = xasprintf("repository:%s:pull%s", registry->repository, registry->pushes ? ",push" : "");
     AUTO_BUF struct buf fields = { .secret = true };
     if (challenge->service)
         http_add_field(&fields, "service", challenge->service);
@@ -200,4 +202,56 @@ int registry_get_blob(struct registry *registry, const char *digest, const struc
 {
     AUTO_RESPONSE struct http_response response = { 0 };
     return get(registry, BLOB_CONTENT, digest, sink, &response, err);
+}
+
+/* The registry may name another host for an upload, which then gets no credentials. */
+static int send_request(struct registry *registry, struct http_request request, struct http_response *response,
+                        struct error *err)
+{
+    bool at_home = http_same_origin(&registry->http, registry->base, request.url);
+    request.limit = ANSWER_MAX_BYTES;
+    for (bool answered = false;; answered = true) {
+        request.authorization = at_home ? registry->authorization : NULL;
+        int r = http_fetch(&registry->http, &request, response, err);
+        if (r == 0 && at_home && !answered)
+            r = answer_challenge(registry, response, err);
+        if (r <= 0)
+            return r;
+    }
+}
+
+int registry_has_blob(struct registry *registry, const char *digest, struct error *err)
+{
+    AUTO_FREE char *url = xasprintf("%s%s/blobs/%s", registry->base, registry->repository, digest);
+    AUTO_RESPONSE struct http_response response = { 0 };
+    int r = send_request(registry, (struct http_request){ .method = "HEAD", .url = url }, &response, err);
+    return r < 0 ? r : http_is_ok(&response);
+}
+
+static int put(struct registry *registry, const char *url, const struct http_upload *upload, const char *what,
+               struct error *err)
+{
+    AUTO_RESPONSE struct http_response response = { 0 };
+    int r = send_request(registry, (struct http_request){ .upload = upload, .url = url }, &response, err);
+    return r < 0 || response.status / 100 == 2 ? r : status_error(registry, &response, what, err);
+}
+
+int registry_put_blob(struct registry *registry, const char *digest, const struct http_upload *blob, struct error *err)
+{
+    AUTO_FREE char *start = xasprintf("%s%s/blobs/uploads/", registry->base, registry->repository);
+    AUTO_RESPONSE struct http_response response = { 0 };
+    int r = send_request(registry, (struct http_request){ .method = "POST", .url = start }, &response, err);
+    if (r < 0 || response.status != 202 || !response.location)
+        return r < 0 ? r : status_error(registry, &response, "an upload", err);
+    AUTO_BUF struct buf field = { 0 };
+    http_add_field(&field, "digest", digest);
+    AUTO_FREE char *url = xasprintf("%s%c%s", response.location, strchr(response.location, '?') ? '&' : '?', field.data);
+    return put(registry, url, blob, digest, err);
+}
+
+int registry_put_manifest(struct registry *registry, const char *name, const struct http_upload *manifest,
+                          struct error *err)
+{
+    AUTO_FREE char *url = xasprintf("%s%s/manifests/%s", registry->base, registry->repository, name);
+    return put(registry, url, manifest, "the manifest", err);
 }

@@ -12,6 +12,7 @@ struct registry {
     char *base;          /* the URL up to /v2/ */
     char *authorization; /* the header's current value, or null */
     struct login login;
+    bool pushes; /* set before connecting */
     bool login_sought;
     struct error login_problem; /* told only if the registry then turns us away */
 };
@@ -27,3 +28,9 @@ int registry_get_document(struct registry *registry, enum blob_kind kind, const 
                           struct error *err);
 /* Does not verify. */
 int registry_get_blob(struct registry *registry, const char *digest, const struct http_sink *sink, struct error *err);
+
+/* Returns 1 or 0. */
+int registry_has_blob(struct registry *registry, const char *digest, struct error *err);
+int registry_put_blob(struct registry *registry, const char *digest, const struct http_upload *blob, struct error *err);
+int registry_put_manifest(struct registry *registry, const char *name, const struct http_upload *manifest,
+                          struct error *err);

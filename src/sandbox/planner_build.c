@@ -1,0 +1,110 @@
+#include "sandbox/planner_build.h"
+
+#include "base/alloc.h"
+#include "base/text.h"
+#include "build/build.h"
+#include "build/git.h"
+#include "image/manifest.h"
+#include "kit/args.h"
+#include "sandbox/planner_folder.h"
+#include "sandbox/recipe_gate.h"
+
+int planner_apply_build_args(struct member *member, const struct pull_options *pull, struct error *err)
+{
+    AUTO_JSON json_t *given = json_object();
+    JSON_EACH_KEY(name, arg, member_field(member, "args")) {
+        AUTO_FREE char *qualified = xasprintf("%s.%s", member->name, name);
+        if (arg_phase_of(arg) != ARGS_BUILD)
+            continue;
+        json_object_set(given, name, json_object_get(pull->build_args, qualified) ?: json_object_get(pull->build_args, name));
+        json_object_del(pull->unused_args, qualified);
+        json_object_del(pull->unused_args, name);
+    }
+    return kit_apply_build_args(&member->kit, given, err);
+}
+
+struct job {
+    struct build build;
+    char *stem, *recipe;
+};
+
+static void job_free(struct job *job)
+{
+    build_free(&job->build);
+    close_fd(&job->build.folder);
+    free(job->stem);
+    free(job->recipe);
+}
+
+/* Two Kits whose files are both called kit.yaml must not stage their sources in one place. */
+static char *stem_of(const char *file, const struct member *member)
+{
+    AUTO_FREE char *stem = folder_stem(file);
+    return streq(stem, "kit") || streq(stem, "Dockerfile") ? xstrdup(member->name) : take_ptr(&stem);
+}
+
+static int prepare(const char *file, struct member *member, struct job *job, struct error *err)
+{
+    struct build *build = &job->build;
+    build->source = member;
+    build->stem = job->stem = stem_of(file, member);
+    if (!text_is_utf8(slice_of(job->stem)) || strchr(".", job->stem[0]))
+        return error_set(err, -EINVAL, "the name of %s must be UTF-8, and must not start with a dot", file);
+    build->folder = folder_open(file);
+    if (build->folder < 0)
+        return error_code(err, build->folder, "cannot open the folder of %s", file);
+    int r = folder_read_recipe(file, &member->kit, &job->recipe, err);
+    build->recipe_text = job->recipe;
+    if (r == 0)
+        r = build_prepare(build, err);
+    if (r == 0)
+        member->digest = xstrdup(build->digest);
+    return r;
+}
+
+static int become_published(struct member *member, const char *descriptor, struct error *err)
+{
+    kit_free(&member->kit);
+    json_decref(take_ptr(&member->files));
+    return kit_parse(member->ref, slice_of(descriptor), KIT_PUBLISHED, &member->kit, err);
+}
+
+int planner_declare(const char *file, const struct pull_options *pull, struct member *member, struct error *err)
+{
+    CLEANUP(job_free) struct job job = { .build = { .folder = -1, .pull = pull } };
+    int r = prepare(file, member, &job, err);
+    if (r < 0 || !member_field(member, "kits"))
+        return r;
+    AUTO_FREE char *descriptor = json_canonical(job.build.descriptor);
+    member->image = json_incref(json_object_get(json_array_get(job.build.images, 0), "config"));
+    return become_published(member, descriptor, err);
+}
+
+static int confirm_and_record(const struct build *build, struct error *err)
+{
+    return recipe_gate_confirm(build, err) ?: recipe_gate_record(build, err);
+}
+
+int planner_build(const char *file, const struct pull_options *pull, const struct publishing *publishing,
+                  struct member *member, struct error *err)
+{
+    /* To name a folder to `kit build` is to ask for its recipe to be run. */
+    bool asked_for = publishing && !after_prefix(member->origin, GIT_PREFIX);
+    CLEANUP(job_free) struct job job = { .build = {
+        .folder = -1,
+        .pull = pull,
+        .platforms = publishing ? &publishing->platforms : NULL,
+        .no_cache = publishing && publishing->no_cache,
+        .confirm = asked_for ? recipe_gate_record : confirm_and_record,
+    } };
+    int r = prepare(file, member, &job, err) ?: build_finish(&job.build, &member->built, err);
+    if (r < 0 || publishing)
+        return r;
+    AUTO_IMAGE struct image image = { 0 };
+    r = image_load_stored(member->built, &image, err);
+    if (r < 0)
+        return r;
+    member->image = take_ptr(&image.config);
+    member->layers = take_ptr(&image.layers);
+    return become_published(member, json_get_text(image.annotations, DESCRIPTOR_ANNOTATION), err);
+}

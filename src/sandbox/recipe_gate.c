@@ -1,0 +1,73 @@
+#include "sandbox/recipe_gate.h"
+
+#include <stdio.h>
+
+#include "base/alloc.h"
+#include "base/ask.h"
+#include "base/fs.h"
+#include "base/text.h"
+#include "build/git.h"
+#include "sandbox/state.h"
+
+int recipe_gate_expose(const json_t *settings, struct error *err)
+{
+    int r = 0;
+    JSON_EACH(workspace, json_object_get(settings, "workspaces"))
+        if (r == 0 && !json_get_bool(workspace, "readOnly"))
+            r = state_query("INSERT OR IGNORE INTO exposed VALUES (?)", SQL_PARAMS(json_get_text(workspace, "path")),
+                            NULL, err);
+    return r;
+}
+
+/* Returns 1 when a sandbox could have written to some part of the Kit's folder. */
+static int was_exposed(const struct build *build, struct error *err)
+{
+    AUTO_FREE char *folder = realpath(FD_PATH(build->folder), NULL);
+    AUTO_JSON json_t *rows = NULL;
+    int r = state_query("SELECT path FROM exposed", NULL, &rows, err);
+    JSON_EACH(row, rows) {
+        const char *path = json_get_text(row, "path");
+        if (!folder || path_is_within(folder, path) || path_is_within(path, folder) ||
+            path_is_within(build->source->origin, path))
+            return 1;
+    }
+    return r;
+}
+
+static void show(const struct build *build, bool from_git)
+{
+    AUTO_BUF struct buf text = { 0 };
+    buf_printf(&text, "The Kit %s %s. This recipe would run on your machine, outside any sandbox's rules:\n\n",
+               build->source->ref,
+               from_git ? "comes from a git repository" : "is new or changed, in a folder that a sandbox could write to");
+    for (struct slice rest = slice_of(build->recipe.text), line; slice_take_field(&rest, '\n', &line);)
+        buf_printf(&text, "  | %.*s\n", SLICE_ARGS(line));
+    JSON_EACH_KEY(name, value, build->recipe_args)
+        buf_printf(&text, "  with %s=%s\n", name, json_string_value(value));
+    STRV_EACH(source, &build->recipe.sources)
+        buf_printf(&text, "  with %s from its folder\n", streq(source, ".") ? "every file" : source);
+    AUTO_FREE char *safe = text_printable_lines(buf_str(&text));
+    fprintf(stderr, "%s\n", safe);
+}
+
+int recipe_gate_confirm(const struct build *build, struct error *err)
+{
+    bool from_git = after_prefix(build->source->origin, GIT_PREFIX);
+    int r = build->source->builtin ? 0 : from_git ? 1 : was_exposed(build, err);
+    AUTO_JSON json_t *known = NULL;
+    if (r <= 0)
+        return r;
+    r = state_query("SELECT 1 FROM recipes WHERE origin = ? AND digest = ?",
+                    SQL_PARAMS(build->source->origin, build->content_key), &known, err);
+    if (r < 0 || json_array_size(known) > 0)
+        return r;
+    if (!build->pull->yes || !build->pull->quiet)
+        show(build, from_git);
+    return build->pull->yes ? 0 : ask_approval("its recipe needs", err);
+}
+
+int recipe_gate_record(const struct build *build, struct error *err)
+{
+    return state_query("INSERT OR IGNORE INTO recipes VALUES (?, ?)",
+                       SQL_PARAMS(build->source->origin, build->content_key), NULL, err);
+}
