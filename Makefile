@@ -28,7 +28,7 @@ demo:
 	@scripts/world /usr/bin/python3 -m world.demo
 
 test:
-	@$(INSTALL_PACKAGES) world test
+	@$(INSTALL_PACKAGES) world test vm
 	@scripts/install-tools
 	@$(MAKE) unit e2e
 
@@ -47,7 +47,7 @@ lint:
 
 # make bench ONLY="proxy start" runs only bench/bench_proxy.py and bench/bench_start.py.
 bench:
-	@$(INSTALL_PACKAGES) world test bench
+	@$(INSTALL_PACKAGES) world test bench vm
 	@scripts/install-peers
 	@$(MAKE) all
 	@ninja -C build bench-matcher

@@ -11,6 +11,9 @@
 #define NET_NAMES_V6 "fd6b:6974:626f:1::/112"
 
 enum {
+    /* The link between a VM and its gateway. */
+    NET_LINK_BITS_V4 = 30,
+    NET_LINK_BITS_V6 = 126,
     NET_PROXY_PORT = 3128,
     /* Every TCP connection, and UDP to port 53, is redirected to this port on loopback. */
     NET_CAPTURE_PORT = 1021,

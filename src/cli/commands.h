@@ -28,6 +28,7 @@ extern const struct command command_inspect;
 extern const struct command command_ports;
 extern const struct command command_ssh_log;
 extern const struct command command_recreate;
+extern const struct command command_kernel;
 extern const struct command command_doctor;
 extern const struct command command_logs;
 extern const struct command command_skills;

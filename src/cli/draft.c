@@ -48,6 +48,7 @@ const struct cli_option draft_create_options[] = {
     { "template", 't', "IMAGE", "Take the root filesystem from this template or image" },
     { "", .include = provision_options },
     { "isolation", 0, "KIND", "auto (the default), vm or ns" },
+    { "accel", 0, "KIND", "What runs a vm: kvm (the default), or tcg for slow software emulation" },
     { "hide", 0, "GLOB", "Make the workspaces' files that match look empty; repeatable" },
     { "clone", 0, NULL, "Work on a private git clone of the first workspace; see 'kitbox fetch'" },
     { "expose-home", 0, NULL, "Consent to a workspace that holds your home folder, such as ~ or /" },
@@ -115,7 +116,7 @@ int draft_from_args(const struct args *args, const char *workload, const struct 
     const struct isolate_backend *backend = NULL;
     int r = workspaces_parse(workspaces, args_flag(args, "expose-home"), &folders, err);
     if (r >= 0)
-        r = isolate_find(args_value(args, "isolation") ?: "auto", &backend, err);
+        r = isolate_choose(args_value(args, "isolation") ?: "auto", args_value(args, "accel"), &backend, err);
     if (r < 0)
         return r;
 
@@ -130,6 +131,8 @@ int draft_from_args(const struct args *args, const char *workload, const struct 
                   args_flag(args, "offline"), "ephemeral", args_flag(args, "rm"), "created", now(), "generation", 1);
     if (!draft->settings)
         return error_set(err, -EINVAL, "the path of %s is not UTF-8; rename it", reference);
+    if (streq(args_value(args, "accel"), "tcg"))
+        json_object_set_new(draft->settings, "emulated", json_true());
     AUTO_FREE char *template = args_flag(args, "template") ? draft_reference(args_value(args, "template")) : NULL;
     json_object_set_new(draft->settings, "template", json_string(template));
     json_object_set_new(draft->settings, "clone", json_boolean(args_flag(args, "clone")));

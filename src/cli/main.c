@@ -36,6 +36,7 @@ static const struct command *const commands[] = {
     &command_reset,
     &command_completion,
     &command_complete,
+    &command_kernel,
     &command_doctor,
     &command_version,
     NULL,

@@ -13,6 +13,7 @@ cli_sources = files(
   'exec.c',
   'fetch.c',
   'help.c',
+  'kernel.c',
   'kit.c',
   'kit_build.c',
   'kit_diff.c',

@@ -11,9 +11,13 @@
 #include "init/accept.h"
 #include "init/agent.h"
 #include "init/copy.h"
+#include "init/engine.h"
 #include "init/exec.h"
 #include "init/files.h"
 #include "init/forward.h"
+#include "init/guest.h"
+#include "init/keeper.h"
+#include "init/modules.h"
 #include "init/protocol.h"
 #include "init/setup.h"
 #include "init/trust.h"
@@ -30,6 +34,7 @@ static const struct {
     { "save", .converse = copy_serve_save }, { "forward", .converse = forward_serve },
     { "sync", .apply = files_sync },         { "agent", .converse = agent_serve },
     { "listen", .converse = accept_serve_listen }, { "accept", .converse = accept_serve },
+    { "engine", .apply = engine_await },
 };
 
 static void serve(int stream)
@@ -87,12 +92,27 @@ static void stop_everything(int children)
         poll(&(struct pollfd){ .fd = children, .events = POLLIN }, 1, (int)left);
 }
 
-int main(void)
+/* The kernel runs this as "modprobe -q -- NAME". */
+static int load_module(const char *name)
 {
+    AUTO_CLOSE int modules = open_dir_at(AT_FDCWD, GUEST_MODULES);
+    return modules < 0 || modules_probe(modules, name) < 0;
+}
+
+int main(int argc, char **argv)
+{
+    if (argc > 0 && streq(basename(argv[0]), "runc"))
+        return engine_runc(argv);
+    if (argc > 1 && streq(argv[0], GUEST_MODPROBE))
+        return load_module(argv[argc - 1]);
     if (getpid() != 1) {
         notice("kitbox-init runs only as the first process of a sandbox");
         return 1;
     }
+    if (streq(argv[0], KEEPER_NAME))
+        return keeper_main();
+    if (streq(argv[0], GUEST_INIT))
+        guest_boot();
     /* The workload's root lacks CAP_SYS_PTRACE, so this keeps it away from our memory and streams. */
     prctl(PR_SET_DUMPABLE, 0);
     prctl(PR_SET_NAME, "kitbox-init");

@@ -1,5 +1,5 @@
 init_protocol_sources = files('protocol.c', 'walk_extract.c', 'walk_receive.c', 'walk_send.c')
-init_protocol_sources += files('pump.c')
+init_protocol_sources += files('modules.c', 'mux.c', 'pump.c')
 init_protocol = declare_dependency(
   link_with: static_library('init-protocol', init_protocol_sources, dependencies: base),
   dependencies: base,
@@ -21,4 +21,9 @@ init_sources = base_shared_sources + init_protocol_sources + files(
   'trust_formats.c',
   'user.c',
 )
+# In a VM, it builds the sandbox's root with the code that does so on the host for `ns`.
+init_sources += files('engine.c', 'guest.c', 'guest_network.c', 'guest_root.c', 'keeper.c')
+foreach name : ['attach', 'kernelfs', 'mounts', 'rights']
+  init_sources += files('../isolate/ns/' + name + '.c')
+endforeach
 init_needs = [dependency('jansson', static: true), dependency('libmd', static: true)]

@@ -10,6 +10,7 @@
 enum {
     ISOLATE_MAX_LAYERS = 480, /* overlayfs stacks 500 */
     ISOLATE_MAX_SHARES = 256,
+    ISOLATE_MAX_USB = 15,
     ISOLATE_MAX_COVERS = 2000, /* in one share; each is a mount */
 };
 
@@ -66,6 +67,12 @@ struct isolate_spec {
     bool disposable;              /* those changes need not outlast this run */
     struct isolate_share *shares; /* a folder comes before those below it */
     size_t share_count;
+
+    /* Only for `vm`. */
+    bool emulated;           /* without KVM */
+    bool privileged;         /* root in the guest has its whole kernel */
+    char *engine_disk;       /* what backs /var/lib/docker, relative to the data folder; may be null */
+    struct strv usb_devices; /* nodes under /dev/bus/usb */
 };
 
 /* Takes ownership of the share's strings. */
@@ -90,11 +97,16 @@ struct isolate_backend {
     int (*connect)(struct isolate *isolate, struct error *err);
     /* Makes the shares on the host whole after a command has ended. */
     int (*settle)(struct isolate *isolate, struct error *err);
+    /* Says why the sandbox has ended by itself. Null where that cannot be known. */
+    int (*fault)(struct isolate *isolate, struct error *err);
     /* Ends every process, after a grace period, and waits. The memory goes with the loop's next turn. */
     void (*stop)(struct isolate *isolate);
 };
 
-/* By name, or the best one that works here for "auto". */
 int isolate_find(const char *name, const struct isolate_backend **ret, struct error *err);
+/* For a new sandbox: the one named, if it can work here, or the best that can for "auto". `accel` may be null. */
+int isolate_choose(const char *name, const char *accel, const struct isolate_backend **ret, struct error *err);
+/* For back ends: passes one end of a new stream over an INIT_CONTROL_FD socket, and returns the other. */
+int isolate_open_stream(int control, struct error *err);
 /* Removes what the back end of a killed supervisor has left on the host. */
 void isolate_sweep(void);

@@ -9,6 +9,7 @@ filter = custom_target(output: 'filter.c', command: filter_compiler, capture: tr
 isolate_sources = files(
   'covers.c',
   'isolate.c',
+  'ns/attach.c',
   'ns/cgroup.c',
   'ns/confine.c',
   'ns/firewall.c',
@@ -21,8 +22,19 @@ isolate_sources = files(
   'ns/ns.c',
   'ns/overlay.c',
   'ns/owners.c',
+  'ns/rights.c',
   'ns/rootfs.c',
   'ns/sources.c',
+  'vm/cell.c',
+  'vm/disk.c',
+  'vm/exports.c',
+  'vm/host.c',
+  'vm/initramfs.c',
+  'vm/jail.c',
+  'vm/kernel.c',
+  'vm/kernel_fetch.c',
+  'vm/qemu.c',
+  'vm/vm.c',
 )
 isolate_needs = [base, init_protocol, dependency('libmnl'), dependency('libnftnl'), dependency('libuv')]
 isolate = declare_dependency(

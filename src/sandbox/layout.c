@@ -207,6 +207,7 @@ int layout_describe(const struct sandbox *sandbox, struct isolate_spec *spec, st
     spec->home = xstrdup(json_get_text(json_object_get(sandbox->settings, "user"), "home"));
     spec->root_dir = layout_root_dir(sandbox);
     spec->host_programs = json_get_bool(plan_workload(sandbox->plan), "host");
+    spec->emulated = json_get_bool(sandbox->settings, "emulated");
     spec->disposable = json_get_bool(sandbox->settings, "ephemeral");
     int shared = workspaces_add_shares(sandbox, spec, err);
     if (shared < 0)

@@ -219,7 +219,10 @@ int session_run(int control, const struct launch *launch, const struct session_m
 {
     int status = run_command(control, launch, mode, err);
     AUTO_ERROR struct error unsettled = { 0 };
-    int r = status < 0 || mode->detached ? 0 : control_call(control, CONTROL_OP("settle"), NULL, &unsettled);
+    /* If the sandbox is ending, this waits until it has, and its supervisor has posted why. */
+    int r = (status < 0 && status != -EPIPE) || mode->detached
+                ? 0
+                : control_call(control, CONTROL_OP("settle"), NULL, &unsettled);
     if (r < 0 && r != -EPIPE)
         error_print(&unsettled);
     return status;

@@ -12,7 +12,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from world import debian, places, pki
+from world import debian, kernel, places, pki
 from world.places import ACCOUNTS, CHECKOUT, SCRATCH
 
 HOST_LINKS = f"""
@@ -66,6 +66,8 @@ def mount_private_folders() -> None:
     needed = [CHECKOUT, debian.cache_folder(), Path(os.environ.get("KITBOX_CORPUS", "/")).resolve()]
     covered = [(path, path) for path in needed if SCRATCH in path.parents and path.exists()]
     tools = [(path, places.TOOLS) for path in [debian.cache_folder() / "tools"] if (path / "installed").exists()]
+    if kernel.folder().exists():
+        covered.append((kernel.folder(), kernel.IN_WORLD))
     mount_scratch([(programs, places.PROGRAMS), (CHECKOUT, places.SOURCE), *tools, *covered])
 
     upper, work = SCRATCH / ".etc", SCRATCH / ".etc-work"
@@ -74,6 +76,10 @@ def mount_private_folders() -> None:
     run("mount", "-t", "overlay", "-o", f"lowerdir=/etc,upperdir={upper},workdir={work}", "overlay", "/etc")
     # This also hides the sockets of the host's daemons, such as its resolver.
     run("mount", "-t", "tmpfs", "-o", "mode=755", "tmpfs", "/run")
+    # The world's own node, with the mode that udev gives it on an ordinary host.
+    if Path("/dev/net").exists():
+        run("mount", "-t", "tmpfs", "-o", "mode=755", "tmpfs", "/dev/net")
+        run("mknod", "-m", "666", "/dev/net/tun", "c", "10", "200")
 
 
 def system_entries(database: str) -> list[str]:

@@ -16,7 +16,7 @@ from typing import Any
 
 import yaml
 
-from world import oci, places
+from world import kernel, oci, places
 from world.terminal import Terminal
 
 Argument = str | Path
@@ -66,6 +66,8 @@ class Kitbox(contextlib.ExitStack):
             "HOME": str(self.home),
             "SSL_CERT_FILE": str(places.CA_CERTIFICATE),
         }
+        if isolation == "vm":
+            self.env["KITBOX_KERNEL"] = str(kernel.IN_WORLD / "current")
         self._numbers = itertools.count(1)
         self.callback(_empty, self.home, set())
         self._use_state(self.mkdir(places.SCRATCH / f"state-{account}"), SHARED_STATE)
@@ -163,7 +165,8 @@ class Kitbox(contextlib.ExitStack):
 
     def options(self, kits: Sequence[str] = ()) -> list[str]:
         """The options of `run` and `create` that pick the back end, add these mixins and approve them."""
-        return ["--isolation", self.isolation, "--yes", *(word for kit in kits for word in ("--kit", kit))]
+        accel = ["--accel", os.environ.get("KITBOX_TEST_ACCEL", "tcg")] if self.isolation == "vm" else []
+        return ["--isolation", self.isolation, *accel, "--yes", *(word for kit in kits for word in ("--kit", kit))]
 
     def run(self, *command: Argument, workload: str = "host", kits: Sequence[str] = (),
             options: Sequence[Argument] = (), **how: Any) -> Result:

@@ -1,6 +1,5 @@
 #include "isolate/ns/confine.h"
 
-#include <linux/capability.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <sched.h>
@@ -10,6 +9,7 @@
 #include "base/alloc.h"
 #include "base/fs.h"
 #include "isolate/ns/kernelfs.h"
+#include "isolate/ns/rights.h"
 
 /* Made by filter_compiler.c. */
 extern const struct sock_fprog sandbox_filter;
@@ -39,22 +39,6 @@ static int enter_nested(const struct idmap *map, struct error *err)
     return setns(nested, CLONE_NEWUSER) < 0 ? userns_error(negative_errno(), err) : 0;
 }
 
-/*
- * Enough to install packages. Not CAP_SETFCAP, which could leave a file capability in a workspace, and not
- * CAP_SYS_PTRACE, which would reach into init. CAP_NET_RAW does nothing here, but without it ping cannot
- * start.
- */
-static int drop_capabilities(void)
-{
-    const uint64_t kept = 1 << CAP_CHOWN | 1 << CAP_DAC_OVERRIDE | 1 << CAP_FOWNER | 1 << CAP_FSETID | 1 << CAP_KILL |
-                          1 << CAP_SETGID | 1 << CAP_SETUID | 1 << CAP_SETPCAP | 1 << CAP_NET_BIND_SERVICE |
-                          1 << CAP_NET_RAW | 1 << CAP_SYS_CHROOT | 1 << CAP_AUDIT_WRITE;
-    for (int capability = 0; capability < 64; capability++)
-        if (!(kept >> capability & 1) && prctl(PR_CAPBSET_DROP, capability) < 0 && errno != EINVAL)
-            return -1;
-    return 0;
-}
-
 int confine_self(const struct idmap *map, struct error *err)
 {
     int r = kernelfs_protect(err);
@@ -62,7 +46,7 @@ int confine_self(const struct idmap *map, struct error *err)
         r = enter_nested(map, err);
     if (r < 0)
         return r;
-    if (drop_capabilities() < 0)
+    if (rights_bound(RIGHTS_OF_WORKLOAD) < 0)
         return error_errno(err, "cannot drop capabilities");
 
     /* Without no-new-privs, which would break sudo. CAP_SYS_ADMIN, which we have until the exec, allows that. */

@@ -11,6 +11,9 @@
  *
  * They make the proxy reachable and refusals quick. Safety does not rest on them: there is no link to send
  * on.
+ *
+ * For a VM both chains hang on the prerouting hook. Nothing is exempt from capture, and only the gateway and neighbour
+ * discovery from refusal.
  */
 #include "isolate/ns/firewall.h"
 
@@ -33,11 +36,19 @@ static const struct exemption {
     uint8_t protocol;
     const char *address;
     uint32_t offset, bytes; /* of the destination in the header, and how much of it must match */
+    enum {
+        FOR_SANDBOX,
+        FOR_GATEWAY
+    } side;
 } exemptions[] = {
     { NFPROTO_IPV4, "127.0.0.0", 16, 1 },
     { NFPROTO_IPV4, NET_SANDBOX_V4, 16, 4 },
     { NFPROTO_IPV6, "::1", 24, 16 },
     { NFPROTO_IPV6, NET_SANDBOX_V6, 24, 16 },
+    { NFPROTO_IPV4, NET_GATEWAY_V4, 16, 4, FOR_GATEWAY },
+    { NFPROTO_IPV6, NET_GATEWAY_V6, 24, 16, FOR_GATEWAY },
+    { NFPROTO_IPV6, "ff02::", 24, 2, FOR_GATEWAY },
+    { NFPROTO_IPV6, "fe80::", 24, 2, FOR_GATEWAY },
 };
 
 static struct nlmsghdr *add_message(struct netlink_batch *batch, uint16_t type)
@@ -54,13 +65,13 @@ static void add_table(struct netlink_batch *batch)
     nftnl_table_free(table);
 }
 
-static void add_chain(struct netlink_batch *batch, const char *name, const char *type, int32_t priority)
+static void add_chain(struct netlink_batch *batch, const char *name, const char *type, uint32_t hook, int32_t priority)
 {
     struct nftnl_chain *chain = nftnl_chain_alloc();
     nftnl_chain_set_str(chain, NFTNL_CHAIN_TABLE, TABLE);
     nftnl_chain_set_str(chain, NFTNL_CHAIN_NAME, name);
     nftnl_chain_set_str(chain, NFTNL_CHAIN_TYPE, type);
-    nftnl_chain_set_u32(chain, NFTNL_CHAIN_HOOKNUM, NF_INET_LOCAL_OUT);
+    nftnl_chain_set_u32(chain, NFTNL_CHAIN_HOOKNUM, hook);
     nftnl_chain_set_s32(chain, NFTNL_CHAIN_PRIO, priority);
     nftnl_chain_nlmsg_build_payload(add_message(batch, NFT_MSG_NEWCHAIN), chain);
     nftnl_chain_free(chain);
@@ -107,10 +118,10 @@ static void match_header(struct nftnl_rule *rule, uint32_t header, uint32_t offs
     compare(rule, value, bytes);
 }
 
-static void add_exemptions(struct netlink_batch *batch, const char *chain, bool ipv6)
+static void add_exemptions(struct netlink_batch *batch, const char *chain, bool ipv6, bool gateway)
 {
     TABLE_EACH(exemption, exemptions) {
-        if (exemption->protocol == NFPROTO_IPV6 && !ipv6)
+        if ((exemption->protocol == NFPROTO_IPV6 && !ipv6) || (exemption->side == FOR_GATEWAY) != gateway)
             continue;
         struct in6_addr address;
         inet_pton(exemption->protocol == NFPROTO_IPV6 ? AF_INET6 : AF_INET, exemption->address, &address);
@@ -150,7 +161,7 @@ static void add_reject(struct netlink_batch *batch)
     add_rule(batch, "refuse", rule);
 }
 
-int firewall_load(bool ipv6)
+int firewall_load(bool ipv6, bool gateway)
 {
     AUTO_CLOSE int sock = socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_NETFILTER);
     if (sock < 0)
@@ -159,12 +170,14 @@ int firewall_load(bool ipv6)
     struct netlink_batch batch = { 0 };
     nftnl_batch_begin(netlink_reserve(&batch), 0);
     add_table(&batch);
-    add_chain(&batch, "capture", "nat", -100);
-    add_exemptions(&batch, "capture", ipv6);
+    uint32_t hook = gateway ? NF_INET_PRE_ROUTING : NF_INET_LOCAL_OUT;
+    add_chain(&batch, "capture", "nat", hook, -100);
+    if (!gateway)
+        add_exemptions(&batch, "capture", ipv6, gateway);
     add_redirect(&batch, IPPROTO_TCP, 0);
     add_redirect(&batch, IPPROTO_UDP, 53);
-    add_chain(&batch, "refuse", "filter", 0);
-    add_exemptions(&batch, "refuse", ipv6);
+    add_chain(&batch, "refuse", "filter", hook, 0);
+    add_exemptions(&batch, "refuse", ipv6, gateway);
     add_reject(&batch);
     nftnl_batch_end(netlink_reserve(&batch), 0);
 

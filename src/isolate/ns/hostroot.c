@@ -9,8 +9,6 @@
 #include "base/fs.h"
 #include "isolate/ns/mounts.h"
 
-#define CA_FOLDER "usr/local/share/ca-certificates"
-
 static const char *const program_folders[] = { "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32" };
 
 /* What programs need of /etc. Nothing here holds a secret or names a person. */
@@ -29,7 +27,7 @@ static const char *const copied_files[] = {
     "/etc/ssl/certs/java/cacerts",
     "/etc/ssl/openssl.cnf",
 };
-static const char mounted_folders[] = "/etc/{alternatives,fonts,java-*,terminfo}/";
+static const char mounted_folders[] = HOSTROOT_ETC_FOLDERS;
 
 static const struct {
     const char *path;
@@ -42,7 +40,7 @@ static const struct {
     { "run", 0755 },
     { "tmp", 01777 },
     { "var/tmp", 01777 },
-    { CA_FOLDER, 0755 },
+    { HOSTROOT_CA_FOLDER, 0755 },
     { "usr/local/etc", 0755, true },
     { "usr/local/src", 0755, true },
     { "usr/local/var", 0755, true },
@@ -150,7 +148,7 @@ static int stack_on_host(const struct overlay *layers, int root, const char *pat
 
 static int cover_folders(int root)
 {
-    int r = attach_at(mount_new("tmpfs", MOUNT_OPTIONS("mode", "755"), MOUNT_INERT), root, CA_FOLDER);
+    int r = attach_at(mount_new("tmpfs", MOUNT_OPTIONS("mode", "755"), MOUNT_INERT), root, HOSTROOT_CA_FOLDER);
     TABLE_EACH(folder, folders) {
         /* An empty folder needs no cover, and then a mixin's files there stay in sight. */
         AUTO_FREE char *on_host = xasprintf("/%s", folder->path);

@@ -16,33 +16,39 @@ enum {
 static const struct family {
     uint8_t family;
     uint8_t bytes;
-    const char *own;
+    const char *own, *gateway;
+    uint8_t link_bits;
     enum net_listener tcp, dns;
 } families[] = {
-    { AF_INET, 4, NET_SANDBOX_V4, NET_TCP4, NET_DNS4 },
-    { AF_INET6, 16, NET_SANDBOX_V6, NET_TCP6, NET_DNS6 },
+    { AF_INET, 4, NET_SANDBOX_V4, NET_GATEWAY_V4, NET_LINK_BITS_V4, NET_TCP4, NET_DNS4 },
+    { AF_INET6, 16, NET_SANDBOX_V6, NET_GATEWAY_V6, NET_LINK_BITS_V6, NET_TCP6, NET_DNS6 },
 };
 
-static void add_link_up(struct netlink_batch *batch)
+static void add_link_up(struct netlink_batch *batch, unsigned index)
 {
-    struct ifinfomsg link = { .ifi_index = LOOPBACK_INDEX, .ifi_flags = IFF_UP, .ifi_change = IFF_UP };
+    struct ifinfomsg link = { .ifi_index = (int)index, .ifi_flags = IFF_UP, .ifi_change = IFF_UP };
     netlink_add(batch, RTM_NEWLINK, 0, &link, sizeof link);
 }
 
-static void add_address_and_route(struct netlink_batch *batch, const struct family *family)
+static struct in6_addr add_address(struct netlink_batch *batch, const struct family *family, unsigned index)
 {
+    bool loopback = index == LOOPBACK_INDEX;
     struct in6_addr own;
-    inet_pton(family->family, family->own, &own);
+    inet_pton(family->family, loopback ? family->own : family->gateway, &own);
 
     struct ifaddrmsg address = {
         .ifa_family = family->family,
-        .ifa_prefixlen = (uint8_t)(family->bytes * 8),
+        .ifa_prefixlen = loopback ? (uint8_t)(family->bytes * 8) : family->link_bits,
         .ifa_flags = IFA_F_NODAD,
-        .ifa_index = LOOPBACK_INDEX,
+        .ifa_index = index,
     };
-    struct nlmsghdr *message = netlink_add(batch, RTM_NEWADDR, NLM_F_CREATE, &address, sizeof address);
-    mnl_attr_put(message, IFA_LOCAL, family->bytes, &own);
+    mnl_attr_put(netlink_add(batch, RTM_NEWADDR, NLM_F_CREATE, &address, sizeof address), IFA_LOCAL, family->bytes,
+                 &own);
+    return own;
+}
 
+static void add_route(struct netlink_batch *batch, const struct family *family, struct in6_addr own)
+{
     /* With a local route the sandbox takes every address for its own, but IPv6 allows no other over loopback. */
     struct rtmsg route = {
         .rtm_family = family->family,
@@ -51,25 +57,30 @@ static void add_address_and_route(struct netlink_batch *batch, const struct fami
         .rtm_scope = RT_SCOPE_UNIVERSE,
         .rtm_type = family->family == AF_INET6 ? RTN_LOCAL : RTN_UNICAST,
     };
-    message = netlink_add(batch, RTM_NEWROUTE, NLM_F_CREATE, &route, sizeof route);
+    struct nlmsghdr *message = netlink_add(batch, RTM_NEWROUTE, NLM_F_CREATE, &route, sizeof route);
     mnl_attr_put_u32(message, RTA_OIF, LOOPBACK_INDEX);
     mnl_attr_put(message, RTA_PREFSRC, family->bytes, &own);
 }
 
-static int configure_loopback(size_t family_count)
+static int configure_link(unsigned index, size_t family_count)
 {
     AUTO_CLOSE int sock = socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_ROUTE);
     if (sock < 0)
         return negative_errno();
     struct netlink_batch batch = { 0 };
-    add_link_up(&batch);
-    for (size_t i = 0; i < family_count; i++)
-        add_address_and_route(&batch, &families[i]);
+    add_link_up(&batch, index);
+    for (size_t i = 0; i < family_count; i++) {
+        struct in6_addr own = add_address(&batch, &families[i], index);
+        if (index == LOOPBACK_INDEX)
+            add_route(&batch, &families[i], own);
+    }
     return netlink_send(&batch, sock);
 }
 
-static int open_listener(int family, int type)
+/* A redirect leads to loopback, or to the address of the link that the packet came in on. */
+static int open_listener(const struct family *of, int type, bool gateway)
 {
+    int family = of->family;
     union {
         struct sockaddr any;
         struct sockaddr_in v4;
@@ -78,6 +89,8 @@ static int open_listener(int family, int type)
                       .sin6_family = AF_INET6, .sin6_port = htons(NET_CAPTURE_PORT), .sin6_addr = in6addr_loopback } };
     if (family == AF_INET)
         address.v4 = (struct sockaddr_in){ AF_INET, htons(NET_CAPTURE_PORT), { htonl(INADDR_LOOPBACK) } };
+    if (gateway)
+        inet_pton(family, of->gateway, family == AF_INET ? (void *)&address.v4.sin_addr : &address.v6.sin6_addr);
 
     AUTO_CLOSE int sock = socket(family, type | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
     if (sock < 0 || bind(sock, &address.any, sizeof address) < 0 ||
@@ -101,16 +114,14 @@ static int set_sysctls(const struct idmap *map, bool ipv6)
     return r;
 }
 
-int network_build(const struct idmap *map, struct net_listeners *ret, int *ret_firewall, struct error *err)
+static int capture_link(unsigned index, bool ipv6, struct net_listeners *ret, int *ret_firewall, struct error *err)
 {
-    bool ipv6 = access("/proc/sys/net/ipv6/conf/lo", F_OK) == 0;
+    bool gateway = index != LOOPBACK_INDEX;
     size_t family_count = ipv6 ? 2 : 1;
-    int r = set_sysctls(map, ipv6);
-    if (r == 0)
-        r = configure_loopback(family_count);
+    int r = configure_link(index, family_count);
     if (r < 0)
         return error_code(err, r, "cannot set up the sandbox's network");
-    *ret_firewall = firewall_load(ipv6);
+    *ret_firewall = firewall_load(ipv6, gateway);
     if (*ret_firewall < 0)
         return error_code(err, *ret_firewall,
                           "cannot load the sandbox's nftables rules (try: sudo modprobe -a "
@@ -118,11 +129,31 @@ int network_build(const struct idmap *map, struct net_listeners *ret, int *ret_f
 
     *ret = (struct net_listeners){ { -1, -1, -1, -1 } };
     for (size_t i = 0; i < family_count; i++) {
-        ret->fd[families[i].tcp] = open_listener(families[i].family, SOCK_STREAM);
-        ret->fd[families[i].dns] = open_listener(families[i].family, SOCK_DGRAM);
+        ret->fd[families[i].tcp] = open_listener(&families[i], SOCK_STREAM, gateway);
+        ret->fd[families[i].dns] = open_listener(&families[i], SOCK_DGRAM, gateway);
         r = MIN(ret->fd[families[i].tcp], ret->fd[families[i].dns]);
         if (r < 0)
             return error_code(err, r, "cannot listen in the sandbox's network");
     }
     return 0;
+}
+
+int network_build(const struct idmap *map, struct net_listeners *ret, int *ret_firewall, struct error *err)
+{
+    bool ipv6 = access("/proc/sys/net/ipv6/conf/lo", F_OK) == 0;
+    int r = set_sysctls(map, ipv6);
+    return r < 0 ? error_code(err, r, "cannot set up the sandbox's network")
+                 : capture_link(LOOPBACK_INDEX, ipv6, ret, ret_firewall, err);
+}
+
+int network_build_gateway(const char *link, struct net_listeners *ret, int *ret_firewall, struct error *err)
+{
+    /* The guest is no router of ours, and the gateway's address is at once ready for use. */
+    static const char *const switched_off[] = { "disable_ipv6", "accept_ra", "accept_dad" };
+    bool ipv6 = true;
+    TABLE_EACH(name, switched_off) {
+        AUTO_FREE char *path = xasprintf("/proc/sys/net/ipv6/conf/%s/%s", link, *name);
+        ipv6 = ipv6 && write_text_at(AT_FDCWD, path, "0") == 0;
+    }
+    return capture_link(if_nametoindex(link), ipv6, ret, ret_firewall, err);
 }

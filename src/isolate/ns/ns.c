@@ -233,14 +233,7 @@ static int ns_start(uv_loop_t *loop, const struct isolate_spec *spec, struct iso
 
 static int ns_connect(struct isolate *isolate, struct error *err)
 {
-    const struct ns_sandbox *ns = (struct ns_sandbox *)isolate;
-    int pair[2];
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair) < 0)
-        return error_errno(err, "cannot make a stream to init");
-    AUTO_CLOSE int ours = pair[0];
-    AUTO_FDS struct message_fds theirs = { { pair[1] }, 1 };
-    int r = send_with_fds(ns->control, "s", 1, &theirs);
-    return r < 0 ? error_code(err, r, "the sandbox's init takes no more requests") : take_fd(&ours);
+    return isolate_open_stream(((struct ns_sandbox *)isolate)->control, err);
 }
 
 static int ns_settle(struct isolate *isolate, struct error *err)

@@ -7,6 +7,7 @@
 #include "sandbox/control.h"
 #include "sandbox/layout.h"
 #include "sandbox/manage.h"
+#include "sandbox/notices.h"
 #include "sandbox/ports.h"
 #include "sandbox/resources.h"
 #include "sandbox/supervisor/publish.h"
@@ -21,6 +22,10 @@ static uv_signal_t terminated;
 
 static void on_ended(uv_poll_t *watch, UNUSED int status, UNUSED int events)
 {
+    const struct isolate_backend *backend = supervisor.isolate->backend;
+    AUTO_ERROR struct error err = { 0 };
+    if (backend->fault && backend->fault(supervisor.isolate, &err) < 0)
+        notices_post("sandbox '%s' has stopped: %s", supervisor.sandbox.name, err.message);
     notice("the sandbox has ended by itself");
     uv_stop(watch->loop);
 }

@@ -1,0 +1,16 @@
+/* What dockerd@1 needs inside a guest. */
+#pragma once
+
+#include "base/json.h"
+
+#define ENGINE_STORE "/var/lib/docker"
+#define ENGINE_SOCKET "/var/run/docker.sock"
+/* First in an engine's PATH. It has one program, `runc`, which is kitbox-init. */
+#define ENGINE_TOOLS "/run/kitbox-engine"
+
+/* At boot: removes what the last boot's engine has left. */
+void engine_tidy(void);
+/* The request "engine": waits for the engine to answer, and gives its socket to the user. */
+int engine_await(const json_t *request, struct error *err);
+/* Runs the real runc, after adding the sandbox's trust store to a container that is to be made. */
+int engine_runc(char **argv);

@@ -1,0 +1,157 @@
+#include "init/keeper.h"
+
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/signalfd.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+
+#include "base/alloc.h"
+#include "base/clock.h"
+#include "base/fs.h"
+#include "base/message.h"
+#include "base/text.h"
+#include "init/mux.h"
+
+enum {
+    TAIL_BYTES = 16 << 10,
+    QUOTED_BYTES = 400,
+    EXIT_PATIENCE_MS = 500,
+};
+
+static bool ready, stopped;
+static struct buf console, monitor;
+
+static void send_time(struct mux *mux, enum mux_type type, uint32_t id)
+{
+    int64_t now = realtime_ns();
+    mux_send(mux, type, id, (struct slice){ (const char *)&now, sizeof now });
+}
+
+static void on_packet(struct mux *mux, enum mux_type type, UNUSED uint32_t id, UNUSED struct slice payload)
+{
+    if (type == MUX_CLOCK)
+        send_time(mux, MUX_CLOCK, 0);
+    if (type == MUX_READY && !ready)
+        message_send_result(INIT_CONTROL_FD, 0, NULL);
+    ready = ready || type == MUX_READY;
+    stopped = stopped || type == MUX_STOPPED;
+}
+
+/* False once the supervisor wants a stop. */
+static bool accept_stream(struct mux *mux)
+{
+    static uint32_t last_id;
+    AUTO_FDS struct message_fds fds = { 0 };
+    char byte;
+    if (receive_with_fds(INIT_CONTROL_FD, &byte, 1, &fds) < 0) {
+        mux_send(mux, MUX_STOP, 0, slice_of(""));
+        return false;
+    }
+    if (fds.count == 1 && mux_add(mux, ++last_id, take_fd(&fds.fd[0])))
+        send_time(mux, MUX_OPEN, last_id);
+    return true;
+}
+
+/* Keeps the last of what comes from `fd`. */
+static ssize_t read_tail(int fd, struct buf *tail)
+{
+    ssize_t n = recv(fd, buf_reserve(tail, TAIL_BYTES), TAIL_BYTES, MSG_DONTWAIT);
+    for (ssize_t i = 0; i < n; i++)
+        if (tail->data[tail->len + (size_t)i] == '\0')
+            tail->data[tail->len + (size_t)i] = ' ';
+    buf_commit(tail, (size_t)MAX(n, 0));
+    buf_consume(tail, tail->len - MIN(tail->len, (size_t)TAIL_BYTES * 2));
+    return n;
+}
+
+static char *quote_line(const char *start)
+{
+    AUTO_FREE char *line = xstrndup(start, MIN(strcspn(start, "\r\n"), (size_t)QUOTED_BYTES));
+    return text_printable(line);
+}
+
+static int explain_end(struct error *err)
+{
+    /* The channel closes a moment before its process can be waited for. */
+    int status = 0;
+    for (int64_t deadline = monotonic_ms() + EXIT_PATIENCE_MS; monotonic_ms() < deadline; usleep(2000))
+        if (waitpid(-1, &status, WNOHANG) > 0)
+            break;
+    for (int i = 0; i < 64 && read_tail(KEEPER_CONSOLE_FD, &console) > 0; i++) {
+    }
+    /* When one program fails the others complain too, so the likeliest cause comes first. */
+    const char *said = buf_str(&console), *panic = strstr(said, "Kernel panic");
+    AUTO_FREE char *line = quote_line(panic ?: strstr(said, "kitbox: ") ?: strstr(said, "qemu-system") ?: said);
+    if (panic)
+        return error_set(err, -EIO, "the VM's kernel has crashed (%s)", line);
+    if (WIFSIGNALED(status))
+        return error_set(err, -EIO, "the VM's QEMU or file server was killed by signal %d (%s)", WTERMSIG(status),
+                         strsignal(WTERMSIG(status)));
+    return ready && status == 0 ? error_set(err, -EIO, "the VM has shut down by itself")
+                                : error_set(err, -EIO, "the VM has failed: %s", *line ? line : "it said nothing");
+}
+
+/* QEMU holds the guest before a write that failed, so its disk is as after a power cut. */
+static int check_monitor(struct error *err)
+{
+    if (strstr(buf_str(&monitor), "\"nospace\": true"))
+        return error_set(err, -ENOSPC, "the host's disk is full, so the VM was stopped; make room, and start it again");
+    if (strstr(buf_str(&monitor), "\"nospace\": false"))
+        return error_set(err, -EIO, "the host cannot read or write the VM's disk, so the VM was stopped");
+    if (strstr(buf_str(&monitor), "\"STOP\"") && !strstr(buf_str(&monitor), "BLOCK_IO_ERROR"))
+        return error_set(err, -EIO, "QEMU cannot go on running the guest");
+    return 0;
+}
+
+static int keep(struct mux *mux, int children, struct error *err)
+{
+    enum {
+        CONTROL,
+        CONSOLE,
+        MONITOR,
+        CHILDREN
+    };
+    struct pollfd watch[] = { [CONTROL] = { INIT_CONTROL_FD, POLLIN },
+                              [CONSOLE] = { KEEPER_CONSOLE_FD, POLLIN },
+                              [MONITOR] = { KEEPER_MONITOR_FD, POLLIN },
+                              [CHILDREN] = { children, POLLIN } };
+    int r = 0;
+    while (r == 0 && !stopped) {
+        r = mux_turn(mux, watch, ARRAY_LEN(watch), -1);
+        if (r == -EPROTO)
+            return error_set(err, r, "the guest broke the protocol of its channel, so the VM was stopped");
+        if (!stopped && (r < 0 || watch[CHILDREN].revents))
+            return explain_end(err);
+        if (watch[CONTROL].revents && !accept_stream(mux))
+            watch[CONTROL].fd = -1;
+        if (watch[CONSOLE].revents && read_tail(KEEPER_CONSOLE_FD, &console) == 0)
+            watch[CONSOLE].fd = -1;
+        if (watch[MONITOR].revents && read_tail(KEEPER_MONITOR_FD, &monitor) == 0)
+            watch[MONITOR].fd = -1;
+        r = watch[MONITOR].revents ? check_monitor(err) : 0;
+    }
+    return r < 0 || watch[CONTROL].fd < 0 ? r : error_set(err, -EIO, "the sandbox's init has ended");
+}
+
+int keeper_main(void)
+{
+    prctl(PR_SET_NAME, KEEPER_NAME);
+    signal(SIGPIPE, SIG_IGN);
+    sigset_t wanted;
+    sigemptyset(&wanted);
+    sigaddset(&wanted, SIGCHLD);
+    /* It has been blocked since before the first child. One that is merely paused has not ended. */
+    sigaction(SIGCHLD, &(struct sigaction){ .sa_handler = _exit, .sa_flags = SA_NOCLDSTOP }, NULL);
+    AUTO_CLOSE int children = signalfd(-1, &wanted, SFD_CLOEXEC);
+    static const char greeting[] = "{\"execute\":\"qmp_capabilities\"}\n";
+    write_all(KEEPER_MONITOR_FD, greeting, strlen(greeting));
+    fcntl(KEEPER_CHANNEL_FD, F_SETFL, O_NONBLOCK);
+
+    AUTO_ERROR struct error err = { 0 };
+    CLEANUP(mux_free) struct mux mux = { .channel = KEEPER_CHANNEL_FD, .on_packet = on_packet };
+    int r = keep(&mux, children, &err);
+    if (r < 0)
+        message_send_result(INIT_CONTROL_FD, r, &err);
+    return r < 0;
+}

@@ -1,0 +1,183 @@
+#include "isolate/vm/exports.h"
+
+#include <linux/audit.h>
+#include <linux/capability.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <linux/securebits.h>
+#include <sched.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+
+#include "base/alloc.h"
+#include "base/fs.h"
+#include "init/guest.h"
+#include "isolate/ns/mounts.h"
+#include "isolate/ns/rootfs.h"
+#include "isolate/vm/jail.h"
+
+#define SERVED "/export"
+/* virtiofsd needs these to build its own sandbox, and gives up all but those for files before it serves. */
+#define SERVER_RIGHTS                                                                                                  \
+    (1U << CAP_CHOWN | 1U << CAP_DAC_OVERRIDE | 1U << CAP_FOWNER | 1U << CAP_FSETID | 1U << CAP_SETGID |               \
+     1U << CAP_SETUID | 1U << CAP_SETPCAP | 1U << CAP_SYS_ADMIN)
+
+static const char *const tags[] = {
+    [EXPORT_KIND_SYSTEM] = EXPORT_SYSTEM, [EXPORT_KIND_FOLDERS] = EXPORT_FOLDERS, [EXPORT_KIND_VOLUMES] = EXPORT_VOLUMES
+};
+
+const char *exports_tag_of(const struct isolate_share *share)
+{
+    return share->kind == SHARE_FOLDER ? EXPORT_FOLDERS : share->kind == SHARE_VOLUME ? EXPORT_VOLUMES : NULL;
+}
+
+const char *exports_tag(const struct isolate_spec *spec, enum export_kind kind)
+{
+    bool needed = kind == EXPORT_KIND_SYSTEM;
+    for (size_t i = 0; i < spec->share_count; i++)
+        needed = needed || streq(exports_tag_of(&spec->shares[i]), tags[kind]);
+    return needed ? tags[kind] : NULL;
+}
+
+static int build_system(const struct machine *machine, struct error *err)
+{
+    AUTO_CLOSE int modules = mount_copy(AT_FDCWD, machine->host.kernel.modules, MOUNT_INERT | MOUNT_ATTR_RDONLY, -1);
+    AUTO_CLOSE int stacked = rootfs_mount(machine->spec, err);
+    AUTO_CLOSE int jail = stacked < 0 ? stacked : jail_begin(err);
+    if (jail < 0)
+        return jail;
+    AUTO_CLOSE int root = mount_copy(stacked, "", MOUNT_INERT | MOUNT_ATTR_RDONLY, -1);
+    int r = jail_add(jail, root, SERVED "/root", err) ?: jail_add(jail, modules, SERVED "/modules", err);
+    return r < 0 ? r : take_fd(&jail);
+}
+
+static int build_shares(const struct machine *machine, const char *tag, struct error *err)
+{
+    const struct isolate_spec *spec = machine->spec;
+    int r = idmap_become_root(&spec->map, err);
+    AUTO_CLOSE int jail = r < 0 ? r : jail_begin(err);
+    r = MIN(jail, 0);
+    for (size_t i = 0; r >= 0 && i < spec->share_count; i++) {
+        AUTO_FREE char *path = xasprintf(SERVED "/%zu", i);
+        if (streq(exports_tag_of(&spec->shares[i]), tag))
+            r = jail_add(jail, machine->sources.shares[i], path, err);
+    }
+    return r < 0 ? r : take_fd(&jail);
+}
+
+/* Where the host has one id for us, every file is to look like the user's, as on `ns`. */
+static int become_user(const struct idmap *map, struct error *err)
+{
+    if (map->kind != IDMAP_SINGLE) {
+        uid_t uid = map->uid.user;
+        gid_t gid = map->gid.user;
+        bool changed = prctl(PR_SET_SECUREBITS, SECBIT_NO_SETUID_FIXUP) == 0 && setresgid(gid, gid, gid) == 0 &&
+                       setresuid(uid, uid, uid) == 0;
+        return changed ? 0 : error_errno(err, "cannot become the sandbox's user");
+    }
+    AUTO_FREE char *uid_line = xasprintf("%u 0 1", map->uid.user), *gid_line = xasprintf("%u 0 1", map->gid.user);
+    int r = unshare(CLONE_NEWUSER) < 0 ? negative_errno() : write_text_at(AT_FDCWD, "/proc/self/uid_map", uid_line);
+    if (r >= 0)
+        r = write_text_at(AT_FDCWD, "/proc/self/gid_map", gid_line);
+    return r < 0 ? userns_error(r, err) : 0;
+}
+
+#define LOAD(field) BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, field))
+#define ANSWER(code) BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | (code))
+#define ALLOW BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)
+#define ON_CALL(number, answer) BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, number, 0, 1), answer
+#define WITHOUT_SET_ID(number, mode)                                                                                   \
+    BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, number, 0, 4), LOAD(args[mode]),                                               \
+        BPF_JUMP(BPF_JMP | BPF_JSET | BPF_K, S_ISUID | S_ISGID, 0, 1), ANSWER(EPERM), ALLOW
+
+/*
+ * No set-id file is made, since it would work on the host. With `one_owner`, taking on the guest's ids and giving files
+ * away succeed and do nothing, so whoever writes in the guest, the file is the user's.
+ */
+static int load_filter(bool one_owner, struct error *err)
+{
+    enum {
+        FIRST_UNKNOWN_CALL = 451 /* fchmodat2 is among them */
+    };
+    struct sock_filter owners[] = {
+        LOAD(nr),
+        ON_CALL(SYS_setresuid, ANSWER(0)),
+        ON_CALL(SYS_setresgid, ANSWER(0)),
+        ON_CALL(SYS_setgroups, ANSWER(0)),
+        ON_CALL(SYS_fchown, ANSWER(0)),
+        ON_CALL(SYS_fchownat, ANSWER(0)),
+        ALLOW,
+    };
+    struct sock_filter modes[] = {
+        LOAD(arch),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, AUDIT_ARCH_X86_64, 1, 0),
+        ANSWER(ENOSYS),
+        LOAD(nr),
+        BPF_JUMP(BPF_JMP | BPF_JGE | BPF_K, FIRST_UNKNOWN_CALL, 0, 1),
+        ANSWER(ENOSYS),
+        ON_CALL(SYS_openat2, ANSWER(ENOSYS)),
+        WITHOUT_SET_ID(SYS_fchmod, 1),
+        WITHOUT_SET_ID(SYS_fchmodat, 2),
+        WITHOUT_SET_ID(SYS_mknodat, 2),
+        WITHOUT_SET_ID(SYS_openat, 3),
+#ifdef SYS_open
+        WITHOUT_SET_ID(SYS_open, 2),
+        WITHOUT_SET_ID(SYS_chmod, 1),
+#endif
+        ALLOW,
+    };
+    if (prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){ ARRAY_LEN(modes), modes }) < 0 ||
+        (one_owner &&
+         prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){ ARRAY_LEN(owners), owners }) < 0))
+        return error_errno(err, "cannot load the file server's system call filter");
+    return 0;
+}
+
+/*
+ * The image never changes, and has file capabilities. Shares have no extended attributes, and the guest asks anew about
+ * each of their files, since the host changes them too.
+ */
+static int run_server(const struct machine *machine, int program, bool system, int listener, struct error *err)
+{
+    /* The server keeps a descriptor for each file that the guest remembers. */
+    struct rlimit files;
+    getrlimit(RLIMIT_NOFILE, &files);
+    setrlimit(RLIMIT_NOFILE, &(struct rlimit){ files.rlim_max, files.rlim_max });
+
+    const char *const qemus[] = { "virtiofsd",
+                                  "--fd=3",
+                                  "--rlimit-nofile=0",
+                                  "-osource=" SERVED ",log_level=err,modcaps=-mknod:-setfcap",
+                                  system ? "-ocache=always,xattr" : "-ocache=auto,timeout=0,no_readdirplus",
+                                  NULL };
+    const char *const standalone[] = { "virtiofsd",
+                                       "--fd=3",
+                                       "--rlimit-nofile=0",
+                                       "--shared-dir=" SERVED,
+                                       "--log-level=error",
+                                       "--modcaps=-mknod:-setfcap",
+                                       system ? "--cache=always" : "--cache=auto",
+                                       system ? "--xattr" : NULL,
+                                       NULL };
+    return jail_exec(program, machine->host.virtiofsd_is_qemus ? qemus : standalone, machine->fd[FD_CONSOLE], &listener,
+                     1, err);
+}
+
+int exports_serve(const struct machine *machine, enum export_kind kind, int listener, struct error *err)
+{
+    const struct idmap *map = &machine->spec->map;
+    bool system = kind == EXPORT_KIND_SYSTEM, one_owner = kind == EXPORT_KIND_FOLDERS || map->kind == IDMAP_SINGLE;
+    AUTO_CLOSE int program = open(machine->host.virtiofsd, O_PATH | O_CLOEXEC);
+    AUTO_CLOSE int jail = system ? build_system(machine, err) : build_shares(machine, tags[kind], err);
+    int r = jail < 0 ? jail : jail_add_programs(jail, err);
+    if (r >= 0)
+        r = jail_enter(jail, err);
+    if (r >= 0 && one_owner)
+        r = become_user(map, err);
+    if (r >= 0)
+        r = jail_limit(SERVER_RIGHTS, err);
+    if (r >= 0)
+        r = load_filter(one_owner, err);
+    return r < 0 ? r : run_server(machine, program, system, listener, err);
+}

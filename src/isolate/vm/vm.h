@@ -1,0 +1,5 @@
+#pragma once
+
+#include "isolate/isolate.h"
+
+extern const struct isolate_backend vm_backend;
