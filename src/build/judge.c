@@ -1,8 +1,8 @@
 /* What the specification asks of a Kit's files. A broken MUST fails the build; a broken SHOULD is a warning. */
-#include <sys/stat.h>
-
 #include "base/alloc.h"
+#include "base/fs.h"
 #include "build/steps.h"
+#include "image/store.h"
 #include "image/view.h"
 #include "kit/capability.h"
 #include "kit/requests.h"
@@ -11,10 +11,22 @@ enum {
     LINK_WARNING_LIMIT = 5,
 };
 
-static bool has_file(const struct view *view, const char *path, mode_t any_of)
+static bool has_file(const struct view *view, const char *path)
 {
     struct view_hit hit;
-    return view_resolve(view, path, &hit) == 0 && hit.entry->kind == ENTRY_FILE && (hit.entry->mode & any_of);
+    return view_resolve(view, path, &hit) == 0 && hit.entry->kind == ENTRY_FILE;
+}
+
+/* An inventory has the modes of folders only. */
+static bool has_program(const struct view *view, const char *path)
+{
+    struct view_hit hit;
+    if (view_resolve(view, path, &hit) < 0 || hit.entry->kind != ENTRY_FILE)
+        return false;
+    AUTO_CLOSE int files = store_open_in_folder(view->layers[hit.layer].folder, LAYER_FILES, O_PATH | O_DIRECTORY);
+    AUTO_CLOSE int fd = files < 0 ? files : open_in_root(files, view_path(view, hit), O_PATH | O_NOFOLLOW | O_CLOEXEC, 0);
+    struct stat st;
+    return fd >= 0 && fstat(fd, &st) == 0 && (st.st_mode & (S_IXUSR | S_IXGRP | S_IXOTH));
 }
 
 static int check_homes(const struct view *view, struct error *err)
@@ -57,7 +69,7 @@ static int check_skills(const struct view *view, const json_t *requests, struct 
 {
     JSON_EACH(request, requests) {
         AUTO_FREE char *path = xasprintf("%s/SKILL.md", json_get_text(json_object_get(request, "config"), "path"));
-        if (streq(json_get_str(request, "type"), SANDBOX_TYPE("agent-skill@1")) && !has_file(view, path, ACCESSPERMS))
+        if (streq(json_get_str(request, "type"), SANDBOX_TYPE("agent-skill@1")) && !has_file(view, path))
             return error_set(err, -ENOENT, "it declares a skill, but its recipe puts no file at %s", path);
     }
     return 0;
@@ -67,11 +79,11 @@ static int check_launch(const struct build *build, const struct view *view, cons
 {
     static const char *const shells[] = { "/bin/sh", "/bin/bash" };
     TABLE_EACH(shell, shells)
-        if (!has_file(view, *shell, S_IXUSR | S_IXGRP | S_IXOTH))
+        if (!has_program(view, *shell))
             return error_set(err, -ENOENT, "it declares sbx@1, which needs an executable %s in the image", *shell);
     JSON_EACH(setting, json_object_get(config, "Env")) {
         const char *path = after_prefix(json_string_value(setting), "BASH_ENV=");
-        if (path && (path[0] != '/' || !has_file(view, path, ACCESSPERMS)))
+        if (path && (path[0] != '/' || !has_file(view, path)))
             notice("warning: %s: BASH_ENV should be the absolute path of a file in the image, and %s is not",
                    build->source->ref, path);
     }
@@ -85,7 +97,7 @@ static void warn_of_floor(const struct build *build, const struct view *view)
         bool found = false;
         TABLE_EACH(folder, folders) {
             AUTO_FREE char *path = xasprintf("%s/%s", *folder, *program);
-            found |= has_file(view, path, S_IXOTH);
+            found |= has_program(view, path);
         }
         if (!found)
             notice("warning: %s has no %s, on which other Kits may count", build->source->ref, *program);

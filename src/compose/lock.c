@@ -85,18 +85,23 @@ static int check_surface(const char *who, const json_t *locked, const json_t *ac
     return error_refuse(err, "%s would get more than the lock file grants:\n%s" REMEDY, who, shown);
 }
 
+int lock_check_digest(const json_t *lock, const char *ref, const char *digest, struct error *err)
+{
+    const json_t *locked = lock_find(lock, ref, digest);
+    if (!locked)
+        return error_refuse(err, "%s is not in the lock file; " REMEDY, ref);
+    if (!streq(json_get_str(locked, "digest"), digest))
+        return error_refuse(err, "%s has the digest %s, but the lock file pins %s; " REMEDY, ref, digest,
+                            json_get_text(locked, "digest"));
+    return 0;
+}
+
 int lock_check(const json_t *lock, const json_t *plan, struct error *err)
 {
     const json_t *kits = json_object_get(plan, "kits");
     JSON_EACH(kit, kits) {
         const char *ref = json_get_text(kit, "ref"), *digest = json_get_text(kit, "digest");
-        const json_t *locked = lock_find(lock, ref, digest);
-        if (!locked)
-            return error_refuse(err, "%s is not in the lock file; " REMEDY, ref);
-        if (!streq(json_get_str(locked, "digest"), digest))
-            return error_refuse(err, "%s has the digest %s, but the lock file pins %s; " REMEDY, ref, digest,
-                                json_get_text(locked, "digest"));
-        int r = check_surface(ref, locked, kit, err);
+        int r = lock_check_digest(lock, ref, digest, err) ?: check_surface(ref, lock_find(lock, ref, digest), kit, err);
         if (r < 0)
             return r;
     }

@@ -12,3 +12,5 @@ const json_t *lock_find(const json_t *lock, const char *ref, const char *digest)
 
 /* Refuses a plan with other Kits or digests than the lock's, or with a wider surface. */
 int lock_check(const json_t *lock, const json_t *plan, struct error *err);
+/* Only whether the lock has this one Kit at this digest. */
+int lock_check_digest(const json_t *lock, const char *ref, const char *digest, struct error *err);

@@ -1,6 +1,7 @@
 #include "sandbox/planner.h"
 
 #include "base/fs.h"
+#include "build/git.h"
 #include "compose/compose.h"
 #include "compose/lock.h"
 #include "image/template.h"
@@ -24,12 +25,24 @@ static int read_lock(const char *path, json_t **ret, struct error *err)
     return r < 0 ? error_wrap(err, r, "%s", path) : 0;
 }
 
+/* A recipe runs on the host, so one that the lock does not cover is refused before it can be built. */
+static int check_source(const char *ref, const struct plan_request *request, const json_t *lock, struct error *err)
+{
+    if (!lock || !request->id || !(source_is_path(ref) || after_prefix(ref, GIT_PREFIX)))
+        return 0;
+    AUTO_MEMBER struct member source = { 0 };
+    int r = source_load(ref, SOURCE_TO_PLAN, NULL, &request->pull, &source, err);
+    return r < 0 ? r : lock_check_digest(lock, ref, source.digest, err);
+}
+
 static int add_member(struct members *members, const char *ref, const struct plan_request *request, const json_t *lock,
                       struct error *err)
 {
     struct member *member = members_add(members);
     const char *pin = json_get_str(lock_find(lock, ref, NULL), "digest");
-    int r = source_load(ref, request->id ? SOURCE_TO_RUN : SOURCE_TO_PLAN, pin, &request->pull, member, err);
+    int r = check_source(ref, request, lock, err);
+    if (r == 0)
+        r = source_load(ref, request->id ? SOURCE_TO_RUN : SOURCE_TO_PLAN, pin, &request->pull, member, err);
     if (r < 0)
         return r;
     if (member->plain_image && members->count > 1)

@@ -114,7 +114,7 @@ def test_a_built_kit_is_an_ordinary_image(kitbox, builder):
     kitbox.host("skopeo", "copy", "--src-tls-verify=false", "--preserve-digests", f"docker://{name}", f"oci:{copied}")
     assert json.loads((copied / "index.json").read_text())["manifests"][0]["digest"] == kit.digest
     podman = ["podman", "--root", kitbox.home / "podman", "--runroot", kitbox.home / "run", "--storage-driver=vfs",
-              "--events-backend=none", "run", "--rm", "--cgroups=disabled", "--network=none", "--tls-verify=false"]
+              "--events-backend=none", "run", "--rm", "--network=none", "--tls-verify=false"]
     assert kitbox.host(*podman, name).out == "made\n"
 
     child = build(kitbox, write_folder(kitbox, "child", descriptor(kind="workload"), f"FROM {name}\nENV A=b\n"))
@@ -253,7 +253,8 @@ def test_a_lock_covers_the_recipe_and_prune_spares_what_is_in_use(kitbox, builde
     assert built(kitbox("recreate", "--yes", "kept")) == []
 
     write_folder(kitbox, "note", descriptor(), files={"note": "two\n"})
-    assert "the lock file pins" in kitbox.run("true", kits=[source], options=["--locked", "lock.json"], status=125).err
+    refused = kitbox.run("true", kits=[source], options=["--locked", "lock.json"], status=125)
+    assert "lock file" in refused.err and built(refused) == []
     kitbox("rm", "kept")
     kitbox("prune")
     assert stored(kitbox) == []

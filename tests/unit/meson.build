@@ -3,6 +3,7 @@ cmocka = dependency('cmocka', required: get_option('tests'))
 # tests/unit/test_NAME.c, and what it links.
 unit_tests = {
   'base': [base],
+  'build': [building],
   'compose': [compose],
   'descriptor': [compose],
   'gate': [compose],
