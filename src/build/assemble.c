@@ -24,7 +24,8 @@ static void hide_inherited(const struct view *view, const char *own, json_t *fil
         const struct inventory *inventory = &view->layers[layer].inventory;
         bool hidden;
         const struct inventory_entry *root = inventory_find(inventory, STAGED_ROOT, &hidden);
-        size_t index = root ? (size_t)(root - inventory->entries) : 0, end = root ? inventory_skip(inventory, index) : 0;
+        size_t index = root ? (size_t)(root - inventory->entries) : 0,
+               end = root ? inventory_skip(inventory, index) : 0;
         for (size_t child = index + 1; child < end; child = inventory_skip(inventory, child)) {
             const char *folder = inventory_string(inventory, inventory->entries[child].path);
             AUTO_FREE char *descriptor = xasprintf("%s/kit.yaml", folder);
@@ -52,7 +53,8 @@ static int list_sources(const struct build *build, const json_t *image, const st
     if (r == 0 && build->recipe_text && member_is_workload(build->source))
         hide_inherited(&view, folder, files);
     if (r == 0 && json_object_get(image, "kits") && view_find(&view, view.count, folder).entry)
-        return error_set(err, -EEXIST, "a listed Kit already keeps its sources in %s; rename the set's descriptor", folder);
+        return error_set(err, -EEXIST, "a listed Kit already keeps its sources in %s; rename the set's descriptor",
+                         folder);
     return r;
 }
 
@@ -94,8 +96,8 @@ static int put_manifest(json_t *image, json_t *annotations, json_t *entries, str
         json_array_append(diff_ids, json_object_get(layer, "diffId"));
     }
     json_t *document = platform_object(json_get_text(image, "platform"));
-    json_object_update_new(document, json_pack("{sO s{ss sO} sO*}", "config", json_object_get(image, "config"), "rootfs",
-                                               "type", "layers", "diff_ids", diff_ids, "created",
+    json_object_update_new(document, json_pack("{sO s{ss sO} sO*}", "config", json_object_get(image, "config"),
+                                               "rootfs", "type", "layers", "diff_ids", diff_ids, "created",
                                                json_object_get(annotations, "org.opencontainers.image.created")));
     int r = put_document(document, OCI_CONFIG_TYPE, &config, err);
     if (r == 0)

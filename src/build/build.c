@@ -28,8 +28,10 @@ int build_parse_platforms(const char *list, struct strv *platforms, struct error
     };
     for (struct slice rest = slice_of(list), given; slice_take_field(&rest, ',', &given);) {
         struct slice machine = slice_trim(given);
-        if (!slice_take_prefix(&machine, "linux/") || !spelled_with(machine, LOWER DIGITS, LOWER DIGITS "_/", LOWER DIGITS))
-            return error_set(err, -EINVAL, "a platform is linux/ARCHITECTURE[/VARIANT], not \"%.*s\"", SLICE_ARGS(given));
+        if (!slice_take_prefix(&machine, "linux/") ||
+            !spelled_with(machine, LOWER DIGITS, LOWER DIGITS "_/", LOWER DIGITS))
+            return error_set(err, -EINVAL, "a platform is linux/ARCHITECTURE[/VARIANT], not \"%.*s\"",
+                             SLICE_ARGS(given));
         TABLE_EACH(pair, spellings)
             if (slice_is(machine, (*pair)[0]))
                 machine = slice_of((*pair)[1]);
@@ -51,9 +53,8 @@ static int read_epoch(json_int_t *ret, struct error *err)
 
 static json_t *empty_images(const struct strv *platforms)
 {
-    AUTO_JSON json_t *names = platforms && platforms->len > 0
-                                  ? json_from_strv(platforms)
-                                  : json_pack("[s+]", "linux/", host_architecture);
+    AUTO_JSON json_t *names =
+        platforms && platforms->len > 0 ? json_from_strv(platforms) : json_pack("[s+]", "linux/", host_architecture);
     json_t *images = json_array();
     JSON_EACH(name, names)
         json_array_append_new(images, json_pack("{sO s{} s[]}", "platform", name, "config", "layers"));

@@ -45,10 +45,11 @@ int builder_find(const struct recipe *recipe, enum builder *ret, struct error *e
         return 0;
 
     int found = buildah >= 0 ? buildah : buildx;
-    AUTO_FREE char *why = found < 0 ? xasprintf("its recipe needs a builder, and %s was found", *wanted ? "not the one in KITBOX_BUILDER" : "none")
-                                    : xasprintf("%s %d.%d is too old for its recipe%s", buildah >= 0 ? "buildah" : "buildx",
-                                                found / 1000, found % 1000,
-                                                buildah >= 0 && recipe->has_heredoc ? ", which has a heredoc" : "");
+    AUTO_FREE char *why =
+        found < 0 ? xasprintf("its recipe needs a builder, and %s was found",
+                              *wanted ? "not the one in KITBOX_BUILDER" : "none")
+                  : xasprintf("%s %d.%d is too old for its recipe%s", buildah >= 0 ? "buildah" : "buildx", found / 1000,
+                              found % 1000, buildah >= 0 && recipe->has_heredoc ? ", which has a heredoc" : "");
     return error_set(err, -ENOTSUP, "%s; install buildah 1.%d or later, or Docker with buildx 0.%d or later", why,
                      needed % 1000, OLDEST_BUILDX);
 }

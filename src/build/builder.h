@@ -19,7 +19,7 @@ struct builder_job {
     bool pull_always, pull_never, no_cache;
     bool compress;
     bool keep_steps; /* buildah keeps a layer for each instruction, as buildx always does */
-    bool quiet; /* its output is shown only if it fails */
+    bool quiet;      /* its output is shown only if it fails */
 };
 
 int builder_run(enum builder builder, const struct builder_job *job, struct error *err);

@@ -29,8 +29,8 @@ static int compute_key(const struct build *build, int copy, char **ret, struct e
 {
     AUTO_FREE char *context = NULL;
     int r = context_digest(build->folder, &build->recipe.sources, copy, &context, err);
-    AUTO_JSON json_t *all = json_pack("[s s O O]", build->recipe.text, context, build->recipe_args,
-                                      member_field(build->source, "kind"));
+    AUTO_JSON json_t *all =
+        json_pack("[s s O O]", build->recipe.text, context, build->recipe_args, member_field(build->source, "kind"));
     AUTO_FREE char *text = json_canonical(all);
     *ret = digest_of(slice_of(text));
     return r;
@@ -114,7 +114,8 @@ static int session_begin(struct session *session, struct error *err)
     if (!session->folder)
         return error_errno(err, "cannot find the image store");
     if (strpbrk(session->folder, ":\""))
-        return error_set(err, -EINVAL, "a builder cannot write to a path with : or \" in it; set KITBOX_HOME to another");
+        return error_set(err, -EINVAL,
+                         "a builder cannot write to a path with : or \" in it; set KITBOX_HOME to another");
     return copy_source(session, err);
 }
 

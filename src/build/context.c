@@ -153,7 +153,8 @@ static int take_entry(struct walk *walk, const struct level *level, const char *
     if (fstatat(level->from, name, &st, AT_SYMLINK_NOFOLLOW) < 0)
         return error_errno(err, "cannot read %s", path + 1);
     if (++walk->entries > ENTRY_LIMIT || level->depth == DEPTH_LIMIT)
-        return error_set(err, -E2BIG, "the build context passes the limit of %d files or %d levels; add a .dockerignore",
+        return error_set(err, -E2BIG,
+                         "the build context passes the limit of %d files or %d levels; add a .dockerignore",
                          ENTRY_LIMIT, DEPTH_LIMIT);
     /* A builder reads these on the host, where a link could lead anywhere. */
     if (is_rules && !S_ISREG(st.st_mode))

@@ -28,12 +28,15 @@ static char *substitute_text(const char *text, const json_t *values)
 json_t *declare_substitute(const json_t *written, const json_t *values, const json_t *effective)
 {
     if (json_is_string(written)) {
-        if (is_one_arg_reference(json_string_value(written)) && (json_is_number(effective) || json_is_boolean(effective)))
+        if (is_one_arg_reference(json_string_value(written)) &&
+            (json_is_number(effective) || json_is_boolean(effective)))
             return json_deep_copy(effective);
         AUTO_FREE char *text = substitute_text(json_string_value(written), values);
         return json_string(text);
     }
-    json_t *result = json_is_array(written) ? json_array() : json_is_object(written) ? json_object() : json_deep_copy(written);
+    json_t *result = json_is_array(written)    ? json_array()
+                     : json_is_object(written) ? json_object()
+                                               : json_deep_copy(written);
     JSON_EACH(item, written)
         json_array_append_new(result, declare_substitute(item, values, json_array_get(effective, item_index)));
     JSON_EACH_KEY(key, value, written) {
@@ -122,13 +125,16 @@ static void annotate(json_t *annotations, const char *key, char *value)
 json_t *declare_annotations(const struct build *build)
 {
     static const char *const copied[][2] = {
-        { "schemaVersion", KIT_ANNOTATION("schema-version") }, { "displayName", OCI_ANNOTATION("title") },
-        { "description", OCI_ANNOTATION("description") },      { "author", OCI_ANNOTATION("authors") },
+        { "schemaVersion", KIT_ANNOTATION("schema-version") },
+        { "displayName", OCI_ANNOTATION("title") },
+        { "description", OCI_ANNOTATION("description") },
+        { "author", OCI_ANNOTATION("authors") },
         { "sourceUrl", OCI_ANNOTATION("source") },
     };
     json_t *annotations = json_object();
     annotate(annotations, DESCRIPTOR_ANNOTATION, json_canonical(build->descriptor));
-    annotate(annotations, KIT_ANNOTATION("built-by"), xstrdup("{\"name\":\"kitbox\",\"version\":\"" KITBOX_VERSION "\"}"));
+    annotate(annotations, KIT_ANNOTATION("built-by"),
+             xstrdup("{\"name\":\"kitbox\",\"version\":\"" KITBOX_VERSION "\"}"));
     TABLE_EACH(pair, copied)
         annotate(annotations, (*pair)[1], xstrdup(json_get_text(build->descriptor, (*pair)[0])));
     annotate(annotations, OCI_ANNOTATION("version"), agreed_version(build->descriptor));

@@ -25,7 +25,9 @@ void checkout_free(struct checkout *checkout)
 static int parse_fragment(const char *fragment, char **ret_revision, char **ret_dir, struct error *err)
 {
     for (struct slice rest = slice_of(fragment), field; slice_take_field(&rest, '&', &field);) {
-        char **slot = slice_take_prefix(&field, "ref=") ? ret_revision : slice_take_prefix(&field, "dir=") ? ret_dir : NULL;
+        char **slot = slice_take_prefix(&field, "ref=")   ? ret_revision
+                      : slice_take_prefix(&field, "dir=") ? ret_dir
+                                                          : NULL;
         if (!slot || *slot || field.len == 0)
             return error_set(err, -EINVAL, "a git reference is git+URL#ref=REV&dir=SUB, with each part at most once");
         *slot = slice_dup(field);
@@ -54,8 +56,17 @@ static bool has_password(const char *url)
 static int git(const char *folder, const char *const *words, struct error *err)
 {
     /* Run from one of git's hooks, we would otherwise work on that hook's repository. */
-    static const char *const start[] = { "env", "-uGIT_DIR", "-uGIT_WORK_TREE", "-uGIT_INDEX_FILE", "-uGIT_OBJECT_DIRECTORY",
-                                         "git", "-c", "core.hooksPath=/dev/null", "-c", "core.autocrlf=false", "-C" };
+    static const char *const start[] = { "env",
+                                         "-uGIT_DIR",
+                                         "-uGIT_WORK_TREE",
+                                         "-uGIT_INDEX_FILE",
+                                         "-uGIT_OBJECT_DIRECTORY",
+                                         "git",
+                                         "-c",
+                                         "core.hooksPath=/dev/null",
+                                         "-c",
+                                         "core.autocrlf=false",
+                                         "-C" };
     AUTO_STRV struct strv argv = { 0 };
     TABLE_EACH(word, start)
         strv_add(&argv, *word);
@@ -78,7 +89,8 @@ static int fetch_into(const char *folder, const char *url, const char *revision,
     /* A commit can be asked for only by its whole name, and not of every server. */
     bool search = r < 0 && spelled_with(slice_of(revision), DIGITS "abcdef", DIGITS "abcdef", DIGITS "abcdef");
     if (search)
-        r = git(folder, (const char *[]){ "fetch", "--quiet", "--", url, "refs/heads/*:refs/remotes/all/*", NULL }, err);
+        r = git(folder, (const char *[]){ "fetch", "--quiet", "--", url, "refs/heads/*:refs/remotes/all/*", NULL },
+                err);
     if (r < 0)
         return r;
     /* Modes are part of the image, so they must not depend on who fetched. */
@@ -132,7 +144,8 @@ int git_checkout(const char *reference, const struct pull_options *pull, struct 
     const char *start = reference + strlen(GIT_PREFIX), *hash = strchrnul(start, '#');
     AUTO_FREE char *url = xstrndup(start, (size_t)(hash - start)), *given_dir = NULL;
     if (!has_known_scheme(url))
-        return error_set(err, -EINVAL, "a git reference starts with git+https://, git+ssh://, git+http:// or git+file://");
+        return error_set(err, -EINVAL,
+                         "a git reference starts with git+https://, git+ssh://, git+http:// or git+file://");
     if (has_password(url))
         return error_set(err, -EINVAL, "a git reference may not hold a password; give it to git's credential helper");
     int r = parse_fragment(*hash ? hash + 1 : "", &ret->revision, &given_dir, err) ?: store_hold(err);

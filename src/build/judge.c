@@ -24,7 +24,8 @@ static bool has_program(const struct view *view, const char *path)
     if (view_resolve(view, path, &hit) < 0 || hit.entry->kind != ENTRY_FILE)
         return false;
     AUTO_CLOSE int files = store_open_in_folder(view->layers[hit.layer].folder, LAYER_FILES, O_PATH | O_DIRECTORY);
-    AUTO_CLOSE int fd = files < 0 ? files : open_in_root(files, view_path(view, hit), O_PATH | O_NOFOLLOW | O_CLOEXEC, 0);
+    AUTO_CLOSE int fd =
+        files < 0 ? files : open_in_root(files, view_path(view, hit), O_PATH | O_NOFOLLOW | O_CLOEXEC, 0);
     struct stat st;
     return fd >= 0 && fstat(fd, &st) == 0 && (st.st_mode & (S_IXUSR | S_IXGRP | S_IXOTH));
 }
@@ -92,7 +93,8 @@ static int check_launch(const struct build *build, const struct view *view, cons
 
 static void warn_of_floor(const struct build *build, const struct view *view)
 {
-    static const char *const programs[] = { "bash", "git" }, *const folders[] = { "/bin", "/usr/bin", "/usr/local/bin" };
+    static const char *const programs[] = { "bash", "git" }, *const folders[] = { "/bin", "/usr/bin",
+                                                                                  "/usr/local/bin" };
     TABLE_EACH(program, programs) {
         bool found = false;
         TABLE_EACH(folder, folders) {
@@ -119,7 +121,9 @@ static int judge_image(const struct build *build, const json_t *image, const str
     }
     if (!build->pull->quiet)
         warn_of_floor(build, &view);
-    return request_find(requests, SANDBOX_TYPE("sbx@1")) ? check_launch(build, &view, json_object_get(image, "config"), err) : 0;
+    return request_find(requests, SANDBOX_TYPE("sbx@1"))
+               ? check_launch(build, &view, json_object_get(image, "config"), err)
+               : 0;
 }
 
 int judge_built(const struct build *build, UNUSED const char *digest, const struct idmap *map, struct error *err)

@@ -43,7 +43,8 @@ static int agree(struct member *member, struct kit *other, const char *platform,
 {
     AUTO_JSON json_t *ours = take_derived(member->kit.descriptor), *theirs = take_derived(other->descriptor);
     if (!json_equal(member->kit.descriptor, other->descriptor))
-        return error_set(err, -EINVAL, "%s declares something else for %s, and a set has one descriptor for all platforms",
+        return error_set(err, -EINVAL,
+                         "%s declares something else for %s, and a set has one descriptor for all platforms",
                          member->ref, platform);
     JSON_EACH_KEY(entry, present, ours)
         if (json_object_get(theirs, entry))
@@ -272,9 +273,9 @@ static int merge_capabilities(struct merging *merging, struct error *err)
     int r = 0;
     for (const struct member *member = members->items; r == 0 && member < members->items + members->count; member++) {
         if (is_the_set(member))
-            json_array_append_new(contributions, json_pack("{ss ss sO* sO*}", "ref", member->ref, "kind", "mixin", "written",
-                                                           json_object_get(descriptor, "capabilities"), "effective",
-                                                           member_field(member, "capabilities")));
+            json_array_append_new(contributions, json_pack("{ss ss sO* sO*}", "ref", member->ref, "kind", "mixin",
+                                                           "written", json_object_get(descriptor, "capabilities"),
+                                                           "effective", member_field(member, "capabilities")));
         else
             r = answer_args(merging, member, contributions, err);
     }
@@ -299,7 +300,8 @@ static void merge_content(struct merging *merging, json_t *image)
         if (!is_the_set(member))
             json_array_insert_new(kits, member_is_workload(member) ? 0 : json_array_size(kits),
                                   json_pack("{ss ss sO sO}", "ref", member->ref, "origin", member->origin, "kind",
-                                            member_field(member, "kind"), "layers", json_object_get(content, "layers")));
+                                            member_field(member, "kind"), "layers",
+                                            json_object_get(content, "layers")));
     }
     JSON_EACH(kit, kits)
         json_array_extend(layers, json_object_get(kit, "layers"));
@@ -367,7 +369,9 @@ int set_fetch_layers(const struct build *build, const struct idmap *map, struct 
     JSON_EACH(image, build->images) {
         const json_t *kits = json_object_get(image, "kits");
         JSON_EACH(kit, kits)
-            r = r < 0 ? r : image_unpack(json_get_text(kit, "origin"), json_object_get(kit, "layers"), map, build->pull, err);
+            r = r < 0
+                    ? r
+                    : image_unpack(json_get_text(kit, "origin"), json_object_get(kit, "layers"), map, build->pull, err);
         if (r == 0 && kits)
             r = image_check_collisions(kits, map, err);
     }

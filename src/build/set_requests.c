@@ -31,7 +31,8 @@ static const char *space_of(const json_t *request)
 static json_t *source_of(const json_t *request)
 {
     return json_incref(json_object_get(request, "source"))
-               ?: json_pack("{sO sO}", "kit", json_object_get(request, "kit"), "path", json_object_get(request, "path"));
+               ?: json_pack("{sO sO}", "kit", json_object_get(request, "kit"), "path",
+                            json_object_get(request, "path"));
 }
 
 /* The effective requests of all contributions, and {key space: treatment}. */
@@ -52,7 +53,7 @@ static json_t *survey(const json_t *contributions, json_t *treatments)
                 !is_literal(request) || after_prefix(space, SANDBOX_TYPE("agent-context@")))
                 json_object_set_new(undecided, space, json_true());
             json_object_set_new(treatments, space,
-                                json_integer(!json_object_get(treatments, space)  ? ALONE
+                                json_integer(!json_object_get(treatments, space) ? ALONE
                                              : json_object_get(undecided, space) ? APART
                                                                                  : RECONCILED));
         }
@@ -71,8 +72,8 @@ static int check_restatements(const json_t *requests, struct error *err)
         JSON_EACH(request, requests)
             if (streq(json_get_str(request, "type"), *type) &&
                 !json_equal(json_object_get(first, "config"), json_object_get(request, "config")))
-                return error_refuse(err, "%s and %s declare different %s, and a set has one", json_get_text(first, "kit"),
-                                    json_get_text(request, "kit"), *type);
+                return error_refuse(err, "%s and %s declare different %s, and a set has one",
+                                    json_get_text(first, "kit"), json_get_text(request, "kit"), *type);
     }
     return 0;
 }
@@ -219,7 +220,8 @@ int set_merge_requests(const json_t *contributions, json_t **ret, struct error *
             const char *space = json_object_get(item, "group") ? "" : space_of(item);
             json_int_t treatment = json_get_int(treatments, space);
             if (treatment != RECONCILED) {
-                json_array_append_new(*ret, kept_item(item, contribution, contribution_index, item_index, treatment == APART));
+                json_array_append_new(
+                    *ret, kept_item(item, contribution, contribution_index, item_index, treatment == APART));
                 continue;
             }
             json_array_extend(*ret, json_object_get(by_space, space));

@@ -11,9 +11,9 @@ enum {
 
 int signature_verify(const json_t *signer, const char *origin, const char *digest, struct error *err)
 {
-    static const char *const options[][2] = {
-        { "key", "--key" }, { "identity", "--certificate-identity" }, { "issuer", "--certificate-oidc-issuer" }
-    };
+    static const char *const options[][2] = { { "key", "--key" },
+                                              { "identity", "--certificate-identity" },
+                                              { "issuer", "--certificate-oidc-issuer" } };
     if (!signer)
         return 0;
     if (after_prefix(origin, LAYOUT_PREFIX))

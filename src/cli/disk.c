@@ -151,7 +151,9 @@ const struct command command_prune = {
     .summary = "Remove the layers and blobs that no sandbox or template uses",
     .details = "Sandboxes, templates and volumes stay, and so do Kits from `kit build -t` until they are pushed.\n"
                "It waits for pulls that are under way.",
-    .options = (const struct cli_option[]){ { "dry-run", 0, NULL, "Only say how much would be freed" }, { "all", 'a', NULL, "Also remove built Kits that were never pushed" }, { 0 } },
+    .options = (const struct cli_option[]){ { "dry-run", 0, NULL, "Only say how much would be freed" },
+                                            { "all", 'a', NULL, "Also remove built Kits that were never pushed" },
+                                            { 0 } },
     .run = run_prune,
 };
 

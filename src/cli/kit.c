@@ -51,6 +51,8 @@ void kit_print_surface(const json_t *surface, const json_t *kits)
 const struct command command_kit = {
     .name = "kit",
     .summary = "Check, compare, pin, build and publish Kits",
-    .subcommands = (const struct command *const[]){ &command_kit_validate, &command_kit_inspect, &command_kit_resolve,
-                                                    &command_kit_diff, &command_kit_lock, &command_kit_init, &command_kit_build, &command_kit_push, &command_kit_pull, &command_kit_pushed, NULL },
+    .subcommands =
+        (const struct command *const[]){ &command_kit_validate, &command_kit_inspect, &command_kit_resolve,
+                                         &command_kit_diff, &command_kit_lock, &command_kit_init, &command_kit_build,
+                                         &command_kit_push, &command_kit_pull, &command_kit_pushed, NULL },
 };

@@ -13,7 +13,7 @@ struct member {
     char *origin; /* the repository, layout or folder: what approval is remembered by */
     char *digest;
     char *built; /* the image that a folder was built into; may be null */
-    char *tag; /* may be null */
+    char *tag;   /* may be null */
     bool builtin, host;
     bool plain_image; /* it has no descriptor, and stands as a workload that asks for nothing */
 

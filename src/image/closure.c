@@ -85,8 +85,8 @@ static int read_index(int dir, const char *folder, json_t **ret, struct error *e
     AUTO_BUF struct buf text = { 0 };
     AUTO_STRV struct strv names = { 0 };
     int r = read_file_at(dir, "index.json", DOCUMENT_MAX_BYTES, &text);
-    bool is_new = r == -ENOENT && list_dir_at(dir, ".", &names) == 0 &&
-                  (names.len == 0 || strv_contains(&names, "oci-layout"));
+    bool is_new =
+        r == -ENOENT && list_dir_at(dir, ".", &names) == 0 && (names.len == 0 || strv_contains(&names, "oci-layout"));
     *ret = is_new ? json_pack("{si ss s[]}", "schemaVersion", 2, "mediaType", OCI_INDEX_TYPE, "manifests")
                   : json_loadb(buf_str(&text), text.len, 0, NULL);
     return json_is_object(*ret) ? 0 : error_set(err, -EEXIST, "%s is neither empty nor an OCI layout", folder);

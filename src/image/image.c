@@ -50,7 +50,8 @@ static int pull_documents(const char *text, const struct pull_options *options, 
 {
     if (options->policy == PULL_NEVER)
         return error_set(err, -ENOENT, "not in the store, and pulling is off; fetch it with: kitbox kit pull %s", text);
-    AUTO_JSON json_t *request = json_pack("{s:s, s:s, s:s*}", "op", "resolve", "reference", text, "machine", options->machine);
+    AUTO_JSON json_t *request =
+        json_pack("{s:s, s:s, s:s*}", "op", "resolve", "reference", text, "machine", options->machine);
     AUTO_JSON json_t *reply = NULL;
     int r = image_ask_helper(request, -1, &reply, err);
     return r < 0 ? r : load_stored(json_get_str(reply, "digest"), options->machine, ret, err);
@@ -60,7 +61,8 @@ static int resolve_remote(const char *text, const struct reference *reference, c
                           struct image *ret, struct error *err)
 {
     AUTO_FREE char *origin = reference_origin(reference);
-    bool cached = options->policy != PULL_ALWAYS && load_cached(origin, reference_version(reference), options->machine, ret);
+    bool cached =
+        options->policy != PULL_ALWAYS && load_cached(origin, reference_version(reference), options->machine, ret);
     int r = cached ? 0 : pull_documents(text, options, ret, err);
     if (r == 0)
         ret->origin = take_ptr(&origin);
@@ -75,8 +77,7 @@ int image_resolve(const char *reference, const struct pull_options *options, str
         r = store_hold(err);
     if (r < 0)
         return r;
-    r = parsed.layout ? layout_resolve(&parsed, ret, err)
-                      : resolve_remote(reference, &parsed, options, ret, err);
+    r = parsed.layout ? layout_resolve(&parsed, ret, err) : resolve_remote(reference, &parsed, options, ret, err);
     if (r < 0)
         return error_wrap(err, r, "%s", reference);
     ret->tag = take_ptr(&parsed.tag);

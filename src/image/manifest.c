@@ -169,8 +169,7 @@ static int choose_platform(const json_t *index, const char *machine, const json_
     }
     strv_sort_unique(&offered);
     AUTO_FREE char *list = strv_join(&offered, ", ");
-    return error_set(err, -ENOEXEC, "it has no image for linux/%s; it offers %s", machine,
-                     *list ? list : "none");
+    return error_set(err, -ENOEXEC, "it has no image for linux/%s; it offers %s", machine, *list ? list : "none");
 }
 
 /* A document that could pass for both kinds would be a different image to different readers. */

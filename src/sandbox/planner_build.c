@@ -16,7 +16,8 @@ int planner_apply_build_args(struct member *member, const struct pull_options *p
         AUTO_FREE char *qualified = xasprintf("%s.%s", member->name, name);
         if (arg_phase_of(arg) != ARGS_BUILD)
             continue;
-        json_object_set(given, name, json_object_get(pull->build_args, qualified) ?: json_object_get(pull->build_args, name));
+        json_object_set(given, name,
+                        json_object_get(pull->build_args, qualified) ?: json_object_get(pull->build_args, name));
         json_object_del(pull->unused_args, qualified);
         json_object_del(pull->unused_args, name);
     }
@@ -90,13 +91,14 @@ int planner_build(const char *file, const struct pull_options *pull, const struc
 {
     /* To name a folder to `kit build` is to ask for its recipe to be run. */
     bool asked_for = publishing && !after_prefix(member->origin, GIT_PREFIX);
-    CLEANUP(job_free) struct job job = { .build = {
-        .folder = -1,
-        .pull = pull,
-        .platforms = publishing ? &publishing->platforms : NULL,
-        .no_cache = publishing && publishing->no_cache,
-        .confirm = asked_for ? recipe_gate_record : confirm_and_record,
-    } };
+    CLEANUP(job_free)
+    struct job job = { .build = {
+                           .folder = -1,
+                           .pull = pull,
+                           .platforms = publishing ? &publishing->platforms : NULL,
+                           .no_cache = publishing && publishing->no_cache,
+                           .confirm = asked_for ? recipe_gate_record : confirm_and_record,
+                       } };
     int r = prepare(file, member, &job, err) ?: build_finish(&job.build, &member->built, err);
     if (r < 0 || publishing)
         return r;

@@ -15,7 +15,6 @@
 /* The descriptor of `host`, and of an image that is no Kit. */
 #define ASKS_NOTHING "{\"schemaVersion\":\"3\",\"kind\":\"workload\"}"
 
-
 static int load_host(struct member *ret, struct error *err)
 {
     ret->name = xstrdup("host");
@@ -46,7 +45,8 @@ static int read_descriptor(const char *file, struct kit *ret, struct error *err)
 }
 
 /* `origin` and `name` are set here unless the caller has set them. */
-static int find_descriptor(const char *path, struct member *ret, char **ret_file, bool *ret_is_folder, struct error *err)
+static int find_descriptor(const char *path, struct member *ret, char **ret_file, bool *ret_is_folder,
+                           struct error *err)
 {
     struct stat status;
     if (stat(path, &status) < 0)
@@ -105,7 +105,8 @@ static int check_in_checkout(const char *path, struct error *err)
     return r;
 }
 
-static int load_builtin(const char *name, enum source_use use, const struct pull_options *pull, const struct publishing *publishing, struct member *ret, struct error *err)
+static int load_builtin(const char *name, enum source_use use, const struct pull_options *pull,
+                        const struct publishing *publishing, struct member *ret, struct error *err)
 {
     AUTO_FREE char *file = NULL;
     ret->builtin = true;

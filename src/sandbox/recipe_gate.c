@@ -40,7 +40,8 @@ static void show(const struct build *build, bool from_git)
     AUTO_BUF struct buf text = { 0 };
     buf_printf(&text, "The Kit %s %s. This recipe would run on your machine, outside any sandbox's rules:\n\n",
                build->source->ref,
-               from_git ? "comes from a git repository" : "is new or changed, in a folder that a sandbox could write to");
+               from_git ? "comes from a git repository"
+                        : "is new or changed, in a folder that a sandbox could write to");
     for (struct slice rest = slice_of(build->recipe.text), line; slice_take_field(&rest, '\n', &line);)
         buf_printf(&text, "  | %.*s\n", SLICE_ARGS(line));
     JSON_EACH_KEY(name, value, build->recipe_args)

@@ -1,4 +1,4 @@
-/* A recipe runs on the host, outside every sandbox's rules, so one that the user may not have written is shown first. */
+/* A recipe runs on the host, outside every sandbox's rules, so one that others may have written is shown first. */
 #pragma once
 
 #include "build/build.h"

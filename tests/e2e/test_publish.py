@@ -48,12 +48,13 @@ def hook(text):
 def test_the_descriptor_is_published_with_its_annotations(kitbox):
     args = {"release": {"default": "2.0.1", "buildArg": "V"}, "port": {"default": "8080", "buildArg": "P"},
             "word": {"default": 'a"b'}}
+    grouped = {"group": {"capabilities": [capability("agent-context@2", {"content": "${{ kit.args.word }}"})]}}
     declared = {
-        "schemaVersion": "3", "kind": "mixin", "displayName": "Tool", "description": "Größe", "author": "A <a@b.test>",
+        "schemaVersion": "3", "kind": "mixin", "displayName": "Tool", "description": "Größe",
+        "author": "A <a@b.test>",
         "sourceUrl": "https://source.test", "licenses": ["MIT", "ISC"], "args": args,
         "provides": ["tool@${{ kit.args.release }}"],
-        "capabilities": [capability("port@1", {"container": "${{ kit.args.port }}"}),
-                         {"group": {"capabilities": [capability("agent-context@2", {"content": "${{ kit.args.word }}"})]}}],
+        "capabilities": [capability("port@1", {"container": "${{ kit.args.port }}"}), grouped],
     }
     source = write_folder(kitbox, "tool", declared)
     kit = build(kitbox, source, "--build-arg", "release=2.0.2")
@@ -64,9 +65,10 @@ def test_the_descriptor_is_published_with_its_annotations(kitbox):
     assert json.loads(kit.annotations.pop(KIT + "built-by"))["name"] == "kitbox"
     assert "\n" not in kit.annotations.pop(KIT + "descriptor")
     assert kit.annotations == {
-        KIT + "schema-version": "3", KIT + "capabilities": "com.docker.sandbox/agent-context@2,com.docker.sandbox/port@1",
-        OCI + "title": "Tool", OCI + "description": "Größe", OCI + "authors": "A <a@b.test>", OCI + "version": "2.0.2",
-        OCI + "source": "https://source.test", OCI + "licenses": "MIT,ISC"}
+        KIT + "schema-version": "3",
+        KIT + "capabilities": "com.docker.sandbox/agent-context@2,com.docker.sandbox/port@1",
+        OCI + "title": "Tool", OCI + "description": "Größe", OCI + "authors": "A <a@b.test>",
+        OCI + "version": "2.0.2", OCI + "source": "https://source.test", OCI + "licenses": "MIT,ISC"}
     assert len(kit.layers) == 1 and list(kit.files) == [f"{STAGED}/tool/kit.yaml"]
     assert yaml.safe_load(kit.files[f"{STAGED}/tool/kit.yaml"]) == declared
 
@@ -116,7 +118,8 @@ def test_a_set_is_merged_into_one_kit_that_runs(kitbox, registry, publish, shell
     def manifest(reference):
         return kitbox.host("skopeo", "inspect", "--raw", "--tls-verify=false", f"docker://{reference}").out
 
-    assert merged["kits"] == [{"ref": ref, "digest": oci.digest(manifest(ref).encode())} for ref in (second, first, shell)]
+    assert merged["kits"] == [{"ref": ref, "digest": oci.digest(manifest(ref).encode())}
+                              for ref in (second, first, shell)]
     assert kit.layers[:-1] == [layer["digest"] for ref in (shell, first, second)
                                for layer in json.loads(manifest(ref))["layers"]]
 
@@ -174,8 +177,8 @@ def test_a_set_pins_or_passes_on_each_arg(kitbox, publish):
     kit = build(kitbox, set_of(kitbox, listed, args=ours), "-t", "argued-set")
     assert kit.descriptor["args"] == ours and kit.config["config"] == {"Env": ["PORT=81"]}
     assert kit.descriptor["capabilities"][1]["config"] == {"container": 81}
-    surface = kitbox("kit", "resolve", "host", "--kit", "argued-set", "--kit-arg", "site=x.test", "--json").json()["surface"]
-    assert "network runtime allow b.x.test" in surface
+    plan = kitbox("kit", "resolve", "host", "--kit", "argued-set", "--kit-arg", "site=x.test", "--json").json()
+    assert "network runtime allow b.x.test" in plan["surface"]
 
 
 @pytest.mark.requirement("SPEC-v3 §7.1.1/publishing", "agent-context@2/selection-boundaries")
@@ -190,7 +193,8 @@ def test_a_set_leaves_selection_to_the_runtime(kitbox, publish):
     inner = f"{REGISTRY}/inner:1.0.0"
     items = build(kitbox, set_of(kitbox, one, two), "-t", inner, "--push").descriptor["capabilities"]
 
-    assert [(item["source"]["kit"], item["group"].get("optional"), item.get("declarationBlocks")) for item in items] == [
+    shapes = [(item["source"]["kit"], item["group"].get("optional"), item.get("declarationBlocks")) for item in items]
+    assert shapes == [
         (one, None, ["0"]), (one, True, None), (one, True, ["0"]), (two, None, ["1"]), (two, None, ["1"])]
     assert [member["type"] for member in items[1]["group"]["capabilities"]] == [
         member["type"] for member in group["capabilities"]]
@@ -253,7 +257,8 @@ def test_the_example_set_lists_the_other_examples(kitbox, registry):
     registry.push_kit("example/motd:1.0.0", descriptor())
     kitbox("kit", "build", places.SOURCE / "examples/gh", "-t", "localhost:5000/example/gh:1.0.0", "--push")
     kit = build(kitbox, places.SOURCE / "examples/team", "--build-arg", "registry=localhost:5000/example")
-    assert kit.annotations[KIT + "capabilities"] == "com.docker.sandbox/credential@1,com.docker.sandbox/network-policy@2"
+    assert kit.annotations[KIT + "capabilities"] == ",".join(
+        capability(name)["type"] for name in ("credential@1", "network-policy@2"))
 
 
 def test_a_new_kit_is_valid_and_is_kept_until_it_is_pushed(kitbox, registry):

@@ -243,9 +243,9 @@ static void configure(struct exchange *exchange, const char *url, const struct p
 static int transport_error(CURLcode code, const char *detail, const struct place *place, struct error *err)
 {
     static const CURLcode passing[] = {
-        CURLE_PARTIAL_FILE, CURLE_OPERATION_TIMEDOUT, CURLE_SSL_CONNECT_ERROR,
-        CURLE_GOT_NOTHING,  CURLE_SEND_ERROR,         CURLE_RECV_ERROR,
-        CURLE_SEND_FAIL_REWIND, CURLE_HTTP2,        CURLE_HTTP2_STREAM,       CURLE_UNSUPPORTED_PROTOCOL,
+        CURLE_PARTIAL_FILE, CURLE_OPERATION_TIMEDOUT,   CURLE_SSL_CONNECT_ERROR, CURLE_GOT_NOTHING,
+        CURLE_SEND_ERROR,   CURLE_RECV_ERROR,           CURLE_SEND_FAIL_REWIND,  CURLE_HTTP2,
+        CURLE_HTTP2_STREAM, CURLE_UNSUPPORTED_PROTOCOL,
     };
     int r = -EHOSTUNREACH;
     TABLE_EACH(candidate, passing)

@@ -245,7 +245,8 @@ int registry_put_blob(struct registry *registry, const char *digest, const struc
         return r < 0 ? r : status_error(registry, &response, "an upload", err);
     AUTO_BUF struct buf field = { 0 };
     http_add_field(&field, "digest", digest);
-    AUTO_FREE char *url = xasprintf("%s%c%s", response.location, strchr(response.location, '?') ? '&' : '?', field.data);
+    AUTO_FREE char *url =
+        xasprintf("%s%c%s", response.location, strchr(response.location, '?') ? '&' : '?', field.data);
     return put(registry, url, blob, digest, err);
 }
 
