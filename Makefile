@@ -1,4 +1,4 @@
-.PHONY: all packages demo test unit e2e lint bench format clean
+.PHONY: all packages demo test unit e2e conformance-vm lint bench format clean
 .NOTPARALLEL:
 MAKEFLAGS += --no-print-directory
 
@@ -37,6 +37,11 @@ unit: build/sanitized/build.ninja
 
 e2e: all
 	scripts/e2e --parallel
+
+conformance-vm:
+	@$(INSTALL_PACKAGES) world test vm
+	@$(MAKE) all
+	KITBOX_CONFORMANCE_ISOLATION=vm scripts/e2e tests/e2e/test_conformance_runtime.py -k whole_suite
 
 # make lint FILES="src/base tests/e2e/test_world.py" checks only those.
 lint:

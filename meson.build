@@ -55,6 +55,7 @@ subdir('src/isolate')
 subdir('src/sandbox')
 subdir('src/registry')
 subdir('src/cli')
+subdir('src/conformance')
 
 executable('kitbox', 'src/cli/main.c', dependencies: cli)
 executable('kitbox-supervisor', supervisor_sources, dependencies: sandbox)
@@ -73,6 +74,13 @@ executable('kitbox-registry', registry_sources, dependencies: [sandbox, proxy, i
 executable('kitbox-secret', secret_sources, dependencies: [sandbox, dependency('libcurl')])
 executable('kitbox-ssh-agent', 'src/ssh/main.c', dependencies: ssh_relay)
 executable('kitbox-keyring', 'src/secret/keyring_main.c', dependencies: [base, libsecret])
+configure_file(input: adapter_source, output: 'kitbox-adapter', copy: true)
+custom_target(
+  output: 'kitbox-runtime-suite',
+  command: ['sh', '-c', pack_suite, 'sh', suite_folder, '@OUTPUT@'],
+  depend_files: suite_sources,
+  build_by_default: true,
+)
 executable('bench-matcher', 'bench/matcher.c', dependencies: policy, build_by_default: false)
 
 subdir('kits')

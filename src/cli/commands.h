@@ -35,6 +35,8 @@ extern const struct command command_skills;
 extern const struct command command_volume;
 extern const struct command command_secret;
 extern const struct command command_network;
+extern const struct command command_capabilities;
+extern const struct command command_conformance;
 extern const struct command command_version;
 
 /* Only under the name `sbx`. */

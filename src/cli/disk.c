@@ -90,7 +90,7 @@ static int run_df(const struct args *args, struct error *err)
 {
     AUTO_JSON json_t *rows = json_array();
     AUTO_STRV struct strv unused = { 0 };
-    AUTO_FREE char *skills = skills_store();
+    AUTO_FREE char *skills = skills_store(NULL);
     uint64_t reclaimable = 0;
     int r = store_hold(err);
     if (r == 0)

@@ -21,6 +21,7 @@
 #include "sandbox/recipe_gate.h"
 #include "sandbox/skills.h"
 #include "sandbox/storage.h"
+#include "sandbox/support.h"
 #include "sandbox/workspace.h"
 #include "sandbox/workspace_clone.h"
 #include "sandbox/workspace_hide.h"
@@ -34,6 +35,8 @@ const struct cli_option draft_plan_options[] = {
     { "locked", 0, "FILE", "Use exactly the digests and permissions in a lock file" },
     { "pull", 0, "WHEN", "Ask the registry: always, missing (the default) or never", .alias = "pull-template" },
     { "skills", 0, "ACCESS", "The most that Kits may do with your skills: off, readonly (the default) or readwrite" },
+    { "skills-dir", 0, "DIR", "Share the skills in this folder, not those in 'kitbox skills'" },
+    { "reject-capability", 0, "TYPE", "Turn down every request of this type; repeatable; none clears the list" },
     { "git-identity", 0, "'NAME <EMAIL>'", "Give Kits that ask this identity, not the host's; off withholds any" },
     { "allow-packages", 0, NULL, "Allow the hosts that the image's package managers name; on for built-in agents" },
     { "no-allow-packages", 0, NULL, "Keep those hosts closed" },
@@ -103,9 +106,15 @@ int draft_add_hidden(const struct args *args, json_t *settings, struct error *er
 int draft_choose_sharing(const struct args *args, json_t *settings, struct error *err)
 {
     const char *skills = args_value(args, "skills"), *identity = args_value(args, "git-identity");
+    AUTO_STRV struct strv rejected = { 0 };
+    args_values(args, "reject-capability", &rejected);
     int r = packages_from_args(args, settings, err);
     if (r >= 0 && skills)
         r = skills_choose(skills, settings, err);
+    if (r >= 0 && args_flag(args, "skills-dir"))
+        r = skills_choose_store(args_value(args, "skills-dir"), settings, err);
+    if (r >= 0 && rejected.len > 0)
+        r = support_reject(&rejected, settings, err);
     return r < 0 || !identity ? r : git_identity_choose(identity, settings, err);
 }
 

@@ -17,7 +17,7 @@ int draft_read_environment(const struct args *args, const json_t *settings, stru
 
 /* Adds each --hide to the globs that `settings` has. */
 int draft_add_hidden(const struct args *args, json_t *settings, struct error *err);
-/* Stores --allow-packages, --skills and --git-identity, where they are given. */
+/* Stores --allow-packages, --skills, --skills-dir, --reject-capability and --git-identity, where they are given. */
 int draft_choose_sharing(const struct args *args, json_t *settings, struct error *err);
 int draft_pull_options(const struct args *args, struct pull_options *ret, struct error *err);
 

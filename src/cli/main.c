@@ -37,6 +37,8 @@ static const struct command *const commands[] = {
     &command_completion,
     &command_complete,
     &command_kernel,
+    &command_capabilities,
+    &command_conformance,
     &command_doctor,
     &command_version,
     NULL,

@@ -1,7 +1,9 @@
 cli_sources = files(
   'approval.c',
   'approve.c',
+  'capabilities.c',
   'command.c',
+  'conformance.c',
   'create.c',
   'doctor.c',
   'draft.c',

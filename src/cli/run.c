@@ -15,13 +15,29 @@
 static const struct {
     const char *option, *setting;
 } fixed_at_create[] = {
-    { "kit", "kits" },           { "kit-arg", "kitArgs" }, { "isolation", "isolation" },
-    { "offline", "offline" },    { "rm", NULL },           { "locked", NULL },
-    { "template", "template" },  { "hide", "hide" },       { "clone", "clone" },
-    { "publish", "ports" },      { "cpus", "millicpus" },  { "memory", "memory" },
-    { "ssh-agent", "sshAgent" }, { "ssh-key", "sshKeys" }, { "ssh-confirm", "sshConfirm" },
-    { "ssh-for", NULL },         { "skills", "skills" },   { "git-identity", "gitIdentity" },
-    { "allow-packages", "allowPackages" }, { "no-allow-packages", "allowPackages" },
+    { "kit", "kits" },
+    { "kit-arg", "kitArgs" },
+    { "isolation", "isolation" },
+    { "offline", "offline" },
+    { "rm", NULL },
+    { "locked", NULL },
+    { "template", "template" },
+    { "hide", "hide" },
+    { "clone", "clone" },
+    { "publish", "ports" },
+    { "cpus", "millicpus" },
+    { "memory", "memory" },
+    { "ssh-agent", "sshAgent" },
+    { "ssh-key", "sshKeys" },
+    { "ssh-confirm", "sshConfirm" },
+    { "ssh-for", NULL },
+    { "skills", "skills" },
+    { "git-identity", "gitIdentity" },
+    { "allow-packages", "allowPackages" },
+    { "no-allow-packages", "allowPackages" },
+    { "skills-dir", "skillsDir" },
+    { "reject-capability", "rejected" },
+    { "ssh-known-hosts", "sshKnownHosts" },
 };
 
 static bool recreate_takes(const struct cli_option *options, const char *name)
@@ -139,7 +155,8 @@ static int run_workload(const struct args *args, struct invocation invocation, c
     if (r != 0 || !detached)
         return r;
     puts(sandbox->name);
-    return args_flag(args, "rm") ? 0 : control_call(control, CONTROL_OP("pin"), NULL, err);
+    return args_flag(args, "rm") || args_flag(args, "auto-stop") ? 0
+                                                                 : control_call(control, CONTROL_OP("pin"), NULL, err);
 }
 
 static int run(const struct args *args, struct error *err)
@@ -178,6 +195,7 @@ static const struct cli_option options[] = {
     { "no-workspace", 0, NULL, "Share no folder, not even the current one" },
     { "rm", 0, NULL, "Use a new sandbox, and remove it when the command ends" },
     { "detach", 'd', NULL, "Run in the background, and keep the sandbox running" },
+    { "auto-stop", 0, NULL, "With -d: let the sandbox stop when idle, as it does after 'create'" },
     { "prompt", 0, "TEXT", "Start a session of the agent with this prompt" },
     { "resume", 0, "ID", "Reopen a session that 'kitbox sessions' lists" },
     { "continue", 0, NULL, "Reopen the latest session" },

@@ -9,7 +9,7 @@ static int run(UNUSED const struct args *args, struct error *err)
     AUTO_CLOSE int dir = dir_open(DIR_DATA, "skills", err);
     if (dir < 0)
         return dir;
-    AUTO_FREE char *store = skills_store();
+    AUTO_FREE char *store = skills_store(NULL);
     puts(store);
     return 0;
 }

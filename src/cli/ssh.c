@@ -21,6 +21,7 @@ enum {
 const struct cli_option ssh_options[] = {
     { "ssh-agent", 0, "SOCKET", "The agent for Kits that ask for one, instead of SSH_AUTH_SOCK; or none" },
     { "ssh-key", 0, "KEY", "Offer only this key, by SHA256: fingerprint or .pub file; repeatable" },
+    { "ssh-known-hosts", 0, "FILE", "Match the servers that Kits may log in to against this file alone" },
     { "ssh-confirm", 0, NULL, "Ask through ssh-askpass before each signature" },
     { "ssh-for", 0, "DURATION", "End access to the agent after this long, as in 90s, 30m, 8h or 7d" },
     { 0 },
@@ -75,12 +76,24 @@ static int set_socket(const char *given, json_t *settings, struct error *err)
     return 0;
 }
 
+static int set_known_hosts(const char *given, json_t *settings, struct error *err)
+{
+    AUTO_FREE char *path = realpath(given, NULL);
+    if (!path)
+        return error_errno(err, "cannot use --ssh-known-hosts %s", given);
+    if (json_object_set_new(settings, "sshKnownHosts", json_string(path)) < 0)
+        return error_set(err, -EINVAL, "the path %s is not UTF-8; rename it", path);
+    return 0;
+}
+
 int ssh_from_args(const struct args *args, json_t *settings, struct error *err)
 {
     json_object_set_new(settings, "sshAgentAtCreate", json_string(ssh_agent_socket(settings)));
     int r = args_flag(args, "ssh-agent") ? set_socket(args_value(args, "ssh-agent"), settings, err) : 0;
     if (r >= 0 && args_flag(args, "ssh-for"))
         r = set_expiry(args_value(args, "ssh-for"), settings, err);
+    if (r >= 0 && args_flag(args, "ssh-known-hosts"))
+        r = set_known_hosts(args_value(args, "ssh-known-hosts"), settings, err);
     if (args_flag(args, "ssh-confirm"))
         json_object_set_new(settings, "sshConfirm", json_true());
 

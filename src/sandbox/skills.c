@@ -9,6 +9,7 @@
 #include "base/fs.h"
 #include "compose/plan.h"
 #include "image/view.h"
+#include "sandbox/workspace.h"
 
 #define DESTINATION SANDBOX_TYPE("agent-skills@1")
 #define BUNDLE SANDBOX_TYPE("agent-skill@1")
@@ -22,8 +23,25 @@ int skills_choose(const char *option, json_t *settings, struct error *err)
     return json_object_set_new(settings, "skills", json_string(option));
 }
 
-char *skills_store(void)
+int skills_choose_store(const char *option, json_t *settings, struct error *err)
 {
+    AUTO_FREE char *cwd = option[0] == '/' ? NULL : getcwd(NULL, 0);
+    AUTO_FREE char *absolute = cwd ? path_join(cwd, option) : xstrdup(option), *path = path_resolve(absolute);
+    if (!*option || json_object_set_new(settings, "skillsDir", json_string(path)) < 0)
+        return error_set(err, -EINVAL, "--skills-dir is a folder's path in UTF-8, not '%s'", option);
+    if (access(path, F_OK) < 0) {
+        notice("warning: %s does not exist, so no skills are shared", path);
+        return 0;
+    }
+    AUTO_JSON json_t *shareable = NULL;
+    int r = workspaces_parse(&(struct strv){ .items = (char *[]){ path, NULL }, .len = 1 }, false, &shareable, err);
+    return r < 0 ? error_wrap(err, r, "--skills-dir is held to the rules for a workspace") : 0;
+}
+
+char *skills_store(const json_t *settings)
+{
+    if (json_get_str(settings, "skillsDir"))
+        return xstrdup(json_get_text(settings, "skillsDir"));
     AUTO_FREE char *data = dir_path(DIR_DATA);
     AUTO_FREE char *path = xasprintf("%s/skills", data);
     return realpath(path, NULL) ?: take_ptr(&path);
@@ -47,8 +65,10 @@ static void list_shared(const struct sandbox *sandbox, struct strv *names)
 {
     if (!plan_capability(sandbox->plan, DESTINATION) || streq(json_get_str(sandbox->settings, "skills"), "off"))
         return;
-    AUTO_FREE char *store = skills_store();
-    list_dir_at(AT_FDCWD, store, names);
+    /* A sandbox that shares a folder above the store could have put a link in its place. */
+    AUTO_FREE char *store = skills_store(sandbox->settings), *real = realpath(store, NULL);
+    if (streq(real, store))
+        list_dir_at(AT_FDCWD, store, names);
 }
 
 static bool writes(const struct sandbox *sandbox, const json_t *destination)
@@ -62,9 +82,9 @@ static const char *store_inside(bool writable)
     return writable ? "/var/lib/kitbox/writable-skills" : "/var/lib/kitbox/shared-skills";
 }
 
-static char *store_conflict(const char *name)
+static char *store_conflict(const struct sandbox *sandbox, const char *name)
 {
-    AUTO_FREE char *store = skills_store();
+    AUTO_FREE char *store = skills_store(sandbox->settings);
     return xasprintf("%s has a skill named %s too; rename that, or pass --skills off", store, name);
 }
 
@@ -101,7 +121,7 @@ void skills_find_unmet(const struct sandbox *sandbox, const struct idmap *map, j
     JSON_EACH(bundle, bundles) {
         const char *name = field(bundle, "name");
         AUTO_FREE char *reason =
-            strv_contains(&shared, name) ? store_conflict(name) : image_conflict(sandbox, map, bundle);
+            strv_contains(&shared, name) ? store_conflict(sandbox, name) : image_conflict(sandbox, map, bundle);
         if (reason)
             json_object_set_new(unmet, name, json_string(reason) ?: json_string("it cannot be exposed"));
     }
@@ -121,7 +141,7 @@ void skills_describe(const struct sandbox *sandbox, struct isolate_spec *spec)
                              (struct isolate_share){
                                  .kind = SHARE_MEMORY, .target = xstrdup(path), .read_only = true, .mode = 0755 });
         if (!mixed || !mounted[writable])
-            isolate_spec_add(spec, (struct isolate_share){ .source = skills_store(),
+            isolate_spec_add(spec, (struct isolate_share){ .source = skills_store(sandbox->settings),
                                                            .target = xstrdup(mixed ? store_inside(writable) : path),
                                                            .read_only = !writable });
         mounted[writable] = true;
@@ -155,7 +175,7 @@ int skills_files(const struct sandbox *sandbox, json_t *files, struct error *err
         link_everywhere(sandbox, name, NULL, files);
     JSON_EACH(bundle, bundles) {
         const char *name = field(bundle, "name");
-        AUTO_FREE char *conflict = strv_contains(&shared, name) ? store_conflict(name) : NULL;
+        AUTO_FREE char *conflict = strv_contains(&shared, name) ? store_conflict(sandbox, name) : NULL;
         if (conflict && !json_get_bool(bundle, "optional"))
             return error_refuse(err, "the Kit %s needs its skill, but %s", json_get_text(bundle, "kit"), conflict);
         if (conflict) {

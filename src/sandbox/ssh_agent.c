@@ -77,14 +77,14 @@ void ssh_agent_environment(const struct sandbox *sandbox, const char *phase, jso
 /* By their real paths, and without those that the sandbox could write, as when ~/.ssh links into a workspace. */
 static json_t *known_hosts_files(const json_t *settings)
 {
-    AUTO_FREE char *own_folder = xasprintf("%s/.ssh", dir_home());
-    const struct {
-        const char *folder, *name;
-    } places[] = { { own_folder, "known_hosts" }, { "/etc/ssh", "ssh_known_hosts" } };
+    AUTO_FREE char *own = xasprintf("%s/.ssh/known_hosts", dir_home());
+    const char *chosen = json_get_str(settings, "sshKnownHosts");
+    const char *const places[] = { chosen ?: own, chosen ? NULL : "/etc/ssh/ssh_known_hosts", NULL };
     json_t *files = json_array();
-    TABLE_EACH(place, places) {
-        AUTO_FREE char *path = xasprintf("%s/%s", place->folder, place->name), *real = realpath(path, NULL);
-        if (workspace_holding(settings, path, true) || workspace_holding(settings, place->folder, true))
+    for (const char *const *place = places; *place; place++) {
+        const char *path = *place;
+        AUTO_FREE char *folder = xstrndup(path, (size_t)(strrchr(path, '/') - path)), *real = realpath(path, NULL);
+        if (workspace_holding(settings, path, true) || workspace_holding(settings, folder, true))
             notice("warning: the sandbox can change %s, so no SSH login is granted on its word", path);
         else
             json_array_append_new(files, json_string(real ?: path));

@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "compose/plan.h"
+#include "kit/capability.h"
 #include "sandbox/credentials.h"
 #include "sandbox/git_identity.h"
 #include "sandbox/ports.h"
@@ -74,8 +75,35 @@ static const struct {
 
 char *support_refusal(const struct plan_request *request, const char *type, const json_t *config, bool optional)
 {
+    JSON_EACH(rejected, json_object_get(request->settings, "rejected"))
+        if (streq(json_string_value(rejected), type))
+            return xstrdup("--reject-capability turns it down");
     TABLE_EACH(row, enforced)
         if (streq(row->type, type))
             return row->refusal ? row->refusal(request, config, optional) : NULL;
     return xstrdup("this kitbox does not enforce it; use a Kit that does not require it");
+}
+
+void support_types(UNUSED const char *isolation, struct strv *types)
+{
+    TABLE_EACH(row, enforced)
+        strv_add(types, row->type);
+    strv_sort_unique(types);
+}
+
+int support_reject(const struct strv *given, json_t *settings, struct error *err)
+{
+    AUTO_STRV struct strv types = { 0 };
+    STRV_EACH(name, given) {
+        if (given->len == 1 && streq(name, "none"))
+            break;
+        AUTO_FREE char *type = xasprintf("%s%s", strchr(name, '/') ? "" : SANDBOX_TYPE(""), name);
+        if (!capability_find(type)) {
+            AUTO_FREE char *hint = capability_suggestion(type);
+            return error_set(err, -EINVAL, "--reject-capability: kitbox does not know the type %s%s", type, hint);
+        }
+        strv_add(&types, type);
+    }
+    strv_sort_unique(&types);
+    return json_object_set_new(settings, "rejected", json_from_strv(&types));
 }

@@ -1,0 +1,31 @@
+#include <stdio.h>
+
+#include "cli/commands.h"
+#include "isolate/isolate.h"
+#include "sandbox/support.h"
+
+static int run(const struct args *args, struct error *err)
+{
+    const struct isolate_backend *backend = NULL;
+    int r = isolate_choose(args_value(args, "isolation") ?: "auto", args_value(args, "accel"), &backend, err);
+    if (r < 0)
+        return r;
+    AUTO_STRV struct strv types = { 0 };
+    support_types(backend->name, &types);
+    STRV_EACH(type, &types)
+        puts(type);
+    return 0;
+}
+
+static const struct cli_option options[] = {
+    { "isolation", 0, "KIND", "auto (the default), vm or ns" },
+    { "accel", 0, "KIND", "kvm (the default) or tcg, as for 'create'" },
+    { 0 },
+};
+
+const struct command command_capabilities = {
+    .name = "capabilities",
+    .summary = "List the capability types that sandboxes enforce",
+    .options = options,
+    .run = run,
+};

@@ -1,0 +1,32 @@
+pack_suite = 'python3 -m zipapp "$1" -o "$2" -m suite.main:main -p "/usr/bin/python3 -I" && chmod 755 "$2"'
+adapter_source = files('adapter.py')
+suite_folder = meson.current_source_dir() / 'runtime'
+suite_sources = files(
+  'runtime/suite/__init__.py',
+  'runtime/suite/checks/__init__.py',
+  'runtime/suite/checks/composition.py',
+  'runtime/suite/checks/context.py',
+  'runtime/suite/checks/credentials.py',
+  'runtime/suite/checks/engine.py',
+  'runtime/suite/checks/git.py',
+  'runtime/suite/checks/groups.py',
+  'runtime/suite/checks/host_mounts.py',
+  'runtime/suite/checks/lifecycle.py',
+  'runtime/suite/checks/network.py',
+  'runtime/suite/checks/platform.py',
+  'runtime/suite/checks/protocol.py',
+  'runtime/suite/checks/registry.py',
+  'runtime/suite/checks/skills.py',
+  'runtime/suite/checks/ssh.py',
+  'runtime/suite/checks/staying.py',
+  'runtime/suite/checks/volumes.py',
+  'runtime/suite/driver.py',
+  'runtime/suite/images.py',
+  'runtime/suite/main.py',
+  'runtime/suite/origins.py',
+  'runtime/suite/probes/agent-client',
+  'runtime/suite/probes/dockerd',
+  'runtime/suite/probes/entrypoint',
+  'runtime/suite/probes/fetch',
+  'runtime/suite/trial.py',
+)

@@ -1,0 +1,1 @@
+"""The runtime conformance suite. It knows a runtime only through its adapter."""
