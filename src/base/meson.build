@@ -14,7 +14,7 @@ base_shared_sources = files(
   'strv.c',
   'text.c',
 )
-base_sources = base_shared_sources + files('dirs.c', 'idmap.c', 'process.c')
+base_sources = base_shared_sources + files('dirs.c', 'idmap.c', 'process.c', 'secrecy.c')
 base_needs = [dependency('jansson', static: true), dependency('libmd', static: true)]
 base = declare_dependency(
   link_with: static_library('base', base_sources, include_directories: src, dependencies: base_needs),

@@ -1,6 +1,7 @@
 #include "proxy/http.h"
 
 #include "base/alloc.h"
+#include "base/secrecy.h"
 
 enum {
     BLOCK_BYTES = 960,
@@ -18,7 +19,7 @@ void http_fields_free(struct http_fields *fields)
     while (fields->blocks) {
         struct http_block *block = fields->blocks;
         fields->blocks = block->next;
-        free(block);
+        free_wiped(block);
     }
     free(fields->items);
     *fields = (struct http_fields){ 0 };

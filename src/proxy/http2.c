@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "base/alloc.h"
+#include "base/secrecy.h"
 
 enum {
     CONNECTION_WINDOW = 1 << 30,
@@ -276,6 +277,29 @@ void http2_send_interim(struct http2 *http2, struct http2_stream *stream, const 
     free(list.items);
 }
 
+static void *memory_new(size_t size, UNUSED void *context)
+{
+    return malloc(size);
+}
+
+static void memory_free(void *block, UNUSED void *context)
+{
+    free_wiped(block);
+}
+
+static void *memory_new_zeroed(size_t count, size_t size, UNUSED void *context)
+{
+    return calloc(count, size);
+}
+
+static void *memory_resize(void *block, size_t size, UNUSED void *context)
+{
+    return realloc(block, size);
+}
+
+/* nghttp2 keeps copies of headers, and so of secrets. */
+static nghttp2_mem wiping = { NULL, memory_new, memory_free, memory_new_zeroed, memory_resize };
+
 void http2_start(struct http2 *http2)
 {
     nghttp2_session_callbacks *callbacks;
@@ -292,8 +316,8 @@ void http2_start(struct http2 *http2)
     nghttp2_option_set_no_closed_streams(options, 1);
     nghttp2_option_set_max_send_header_block_length(options, HOPELESS_HEAD_BYTES);
     nghttp2_option_set_peer_max_concurrent_streams(options, 100); /* until told (RFC 9113 section 6.5.2) */
-    if ((http2->is_server ? nghttp2_session_server_new2 : nghttp2_session_client_new2)(&http2->session, callbacks,
-                                                                                       http2, options) < 0)
+    if ((http2->is_server ? nghttp2_session_server_new3 : nghttp2_session_client_new3)(&http2->session, callbacks,
+                                                                                       http2, options, &wiping) < 0)
         abort();
     nghttp2_option_del(options);
     nghttp2_session_callbacks_del(callbacks);

@@ -8,6 +8,7 @@
 #include "base/message.h"
 #include "base/netplan.h"
 #include "base/process.h"
+#include "base/secrecy.h"
 #include "proxy/bounds.h"
 #include "proxy/ca.h"
 #include "proxy/confine.h"
@@ -132,6 +133,7 @@ static void prepare_process(void)
 
 int main(void)
 {
+    secrecy_begin();
     AUTO_ERROR struct error err = { 0 };
     static uv_poll_t channel;
     prepare_process();

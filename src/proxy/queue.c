@@ -20,6 +20,9 @@ static char *allocate(size_t capacity)
 
 void queue_clear(struct queue *queue)
 {
+    /* Any queue may have held a request with its secret. */
+    if (queue->memory)
+        explicit_bzero(queue->memory, queue->start + queue->len);
     if (queue->capacity == SMALLEST_CAPACITY && spare_count < MAX_SPARES)
         spares[spare_count++] = queue->memory;
     else

@@ -3,6 +3,7 @@
 
 #include "base/message.h"
 #include "base/process.h"
+#include "base/secrecy.h"
 
 static const SecretSchema schema = {
     .name = "kitbox.Secret",
@@ -34,6 +35,7 @@ static int serve(const json_t *request, json_t *reply, struct error *err)
 
 int main(void)
 {
+    secrecy_begin();
     AUTO_JSON json_t *request = NULL, *reply = json_object();
     if (message_receive(HELPER_CHANNEL_FD, &request, NULL) < 0) {
         notice("kitbox-keyring is a helper that kitbox starts by itself");

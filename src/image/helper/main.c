@@ -4,6 +4,7 @@
 
 #include "base/message.h"
 #include "base/process.h"
+#include "base/secrecy.h"
 #include "image/helper/operations.h"
 #include "image/protocol.h"
 
@@ -18,6 +19,7 @@ static const struct {
 
 int main(void)
 {
+    secrecy_begin();
     signal(SIGPIPE, SIG_IGN);
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     AUTO_JSON json_t *request = NULL;

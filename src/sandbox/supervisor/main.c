@@ -1,9 +1,9 @@
 #include <signal.h>
-#include <sys/resource.h>
 
 #include "base/alloc.h"
 #include "base/dirs.h"
 #include "base/process.h"
+#include "base/secrecy.h"
 #include "sandbox/control.h"
 #include "sandbox/layout.h"
 #include "sandbox/manage.h"
@@ -102,7 +102,6 @@ static void settle_in(void)
         AUTO_FREE char *home = dir_path(DIR_DATA);
         setenv("KITBOX_HOME", home, true);
     }
-    setrlimit(RLIMIT_CORE, &(struct rlimit){ 0, 0 });
     signal(SIGPIPE, SIG_IGN);
     fcntl(HELPER_CHANNEL_FD, F_SETFD, FD_CLOEXEC);
     supervisor.loop = uv_default_loop();
@@ -112,6 +111,7 @@ static void settle_in(void)
 
 int main(void)
 {
+    secrecy_begin();
     settle_in();
     AUTO_ERROR struct error err = { 0 };
     int r = start(&err);
