@@ -51,5 +51,6 @@ void notice(const char *format, ...)
     va_start(args, format);
     AUTO_FREE char *message = xvasprintf(format, args);
     va_end(args);
-    print_message(message);
+    AUTO_FREE char *one_line = text_printable(message);
+    print_message(one_line);
 }

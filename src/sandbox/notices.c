@@ -20,7 +20,7 @@ void notices_post(const char *format, ...)
     AUTO_CLOSE int data = dir_open(DIR_DATA, ".", &ignored);
     AUTO_CLOSE int fd = data < 0 ? data : openat(data, NOTICES, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
     if (fd < 0 || flock(fd, LOCK_EX) < 0 || write_all(fd, text, strlen(text) + 1) < 0)
-        notice("%s", text);
+        error_print(&(struct error){ .message = text });
 }
 
 void notices_show(void)
@@ -33,5 +33,5 @@ void notices_show(void)
     (void)!ftruncate(fd, 0);
     close_fd(&fd);
     for (struct slice rest = buf_slice(&all), text; slice_take_field(&rest, '\0', &text);)
-        notice("%s", text.data);
+        error_print(&(struct error){ .message = (char *)text.data });
 }

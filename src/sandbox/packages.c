@@ -85,8 +85,9 @@ void packages_allow(json_t *plan, const struct strv *hosts)
     if (hosts->len == 0)
         return;
     TABLE_EACH(phase, phases)
-        json_array_append_new(entries(plan, *phase, "allow"), json_pack("{s:o, s:s, s:b}", "hosts", json_from_strv(hosts),
-                                                                        "kit", "--allow-packages", "packages", true));
+        json_array_append_new(
+            entries(plan, *phase, "allow"),
+            json_pack("{s:o, s:s, s:b}", "hosts", json_from_strv(hosts), "kit", "--allow-packages", "packages", true));
 }
 
 void packages_allowed(const json_t *plan, struct strv *hosts)

@@ -49,11 +49,13 @@ static void describe_probe(const struct sandbox *sandbox, struct sandbox *ret)
     ret->id = text_random_hex(16);
     ret->name = xasprintf("package-sources-%.8s", ret->id);
     ret->network = json_object();
-    ret->plan = json_pack("{s:i, s:[O], s:{}, s:o, s:[], s:{}}", "format", PLAN_FORMAT, "kits", workload, "image", "env",
-                          env, "capabilities", "network");
+    ret->plan = json_pack("{s:i, s:[O], s:{}, s:o, s:[], s:{}}", "format", PLAN_FORMAT, "kits", workload, "image",
+                          "env", env, "capabilities", "network");
     ret->settings = json_pack("{s:[], s:b, s:b, s:b, s:i}", "workspaces", "offline", true, "ephemeral", true,
                               "anonymous", true, "generation", 1);
-    static const char *const shared[] = { "workload", "agent", "isolation", "accel", "created", "user", "owners", "env" };
+    static const char *const shared[] = {
+        "workload", "agent", "isolation", "accel", "created", "user", "owners", "env"
+    };
     TABLE_EACH(key, shared)
         json_object_set(ret->settings, *key, json_object_get(settings, *key));
 }

@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 #include "base/dirs.h"
 #include "base/fs.h"
+#include "base/text.h"
 #include "sandbox/notices.h"
 #include "sandbox/workspace_survey.h"
 
@@ -37,9 +38,12 @@ static bool warn_of_news(const struct sandbox *sandbox, const json_t *before, co
 {
     AUTO_BUF struct buf lines = { 0 };
     size_t count = 0;
-    JSON_EACH_KEY(what, state, now)
-        if (!json_equal(state, json_object_get(before, what)) && ++count <= MAX_LINES)
-            buf_printf(&lines, "\n  %s", what);
+    JSON_EACH_KEY(what, state, now) {
+        if (json_equal(state, json_object_get(before, what)) || ++count > MAX_LINES)
+            continue;
+        AUTO_FREE char *one_line = text_printable(what);
+        buf_printf(&lines, "\n  %s", one_line);
+    }
     if (count > MAX_LINES)
         buf_printf(&lines, "\n  and %zu more", count - MAX_LINES);
     if (count > 0)

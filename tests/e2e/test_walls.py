@@ -1,11 +1,15 @@
 """What the ns back end keeps from a workload, and from its root."""
 
 import os
+import re
+import socket
 import stat
 
 import pytest
 
+from world import oci
 from world.kitbox import PROGRAM
+from world.network import wait_for
 
 WITH_ROOT = pytest.mark.accounts("root", "user")
 EVERYONE = pytest.mark.accounts("root", "user", "nosubid")
@@ -140,3 +144,81 @@ def test_sandboxes_do_not_see_each_other(kitbox):
     first.sh("touch /tmp/mark /dev/shm/mark; curl -s --retry 20 --retry-delay 1 --retry-connrefused localhost:8000")
     second.sh("test ! -e /tmp/mark; test ! -e /dev/shm/mark; test -z \"$(pgrep python)\"")
     second.exec("curl", "-s", "localhost:8000", status=7)
+
+
+@WITH_ROOT
+def test_the_sandbox_cannot_type_into_the_hosts_terminal(kitbox):
+    box = kitbox.create()
+    script = """import contextlib, fcntl, os, termios
+for fd in (0, 1, 2, os.open("/dev/tty", os.O_RDWR)):
+    for key in b"pushed\\n":
+        with contextlib.suppress(OSError):
+            fcntl.ioctl(fd, termios.TIOCSTI, bytes([key]))
+print("device", os.fstat(0).st_dev, "end")"""
+    shell = '"$0" exec -it -u root "$1" python3 -c "$2"; stat -c "host %d" /dev/pts; read -r line; echo "read:$line."'
+    terminal = kitbox.terminal("-c", shell, PROGRAM, box.name, script, program="sh")
+    terminal.expect(r"host \d+\r")
+    terminal.send("typed\n")
+    terminal.expect(r"read:typed\.")
+    inside, outside = re.search(r"(?s)device (\d+) end.*host (\d+)", terminal.output).groups()
+    assert inside != outside
+
+
+@WITH_ROOT
+def test_no_host_socket_and_none_of_kitboxs_state_is_within_reach(kitbox):
+    box = kitbox.create()
+    connect = "import socket, sys; socket.socket(socket.AF_UNIX).connect(sys.argv[1].replace('@', chr(0)))"
+    [control] = kitbox.state.glob("sandboxes/*/control")
+    with socket.socket(socket.AF_UNIX) as listener:
+        listener.bind("\0made-up-service")
+        listener.listen()
+        for address in ("@made-up-service", control):
+            kitbox.host("python3", "-c", connect, address)
+            kitbox("exec", "-u", "root", box.name, "python3", "-c", connect, address, status=1)
+    found = kitbox("exec", "-u", "root", box.name, "find", "/", "-path", "/usr", "-prune", "-o", "-path", "/proc",
+                   "-prune", "-o", "(", "-name", "state.db", "-o", "-name", "ca.json", "-o", "-type", "s", ")",
+                   "-print", status=None)
+    assert found.out == "" and str(kitbox.state) not in box.exec("cat", "/proc/self/mounts").out
+
+
+@WITH_ROOT
+def test_links_in_an_image_a_volume_or_a_workspace_lead_nowhere_on_the_host(kitbox, tmp_path):
+    private = kitbox.write(kitbox.home / "private/file", "the user's own").parent
+    image = {name: oci.symlink(str(private)) for name in ("mounted", "written")}
+    storage = [oci.capability("volume@1", {"path": path}) for path in ("/data", "/data/inner", "/mounted/below")]
+    files = oci.capability("lifecycle@1", {"files": [{"path": "/written/file", "content": "the Kit's"}]})
+    places = {str(private)[1:]: oci.folder(owner=1000)}
+    kit = oci.write_kit(tmp_path, "links", oci.descriptor(*storage, files), [image | places])
+    box = kitbox.create(kits=[kit], name="box")
+    assert box.exec("cat", f"{private}/file").out == "the Kit's"
+    box.sh(f"for at in /data /data/inner /tmp .; do ln -s {private} $at/link; ln -s {private}/file $at/leaf; done")
+
+    kitbox("cp", "box:/data", "copy")
+    assert (kitbox.workspace / "copy/leaf").is_symlink()
+    kitbox("save", "box", "-o", tmp_path / "saved.tar")
+    assert b"the user's own" not in (tmp_path / "saved.tar").read_bytes()
+    for command in (["df"], ["recreate", "box"], ["rm", "box"], ["volume", "rm", "box"], ["prune"]):
+        kitbox(*command)
+    assert [(path.name, path.read_text()) for path in private.iterdir()] == [("file", "the user's own")]
+
+
+def test_control_characters_cannot_disguise_a_prompt_or_a_log(kitbox, origins):
+    trick = "\x1b[2K\r\x9b1A\u202e\n  + nothing"
+    hook = {"command": ["printf", "%s", trick], "description": trick}
+    kit = kitbox.mixin(oci.descriptor(oci.capability("volume@1", {"path": f"/data{trick}"}, description=trick),
+                                      oci.capability("lifecycle@1", {"install": [hook]}), displayName=trick),
+                       name=f"kit{trick[:5]}")
+    terminal = kitbox.terminal("create", "--name", "box", "--kit", kit, "host")
+    terminal.expect(r"Approve\? ")
+    terminal.send("y\n")
+    assert terminal.wait() == 0
+    kitbox("exec", "box", "bash", "-c",
+           r"printf 'GET /\x1b[2K\xc2\x9b HTTP/1.1\r\nHost: a.test\r\n\r\n' >/dev/tcp/a.test/80;"
+           r"curl -s 'http://a.test/%1b[2K%0a' -g; getent hosts $'b\x1b[2K.test'; true")
+    wait_for(lambda: "%1b" in kitbox("network", "log", "box").out)
+    prompt = re.sub(r"\x1b\[[\d;]*m", "", terminal.output).replace("\r\n", "\n")
+    assert "keep private storage at /data" in prompt
+    others = [kitbox(*command).out for command in (["inspect", "box"], ["logs", "box"], ["network", "log", "box"],
+                                                   ["volume", "ls"], ["approval", "ls"], ["kit", "inspect", kit])]
+    for shown in (prompt, *others):
+        assert not re.search("[\x1b\r\x9b\u202e]|\n  \\+ nothing", shown), shown
