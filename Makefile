@@ -1,7 +1,8 @@
-.PHONY: all packages demo test unit e2e conformance-vm lint bench format clean
+.PHONY: all packages demo test unit e2e conformance-vm lint bench install deb format clean
 .NOTPARALLEL:
 MAKEFLAGS += --no-print-directory
 
+PREFIX ?= /usr/local
 INSTALL_PACKAGES = scripts/install-packages build run
 # The tests run the programs as other users, who must be able to read them.
 MESON = umask 022 && meson
@@ -57,6 +58,12 @@ bench:
 	@$(MAKE) all
 	@ninja -C build bench-matcher
 	@scripts/world --debian /usr/bin/python3 bench/harness.py $(ONLY)
+
+install: all
+	packaging/install "$(PREFIX)" "$(DESTDIR)"
+
+deb: all
+	@packaging/deb build
 
 format:
 	find src tests bench -name '*.[ch]' -o -name '*.cc' | xargs clang-format -i

@@ -11,5 +11,5 @@ foreach name : [
   'shell.yaml',
   'workloads.dockerfile',
 ]
-  configure_file(input: name, output: name, copy: true, install_dir: get_option('datadir') / 'kitbox/kits')
+  configure_file(input: name, output: name, copy: true)
 endforeach

@@ -86,7 +86,9 @@ int userns_error(int code, struct error *err)
     static const struct {
         const char *setting, *blocking, *remedy;
     } causes[] = {
-        { "kernel/apparmor_restrict_unprivileged_userns", "1", "kernel.apparmor_restrict_unprivileged_userns=0" },
+        { "kernel/apparmor_restrict_unprivileged_userns", "1",
+          "kernel.apparmor_restrict_unprivileged_userns=0 (or, for kitbox alone, load the AppArmor profile that "
+          "docs/install.md describes)" },
         { "kernel/unprivileged_userns_clone", "0", "kernel.unprivileged_userns_clone=1" },
         { "user/max_user_namespaces", "0", "user.max_user_namespaces=65536" },
     };

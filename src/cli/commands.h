@@ -31,6 +31,7 @@ extern const struct command command_recreate;
 extern const struct command command_kernel;
 extern const struct command command_doctor;
 extern const struct command command_logs;
+extern const struct command command_manual;
 extern const struct command command_skills;
 extern const struct command command_volume;
 extern const struct command command_secret;

@@ -19,7 +19,7 @@ void help_print(FILE *out, const struct command *command, const char *path)
 {
     fprintf(out, "Usage: %s%s%s%s%s\n\n%s.\n", path, command->subcommands ? " COMMAND" : "",
             command->options ? " [OPTIONS]" : "", command->usage ? " " : "", command->usage ?: "",
-            command->summary ?: "For the completion scripts");
+            command->summary ?: "For kitbox's own scripts");
     if (command->details)
         fprintf(out, "\n%s\n", command->details);
     if (command->options) {

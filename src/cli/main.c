@@ -36,6 +36,7 @@ static const struct command *const commands[] = {
     &command_reset,
     &command_completion,
     &command_complete,
+    &command_manual,
     &command_kernel,
     &command_capabilities,
     &command_conformance,

@@ -29,6 +29,7 @@ cli_sources = files(
   'secret.c',
   'lesson.c',
   'logs.c',
+  'manual.c',
   'ls.c',
   'naming.c',
   'network.c',

@@ -124,8 +124,10 @@ static const struct {
     const char *methods[3];
     int (*answer)(struct client *client, const struct target *target);
 } routes[] = {
-    { "/blobs/uploads", { "POST", "PATCH", "PUT" }, upload }, { "/blobs", { "GET", "HEAD" }, get_blob },
-    { "/manifests", { "GET", "HEAD" }, manifests_get },       { "/manifests", { "PUT" }, manifests_put },
+    { "/blobs/uploads", { "POST", "PATCH", "PUT" }, upload },
+    { "/blobs", { "GET", "HEAD" }, get_blob },
+    { "/manifests", { "GET", "HEAD" }, manifests_get },
+    { "/manifests", { "PUT" }, manifests_put },
     { "/tags", { "GET" }, manifests_list_tags },
 };
 

@@ -57,10 +57,10 @@ static bool is_last(const struct client *client)
 /* Returns 1 when the body is to follow. */
 static int send_head(struct client *client, unsigned status, uint64_t length)
 {
-    AUTO_FREE char *head = xasprintf("HTTP/1.1 %u \r\nDocker-Distribution-API-Version: registry/2.0\r\n"
-                                     "Content-Length: %" PRIu64 "\r\n%s%s\r\n",
-                                     status, length, is_last(client) ? "Connection: close\r\n" : "",
-                                     buf_str(&client->headers));
+    AUTO_FREE char *head =
+        xasprintf("HTTP/1.1 %u \r\nDocker-Distribution-API-Version: registry/2.0\r\n"
+                  "Content-Length: %" PRIu64 "\r\n%s%s\r\n",
+                  status, length, is_last(client) ? "Connection: close\r\n" : "", buf_str(&client->headers));
     return write_all(client->fd, head, strlen(head)) ?: !slice_is(client->head.method, "HEAD");
 }
 

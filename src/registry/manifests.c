@@ -125,8 +125,9 @@ static int put_tag(const struct target *target, const char *type, const char *di
             json_array_remove(entries, entry_index);
     if (json_array_size(entries) >= TAG_COUNT_LIMIT)
         return -E2BIG;
-    json_array_append_new(entries, json_pack("{s:s, s:s, s:I, s:{s:s}}", "mediaType", type, "digest", digest, "size",
-                                             (json_int_t)size, "annotations", KIT_REGISTRY_TAG_ANNOTATION, target->item));
+    json_array_append_new(entries,
+                          json_pack("{s:s, s:s, s:I, s:{s:s}}", "mediaType", type, "digest", digest, "size",
+                                    (json_int_t)size, "annotations", KIT_REGISTRY_TAG_ANNOTATION, target->item));
     AUTO_JSON json_t *index = json_pack("{s:i, s:O}", "schemaVersion", 2, "manifests", entries);
     AUTO_FREE char *text = json_canonical(index);
     int r = replace_file_at(layout, "oci-layout", slice_of("{\"imageLayoutVersion\":\"1.0.0\"}"), 0600, true);

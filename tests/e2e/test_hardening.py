@@ -7,7 +7,8 @@ import pytest
 
 from world import github, places, processes
 
-PROGRAMS = sorted(path.name for path in places.PROGRAMS.glob("kitbox*") if path.is_file())
+PROGRAMS = sorted(path.name for path in places.PROGRAMS.glob("kitbox*")
+                  if path.is_file() and path.read_bytes().startswith(b"\x7fELF"))
 
 
 @pytest.mark.parametrize("name", PROGRAMS)
