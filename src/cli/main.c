@@ -1,5 +1,6 @@
 #include <fcntl.h>
 
+#include "base/secrecy.h"
 #include "cli/commands.h"
 #include "cli/other_names.h"
 #include "isolate/isolate.h"
@@ -64,6 +65,7 @@ static bool fill_standard_fds(void)
 
 int main(UNUSED int argc, char **argv)
 {
+    secrecy_begin();
     isolate_sweep();
     int status = argv[0] && fill_standard_fds() ? other_names_main(&root, argv) : EXIT_FAILED;
     notices_show();
