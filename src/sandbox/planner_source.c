@@ -91,16 +91,16 @@ static int load_path(const char *path, enum source_use use, const struct pull_op
 }
 
 /* The descriptor is read with the user's rights, so it must not be a link out of the repository. */
-static int check_in_checkout(const char *path, struct error *err)
+static int check_in_checkout(const char *folder, struct error *err)
 {
     AUTO_FREE char *name = NULL;
     struct stat status;
-    if (stat(path, &status) == 0 && !S_ISDIR(status.st_mode))
+    if (stat(folder, &status) == 0 && !S_ISDIR(status.st_mode))
         return 0;
-    int r = folder_find_descriptor(path, &name, err);
-    AUTO_FREE char *file = r < 0 ? NULL : path_join(path, name);
+    int r = folder_find_descriptor(folder, &name, err);
+    AUTO_FREE char *file = r < 0 ? NULL : path_join(folder, name);
     AUTO_FREE char *real = file ? realpath(file, NULL) : NULL;
-    if (r == 0 && !(real && path_is_within(real, path)))
+    if (r == 0 && !(real && path_is_within(real, folder)))
         return error_set(err, -EINVAL, "its descriptor %s is a link that leaves its folder", name);
     return r;
 }
