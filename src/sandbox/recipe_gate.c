@@ -22,14 +22,14 @@ int recipe_gate_expose(const json_t *settings, struct error *err)
 /* Returns 1 when a sandbox could have written to some part of the Kit's folder. */
 static int was_exposed(const struct build *build, struct error *err)
 {
-    AUTO_FREE char *folder = realpath(FD_PATH(build->folder), NULL);
+    AUTO_FREE char *context = realpath(FD_PATH(build->folder), NULL);
     AUTO_FREE char *descriptor = realpath(build->source->kit.label, NULL); /* it may be a link */
     AUTO_JSON json_t *rows = NULL;
     int r = state_query("SELECT path FROM exposed", NULL, &rows, err);
     JSON_EACH(row, rows) {
-        const char *path = json_get_text(row, "path");
-        if (!folder || !descriptor || path_is_within(folder, path) || path_is_within(path, folder) ||
-            path_is_within(descriptor, path))
+        const char *workspace = json_get_text(row, "path");
+        if (!context || !descriptor || path_is_within(context, workspace) || path_is_within(workspace, context) ||
+            path_is_within(descriptor, workspace))
             return 1;
     }
     return r;
