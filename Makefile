@@ -1,4 +1,4 @@
-.PHONY: all packages demo test unit e2e conformance-vm lint bench install deb format clean
+.PHONY: all packages demo test unit e2e e2e-agents conformance-vm lint bench install deb format clean
 .NOTPARALLEL:
 MAKEFLAGS += --no-print-directory
 
@@ -37,7 +37,13 @@ unit: build/sanitized/build.ninja
 	UBSAN_OPTIONS=halt_on_error=1:print_stacktrace=1 meson test -C build/sanitized --print-errorlogs
 
 e2e: all
+	@scripts/fetch-agents claude
 	scripts/e2e --parallel
+
+e2e-agents: all
+	@scripts/install-tools
+	@scripts/fetch-agents claude codex copilot gemini
+	scripts/e2e tests/e2e/test_agents.py --all-agents
 
 conformance-vm:
 	@$(INSTALL_PACKAGES) world test vm

@@ -20,6 +20,16 @@ def pytest_collectstart() -> None:
         raise pytest.UsageError("These tests run only in the test world: use scripts/e2e.")
 
 
+def pytest_addoption(parser: pytest.Parser) -> None:
+    parser.addoption("--all-agents", action="store_true", help="also run the tests that are marked all_agents")
+
+
+def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
+    if not config.getoption("all_agents"):
+        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("all_agents")])
+        items[:] = [item for item in items if not item.get_closest_marker("all_agents")]
+
+
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
     for fixture in ("account", "isolation"):
         if marker := metafunc.definition.get_closest_marker(fixture + "s"):

@@ -50,6 +50,14 @@ class Terminal:
         self._matched = match.end()
         return match
 
+    def press_until(self, key: str, pattern: str, tries: int = 15) -> re.Match[str]:
+        """For a program that drops the keys which come before it is ready."""
+        for _ in range(tries):
+            self.send(key)
+            with contextlib.suppress(AssertionError):
+                return self.expect(pattern, 2)
+        return self.expect(pattern, 0)
+
     def wait(self, timeout: float = 30) -> int:
         """Reads the rest, and returns the exit status."""
         deadline = time.monotonic() + timeout

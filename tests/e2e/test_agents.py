@@ -1,0 +1,190 @@
+"""The built-in Kits, built from their own recipes, with the vendors' real programs against mocks of their APIs."""
+
+import functools
+import re
+import shutil
+
+import pytest
+
+from world import github, mirrors, models, oci, places, processes, supplies, tools
+from world.kitbox import Kitbox
+from world.origins import Origins
+from world.web import Response
+
+BUILD_TIMEOUT = 900
+QUESTION = "what is in this project?"
+
+
+@pytest.fixture(scope="module")
+def mirror():
+    if not supplies.debs().exists() or not supplies.npm_packages("claude").exists():
+        pytest.skip("scripts/fetch-agents has not run, or micromamba is missing")
+    with Origins() as servers:
+        yield mirrors.Mirrors(servers)
+
+
+@pytest.fixture(scope="module")
+def keeps_builds(mirror, registry):
+    """One account for the whole file, whose builder finds the tests' base image under the default one's name."""
+    with Kitbox() as kitbox:
+        kitbox.use_empty_store()
+        repository, tag = supplies.default("claude", "base").split(":")
+        mirrors.push_base_image(registry, f"node:{tag}")
+        tools.provide_builder(kitbox)
+        mirror = f'[[registry]]\nprefix = "{repository}"\nlocation = "{registry.authority}/node"\ninsecure = true\n'
+        kitbox.env["CONTAINERS_REGISTRIES_CONF"] = str(kitbox.write(kitbox.home / "registries.conf", mirror))
+        yield kitbox
+
+
+@pytest.fixture
+def user(keeps_builds):
+    kitbox = keeps_builds
+    kitbox.write("notes.txt", "first\n")
+    yield kitbox
+    if names := kitbox("ls", "-q").out.split():
+        kitbox("rm", "-f", *names)
+    for volume in kitbox("volume", "ls", "--json").json()["volumes"]:
+        kitbox("volume", "rm", volume["id"])
+    shutil.rmtree(kitbox.state / "secrets", ignore_errors=True)
+
+
+def refused_hosts(kitbox):
+    return {entry["host"] for entry in kitbox("network", "log", "--json").json_lines() if entry["decision"] == "deny"}
+
+
+def files_with(kitbox, sandbox, text):
+    return kitbox("exec", "-i", sandbox, "grep", "-rlsFf-", "/home", "/etc", "/tmp", input=text, status=None).out.split()
+
+
+def test_claude_edits_the_workspace_with_a_key_that_it_never_holds(user, origins):
+    command = "printenv ANTHROPIC_API_KEY >>notes.txt"
+    held = []
+
+    def answer(request):
+        if b'"tool_use_id"' in request.body:
+            [agent] = processes.running("claude.exe")
+            held.extend(text for text in [models.KEY, QUESTION] if processes.memory_holds(agent, text.encode()))
+        return models.anthropic(request, command)
+
+    api = origins.http("api.anthropic.com", answer)
+    user.set_secret("anthropic", models.KEY)
+    ran = user("run", "claude", ".", "--", "-p", QUESTION, timeout=BUILD_TIMEOUT)
+
+    assert ran.out == models.ANSWER + "\n"
+    assert (user.workspace / "notes.txt").read_text() == "first\nproxy-managed-anthropic\n"
+    prompts = [request for request in api.requests if request.path == "/v1/messages"]
+    assert {request.headers["x-api-key"] for request in prompts} == {models.KEY}
+    assert QUESTION.encode() in prompts[-1].body and b"kitbox" in prompts[-1].body
+    assert held == [QUESTION]
+    assert files_with(user, "claude-project", QUESTION) and not files_with(user, "claude-project", models.KEY)
+    assert refused_hosts(user) == set()
+
+    user("recreate", "claude-project")
+    [session] = user("sessions", "claude-project").out.split()
+    origins_seen = len(api.requests)
+    user("run", "claude-project", "--resume", session, input="and now?")
+    assert any(QUESTION.encode() in each.body and b"and now?" in each.body for each in api.requests[origins_seen:])
+
+
+def test_claude_opens_on_a_terminal_without_a_question(user, origins):
+    origins.http("api.anthropic.com", models.anthropic)
+    user.set_secret("anthropic", models.KEY)
+    terminal = user.terminal("run", "claude", ".", "--prompt", QUESTION)
+    terminal.expect(models.ANSWER.replace(" ", ".*"), BUILD_TIMEOUT)
+
+
+def test_a_first_login_inside_claude_is_captured_and_serves_the_next_sandbox(user, origins):
+    api = origins.http("api.anthropic.com", models.anthropic)
+    origins.http("platform.claude.com", models.anthropic_login)
+    terminal = user.terminal("run", "claude", ".", columns=1000)
+    terminal.expect("Dark.*mode", BUILD_TIMEOUT)
+    state = terminal.press_until("\r", r"state=([\w-]{20,})")[1]
+    terminal.expect("Paste.*code")
+    terminal.send(f"made-up-code#{state}")
+    terminal.press_until("\r", "Login.*successful")
+    assert "anthropic" in user("secret", "ls").out
+
+    assert user("run", "--name", "next", "claude", ".", "--prompt", QUESTION).out == models.ANSWER + "\n"
+    assert api.requests[-1].headers["Authorization"] == f"Bearer {models.ACCESS_TOKEN}"
+    for sandbox in ["claude-project", "next"]:
+        assert "/home/agent/.claude/.credentials.json" in files_with(user, sandbox, "kitbox-sentinel")
+        assert not files_with(user, sandbox, f"{models.ACCESS_TOKEN}\n{models.REFRESH_TOKEN}")
+    user("network", "check", "next", "POST", "https://api.anthropic.com/api/oauth/claude_cli/create_api_key", status=2)
+
+
+@pytest.mark.requirement("SPEC-v3 §3.5/workload-base-should-match-runtime", "sbx@1/posix-shell-present",
+                         "sbx@1/bash-present", "sbx@1/bash-env-names-a-shipped-file",
+                         "lifecycle@1/startup-idempotent-authors")
+def test_the_base_has_its_tools_and_installs_packages_straight_after_create(user, mirror):
+    mirror.publish({"name": "greet", "version": "1.0.0", "bin": {"greet": "greet.js"}},
+                   {"greet.js": oci.program('#!/usr/bin/env node\nconsole.log("hello")')})
+    told = user("create", "--name", "box", "claude", ".", timeout=BUILD_TIMEOUT).err
+    sh = functools.partial(user, "exec", "box", "sh", "-ec")
+    sh("npm install -g greet")
+    assert sh("greet; command -v greet; id -un").out.split() == ["hello", "/usr/local/share/npm-global/bin/greet", "agent"]
+    sh('git --version; curl --version; wget --version; docker --version; sudo dockerd --version; test -w "$BASH_ENV"')
+    sh("sudo apt-get -o APT::Update::Error-Mode=any update; python3 -m venv --without-pip /tmp/venv")
+    index = re.search(r"https://([^/]+)/simple", sh("COLUMNS=999 pip install --help").out)[1]
+    allowed = re.search("package sources allowed: (.*)", told)[1].split(", ")
+    assert len(allowed) == 4 and {f"{mirrors.NPM}:80", f"{mirrors.APT}:80", f"{index}:443"} < set(allowed)
+
+    before = sh("cat ~/.claude/.claude.json").out
+    user("stop", "box")
+    assert sh("cat ~/.claude/.claude.json").out == before
+
+    user("create", "--name", "closed", "--no-allow-packages", "claude", ".")
+    assert "403" in user("exec", "closed", "npm", "install", "-g", "greet", status=1).err
+    user("create", "--name", "own", "-e", "NPM_CONFIG_REGISTRY=https://own.test/", "claude", ".")
+    assert "own.test:443" in user("network", "proxy", "own").out
+
+
+def test_the_real_gh_is_refused_a_repository_delete(user, origins):
+    program = oci.Entry((places.TOOLS / "bin/gh").read_bytes(), 0o755)
+    release = mirrors.tarball({"gh/bin/gh": program})
+    site = origins.http("github.com", lambda _: Response(release))
+    api = origins.http(github.API, github.api)
+    user.set_secret("github", github.TOKEN)
+    user("create", "--name", "box", "--kit", "gh", "host", ".", timeout=BUILD_TIMEOUT)
+    version = supplies.default("gh", "version")
+    assert site.seen == [f"GET /cli/cli/releases/download/v{version}/gh_{version}_linux_{oci.ARCHITECTURE}.tar.gz"]
+
+    gh = functools.partial(user, "exec", "box", "/usr/local/bin/gh")
+    assert gh("api", "user").json() == {"login": "demo"}
+    assert gh("auth", "token").out == "proxy-managed-github\n"
+    assert "403" in gh("repo", "delete", "acme/shop", "--yes", status=1).err
+    assert "403" in gh("api", "-XDELETE", "repositories/1", status=1).err
+    assert gh("api", "-XDELETE", "gists/1").json() == {"deleted": "/gists/1"}
+    assert [seen for seen in api.seen if seen.startswith("DELETE")] == ["DELETE /gists/1"]
+
+
+@pytest.mark.all_agents
+@pytest.mark.parametrize("agent, service, host, mock, variable", [
+    ("codex", "openai", "api.openai.com", models.openai, "OPENAI_API_KEY"),
+    ("gemini", "google", "generativelanguage.googleapis.com", models.gemini, "GEMINI_API_KEY"),
+], ids=["codex", "gemini"])
+def test_an_agent_answers_a_prompt_and_resumes(user, origins, agent, service, host, mock, variable):
+    api = origins.http(host, mock)
+    user.set_secret(service, models.KEY)
+    assert user("run", "--name", "box", agent, ".", "--prompt", QUESTION, timeout=BUILD_TIMEOUT).out.strip() == models.ANSWER
+    assert user("exec", "box", "printenv", variable).out == f"proxy-managed-{service}\n"
+    assert files_with(user, "box", QUESTION) and not files_with(user, "box", models.KEY)
+    assert refused_hosts(user) == set()
+
+    [session] = user("sessions", "box").out.split()
+    user("run", "box", "--resume", session, input="and now?")
+    assert any(QUESTION.encode() in each.body and b"and now?" in each.body for each in api.requests)
+
+
+@pytest.mark.all_agents
+def test_copilot_starts_and_presents_the_token(user, origins):
+    api = origins.http(github.API, lambda _: Response.json({"message": "Bad credentials"}, 401))
+    user.set_secret("copilot", github.TOKEN)
+    assert supplies.default("copilot", "version") in user("run", "copilot", ".", "--", "--version", timeout=BUILD_TIMEOUT).out
+    user("run", "copilot", ".", "--prompt", QUESTION, status=1)
+    assert {request.headers["Authorization"] for request in api.requests} == {f"Bearer {github.TOKEN}"}
+
+
+@pytest.mark.all_agents
+def test_shell_runs_a_command_and_reaches_no_vendor(user):
+    assert user("run", "shell", ".", "--", "cat", "notes.txt", timeout=BUILD_TIMEOUT).out == "first\n"
+    user("network", "check", "shell-project", "https://api.anthropic.com/", status=2)
