@@ -28,12 +28,18 @@ static const struct {
     int (*apply)(const json_t *request, struct error *err);
     void (*converse)(int stream, const json_t *request);
 } requests[] = {
-    { "setup", .apply = setup_apply },       { "trust", .apply = trust_install },
-    { "files", .apply = files_write },       { "exec", .converse = exec_serve },
-    { "get", .converse = copy_serve_get },   { "put", .converse = copy_serve_put },
-    { "save", .converse = copy_serve_save }, { "forward", .converse = forward_serve },
-    { "sync", .apply = files_sync },         { "agent", .converse = agent_serve },
-    { "listen", .converse = accept_serve_listen }, { "accept", .converse = accept_serve },
+    { "setup", .apply = setup_apply },
+    { "trust", .apply = trust_install },
+    { "files", .apply = files_write },
+    { "exec", .converse = exec_serve },
+    { "get", .converse = copy_serve_get },
+    { "put", .converse = copy_serve_put },
+    { "save", .converse = copy_serve_save },
+    { "forward", .converse = forward_serve },
+    { "sync", .apply = files_sync },
+    { "agent", .converse = agent_serve },
+    { "listen", .converse = accept_serve_listen },
+    { "accept", .converse = accept_serve },
     { "engine", .apply = engine_await },
 };
 

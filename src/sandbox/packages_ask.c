@@ -54,7 +54,7 @@ static void describe_probe(const struct sandbox *sandbox, struct sandbox *ret)
     ret->settings = json_pack("{s:[], s:b, s:b, s:b, s:i}", "workspaces", "offline", true, "ephemeral", true,
                               "anonymous", true, "generation", 1);
     static const char *const shared[] = {
-        "workload", "agent", "isolation", "accel", "created", "user", "owners", "env"
+        "workload", "agent", "isolation", "emulated", "created", "user", "owners", "env"
     };
     TABLE_EACH(key, shared)
         json_object_set(ret->settings, *key, json_object_get(settings, *key));

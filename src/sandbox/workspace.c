@@ -6,6 +6,7 @@
 #include "base/dirs.h"
 #include "base/fs.h"
 #include "base/text.h"
+#include "sandbox/builtin.h"
 #include "sandbox/workspace_git.h"
 
 enum {
@@ -145,9 +146,10 @@ static int add_workspace(json_t *workspaces, const char *operand, bool expose_ho
         if (streq(json_get_str(other, "path"), path))
             return error_set(err, -EINVAL, "workspace %s is given twice", path);
 
-    AUTO_FREE char *programs = dir_program("");
-    if (!read_only && streq(after_prefix(programs, path), "/"))
-        return error_refuse(err, "workspace %s holds kitbox's own programs; add :ro, or choose another folder", path);
+    AUTO_FREE char *programs = dir_program(""), *kits = builtin_folder();
+    if (!read_only && (streq(after_prefix(programs, path), "/") || streq(kits, path)))
+        return error_refuse(err, "workspace %s holds kitbox's own %s; add :ro, or choose another folder", path,
+                            streq(kits, path) ? "Kits" : "programs");
 
     AUTO_FREE char *repository = git_linked_repository(path);
     if (repository && !text_is_utf8(slice_of(repository)))

@@ -28,3 +28,16 @@ def test_they_are_found_once_installed_and_never_sought_in_a_registry(kitbox, re
     assert resolver.queries == []
     shutil.copytree(places.SOURCE / "kits", tmp_path / "share/kitbox/kits")
     assert "api.anthropic.com" in kitbox.host(program, "kit", "inspect", "claude").out
+
+
+def test_a_sandbox_cannot_rewrite_them(kitbox):
+    prefix = kitbox.workspace / "prefix"
+    for program in places.PROGRAMS.glob("kitbox*"):
+        if program.is_file():
+            kitbox.write(prefix / "libexec/kitbox" / program.name, program.read_bytes(), 0o755)
+    descriptor = kitbox.write(prefix / "share/kitbox/kits/shell.yaml", "as installed")
+    for workspace in [kitbox.workspace, descriptor.parent]:
+        ran = kitbox.host(prefix / "libexec/kitbox/kitbox", "run", "--rm", "host", workspace, "--",
+                          "tee", descriptor, kitbox.workspace / "other", input="changed", status=None)
+        assert ran.status != 0 and descriptor.read_text() == "as installed"
+    assert (kitbox.workspace / "other").read_text() == "changed"
