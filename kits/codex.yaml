@@ -55,6 +55,7 @@ capabilities:
             sandbox_mode = "danger-full-access"
             check_for_update_on_startup = false
             analytics.enabled = false
+            features.plugins = false # their catalogue is on GitHub
       startup:
         - description: Give Codex the key's sentinel, which it does not take from the environment
           env: [OPENAI_API_KEY, SBX_CRED_OPENAI_MODE]

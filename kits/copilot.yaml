@@ -32,8 +32,7 @@ capabilities:
       service: copilot
       phase: runtime
       apiKey:
-        name: COPILOT_GITHUB_TOKEN
-        proxyManaged: true
+        # No name: the recipe sets the variable.
         inject:
           - {domain: api.github.com, scheme: bearer}
           - {domain: api.githubcopilot.com, scheme: bearer}

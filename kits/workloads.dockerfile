@@ -50,7 +50,8 @@ FROM from-npm AS codex
 ENTRYPOINT ["codex"]
 
 FROM from-npm AS copilot
-ENV COPILOT_AUTO_UPDATE=false COPILOT_ALLOW_ALL=true
+# It ignores a token without a prefix that it knows, so this is the sentinel behind one.
+ENV COPILOT_GITHUB_TOKEN=github_pat_proxy-managed-copilot COPILOT_AUTO_UPDATE=false COPILOT_ALLOW_ALL=true
 ENTRYPOINT ["copilot", "--yolo", "--disable-client-telemetry"]
 
 FROM from-npm AS gemini

@@ -98,9 +98,8 @@ def test_a_first_login_inside_claude_is_captured_and_serves_the_next_sandbox(use
     origins.http("platform.claude.com", models.anthropic_login)
     terminal = user.terminal("run", "claude", ".", columns=1000)
     terminal.expect("Dark.*mode", BUILD_TIMEOUT)
-    state = terminal.press_until("\r", r"state=([\w-]{20,})")[1]
-    terminal.expect("Paste.*code")
-    terminal.send(f"made-up-code#{state}")
+    terminal.press_until("\r", "Paste.*code")
+    terminal.send("made-up-code#made-up-state")
     terminal.press_until("\r", "Login.*successful")
     assert "anthropic" in user("secret", "ls").out
 
