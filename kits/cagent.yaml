@@ -54,7 +54,8 @@ capabilities:
       name: Google
       optional: true
       capabilities:
-        - {type: com.docker.sandbox/network-policy@2, config: {runtime: {allow: ["generativelanguage.googleapis.com:443"]}}}
+        - type: com.docker.sandbox/network-policy@2
+          config: {runtime: {allow: ["generativelanguage.googleapis.com:443"]}}
         - type: com.docker.sandbox/credential@1
           config:
             service: google

@@ -69,8 +69,8 @@ ENTRYPOINT ["kiro-cli", "chat", "--trust-all-tools"]
 
 FROM base AS cagent
 ARG VERSION
-RUN curl -fsSL --create-dirs -o ~/.local/bin/cagent \
-        "https://github.com/docker/docker-agent/releases/download/v$VERSION/docker-agent-linux-$(dpkg --print-architecture)" \
+RUN release="https://github.com/docker/docker-agent/releases/download/v$VERSION" \
+ && curl -fsSL --create-dirs -o ~/.local/bin/cagent "$release/docker-agent-linux-$(dpkg --print-architecture)" \
  && chmod 755 ~/.local/bin/cagent
 ENV TELEMETRY_ENABLED=false
 ENTRYPOINT ["cagent", "run", "--yolo"]

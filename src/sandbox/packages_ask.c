@@ -53,9 +53,8 @@ static void describe_probe(const struct sandbox *sandbox, struct sandbox *ret)
                           "env", env, "capabilities", "network");
     ret->settings = json_pack("{s:[], s:b, s:b, s:b, s:i}", "workspaces", "offline", true, "ephemeral", true,
                               "anonymous", true, "generation", 1);
-    static const char *const shared[] = {
-        "workload", "agent", "isolation", "emulated", "created", "user", "owners", "env"
-    };
+    static const char *const shared[] = { "workload", "agent", "isolation", "emulated",
+                                          "created",  "user",  "owners",    "env" };
     TABLE_EACH(key, shared)
         json_object_set(ret->settings, *key, json_object_get(settings, *key));
 }

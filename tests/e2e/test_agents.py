@@ -53,7 +53,8 @@ def refused_hosts(kitbox):
 
 
 def files_with(kitbox, sandbox, text):
-    return kitbox("exec", "-i", sandbox, "grep", "-rlsFf-", "/home", "/etc", "/tmp", input=text, status=None).out.split()
+    search = ["grep", "-rlsFf-", "/home", "/etc", "/tmp"]
+    return kitbox("exec", "-i", sandbox, *search, input=text, status=None).out.split()
 
 
 def test_claude_edits_the_workspace_with_a_key_that_it_never_holds(user, origins):
@@ -120,7 +121,7 @@ def test_the_base_has_its_tools_and_installs_packages_straight_after_create(user
     told = user("create", "--name", "box", "claude", ".", timeout=BUILD_TIMEOUT).err
     sh = functools.partial(user, "exec", "box", "sh", "-ec")
     sh("npm install -g greet")
-    assert sh("greet; command -v greet; id -un").out.split() == ["hello", "/usr/local/share/npm-global/bin/greet", "agent"]
+    assert sh("greet; command -v greet; id -un").out == "hello\n/usr/local/share/npm-global/bin/greet\nagent\n"
     sh('git --version; curl --version; wget --version; docker --version; sudo dockerd --version; test -w "$BASH_ENV"')
     sh("sudo apt-get -o APT::Update::Error-Mode=any update; python3 -m venv --without-pip /tmp/venv")
     index = re.search(r"https://([^/]+)/simple", sh("COLUMNS=999 pip install --help").out)[1]
@@ -164,7 +165,8 @@ def test_the_real_gh_is_refused_a_repository_delete(user, origins):
 def test_an_agent_answers_a_prompt_and_resumes(user, origins, agent, service, host, mock, variable):
     api = origins.http(host, mock)
     user.set_secret(service, models.KEY)
-    assert user("run", "--name", "box", agent, ".", "--prompt", QUESTION, timeout=BUILD_TIMEOUT).out.strip() == models.ANSWER
+    ran = user("run", "--name", "box", agent, ".", "--prompt", QUESTION, timeout=BUILD_TIMEOUT)
+    assert ran.out.strip() == models.ANSWER
     assert user("exec", "box", "printenv", variable).out == f"proxy-managed-{service}\n"
     assert files_with(user, "box", QUESTION) and not files_with(user, "box", models.KEY)
     assert refused_hosts(user) == set()
@@ -178,7 +180,8 @@ def test_an_agent_answers_a_prompt_and_resumes(user, origins, agent, service, ho
 def test_copilot_starts_and_presents_the_token(user, origins):
     api = origins.http(github.API, lambda _: Response.json({"message": "Bad credentials"}, 401))
     user.set_secret("copilot", github.TOKEN)
-    assert supplies.default("copilot", "version") in user("run", "copilot", ".", "--", "--version", timeout=BUILD_TIMEOUT).out
+    ran = user("run", "copilot", ".", "--", "--version", timeout=BUILD_TIMEOUT)
+    assert supplies.default("copilot", "version") in ran.out
     user("run", "copilot", ".", "--prompt", QUESTION, status=1)
     assert {request.headers["Authorization"] for request in api.requests} == {f"Bearer {github.TOKEN}"}
 

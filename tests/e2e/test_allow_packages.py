@@ -42,7 +42,8 @@ def test_no_mixin_hook_workspace_or_agent_adds_a_source(kitbox, registry, origin
                               [{"etc/apt/sources.list.d/more.list": "deb http://mixin.test/ ./\n"}],
                               {"Env": [f"APT_CONFIG={kitbox.workspace}/apt.conf"]})
     sandbox = kitbox.create(workload(registry, "http://mirror.test/"), kits=[mixin], options=["--allow-packages"])
-    named = sandbox.sh("apt-get indextargets --no-release-info; env -uAPT_CONFIG apt-get indextargets --no-release-info")
+    ask = "apt-get indextargets --no-release-info"
+    named = sandbox.sh(f"{ask}; env -uAPT_CONFIG {ask}")
     assert all(f"{name}.test" in named.out for name in ["mirror", "mixin", "hook", "workspace"])
     sandbox.sh("echo deb http://agent.test/ ./ | sudo tee -a /etc/apt/sources.list")
     kitbox("stop", sandbox.name)

@@ -21,7 +21,7 @@ def registries(kitbox):
 
 
 @pytest.mark.accounts("root", "user", "nosubid")
-@pytest.mark.requirement("kit-registry@1/endpoint-announced")
+@pytest.mark.requirement("kit-registry@1/endpoint-announced", "kit-registry@1/content-must-not-assume-address")
 def test_a_kit_that_a_sandbox_pushes_can_be_pulled_there_and_run_on_the_host(kitbox):
     files = {"opt/made": "inside\n", "opt/big": bytes(range(256)) * 12000}
     oci.write_kit(kitbox.workspace / "made", "tool", oci.descriptor(), [files])
@@ -33,7 +33,8 @@ def test_a_kit_that_a_sandbox_pushes_can_be_pulled_there_and_run_on_the_host(kit
     sandbox.sh(f"{PLAIN_HTTP} docker://$KIT_REGISTRY/team/tool:1.0.0 oci:/tmp/back")
     pushed = json.loads((kitbox.workspace / "made/index.json").read_text())["manifests"][0]["digest"]
     assert pushed in sandbox.exec("cat", "/tmp/back/index.json").out
-    assert sandbox.sh("skopeo list-tags --tls-verify=false docker://$KIT_REGISTRY/team/tool").json()["Tags"] == ["1.0.0"]
+    listed = sandbox.sh("skopeo list-tags --tls-verify=false docker://$KIT_REGISTRY/team/tool")
+    assert listed.json()["Tags"] == ["1.0.0"]
 
     kitbox("rm", sandbox.name)
     [reference] = kitbox("kit", "pushed").out.split()
@@ -88,7 +89,7 @@ def test_it_takes_only_kits_and_shows_a_sandbox_only_its_own(kitbox, registry):
 @pytest.mark.isolations("vm")
 def test_the_registry_and_package_sources_work_in_a_vm(kitbox, registry):
     declared = oci.descriptor(oci.capability("kit-registry@1"), kind="workload")
-    image = registry.push_workload("builder:1.0.0", declared, [{"etc/apt/sources.list": "deb http://mirror.test/ ./\n"}])
+    image = registry.push_workload("maker:1.0.0", declared, [{"etc/apt/sources.list": "deb http://mirror.test/ ./\n"}])
     sandbox = kitbox.create(image, options=["--allow-packages"], timeout=300)
     blob = f"/v2/tool/blobs/{oci.digest(b'content')}"
     assert status_of(sandbox, f"/v2/tool/blobs/uploads/?digest={oci.digest(b'content')}", "-d", "content") == 201
