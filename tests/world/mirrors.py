@@ -34,7 +34,8 @@ class Mirrors:
     def publish(self, manifest: oci.Json, files: oci.Files) -> None:
         """Adds a package to the npm mirror."""
         stem = f"{manifest['name']}-{manifest['version']}"
-        members = {f"package/{name}": each for name, each in {"package.json": json.dumps(manifest), **files}.items()}
+        members = {f"package/{name}": each for name, each in files.items()}
+        members["package/package.json"] = json.dumps(manifest)
         (self._own / f"{stem}.tgz").write_bytes(tarball(members))
         (self._own / f"{stem}.json").write_text(json.dumps(manifest))
 
@@ -70,7 +71,7 @@ def push_base_image(registry: Registry, name: str) -> str:
         "etc/apt/sources.list": f"deb [trusted=yes] http://{APT}/ ./\n",
         "opt/node/etc/npmrc": f"registry=http://{NPM}/\nupdate-notifier=false\n",
     }
-    layers = [oci.debian_layer(), oci.Layer(node, oci.digest(node), oci.MEDIA + "layer.v1.tar"), settings]
+    layers = [oci.debian_layer(), oci.Layer(node, oci.digest(node), oci.MEDIA + "layer.v1.tar"), oci.layer(settings)]
     # conda-forge's OpenSSL would look for its settings where it was first installed.
     config = {"Env": [f"PATH=/opt/node/bin:{places.SEARCH_PATH}", "OPENSSL_CONF=/opt/node/ssl/openssl.cnf"]}
     with tempfile.TemporaryDirectory() as layout:
