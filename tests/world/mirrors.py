@@ -65,6 +65,8 @@ def push_base_image(registry: Registry, name: str) -> str:
         **renamed,
         "etc/shadow": oci.Entry("root:*:1::::::\n", 0o640),
         "etc/gshadow": oci.Entry("root:*::\n", 0o640),
+        # conda-forge's Node.js seeks OpenSSL's settings where it was installed, and stops if it may not look.
+        "root": oci.folder(0o755),
         "home/.wh.agent": "",
         "home/node": oci.folder(owner=1000),
         "etc/sudoers.d/.wh.agent": "",
@@ -72,7 +74,6 @@ def push_base_image(registry: Registry, name: str) -> str:
         "opt/node/etc/npmrc": f"registry=http://{NPM}/\nupdate-notifier=false\n",
     }
     layers = [oci.debian_layer(), oci.Layer(node, oci.digest(node), oci.MEDIA + "layer.v1.tar"), oci.layer(settings)]
-    # conda-forge's OpenSSL would look for its settings where it was first installed.
-    config = {"Env": [f"PATH=/opt/node/bin:{places.SEARCH_PATH}", "OPENSSL_CONF=/opt/node/ssl/openssl.cnf"]}
+    config = {"Env": [f"PATH=/opt/node/bin:{places.SEARCH_PATH}"]}
     with tempfile.TemporaryDirectory() as layout:
         return registry.push(oci.write_image(Path(layout), layers, config), name, "--preserve-digests")
