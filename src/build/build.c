@@ -6,6 +6,7 @@
 #include "image/closure.h"
 #include "image/manifest.h"
 #include "image/store.h"
+#include "judge/judge.h"
 #include "kit/formats.h"
 
 #define LAST_EPOCH 253402300799 /* the end of the year 9999 */
@@ -105,7 +106,7 @@ static int make_image(struct build *build, char **ret_digest, struct error *err)
     if (r == 0)
         r = assemble(build, &map, ret_digest, err);
     if (r == 0)
-        r = judge_built(build, *ret_digest, &map, err);
+        r = judge_before_export(build->source->ref, BUILT_ORIGIN, *ret_digest, &map, build->pull, err);
     JSON_EACH(image, build->recipe_text ? build->images : NULL)
         r = r < 0 ? r : content_remember(build, image, json_get_text(image, "digest"), err);
     return r;

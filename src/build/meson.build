@@ -7,7 +7,6 @@ build_sources = files(
   'declare.c',
   'delta.c',
   'git.c',
-  'judge.c',
   'packages.c',
   'recipe.c',
   'set.c',
@@ -15,6 +14,6 @@ build_sources = files(
   'signature.c',
 )
 building = declare_dependency(
-  link_with: static_library('building', build_sources, dependencies: [compose, image]),
-  dependencies: [compose, image],
+  link_with: static_library('building', build_sources, dependencies: [compose, image, judge]),
+  dependencies: [compose, image, judge],
 )

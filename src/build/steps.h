@@ -51,8 +51,3 @@ int set_merge_requests(const json_t *contributions, json_t **ret, struct error *
 
 /* Stages the sources, and stores configs, manifests and any index. Each of `images` gains its `digest`. */
 int assemble(struct build *build, const struct idmap *map, char **ret_digest, struct error *err);
-
-/* judge.c */
-
-/* The last word on an image that is whole and unpacked in the store, but that nothing names yet. */
-int judge_built(const struct build *build, const char *digest, const struct idmap *map, struct error *err);

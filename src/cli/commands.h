@@ -4,6 +4,7 @@
 #include "cli/command.h"
 
 extern const struct command command_approval;
+extern const struct command command_conformance_kit;
 extern const struct command command_kit;
 extern const struct command command_kit_pull;
 extern const struct command command_run;

@@ -44,5 +44,5 @@ static const struct command runtime = {
 const struct command command_conformance = {
     .name = "conformance",
     .summary = "Judge a runtime or a Kit against the specification",
-    .subcommands = (const struct command *const[]){ &runtime, NULL },
+    .subcommands = (const struct command *const[]){ &command_conformance_kit, &runtime, NULL },
 };

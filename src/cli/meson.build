@@ -4,6 +4,7 @@ cli_sources = files(
   'capabilities.c',
   'command.c',
   'conformance.c',
+  'conformance_kit.c',
   'create.c',
   'doctor.c',
   'draft.c',

@@ -118,6 +118,42 @@ int image_push(const char *reference, const char *digest, bool quiet, struct err
     return 0;
 }
 
+int image_list_platforms(const char *digest, json_t **ret, struct error *err)
+{
+    return manifest_list_platforms(&(struct document_source){ .read = read_stored }, digest, ret, err);
+}
+
+static int gather_remote(const char *text, const struct reference *reference, enum pull_policy policy,
+                         char **ret_origin, char **ret_digest, struct error *err)
+{
+    *ret_origin = reference_origin(reference);
+    *ret_digest = policy == PULL_ALWAYS ? NULL : store_get_reference(*ret_origin, reference_version(reference));
+    if (*ret_digest && image_list_platforms(*ret_digest, NULL, err) == 0)
+        return 0;
+    if (policy == PULL_NEVER)
+        return error_set(err, -ENOENT, "the store does not have all its platforms, and pulling is off");
+    AUTO_JSON json_t *request = json_pack("{s:s, s:s, s:b}", "op", "resolve", "reference", text, "everyPlatform", true);
+    AUTO_JSON json_t *reply = NULL;
+    int r = image_ask_helper(request, -1, &reply, err);
+    free(*ret_digest);
+    *ret_digest = xstrdup(json_get_text(reply, "digest"));
+    return r;
+}
+
+int image_gather(const char *reference, enum pull_policy policy, char **ret_origin, char **ret_digest,
+                 struct error *err)
+{
+    AUTO_REFERENCE struct reference parsed = { 0 };
+    int r = reference_parse(reference, &parsed, err);
+    if (r == 0)
+        r = store_hold(err);
+    if (r < 0)
+        return r;
+    r = parsed.layout ? layout_gather(&parsed, ret_origin, ret_digest, err)
+                      : gather_remote(reference, &parsed, policy, ret_origin, ret_digest, err);
+    return r < 0 ? error_wrap(err, r, "%s", reference) : 0;
+}
+
 int image_unpack(const char *origin, const json_t *layers, const struct idmap *map, const struct pull_options *options,
                  struct error *err)
 {

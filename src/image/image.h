@@ -46,6 +46,12 @@ int image_resolve(const char *reference, const struct pull_options *options, str
 /* The same for an image whose documents are in the store. It has no origin. */
 int image_load_stored(const char *digest, struct image *ret, struct error *err);
 
+/* Puts the documents of all its platforms in the store. The caller frees both results, even after a failure. */
+int image_gather(const char *reference, enum pull_policy policy, char **ret_origin, char **ret_digest,
+                 struct error *err);
+/* manifest_list_platforms() for documents that are in the store. */
+int image_list_platforms(const char *digest, json_t **ret, struct error *err);
+
 /* Gives an image that was built here a registry reference, by which image_resolve() then finds it. */
 int image_tag(const char *reference, const char *digest, struct error *err);
 int image_push(const char *reference, const char *digest, bool quiet, struct error *err);

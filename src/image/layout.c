@@ -80,7 +80,7 @@ static int choose_entry(const json_t *index, const char *tag, const json_t **ret
                      *list ? list : "none");
 }
 
-int layout_resolve(const struct reference *reference, struct image *ret, struct error *err)
+static int locate(const struct reference *reference, char **ret_folder, char **ret_digest, struct error *err)
 {
     AUTO_FREE char *folder = realpath(reference->layout, NULL);
     if (!folder)
@@ -95,9 +95,31 @@ int layout_resolve(const struct reference *reference, struct image *ret, struct 
         r = choose_entry(index, reference->tag, &entry, err);
     if (r < 0)
         return r;
+    *ret_folder = take_ptr(&folder);
+    *ret_digest = xstrdup(reference->digest ?: json_get_text(entry, "digest"));
+    return 0;
+}
+
+int layout_gather(const struct reference *reference, char **ret_origin, char **ret_digest, struct error *err)
+{
+    AUTO_FREE char *folder = NULL;
+    int r = locate(reference, &folder, ret_digest, err);
+    if (r < 0)
+        return r;
+    *ret_origin = xasprintf(LAYOUT_PREFIX "%s", folder);
+    return manifest_list_platforms(&(struct document_source){ read_document, store_put_document, folder }, *ret_digest,
+                                   NULL, err);
+}
+
+int layout_resolve(const struct reference *reference, struct image *ret, struct error *err)
+{
+    AUTO_FREE char *folder = NULL, *digest = NULL;
+    int r = locate(reference, &folder, &digest, err);
+    if (r < 0)
+        return r;
 
     struct document_source source = { .read = read_document, .keep = store_put_document, .context = folder };
-    r = manifest_load(&source, reference->digest ?: json_get_str(entry, "digest"), ret, err);
+    r = manifest_load(&source, digest, ret, err);
     if (r == 0)
         ret->origin = xasprintf(LAYOUT_PREFIX "%s", folder);
     return r;

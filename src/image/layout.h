@@ -6,6 +6,8 @@
 
 /* As image_resolve(). Copies the documents into the store. */
 int layout_resolve(const struct reference *reference, struct image *ret, struct error *err);
+/* As image_gather(). */
+int layout_gather(const struct reference *reference, char **ret_origin, char **ret_digest, struct error *err);
 
 /* Reads the one image that a builder has written, and stores nothing. `folder` is a real path. */
 int layout_peek(const char *folder, const char *machine, struct image *ret, struct error *err);

@@ -15,6 +15,7 @@ const char host_architecture[] = "arm64";
 
 enum {
     MAX_INDEX_DEPTH = 4,
+    MAX_MANIFESTS = 128,
 };
 
 static const char *const layer_types[] = {
@@ -312,4 +313,74 @@ int manifest_load(const struct document_source *source, const char *digest, stru
     *ret = image;
     image = (struct image){ 0 };
     return 0;
+}
+
+struct listing {
+    const struct document_source *source;
+    json_t *platforms;
+    size_t visited;
+};
+
+static bool is_attachment(const json_t *entry)
+{
+    const char *type = json_get_str(entry, "artifactType");
+    return (type && !streq(type, OCI_CONFIG_TYPE)) ||
+           streq(json_get_str(json_object_get(entry, "platform"), "os"), "unknown");
+}
+
+static int list_manifest(struct listing *listing, const json_t *entry, json_t *manifest, json_t *indexes,
+                         struct error *err)
+{
+    const json_t *described = json_object_get(manifest, "config");
+    const char *type = json_get_str(described, "mediaType");
+    AUTO_JSON json_t *config = NULL;
+    int r = streq(type, OCI_CONFIG_TYPE) || streq(type, DOCKER_CONFIG_TYPE)
+                ? load_described(listing->source, BLOB_CONTENT, described, &config, err)
+                : 0;
+    if (r == 0)
+        json_array_append_new(listing->platforms,
+                              json_pack("{sO sO* sO sO* sO}", "digest", json_object_get(entry, "digest"), "listedAs",
+                                        json_object_get(entry, "platform"), "manifest", manifest, "config", config,
+                                        "indexes", indexes));
+    return r;
+}
+
+static int list_below(struct listing *listing, const json_t *entry, json_t *document, json_t *indexes,
+                      struct error *err)
+{
+    bool is_index;
+    int r = classify(document, &is_index, err);
+    if (r < 0 || !is_index)
+        return r < 0 ? r : list_manifest(listing, entry, document, indexes, err);
+    if (json_array_size(indexes) == MAX_INDEX_DEPTH)
+        return error_set(err, -ELOOP, "its indexes nest past the limit of %d", MAX_INDEX_DEPTH);
+    AUTO_JSON json_t *above = json_copy(indexes);
+    json_array_append(above, document);
+    JSON_EACH(next, json_object_get(document, "manifests")) {
+        if (is_attachment(next))
+            continue;
+        if (++listing->visited > MAX_MANIFESTS)
+            return error_set(err, -E2BIG, "it passes the limit of %d manifests", MAX_MANIFESTS);
+        AUTO_JSON json_t *child = NULL;
+        r = load_described(listing->source, BLOB_MANIFEST, next, &child, err);
+        if (r == 0)
+            r = list_below(listing, next, child, above, err);
+        if (r < 0)
+            return r;
+    }
+    return 0;
+}
+
+int manifest_list_platforms(const struct document_source *source, const char *digest, json_t **ret, struct error *err)
+{
+    AUTO_JSON json_t *document = NULL, *platforms = json_array(), *indexes = json_array();
+    int r = check_digest(digest, err);
+    if (r == 0)
+        r = load_document(source, BLOB_MANIFEST, digest, -1, &document, err);
+    AUTO_JSON json_t *entry = json_pack("{ss*}", "digest", digest);
+    if (r == 0)
+        r = list_below(&(struct listing){ source, platforms }, entry, document, indexes, err);
+    if (r == 0 && ret)
+        *ret = take_ptr(&platforms);
+    return r;
 }

@@ -38,6 +38,12 @@ struct document_source {
 /* Fills in everything but `origin` and `tag`. */
 int manifest_load(const struct document_source *source, const char *digest, struct image *ret, struct error *err);
 
+/*
+ * The documents of every platform: [{digest, manifest, config?, listedAs?, indexes}]. `indexes` lead to the manifest,
+ * outermost first, and `listedAs` is the platform that the last of them gives. `ret` may be null.
+ */
+int manifest_list_platforms(const struct document_source *source, const char *digest, json_t **ret, struct error *err);
+
 /* Checks one element of struct image's `layers`. */
 int manifest_check_layer(const json_t *layer, struct error *err);
 

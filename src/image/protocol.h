@@ -1,7 +1,8 @@
 /*
  * What kitbox-image is asked on its message socket. Each process answers one request and ends.
  *
- *   resolve  {reference, machine?}: puts the documents and the reference in the store, and answers {digest}
+ *   resolve  {reference, machine?, everyPlatform?}: puts the documents and the reference in the store, and
+ *            answers {digest}
  *   unpack   {origin, layers, map, offline, quiet}: puts the blobs and the unpacked layers in the store
  *   apply    {size, map}, with the descriptors below: from kitbox-image to a confined copy of itself, which
  *            unpacks one blob and answers {diffId}

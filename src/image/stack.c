@@ -18,18 +18,6 @@ struct patch {
     int *sources; /* the LAYER_FILES of each layer */
 };
 
-/* The entry that gives a folder its owner and mode. */
-static const struct inventory_entry *stated_folder(const struct view *view, struct view_hit hit)
-{
-    while (hit.entry->flags & ENTRY_IMPLICIT) {
-        struct view_hit below = view_find(view, hit.layer, view_path(view, hit));
-        if (!below.entry || below.entry->kind != ENTRY_FOLDER)
-            break;
-        hit = below;
-    }
-    return hit.entry;
-}
-
 static bool needs_patch(const struct view *view, struct view_hit hit)
 {
     const struct inventory_entry *entry = hit.entry;
@@ -37,7 +25,7 @@ static bool needs_patch(const struct view *view, struct view_hit hit)
         return false;
     if (view_find(view, view->count, view_path(view, hit)).entry != entry)
         return false;
-    const struct inventory_entry *stated = stated_folder(view, hit);
+    const struct inventory_entry *stated = view_stated_folder(view, hit);
     return entry->kind == ENTRY_HARD_LINK || stated->mode != entry->mode || stated->uid != entry->uid ||
            stated->gid != entry->gid;
 }
@@ -69,7 +57,7 @@ static int patch_path(const struct patch *patch, struct writer *writer, const ch
     if (hit.entry->kind != ENTRY_FOLDER)
         return writer_link_from(writer, path, patch->sources[hit.layer], view_path(view, hit), err);
 
-    const struct inventory_entry *stated = stated_folder(view, hit);
+    const struct inventory_entry *stated = view_stated_folder(view, hit);
     struct layer_entry entry = {
         .path = path,
         .kind = ENTRY_FOLDER,

@@ -74,16 +74,6 @@ struct view_hit view_follow_hard_link(const struct view *view, struct view_hit h
     return hit;
 }
 
-const char *view_path(const struct view *view, struct view_hit hit)
-{
-    return inventory_string(&view->layers[hit.layer].inventory, hit.entry->path);
-}
-
-const char *view_target(const struct view *view, struct view_hit hit)
-{
-    return inventory_string(&view->layers[hit.layer].inventory, hit.entry->target);
-}
-
 int view_resolve(const struct view *view, const char *path, struct view_hit *ret)
 {
     AUTO_FREE char *pending = xstrdup(path);
@@ -118,6 +108,27 @@ int view_resolve(const struct view *view, const char *path, struct view_hit *ret
         }
     }
     return -EISDIR;
+}
+
+const struct inventory_entry *view_stated_folder(const struct view *view, struct view_hit hit)
+{
+    while (hit.entry->flags & ENTRY_IMPLICIT) {
+        struct view_hit below = view_find(view, hit.layer, view_path(view, hit));
+        if (!below.entry || below.entry->kind != ENTRY_FOLDER)
+            break;
+        hit = below;
+    }
+    return hit.entry;
+}
+
+const char *view_path(const struct view *view, struct view_hit hit)
+{
+    return inventory_string(&view->layers[hit.layer].inventory, hit.entry->path);
+}
+
+const char *view_target(const struct view *view, struct view_hit hit)
+{
+    return inventory_string(&view->layers[hit.layer].inventory, hit.entry->target);
 }
 
 json_t *kits_in_layer_order(const json_t *kits)

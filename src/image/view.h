@@ -30,8 +30,10 @@ struct view_hit {
 struct view_hit view_find(const struct view *view, size_t height, const char *path);
 /* For a hard link to a lower layer, the file behind it, if any. Any other hit comes back as it is. */
 struct view_hit view_follow_hard_link(const struct view *view, struct view_hit hit);
-/* Walks `path` as the kernel would, with the top of the view as "/". Returns -EISDIR for a folder. */
+/* Walks `path` as the kernel would, with the top of the view as "/". Returns -EISDIR, and no hit, for a folder. */
 int view_resolve(const struct view *view, const char *path, struct view_hit *ret);
+/* The entry that gives a folder its owner and mode. */
+const struct inventory_entry *view_stated_folder(const struct view *view, struct view_hit hit);
 const char *view_path(const struct view *view, struct view_hit hit) __attribute__((returns_nonnull));
 const char *view_target(const struct view *view, struct view_hit hit) __attribute__((returns_nonnull));
 

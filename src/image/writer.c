@@ -192,6 +192,7 @@ static int add_file(struct writer *writer, struct node *parent, const char *name
     int dir = claim(writer, parent, name, ENTRY_FILE, NULL, &node, err);
     if (dir < 0)
         return dir;
+    node->attributes = entry->attributes;
     AUTO_CLOSE int fd = openat(dir, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     if (fd < 0)
         return error_errno(err, "cannot create it");
@@ -211,6 +212,7 @@ static int add_special(struct writer *writer, struct node *parent, const char *n
     int dir = claim(writer, parent, name, entry->kind, is_link ? entry->target : NULL, &node, err);
     if (dir < 0)
         return dir;
+    node->attributes = *attributes;
     if ((is_link ? symlinkat(entry->target, dir, name) : mkfifoat(dir, name, 0600)) < 0)
         return error_errno(err, "cannot create it");
     if ((needs_owner(writer, attributes) &&
@@ -284,9 +286,13 @@ static int add_hard_link(struct writer *writer, struct node *parent, const char 
     AUTO_FREE char *onward = target->target ? xstrdup(target->target) : NULL;
     if (target->kind == ENTRY_DEVICE || target->kind == ENTRY_HARD_LINK)
         return add_marker(writer, parent, name, target->kind, onward, err);
+    struct attributes attributes = target->attributes;
     struct node *node;
     int dir = claim(writer, parent, name, target->kind, onward, &node, err);
-    return dir < 0 ? dir : link_from(writer->root, source, dir, name, err);
+    if (dir < 0)
+        return dir;
+    node->attributes = attributes;
+    return link_from(writer->root, source, dir, name, err);
 }
 
 static int add_entry(struct writer *writer, const struct layer_entry *entry, struct error *err)

@@ -55,6 +55,9 @@ def test_the_examples_run_and_only_what_changed_is_built_again(kitbox, builder, 
     assert "Hello, world" in first.out and "Ask before you push" in first.out
     assert built(first) == ["hello", "motd"]
     assert built(kitbox(*command, ".")) == []
+    for name, options in {"hello": ["--build-arg", f"base={BASE}"], "gh": [], "motd": []}.items():
+        kit = build(kitbox, f"./{name}", *options)
+        assert kitbox("conformance", "kit", "--json", f"oci:{kit.layout}@{kit.digest}").json()["findings"] == []
 
     rules = kitbox.workspace / "hello/hello.yaml"
     rules.write_text(rules.read_text().replace("example.com", "example.org"))
@@ -150,7 +153,7 @@ def test_a_workload_provides_the_packages_that_all_its_platforms_have(kitbox, bu
     }
     declared = {"schemaVersion": "3", "kind": "workload", "provides": ["own@3.0.0"]}
     source = write_folder(kitbox, "distro", declared, recipe, files)
-    assert "has no bash" in kitbox("kit", "build", source).err
+    assert "count on: bash, git" in kitbox("kit", "build", source).err
     index = build(kitbox, source, "--platform", "linux/amd64,linux/arm64", "-t", "localhost:5000/distro", "--push")
 
     assert index.descriptor["provides"] == ["own@3.0.0", "apk/musl@1.2.5", "apk/zlib@1.3", "deb/g++@12.2.0",
@@ -179,7 +182,7 @@ def test_a_mixins_files_are_judged(kitbox, builder):
     copies = "COPY links /home/links\nCOPY --chown=1000 f /home/agent/SKILL.md"
     said = attempt(copies, capability("agent-skill@1", {"path": "/home/agent"}), status=0)
     assert "/home/links/outside leads to /usr/bin/python3" in said and "sound" not in said
-    assert "no file at /home/SKILL.md" in attempt(copies, capability("agent-skill@1", {"path": "/home"}), status=1)
+    assert "no regular file at /home/SKILL.md" in attempt(copies, capability("agent-skill@1", {"path": "/home"}), status=1)
 
 
 @pytest.mark.requirement("sbx@1/posix-shell-present", "sbx@1/bash-present", "sbx@1/bash-env-names-a-shipped-file")
@@ -189,10 +192,10 @@ def test_a_workload_must_be_able_to_start(kitbox, builder):
         return kitbox("kit", "build", "-q", source, status=status).err
 
     assert "ENTRYPOINT or a CMD" in attempt("FROM scratch\nCOPY f /f\n", 1)
-    assert "executable /bin/sh" in attempt("FROM scratch\nCOPY f /bin/sh\nCMD x\n", 1)
-    assert "executable /bin/bash" in attempt("FROM scratch\nCOPY --chmod=755 f /bin/sh\nCMD x\n", 1)
-    assert "BASH_ENV" in attempt(f"FROM {BASE}\nENV BASH_ENV=/missing\n", 0)
-    assert attempt(f"FROM {BASE}\nENV BASH_ENV=/etc/passwd\n", 0) == ""
+    assert "/bin/sh has no execute bit" in attempt("FROM scratch\nCOPY f /bin/sh\nCMD x\n", 1)
+    assert "/bin/bash leads to no file" in attempt("FROM scratch\nCOPY --chmod=755 f /bin/sh\nCMD x\n", 1)
+    assert "BASH_ENV" in attempt(f"FROM {BASE}\nUSER agent\nENV BASH_ENV=/missing\n", 0)
+    assert attempt(f"FROM {BASE}\nUSER agent\nENV BASH_ENV=/etc/passwd\n", 0) == ""
 
 
 def test_a_failing_recipe_shows_its_output_and_leaves_nothing(kitbox, builder):

@@ -25,7 +25,14 @@ def publish(kitbox, registry):
 @pytest.fixture(scope="module")
 def shell(registry):
     declared = descriptor(kind="workload", provides=["shell", "deb/bash@5.2"], licenses=["GPL-2.0"], version="2.0.0")
-    return registry.push_kit("sets/shell:2.0.0", declared, [building.base_files()], building.BASE_CONFIG)
+    return registry.push_kit("sets/shell:2.0.0", declared, [building.base_files() | database(declared)],
+                             building.BASE_CONFIG)
+
+
+def database(declared):
+    packages = [entry[4:].split("@") for entry in declared["provides"] if entry.startswith("deb/")]
+    return {"var/lib/dpkg/status": "".join(f"Package: {name}\nStatus: install ok installed\nVersion: {version}\n\n"
+                                           for name, version in packages)}
 
 
 def set_of(kitbox, *listed, **fields):
@@ -210,7 +217,8 @@ def push_index(registry, folder, name, descriptors):
     """As Docker's frontend publishes on several nodes: no annotations on the index, and an attestation beside."""
     entries = []
     for architecture, declared in descriptors.items():
-        oci.write_kit(folder, name, declared, [building.base_files(), {"machine": architecture}], building.BASE_CONFIG)
+        own = {"machine": architecture, **database(declared)}
+        oci.write_kit(folder, name, declared, [building.base_files(), own], building.BASE_CONFIG)
         manifest = read_blob(folder, json.loads((folder / "index.json").read_text())["manifests"][0])
         config = read_blob(folder, manifest["config"]) | {"architecture": architecture}
         manifest["config"] = oci.write_blob(folder, oci.MEDIA + "config.v1+json", config)
@@ -257,6 +265,7 @@ def test_the_example_set_lists_the_other_examples(kitbox, registry):
     registry.push_kit("example/motd:1.0.0", descriptor())
     kitbox("kit", "build", places.SOURCE / "examples/gh", "-t", "localhost:5000/example/gh:1.0.0", "--push")
     kit = build(kitbox, places.SOURCE / "examples/team", "--build-arg", "registry=localhost:5000/example")
+    kitbox("conformance", "kit", f"oci:{kit.layout}@{kit.digest}")
     assert kit.annotations[KIT + "capabilities"] == ",".join(
         capability(name)["type"] for name in ("credential@1", "network-policy@2"))
 

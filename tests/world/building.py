@@ -27,6 +27,7 @@ def base_files() -> oci.Files:
         "home/agent": oci.folder(owner=1000),
         "etc/passwd": "root:x:0:0::/root:/bin/sh\nagent:x:1000:1000::/home/agent:/bin/sh\n",
         "etc/group": "root:x:0:\nagent:x:1000:\n",
+        "etc/ssl/cert.pem": "",
         "bin/busybox": oci.Entry(Path("/bin/busybox").read_bytes(), mode=0o755),
         **{f"bin/{name}": oci.symlink("busybox") for name in APPLETS},
         "bin/bash": oci.program('#!/bin/sh\nexec /bin/sh "$@"\n'),

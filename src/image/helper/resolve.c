@@ -42,9 +42,9 @@ int operation_resolve(const json_t *request, json_t *reply, struct error *err)
     AUTO_FREE char *origin = reference_origin(&reference);
     AUTO_IMAGE struct image image = { 0 };
     struct resolving resolving = { &registry, digest, buf_slice(&first) };
-    r = manifest_load(
-        &(struct document_source){ read_document, store_put_document, &resolving, json_get_str(request, "machine") },
-        digest, &image, err);
+    struct document_source source = { read_document, store_put_document, &resolving, json_get_str(request, "machine") };
+    r = json_get_bool(request, "everyPlatform") ? manifest_list_platforms(&source, digest, NULL, err)
+                                                : manifest_load(&source, digest, &image, err);
     if (r == 0)
         r = store_put_reference(origin, digest, digest, err);
     if (r == 0 && !reference.digest)
