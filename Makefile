@@ -1,4 +1,4 @@
-.PHONY: all packages demo test unit e2e e2e-agents conformance-vm lint bench install deb format clean
+.PHONY: all packages demo test unit e2e e2e-agents conformance-vm conformance-page lint bench install deb format clean
 .NOTPARALLEL:
 MAKEFLAGS += --no-print-directory
 
@@ -49,6 +49,9 @@ conformance-vm:
 	@$(INSTALL_PACKAGES) world test vm
 	@$(MAKE) all
 	KITBOX_CONFORMANCE_ISOLATION=vm scripts/e2e tests/e2e/test_conformance_runtime.py -k whole_suite
+
+conformance-page:
+	scripts/requirements.py
 
 # make lint FILES="src/base tests/e2e/test_world.py" checks only those.
 lint:

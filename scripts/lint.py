@@ -68,6 +68,7 @@ def commands(files: list[Path]) -> Iterator[Command]:
     for tool, paths in by_tool.items():
         if paths:
             yield [*tool.split(), *map(str, paths)]
+    yield ["scripts/requirements.py", "--check"]
     yield from analyses([path for path in files if path.suffix in (".c", ".cc")])
 
 

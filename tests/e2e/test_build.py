@@ -182,7 +182,8 @@ def test_a_mixins_files_are_judged(kitbox, builder):
     copies = "COPY links /home/links\nCOPY --chown=1000 f /home/agent/SKILL.md"
     said = attempt(copies, capability("agent-skill@1", {"path": "/home/agent"}), status=0)
     assert "/home/links/outside leads to /usr/bin/python3" in said and "sound" not in said
-    assert "no regular file at /home/SKILL.md" in attempt(copies, capability("agent-skill@1", {"path": "/home"}), status=1)
+    said = attempt(copies, capability("agent-skill@1", {"path": "/home"}), status=1)
+    assert "no regular file at /home/SKILL.md" in said
 
 
 @pytest.mark.requirement("sbx@1/posix-shell-present", "sbx@1/bash-present", "sbx@1/bash-env-names-a-shipped-file")

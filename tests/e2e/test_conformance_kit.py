@@ -244,7 +244,8 @@ def test_the_images_user_can_run_both_shells(caught):
     caught(name, shell(oci.Entry(mode=0o700, owner=1000)), shell(None), shell(oci.folder()),
            shell(oci.Entry(mode=0o700)), shell(oci.Entry(mode=0o655, owner=1000)),
            shell(oci.Entry(mode=0o755, type=tarfile.FIFOTYPE)), shell(oci.Entry(mode=0o755, type=tarfile.CHRTYPE)),
-           workload(files={"usr/bin/sh": oci.symlink("/root/sh"), "root": oci.folder(0o700), "root/sh": oci.program("")}))
+           workload(files={"usr/bin/sh": oci.symlink("/root/sh"), "root": oci.folder(0o700),
+                           "root/sh": oci.program("")}))
     linked = {"usr/bin/dash": oci.Entry(type=tarfile.LNKTYPE, target="usr/bin/ash")}
     caught(name, workload(below=[oci.layer(ROOT)], files={"usr/bin/ash": oci.program(""), **linked}),
            workload(below=[oci.layer(ROOT | {"usr/bin/ash": ""})], files=linked))
@@ -312,7 +313,8 @@ def test_derived_provides_are_what_the_database_records(caught):
     caught("SPEC-v3 §9.6/workload-only", sound, Kit(provides=["deb/a@1"], files={DPKG: "Package: a\nVersion: 1\n"}))
     caught("SPEC-v3 §9.6/installed-only", sound, packaged(["deb/old@1.0"], gone))
     caught("SPEC-v3 §9.6/prerelease-dropped", sound, packaged(["deb/next@2.0"], ("next", "2.0~rc1-1")))
-    caught("SPEC-v3 §5.1/derived-namespaces-reserved", sound, packaged(["deb/zlib1g@1.2.13", "apk/zlib1g@1.2.13"], zlib))
+    caught("SPEC-v3 §5.1/derived-namespaces-reserved", sound,
+           packaged(["deb/zlib1g@1.2.13", "apk/zlib1g@1.2.13"], zlib))
     apk = {"lib/apk/db/installed": "C:x\nP:musl\nV:1.2.5-r3\n"}
     caught("SPEC-v3 §9.6/version-is-upstream-core", workload(provides=["apk/musl@1.2.5"], files=apk),
            workload(provides=["apk/musl@1.2.5-r3"], files=apk), packaged(["deb/zlib1g@1.2.13.4"], zlib),
@@ -390,13 +392,15 @@ INVALID = [
      workload(verbs("agent-interactive-sessions", list="a"), verbs("agent-sessions", list="b"))),
     ("agent-skill@1/source-literal", Kit(capability("agent-skill@1", {"path": "/${{ kit.env.A }}"}))),
     ("agent-skill@1/name-valid", Kit(capability("agent-skill@1", {"path": "/a", "name": ".."}))),
-    ("dockerd@1/engine-store-owned", Kit(capability("dockerd@1"), capability("volume@1", {"path": "/var/lib/docker/a"}))),
+    ("dockerd@1/engine-store-owned",
+     Kit(capability("dockerd@1"), capability("volume@1", {"path": "/var/lib/docker/a"}))),
 ]
 
 
 def test_an_invalid_descriptor_is_reported_under_the_rule_that_it_breaks(kitbox):
     sound = workload(
-        INJECTED, capability("network-policy@2", {"runtime": {"allow": [{"hosts": ["site.test"], "methods": ["GET"]}]}}),
+        INJECTED,
+        capability("network-policy@2", {"runtime": {"allow": [{"hosts": ["site.test"], "methods": ["GET"]}]}}),
         ADAPTER, group(capability("long-running@1"), capability("git-identity@1"), optional=True),
         capability("agent-context@2", {"content": "a"}), capability("volume@1", {"path": "/${{ kit.args.a }}"}),
         verbs("agent-sessions", prompt=["{{.Prompt}}"], list="a"), verbs("lifecycle", interactive=["a"]),
@@ -418,7 +422,8 @@ def merged(registry):
             layout, digest = publish(member)
             if digest not in pushed:
                 pushed[digest] = registry.push(layout, f"listed/{digest[7:19]}:1", "--preserve-digests")
-            records.append(present({"ref": pushed[digest], "digest": digest, "args": None if records else args_of_first}))
+            args = None if records else args_of_first
+            records.append(present({"ref": pushed[digest], "digest": digest, "args": args}))
         below = [layer for member in members for layer in member.layers]
         return Kit(*capabilities, **{"stem": "team", "kits": records, "below": below, **how})
 
@@ -433,7 +438,8 @@ def test_a_set_carries_its_kits_layers_and_sources(kitbox, caught, merged):
            merged([a, b], below=[*a.layers, *Kit(stem="b", files={"opt/b": "repacked"}).layers]))
     caught("SPEC-v3 §10/merged-set-carries-sources", sound, merged([a, b], files={f"{SOURCES}/.wh.a": ""}),
            merged([a, b], stem="a"), merged([a, b], files={f"{SOURCES}/team/kit.yaml": None}))
-    caught("SPEC-v3 §10", sound, merged([a], kits=[{"ref": sound.declared["kits"][0]["ref"], "digest": oci.digest(b"")}]))
+    absent = sound.declared["kits"][0] | {"digest": oci.digest(b"")}
+    caught("SPEC-v3 §10", sound, merged([a], kits=[absent]))
 
     [finding] = findings(kitbox, merged([a, Kit(stem="b", files={"opt/a": "b"})]))
     assert finding["requirement"] == "SPEC-v3 §9.5" and "file collision" in finding["message"]
@@ -495,8 +501,8 @@ def test_every_platform_is_fetched_from_a_registry_and_reported_in_words(kitbox,
     assert "pulling is off" in kitbox("conformance", "kit", "--pull", "never", reference, status=1).err
     lines = kitbox("conformance", "kit", reference, status=1).out.splitlines()
     assert lines[0].startswith("error: SPEC-v3 §10/overlay-home-ownership: ") and lines[0].endswith(f" ({OTHER})")
-    assert lines[1] == ("warning: SPEC-v3 §10/overlay-links-resolve: the link /link0\\x1b[2J leads to /absent, which the "
-                        "mixin does not ship")
+    assert lines[1] == ("warning: SPEC-v3 §10/overlay-links-resolve: the link /link0\\x1b[2J leads to /absent, "
+                        "which the mixin does not ship")
     assert "limit" in lines[-2]
     assert lines[-1] == f"{reference} ({PLATFORM}, {OTHER}) does not conform: 1 error, 21 warnings"
     assert kitbox("conformance", "kit", "--pull", "never", reference, status=1).out.splitlines() == lines
