@@ -24,7 +24,7 @@ static enum protocol sniff_http1(struct slice start)
     while (at < start.len && isspace((unsigned char)start.data[at]))
         at++;
     if (at == start.len)
-        return start.len > 2 ? PROTOCOL_OTHER : PROTOCOL_UNDECIDED;
+        return start.len < LIMIT_HEAD_BYTES ? PROTOCOL_UNDECIDED : PROTOCOL_HTTP1;
     if (!isalpha((unsigned char)start.data[at]))
         return PROTOCOL_OTHER;
 

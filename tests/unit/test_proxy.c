@@ -29,6 +29,7 @@ static void first_bytes(UNUSED void **state)
         { "GET / HTTP/1.1\r\n", PROTOCOL_HTTP1 },
         { "\r\nget /\tHTTP/1.0\n", PROTOCOL_HTTP1 },
         { "GET /a", PROTOCOL_UNDECIDED },
+        { "\r\n\r\n", PROTOCOL_UNDECIDED },
         { "PRI * HTTP/2.0\r\n", PROTOCOL_HTTP2 },
         { "PRI * HTTP/", PROTOCOL_UNDECIDED },
         { "\x16", PROTOCOL_TLS },
