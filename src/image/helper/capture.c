@@ -20,6 +20,7 @@ struct capture {
     struct archive *tar;
     struct blob blob;
     struct error failure;
+    bool abandoned; /* closing the archive must not fill up the file that was cut short */
     char *path[WALK_MAX_DEPTH + 1]; /* of the latest entry at each depth */
     const char *current;
     uint64_t entries, bytes;
@@ -41,6 +42,8 @@ static void capture_free(struct capture *capture)
 static la_ssize_t write_block(UNUSED struct archive *tar, void *context, const void *data, size_t len)
 {
     struct capture *capture = context;
+    if (capture->abandoned)
+        return -1;
     return blob_add(&capture->blob, (struct slice){ data, len }, &capture->failure) < 0 ? -1 : (la_ssize_t)len;
 }
 
@@ -132,9 +135,8 @@ static int capture_layer(const json_t *secrets, json_t **ret, struct error *err)
     if (archive_write_open(capture.tar, &capture, NULL, write_block, NULL) != ARCHIVE_OK)
         return tar_failure(&capture, err);
     r = walk_receive(STDIN_FILENO, &(struct walk_visitor){ enter, content, leave }, &capture, err);
-    if (r < 0)
-        archive_write_fail(capture.tar);
-    else if (archive_write_close(capture.tar) != ARCHIVE_OK)
+    capture.abandoned = r < 0;
+    if (archive_write_close(capture.tar) != ARCHIVE_OK && r >= 0)
         return tar_failure(&capture, err);
     return r < 0 ? r : blob_commit(&capture.blob, OCI_LAYER_TYPE, ret, err);
 }
