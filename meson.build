@@ -86,3 +86,4 @@ executable('bench-matcher', 'bench/matcher.c', dependencies: policy, build_by_de
 
 subdir('kits')
 subdir('tests/unit')
+subdir('tests/fuzz')

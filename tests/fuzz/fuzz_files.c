@@ -1,0 +1,96 @@
+/* Input: a form, then a file that an image or a sandbox may have written. */
+#include "base/account.h"
+#include "base/json.h"
+#include "base/text.h"
+#include "fuzz.h"
+#include "init/trust_formats.h"
+#include "sandbox/workspace_git.h"
+
+enum {
+    SHA1_BYTES = 20,
+    SHA256_BYTES = 32,
+};
+
+/* A setting that is added after a complete line must be seen: nothing before it can hide it. */
+static void fuzz_git_config(struct slice input)
+{
+    AUTO_STRV struct strv pairs = { 0 }, more = { 0 };
+    AUTO_BUF struct buf longer = { 0 };
+    if (!git_parse_config(input, &pairs))
+        return;
+    buf_add(&longer, input.data, input.len);
+    buf_add_str(&longer, "\n\n[Core]\n\tPager = x\n");
+    CHECK(pairs.len % 2 == 0 && git_parse_config(buf_slice(&longer), &more) && more.len == pairs.len + 2);
+    for (size_t i = 0; i < pairs.len; i++)
+        CHECK(streq(pairs.items[i], more.items[i]));
+    CHECK(streq(more.items[pairs.len], "core.pager") && streq(more.items[pairs.len + 1], "x"));
+}
+
+static void fuzz_git_index(struct slice input)
+{
+    AUTO_STRV struct strv paths = { 0 };
+    size_t hash_bytes = take_choice(&input, 2) ? SHA256_BYTES : SHA1_BYTES;
+    git_parse_submodules(input, hash_bytes, &paths);
+    STRV_EACH(path, &paths)
+        CHECK(*path && strlen(path) < PATH_MAX);
+}
+
+/* "USER|PASSWD|GROUP". An id of -1 would tell the kernel to leave the process as root. */
+static void fuzz_accounts(struct slice input)
+{
+    AUTO_FREE char *spec = take_text(&input, '|');
+    AUTO_ACCOUNT struct account account = { 0 };
+    struct slice passwd = slice_of("");
+    struct error err = { 0 };
+    slice_take_field(&input, '|', &passwd);
+    if (!succeeded(account_resolve(passwd, input, spec, &account, &err), &err))
+        return;
+    CHECK(account.uid != UINT32_MAX && account.home[0] == '/' && account.groups[0] == account.gid);
+    for (size_t i = 0; i < account.group_count; i++)
+        CHECK(account.groups[i] != UINT32_MAX);
+}
+
+static void fuzz_certificate(struct slice input)
+{
+    uint32_t hash, again;
+    AUTO_BUF struct buf longer = { 0 };
+    buf_add(&longer, input.data, input.len);
+    buf_add_str(&longer, "trailing bytes");
+    if (certificate_subject_hash(input, &hash))
+        CHECK(certificate_subject_hash(buf_slice(&longer), &again) && again == hash);
+}
+
+/* Removing from a JKS gives it a right digest, so that it can then be added to. */
+static void fuzz_keystore(struct slice input)
+{
+    static char der[] = "\x30\x10the sandbox's CA", name[] = "kitbox";
+    const struct certificate ours = { name, { der, sizeof der - 1 } }, *added = &ours;
+    AUTO_BUF struct buf clean = { 0 }, with = { 0 }, without = { 0 };
+    if (!keystore_remove(input, buf_slice(&ours.der), &clean)) {
+        keystore_add(input, &added, 1, &with);
+        return;
+    }
+    CHECK(keystore_add(buf_slice(&clean), &added, 1, &with) && holds_text(buf_slice(&with), der));
+    CHECK(keystore_remove(buf_slice(&with), buf_slice(&ours.der), &without));
+    CHECK(!holds_text(buf_slice(&without), der) || holds_text(buf_slice(&clean), der));
+}
+
+/* Whatever it holds, it is shown as UTF-8 without control characters. */
+static void fuzz_text(struct slice input)
+{
+    AUTO_FREE char *text = take_text(&input, '\0');
+    AUTO_FREE char *shown = text_printable(text), *again = text_printable(shown);
+    AUTO_JSON json_t *second_opinion = json_string(text);
+    CHECK(text_is_utf8(slice_of(text)) == (second_opinion != NULL));
+    CHECK(text_is_utf8(slice_of(shown)) && streq(shown, again));
+    for (const unsigned char *c = (const unsigned char *)shown; *c; c++)
+        CHECK(*c >= ' ' && *c != 0x7f && !(c[0] == 0xc2 && c[1] < 0xa0));
+}
+
+void fuzz(struct slice input)
+{
+    static void (*const forms[])(struct slice) = { fuzz_git_config,  fuzz_git_index, fuzz_accounts,
+                                                   fuzz_certificate, fuzz_keystore,  fuzz_text };
+    void (*run)(struct slice) = forms[take_choice(&input, ARRAY_LEN(forms))];
+    run(input);
+}

@@ -1,0 +1,60 @@
+/* Input: a form, then what a subverted init sends to the host. */
+#include "fuzz_init.h"
+
+#include <sys/socket.h>
+
+#include "base/fs.h"
+#include "base/message.h"
+#include "fuzz.h"
+#include "init/protocol.h"
+
+static void open_pair(int pair[static 2])
+{
+    CHECK(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, pair) == 0);
+}
+
+/* What was understood must survive being passed on, as the supervisor does for the CLI. */
+static void fuzz_messages(struct slice input)
+{
+    int pair[2];
+    open_pair(pair);
+    AUTO_CLOSE int theirs = pair[0], ours = pair[1];
+    AUTO_ERROR struct error err = { 0 };
+    CHECK(write_all(theirs, input.data, input.len) >= 0 && shutdown(theirs, SHUT_WR) == 0);
+    for (int r = 0; r != -EPIPE && r != -EMSGSIZE;) {
+        AUTO_JSON json_t *reply = NULL, *again = NULL;
+        AUTO_FDS struct message_fds fds = { 0 };
+        r = message_receive_reply(ours, "init", &reply, &fds, &err);
+        CHECK(r < 0 ? !reply && err.message : json_is_object(reply) && fds.count == 0);
+        CHECK((r < 0 ? message_send_result(ours, r, &err) : message_send(ours, reply, NULL)) >= 0);
+        error_clear(&err);
+        CHECK(message_receive_reply(theirs, "the host", &again, NULL, &err) == r);
+        CHECK(r < 0 || json_equal(reply, again));
+        error_clear(&err);
+    }
+}
+
+static void fuzz_frames(struct slice input)
+{
+    int pair[2];
+    open_pair(pair);
+    AUTO_CLOSE int stream = file_of(input), from = pair[0], to = pair[1];
+    AUTO_BUF struct buf payload = { 0 }, again = { 0 };
+    int type;
+    while ((type = frame_receive(stream, &payload)) >= 0) {
+        CHECK(frame_number(&payload) == UINT32_MAX || payload.len == sizeof(uint32_t));
+        CHECK(frame_send(from, (enum frame_type)type, buf_slice(&payload)) >= 0);
+        size_t len = sizeof(uint32_t) + payload.len;
+        CHECK(read_exact(to, buf_reserve(&again, len), len) >= 0);
+        buf_commit(&again, len);
+    }
+    CHECK(type == -EPIPE || type == -EMSGSIZE);
+    CHECK(same_bytes(buf_slice(&again), (struct slice){ input.data, MIN(again.len, input.len) }));
+}
+
+void fuzz(struct slice input)
+{
+    static void (*const forms[])(struct slice) = { fuzz_messages, fuzz_frames, fuzz_tree, fuzz_spelled_tree };
+    void (*run)(struct slice) = forms[take_choice(&input, ARRAY_LEN(forms))];
+    run(input);
+}

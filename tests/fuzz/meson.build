@@ -1,0 +1,31 @@
+scratch = declare_dependency(sources: 'scratch.c')
+
+# tests/fuzz/fuzz_NAME.c, and what it links.
+fuzz_targets = {
+  'acp': [sandbox],
+  'descriptor': [compose],
+  'dns': [proxy],
+  'files': [sandbox, declare_dependency(sources: '../../src/init/trust_formats.c')],
+  'hello': [proxy],
+  'http1': [proxy],
+  'http2': [proxy, declare_dependency(sources: 'wiretap.c')],
+  'init': [image_helper, scratch, declare_dependency(sources: ['init_tree.c'])],
+  'layer': [image_helper, scratch],
+  'manifest': [image_helper],
+  'patterns': [policy],
+  'ssh': [ssh_relay],
+}
+
+if get_option('fuzzers') or get_option('tests').enabled()
+  fuzz_library = static_library('fuzz', 'fuzz.c', get_option('fuzzers') ? [] : 'replay.c', dependencies: base)
+  foreach name, needs : fuzz_targets
+    program = executable(
+      'fuzz_' + name,
+      'fuzz_@0@.c'.format(name),
+      dependencies: needs,
+      link_whole: fuzz_library,
+      link_args: get_option('fuzzers') ? '-fsanitize=fuzzer' : [],
+    )
+    test('corpus_' + name, program, args: meson.current_source_dir() / 'corpus' / name, timeout: 120)
+  endforeach
+endif
