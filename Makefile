@@ -1,4 +1,5 @@
 .PHONY: all packages demo test unit e2e e2e-agents conformance-vm conformance-page lint bench install deb format clean
+.PHONY: e2e-sanitized fuzz
 .NOTPARALLEL:
 MAKEFLAGS += --no-print-directory
 
@@ -17,6 +18,10 @@ build/build.ninja:
 build/sanitized/build.ninja:
 	@$(MESON) setup build/sanitized -Dtests=enabled -Db_sanitize=address,undefined -Db_lundef=false -Doptimization=1
 
+build/fuzz/build.ninja:
+	@export CC=clang CXX=clang++ && $(MESON) setup build/fuzz -Dfuzzers=true -Db_sanitize=address,undefined \
+		-Db_lundef=false -Doptimization=1 -Dwerror=false -Dc_args='-fsanitize=fuzzer-no-link -fno-sanitize-recover=all'
+
 build/lint/build.ninja:
 	@$(MESON) setup build/lint -Dtests=enabled >/dev/null
 
@@ -31,10 +36,12 @@ demo:
 test:
 	@$(INSTALL_PACKAGES) world test vm
 	@scripts/install-tools
-	@$(MAKE) unit e2e
+	@$(MAKE) unit e2e-sanitized e2e
 
 unit: build/sanitized/build.ninja
-	UBSAN_OPTIONS=halt_on_error=1:print_stacktrace=1 meson test -C build/sanitized --print-errorlogs
+	@$(NINJA) -C build/sanitized
+	ASAN_OPTIONS=detect_leaks=1 UBSAN_OPTIONS=halt_on_error=1:print_stacktrace=1 \
+		meson test -C build/sanitized --print-errorlogs
 
 e2e: all
 	@scripts/fetch-agents claude
@@ -44,6 +51,19 @@ e2e-agents: all
 	@scripts/install-tools
 	@scripts/fetch-agents claude codex copilot gemini
 	scripts/e2e tests/e2e/test_agents.py --all-agents
+
+SANITIZED_TESTS = main_job proxy_http2 proxy_tunnel
+e2e-sanitized: build/sanitized/build.ninja
+	@$(NINJA) -C build/sanitized
+	KITBOX_BUILD=build/sanitized scripts/e2e $(SANITIZED_TESTS:%=tests/e2e/test_%.py)
+
+# make fuzz TARGET="dns layer" SECONDS=60 runs only those, for a minute each.
+SECONDS = 600
+fuzz:
+	@$(INSTALL_PACKAGES) fuzz
+	@$(MAKE) -s build/fuzz/build.ninja
+	@$(NINJA) -C build/fuzz fuzzers
+	@scripts/fuzz $(SECONDS) $(TARGET)
 
 conformance-vm:
 	@$(INSTALL_PACKAGES) world test vm

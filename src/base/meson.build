@@ -15,6 +15,10 @@ base_shared_sources = files(
   'text.c',
 )
 base_sources = base_shared_sources + files('dirs.c', 'idmap.c', 'process.c', 'secrecy.c')
+if get_option('b_sanitize') != 'none' and not get_option('fuzzers')
+  base_sources += files('../../tests/sanitizer_hook.c')
+  add_project_link_arguments('-Wl,--undefined=sanitizer_hook', language: ['c', 'cpp'])
+endif
 base_needs = [dependency('jansson', static: true), dependency('libmd', static: true)]
 base = declare_dependency(
   link_with: static_library('base', base_sources, include_directories: src, dependencies: base_needs),

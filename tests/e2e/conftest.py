@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from world import oci, places
+from world import oci, places, sanitizer
 from world.kitbox import Kitbox
 from world.origins import Origins
 from world.registry import Registry
@@ -34,6 +34,20 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
     for fixture in ("account", "isolation"):
         if marker := metafunc.definition.get_closest_marker(fixture + "s"):
             metafunc.parametrize(fixture, marker.args)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def sanitized() -> bool:
+    if built_in := sanitizer.is_built_in():
+        sanitizer.start()
+    return built_in
+
+
+@pytest.fixture(autouse=True)
+def no_sanitizer_report(sanitized: bool) -> Iterator[None]:
+    yield
+    if sanitized and (reports := sanitizer.take_reports()):
+        pytest.fail(reports, pytrace=False)
 
 
 @pytest.fixture

@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 #include <sys/mman.h>
+#include <sys/socket.h>
 
 #include "base/fs.h"
 
@@ -53,6 +54,14 @@ bool same_bytes(struct slice a, struct slice b)
 bool holds_text(struct slice bytes, const char *text)
 {
     return bytes.len > 0 && memmem(bytes.data, bytes.len, text, strlen(text));
+}
+
+int open_pair(int *ret_other)
+{
+    int pair[2];
+    CHECK(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, pair) == 0);
+    *ret_other = pair[1];
+    return pair[0];
 }
 
 int file_of(struct slice contents)

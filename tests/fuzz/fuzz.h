@@ -22,6 +22,8 @@ struct slice take_piece(struct slice *in, size_t step);
 bool same_bytes(struct slice a, struct slice b);
 bool holds_text(struct slice bytes, const char *text);
 
+/* Two connected sockets that never block. */
+int open_pair(int *ret_other);
 /* A file in memory, open at its start. */
 int file_of(struct slice contents);
 /* Appends all that such a file holds. */

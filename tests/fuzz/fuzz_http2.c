@@ -6,7 +6,6 @@
  * up. In HTTP/2 that is a frame's type, flags, stream and payload, with headers as lines of "NAME VALUE".
  */
 #include <nghttp2/nghttp2.h>
-#include <sys/socket.h>
 
 #include "fuzz.h"
 #include "proxy/carrier.h"
@@ -201,11 +200,10 @@ static void configure(void)
     static json_t *parsed;
     struct error err = { 0 };
     if (!parsed) {
-        int events[2];
+        AUTO_CLOSE int unread = -1;
         parsed = json_loads(settings, 0, NULL);
-        CHECK(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, events) == 0 && close(events[1]) == 0);
         tasks_start();
-        events_start(events[0]);
+        events_start(open_pair(&unread));
         CHECK(gate_start("fuzz", note_login, &err) >= 0);
     }
     CHECK(gate_configure(json_object_get(parsed, "rules"), NULL, &err) >= 0);

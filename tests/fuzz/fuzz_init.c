@@ -8,17 +8,10 @@
 #include "fuzz.h"
 #include "init/protocol.h"
 
-static void open_pair(int pair[static 2])
-{
-    CHECK(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, pair) == 0);
-}
-
 /* What was understood must survive being passed on, as the supervisor does for the CLI. */
 static void fuzz_messages(struct slice input)
 {
-    int pair[2];
-    open_pair(pair);
-    AUTO_CLOSE int theirs = pair[0], ours = pair[1];
+    AUTO_CLOSE int theirs = -1, ours = open_pair(&theirs);
     AUTO_ERROR struct error err = { 0 };
     CHECK(write_all(theirs, input.data, input.len) >= 0 && shutdown(theirs, SHUT_WR) == 0);
     for (int r = 0; r != -EPIPE && r != -EMSGSIZE;) {
@@ -36,9 +29,7 @@ static void fuzz_messages(struct slice input)
 
 static void fuzz_frames(struct slice input)
 {
-    int pair[2];
-    open_pair(pair);
-    AUTO_CLOSE int stream = file_of(input), from = pair[0], to = pair[1];
+    AUTO_CLOSE int stream = file_of(input), to = -1, from = open_pair(&to);
     AUTO_BUF struct buf payload = { 0 }, again = { 0 };
     int type;
     while ((type = frame_receive(stream, &payload)) >= 0) {
@@ -54,7 +45,7 @@ static void fuzz_frames(struct slice input)
 
 void fuzz(struct slice input)
 {
-    static void (*const forms[])(struct slice) = { fuzz_messages, fuzz_frames, fuzz_tree, fuzz_spelled_tree };
+    static void (*const forms[])(struct slice) = { fuzz_messages, fuzz_frames, fuzz_tree, fuzz_spelled_tree, fuzz_mux };
     void (*run)(struct slice) = forms[take_choice(&input, ARRAY_LEN(forms))];
     run(input);
 }

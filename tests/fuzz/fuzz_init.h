@@ -6,3 +6,5 @@
 void fuzz_tree(struct slice stream);
 /* Frames separated by "|": a type and a payload. An entry's is its type, its size, and "NAME>TARGET>CAPABILITY". */
 void fuzz_spelled_tree(struct slice input);
+/* Steps separated by "|": an action, a stream, a number, and bytes. */
+void fuzz_mux(struct slice input);

@@ -9,7 +9,7 @@ fuzz_targets = {
   'hello': [proxy],
   'http1': [proxy],
   'http2': [proxy, declare_dependency(sources: 'wiretap.c')],
-  'init': [image_helper, scratch, declare_dependency(sources: ['init_tree.c'])],
+  'init': [image_helper, scratch, declare_dependency(sources: ['init_mux.c', 'init_tree.c'])],
   'layer': [image_helper, scratch],
   'manifest': [image_helper],
   'patterns': [policy],
@@ -18,6 +18,7 @@ fuzz_targets = {
 
 if get_option('fuzzers') or get_option('tests').enabled()
   fuzz_library = static_library('fuzz', 'fuzz.c', get_option('fuzzers') ? [] : 'replay.c', dependencies: base)
+  programs = []
   foreach name, needs : fuzz_targets
     program = executable(
       'fuzz_' + name,
@@ -27,5 +28,7 @@ if get_option('fuzzers') or get_option('tests').enabled()
       link_args: get_option('fuzzers') ? '-fsanitize=fuzzer' : [],
     )
     test('corpus_' + name, program, args: meson.current_source_dir() / 'corpus' / name, timeout: 120)
+    programs += program
   endforeach
+  alias_target('fuzzers', programs)
 endif
