@@ -55,7 +55,7 @@ e2e-agents: all
 SANITIZED_TESTS = main_job proxy_http2 proxy_tunnel
 e2e-sanitized: build/sanitized/build.ninja
 	@$(NINJA) -C build/sanitized
-	KITBOX_BUILD=build/sanitized scripts/e2e $(SANITIZED_TESTS:%=tests/e2e/test_%.py)
+	KITBOX_BUILD=build/sanitized scripts/e2e tests/e2e/check_sanitizer.py $(SANITIZED_TESTS:%=tests/e2e/test_%.py)
 
 # make fuzz TARGET="dns layer" SECONDS=60 runs only those, for a minute each.
 SECONDS = 600
