@@ -147,6 +147,10 @@ static const char *parse_remote(char *text, struct reference *reference)
         return "its name passes the limit of 255 characters";
     if (!is_registry(reference->registry))
         return "its registry is not HOST or HOST:PORT";
+    /* Its origin, which is in lower case, would be read back as a name on Docker Hub, or as a layout. */
+    if ((!strpbrk(reference->registry, ".:") && !streq(reference->registry, "localhost")) ||
+        after_prefix(reference->registry, LAYOUT_PREFIX))
+        return "write it in lower case; a registry's name needs a dot or a port, and cannot be \"oci\"";
     if (!is_repository(reference->repository))
         return "a name is made of lower-case letters and digits, joined by '/', '.', '_' or '-'";
     if (reference->tag && !is_tag(reference->tag))
