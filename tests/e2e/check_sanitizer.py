@@ -3,13 +3,15 @@
 import os
 import signal
 
-from world import processes, sanitizer
-from world.kitbox import wait_for
-from world.wire import Wire
+from world import oci, processes, sanitizer
+from world.kitbox import Kitbox
+from world.network import wait_for
 
 
-def test_a_fault_in_the_confined_proxy_is_reported(sanitized: bool, wire: Wire) -> None:
+def test_a_fault_in_the_confined_proxy_is_reported(sanitized: bool, kitbox: Kitbox) -> None:
     assert sanitized
+    policy = oci.capability("network-policy@1", {"runtime": {"allow": ["site.test"]}})
+    kitbox("run", "-d", *kitbox.options([kitbox.mixin(oci.descriptor(policy))]), "host", ".")
     [proxy] = processes.running("kitbox-proxy")
     os.kill(proxy, signal.SIGSEGV)
     wait_for(lambda: proxy not in processes.running("kitbox-proxy"))

@@ -64,7 +64,7 @@ static void idle(UNUSED struct task *task)
 
 static void add_frame(struct buf *out, unsigned type, unsigned flags, unsigned stream, struct slice payload)
 {
-    const char header[] = { 0, (char)(payload.len >> 8), (char)payload.len, (char)type, (char)flags, 0, 0, 0,
+    const char header[] = { 0,           (char)(payload.len >> 8), (char)payload.len, (char)type, (char)flags, 0, 0, 0,
                             (char)stream };
     buf_add(out, header, sizeof header);
     buf_add(out, payload.data, payload.len);
@@ -248,7 +248,8 @@ static void check_client(struct slice input)
 
     /* A token that the host has taken, and that nobody repeated, stays out of the sandbox. */
     STRV_EACH(token, &world.tokens) {
-        const char *first = after_prefix(token, "made-up-") ? memmem(input.data, input.len, token, strlen(token)) : NULL;
+        const char *first =
+            after_prefix(token, "made-up-") ? memmem(input.data, input.len, token, strlen(token)) : NULL;
         if (first && !holds_text((struct slice){ first + 1, (size_t)(input.data + input.len - first - 1) }, token))
             CHECK(!holds_text(heard, token));
     }

@@ -17,7 +17,7 @@
 
 static struct {
     bool unrestricted;
-    struct slice listing;    /* the agent's answer to a request for its keys */
+    struct slice listing;           /* the agent's answer to a request for its keys */
     struct slice host_key, session; /* of the binding that the agent has seen */
     size_t signatures, records;
 } agent;
@@ -109,10 +109,10 @@ void fuzz(struct slice input)
     memset(&agent, 0, sizeof agent);
     agent.unrestricted = take_choice(&input, 2);
     AUTO_FREE char *fingerprint = ssh_fingerprint(slice_of(KEY));
-    AUTO_JSON json_t *grant = agent.unrestricted ? json_pack("{s:[s], s:b}", "phase", "runtime", "unrestricted", true)
-                                                 : json_pack("{s:[s], s:[s], s:[s], s:[s, s]}", "phase", "runtime",
-                                                             "keys", fingerprint, "sign", "git", "authenticate",
-                                                             "other.test", "git@git.test");
+    AUTO_JSON json_t *grant = agent.unrestricted
+                                  ? json_pack("{s:[s], s:b}", "phase", "runtime", "unrestricted", true)
+                                  : json_pack("{s:[s], s:[s], s:[s], s:[s, s]}", "phase", "runtime", "keys",
+                                              fingerprint, "sign", "git", "authenticate", "other.test", "git@git.test");
     CLEANUP(ssh_client_reset) struct ssh_client client = { .agent = -1 };
     struct slice message;
     for (uint32_t len; slice_take_uint(&input, 2, &len) && slice_take(&input, MIN(len, input.len), &message);) {

@@ -85,7 +85,8 @@ static void check_save(int stream)
     struct search search = { 0 };
     struct error err = { 0 };
     CHECK(lseek(stream, 0, SEEK_SET) == 0);
-    bool is_tree = succeeded(walk_receive(stream, &(struct walk_visitor){ enter, content, leave }, &search, &err), &err);
+    bool is_tree =
+        succeeded(walk_receive(stream, &(struct walk_visitor){ enter, content, leave }, &search, &err), &err);
     buf_free(&search.file);
     CHECK(lseek(stream, 0, SEEK_SET) == 0 && dup2(stream, STDIN_FILENO) >= 0);
     CHECK(operation_capture(request, reply, &err) < 0 || (is_tree && !search.found));
@@ -95,7 +96,8 @@ static void check_save(int stream)
 static int check_file(const char *path, const struct stat *st, UNUSED int type, struct FTW *place)
 {
     CHECK(S_ISREG(st->st_mode) || S_ISDIR(st->st_mode) || S_ISLNK(st->st_mode));
-    CHECK(!(st->st_mode & (S_ISUID | S_ISGID)) && st->st_uid == geteuid() && (S_ISDIR(st->st_mode) || st->st_nlink == 1));
+    CHECK(!(st->st_mode & (S_ISUID | S_ISGID)) && st->st_uid == geteuid() &&
+          (S_ISDIR(st->st_mode) || st->st_nlink == 1));
     CHECK(place->level != 1 || streq(path + place->base, "copy"));
     return 0;
 }

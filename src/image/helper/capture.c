@@ -20,7 +20,7 @@ struct capture {
     struct archive *tar;
     struct blob blob;
     struct error failure;
-    bool abandoned; /* closing the archive must not fill up the file that was cut short */
+    bool abandoned;                 /* closing the archive must not fill up the file that was cut short */
     char *path[WALK_MAX_DEPTH + 1]; /* of the latest entry at each depth */
     const char *current;
     uint64_t entries, bytes;
