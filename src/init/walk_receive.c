@@ -37,7 +37,7 @@ int walk_receive(int stream, const struct walk_visitor *visitor, void *context, 
         if (type < 0)
             return error_code(err, type, "the copy was cut off");
         if (type == FRAME_STDERR)
-            return error_set(err, -EIO, "%s", buf_str(&payload));
+            return error_set(err, -EIO, "%s", *buf_str(&payload) ? payload.data : "the sender gave up on the copy");
         if (type == FRAME_ENTRY && depth == WALK_MAX_DEPTH)
             return error_set(err, -ELOOP, "the folders nest past the limit of %d levels", WALK_MAX_DEPTH);
 

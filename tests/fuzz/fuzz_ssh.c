@@ -20,7 +20,7 @@ static struct {
     struct slice listing;           /* the agent's answer to a request for its keys */
     struct slice host_key, session; /* of the binding that the agent has seen */
     size_t signatures, records;
-} agent;
+} seen;
 
 static void add_string(struct buf *out, struct slice text)
 {
@@ -38,23 +38,23 @@ static bool is_granted(struct slice data)
     AUTO_BUF struct buf signature = { 0 }, login = { 0 };
     buf_add_str(&signature, "SSHSIG");
     add_string(&signature, slice_of("git"));
-    add_string(&login, agent.session);
+    add_string(&login, seen.session);
     buf_add_char(&login, 50);
     add_string(&login, slice_of("git"));
     add_string(&login, slice_of("ssh-connection"));
     return starts_with(data, &signature) ||
-           (agent.session.len > 0 && known_hosts_vouch(NULL, "git.test", agent.host_key) && starts_with(data, &login));
+           (seen.session.len > 0 && known_hosts_vouch(NULL, "git.test", seen.host_key) && starts_with(data, &login));
 }
 
 static void see_binding(struct slice in)
 {
     struct slice name, host_key, session, signature;
-    CHECK(ssh_take_string(&in, &name) && slice_is(name, "session-bind@openssh.com") && agent.session.len == 0);
+    CHECK(ssh_take_string(&in, &name) && slice_is(name, "session-bind@openssh.com") && seen.session.len == 0);
     CHECK(ssh_take_string(&in, &host_key) && ssh_take_string(&in, &session) && ssh_take_string(&in, &signature));
     CHECK(in.len == 1 && ssh_verify(host_key, signature, session));
     if (in.data[0] == 0) {
-        agent.host_key = host_key;
-        agent.session = session;
+        seen.host_key = host_key;
+        seen.session = session;
     }
 }
 
@@ -63,21 +63,21 @@ int backing_connect(UNUSED const char *path, UNUSED int patience_s)
     return file_of(slice_of(""));
 }
 
-int backing_ask(UNUSED int connection, struct slice message, struct buf *answer)
+int backing_ask(UNUSED int agent, struct slice message, struct buf *answer)
 {
     struct slice key, data;
     unsigned type = take_choice(&message, 256);
     if (type == SSH_AGENTC_REQUEST_IDENTITIES) {
-        buf_add(answer, agent.listing.data, agent.listing.len);
+        buf_add(answer, seen.listing.data, seen.listing.len);
     } else if (type == SSH_AGENTC_EXTENSION) {
         see_binding(message);
         buf_add_char(answer, SSH_AGENT_SUCCESS);
         return 0;
     } else {
         CHECK(type == SSH_AGENTC_SIGN_REQUEST && ssh_take_string(&message, &key) && ssh_take_string(&message, &data));
-        CHECK(agent.unrestricted || (slice_is(key, KEY) && is_granted(data)));
+        CHECK(seen.unrestricted || (slice_is(key, KEY) && is_granted(data)));
         buf_add_char(answer, SSH_AGENT_SIGN_RESPONSE);
-        agent.signatures++;
+        seen.signatures++;
     }
     return 0;
 }
@@ -90,7 +90,7 @@ bool known_hosts_vouch(UNUSED const json_t *files, const char *host, struct slic
 int journal_add(UNUSED int dir, json_t *entry)
 {
     CHECK(json_get_str(entry, "key") && json_get_str(entry, "purpose"));
-    agent.records += streq(json_get_str(entry, "outcome"), "signed");
+    seen.records += streq(json_get_str(entry, "outcome"), "signed");
     return 0;
 }
 
@@ -100,16 +100,16 @@ static void check_listing(struct slice in)
     CHECK(slice_take_uint(&in, 4, &count));
     for (struct slice key, comment; count > 0; count--)
         CHECK(ssh_take_string(&in, &key) && ssh_take_string(&in, &comment) &&
-              (agent.unrestricted || slice_is(key, KEY)));
+              (seen.unrestricted || slice_is(key, KEY)));
     CHECK(in.len == 0);
 }
 
 void fuzz(struct slice input)
 {
-    memset(&agent, 0, sizeof agent);
-    agent.unrestricted = take_choice(&input, 2);
+    memset(&seen, 0, sizeof seen);
+    seen.unrestricted = take_choice(&input, 2);
     AUTO_FREE char *fingerprint = ssh_fingerprint(slice_of(KEY));
-    AUTO_JSON json_t *grant = agent.unrestricted
+    AUTO_JSON json_t *grant = seen.unrestricted
                                   ? json_pack("{s:[s], s:b}", "phase", "runtime", "unrestricted", true)
                                   : json_pack("{s:[s], s:[s], s:[s], s:[s, s]}", "phase", "runtime", "keys",
                                               fingerprint, "sign", "git", "authenticate", "other.test", "git@git.test");
@@ -118,9 +118,9 @@ void fuzz(struct slice input)
     for (uint32_t len; slice_take_uint(&input, 2, &len) && slice_take(&input, MIN(len, input.len), &message);) {
         AUTO_BUF struct buf answer = { 0 };
         filter_answer(grant, -1, &client, message, &answer);
-        CHECK(answer.len > 0 && agent.records == agent.signatures);
+        CHECK(answer.len > 0 && seen.records == seen.signatures);
         if (answer.data[0] == SSH_AGENT_IDENTITIES_ANSWER)
             check_listing((struct slice){ answer.data + 1, answer.len - 1 });
-        agent.listing = message;
+        seen.listing = message;
     }
 }
