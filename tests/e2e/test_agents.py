@@ -190,3 +190,13 @@ def test_copilot_starts_and_presents_the_token(user, origins):
 def test_shell_runs_a_command_and_reaches_no_vendor(user):
     assert user("run", "shell", ".", "--", "cat", "notes.txt", timeout=BUILD_TIMEOUT).out == "first\n"
     user("network", "check", "shell-project", "https://api.anthropic.com/", status=2)
+
+
+@pytest.mark.parametrize("name", [
+    "claude", "gh",
+    *(pytest.param(name, marks=pytest.mark.all_agents) for name in ("shell", "codex", "gemini", "copilot"))])
+def test_each_passes_the_kit_suite(user, origins, name):
+    """It comes last, so that it finds them built."""
+    origins.http("github.com", lambda _: Response(mirrors.tarball({"gh/bin/gh": oci.program("#!/bin/sh\n")})))
+    user("kit", "build", name, "-t", f"built/{name}", timeout=BUILD_TIMEOUT)
+    assert user("conformance", "kit", "--pull", "never", "--json", f"built/{name}").json()["findings"] == []
