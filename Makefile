@@ -1,4 +1,4 @@
-.PHONY: all packages demo test unit e2e e2e-agents conformance-vm conformance-page lint bench install deb format clean
+.PHONY: all packages demo test unit e2e e2e-vm e2e-agents conformance-vm conformance-page lint bench install deb format clean
 .PHONY: e2e-sanitized fuzz
 .NOTPARALLEL:
 MAKEFLAGS += --no-print-directory
@@ -46,6 +46,9 @@ unit: build/sanitized/build.ninja
 e2e: all
 	@scripts/fetch-agents claude
 	scripts/e2e --parallel
+
+e2e-vm: all
+	KITBOX_TEST_ISOLATION=vm scripts/e2e --parallel
 
 e2e-agents: all
 	@scripts/install-tools

@@ -8,6 +8,7 @@
 #include "base/process.h"
 #include "base/text.h"
 #include "cli/commands.h"
+#include "isolate/vm/host.h"
 #include "sandbox/state.h"
 
 /* A check returns one of these with a finding, or a negative errno. */
@@ -65,10 +66,10 @@ static int check_users(char **ret_finding, struct error *err)
 }
 
 /* The one check that covers overlayfs, nftables, seccomp and the proxy is to use them. */
-static int check_sandbox(char **ret_finding, struct error *err)
+static int try_sandbox(const char *isolation, const char *remark, char **ret_finding, struct error *err)
 {
     AUTO_FREE char *self = dir_program("kitbox");
-    const char *argv[] = { self,   "run", "--rm", "--quiet", "--no-workspace", "--isolation=ns",
+    const char *argv[] = { self,   "run", "--rm", "--quiet", "--no-workspace", isolation,
                            "host", "--",  "true", NULL };
     AUTO_BUF struct buf output = { 0 }, errors = { 0 };
     int64_t began = monotonic_ms();
@@ -80,8 +81,25 @@ static int check_sandbox(char **ret_finding, struct error *err)
         return error_set(err, -EIO, "%.*s", SLICE_ARGS(said));
     }
     *ret_finding =
-        xasprintf("a sandbox ran in %lld ms; it shares this host's kernel", (long long)(monotonic_ms() - began));
+        xasprintf("a sandbox ran in %lld ms; %s", (long long)(monotonic_ms() - began), remark);
     return status;
+}
+
+static int check_ns(char **ret_finding, struct error *err)
+{
+    return try_sandbox("--isolation=ns", "it shares this host's kernel", ret_finding, err);
+}
+
+static int check_vm(char **ret_finding, struct error *err)
+{
+    AUTO_VM_HOST struct vm_host host = { 0 };
+    AUTO_ERROR struct error no_kvm = { 0 }, no_emulation = { 0 };
+    if (vm_host_find(false, &host, &no_kvm) == 0)
+        return try_sandbox("--isolation=vm", "it has a kernel of its own, and is the default", ret_finding, err);
+    bool lacks_more = vm_host_find(true, &host, &no_emulation) < 0 && !streq(no_kvm.message, no_emulation.message);
+    *ret_finding = xasprintf("the default is ns: %s%s%s", no_kvm.message, lacks_more ? ". Also, " : "",
+                             lacks_more ? no_emulation.message : "");
+    return LIMITED;
 }
 
 static const struct {
@@ -89,7 +107,7 @@ static const struct {
     int (*check)(char **ret_finding, struct error *err);
 } checks[] = {
     { "kernel", check_kernel }, { "programs", check_programs }, { "state", check_state },
-    { "users", check_users },   { "ns", check_sandbox },
+    { "users", check_users },   { "ns", check_ns }, { "vm", check_vm },
 };
 
 static int run(UNUSED const struct args *args, UNUSED struct error *err)

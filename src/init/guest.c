@@ -106,7 +106,7 @@ static int prepare_machine(const json_t *config, struct error *err)
     if (r >= 0 && (sethostname(hostname, strlen(hostname)) < 0 ||
                    setrlimit(RLIMIT_NOFILE, &(struct rlimit){ OPEN_FILES, OPEN_FILES }) < 0))
         return error_errno(err, "cannot set the host name and limits");
-    return r < 0 ? r : guest_network(err);
+    return r < 0 ? r : guest_network(err) ?: guest_usb(config, err);
 }
 
 static int open_channel(struct error *err)

@@ -118,6 +118,21 @@ static int mount_whole_machine(int root, struct error *err)
     return r < 0 && r != -EROFS ? error_code(err, r, "cannot mount /%s", modules) : 0;
 }
 
+static int mount_few_devices(int root, struct error *err)
+{
+    CLEANUP(globfree) glob_t found = { 0 };
+    glob("/dev/{bus," GUEST_USB_NODES "}", GLOB_BRACE, NULL, &found);
+    int r = kernelfs_mount(root, err);
+    AUTO_CLOSE int dev = open_dir_at(root, "dev");
+    for (size_t i = 0; r >= 0 && i < found.gl_pathc; i++) {
+        const char *path = found.gl_pathv[i];
+        r = mount_attach_new(mount_copy(AT_FDCWD, path, 0, -1), dev, strrchr(path, '/') + 1);
+        if (r < 0)
+            return error_code(err, r, "cannot mount %s", path);
+    }
+    return r;
+}
+
 static int mount_engine(int root, struct error *err)
 {
     mkdir("/" DISK_ENGINE "/store", 0710);
@@ -140,7 +155,7 @@ int guest_enter_root(const json_t *config, struct error *err)
     if (r >= 0)
         r = attach_shares(config, root, err);
     if (r >= 0)
-        r = privileged ? mount_whole_machine(root, err) : kernelfs_mount(root, err);
+        r = privileged ? mount_whole_machine(root, err) : mount_few_devices(root, err);
     if (r >= 0 && engine)
         r = mount_engine(root, err);
     if (r < 0)

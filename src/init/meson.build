@@ -22,7 +22,7 @@ init_sources = base_shared_sources + init_protocol_sources + files(
   'user.c',
 )
 # In a VM, it builds the sandbox's root with the code that does so on the host for `ns`.
-init_sources += files('engine.c', 'guest.c', 'guest_network.c', 'guest_root.c', 'keeper.c')
+init_sources += files('engine.c', 'guest.c', 'guest_network.c', 'guest_root.c', 'guest_usb.c', 'keeper.c')
 foreach name : ['attach', 'kernelfs', 'mounts', 'rights']
   init_sources += files('../isolate/ns/' + name + '.c')
 endforeach

@@ -11,6 +11,7 @@
 #include "sandbox/control.h"
 #include "sandbox/credentials.h"
 #include "sandbox/git_identity.h"
+#include "sandbox/guest.h"
 #include "sandbox/hooks.h"
 #include "sandbox/kit_registry.h"
 #include "sandbox/layout.h"
@@ -185,6 +186,8 @@ int boot_sandbox(const struct sandbox *sandbox, int dir, struct error *err)
         r = write_start_files(sandbox, control, err);
     if (r == 0)
         r = ssh_agent_open(sandbox, control, "runtime", err);
+    if (r == 0)
+        r = guest_start_engine(sandbox, dir, control, err);
     if (r == 0)
         r = hooks_run(sandbox, "startup", dir, control, err);
     if (r == 0)

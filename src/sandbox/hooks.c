@@ -152,6 +152,12 @@ int hooks_run(const struct sandbox *sandbox, const char *stage, int dir, int con
     return 0;
 }
 
+int hooks_run_service(const struct launch *launch, const char *name, int dir, int control, struct error *err)
+{
+    AUTO_CLOSE int log = open_log(dir, name, 0, name, err);
+    return log < 0 ? log : run_hook(launch, true, control, log, err);
+}
+
 int hooks_read_logs(int dir, json_t **ret, struct error *err)
 {
     AUTO_STRV struct strv names = { 0 };

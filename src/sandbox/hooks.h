@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "sandbox/record.h"
+#include "sandbox/launch.h"
 
 enum {
     HOOK_LOG_LIMIT = 1 << 20,
@@ -14,6 +14,8 @@ enum {
 json_t *hooks_of(const json_t *plan, const char *stage);
 /* Runs them in order through the supervisor's connection, and stops at the first that fails. */
 int hooks_run(const struct sandbox *sandbox, const char *stage, int dir, int control, struct error *err);
+/* Starts a program of the runtime's own as a background hook would be, with its log under `name`. */
+int hooks_run_service(const struct launch *launch, const char *name, int dir, int control, struct error *err);
 
 /* [{hook, output}], in the order in which they ran. Both are safe to print. */
 int hooks_read_logs(int dir, json_t **ret, struct error *err);

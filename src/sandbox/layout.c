@@ -8,6 +8,7 @@
 #include "base/fs.h"
 #include "compose/plan.h"
 #include "sandbox/context.h"
+#include "sandbox/guest.h"
 #include "sandbox/hooks.h"
 #include "sandbox/skills.h"
 #include "sandbox/storage.h"
@@ -207,7 +208,6 @@ int layout_describe(const struct sandbox *sandbox, struct isolate_spec *spec, st
     spec->home = xstrdup(json_get_text(json_object_get(sandbox->settings, "user"), "home"));
     spec->root_dir = layout_root_dir(sandbox);
     spec->host_programs = json_get_bool(plan_workload(sandbox->plan), "host");
-    spec->emulated = json_get_bool(sandbox->settings, "emulated");
     spec->disposable = json_get_bool(sandbox->settings, "ephemeral");
     int shared = workspaces_add_shares(sandbox, spec, err);
     if (shared < 0)
@@ -220,6 +220,8 @@ int layout_describe(const struct sandbox *sandbox, struct isolate_spec *spec, st
     if (spec->share_count > 0)
         qsort(spec->shares, spec->share_count, sizeof *spec->shares, by_target);
 
+    if (r == 0)
+        r = guest_describe(sandbox, spec, err);
     if (r == 0)
         r = layout_map(sandbox, &spec->map, err);
     return r < 0 ? r : image_stack(json_object_get(sandbox->plan, "kits"), &spec->map, &spec->layers, err);

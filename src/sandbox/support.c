@@ -5,6 +5,7 @@
 #include "kit/capability.h"
 #include "sandbox/credentials.h"
 #include "sandbox/git_identity.h"
+#include "sandbox/guest.h"
 #include "sandbox/ports.h"
 #include "sandbox/resources.h"
 #include "sandbox/ssh_agent.h"
@@ -46,6 +47,16 @@ static char *refuse_ssh_agent(const struct plan_request *request, UNUSED const j
     return ssh_agent_refusal(ssh_agent_socket(request->settings));
 }
 
+static char *refuse_without_vm(const struct plan_request *request, UNUSED const json_t *config, UNUSED bool optional)
+{
+    return guest_refusal(request->isolation);
+}
+
+static char *refuse_usb(const struct plan_request *request, const json_t *config, UNUSED bool optional)
+{
+    return guest_usb_refusal(request->isolation, config);
+}
+
 /* A type that is not listed here is not enforced, and so is never granted. */
 static const struct {
     const char *type;
@@ -59,6 +70,7 @@ static const struct {
     { SANDBOX_TYPE("agent-interactive-sessions@1") },
     { SANDBOX_TYPE("agent-sessions@1") },
     { SANDBOX_TYPE("credential@1"), refuse_credential },
+    { SANDBOX_TYPE("dockerd@1"), refuse_without_vm },
     { SANDBOX_TYPE("git-identity@1"), refuse_git_identity },
     { SANDBOX_TYPE("host-mount@1"), refuse_storage },
     { SANDBOX_TYPE("kit-registry@1") },
@@ -67,9 +79,11 @@ static const struct {
     { SANDBOX_TYPE("network-policy@1") },
     { SANDBOX_TYPE("network-policy@2") },
     { SANDBOX_TYPE("port@1"), refuse_port },
+    { SANDBOX_TYPE("privileged@1"), refuse_without_vm },
     { SANDBOX_TYPE("resources@1"), refuse_resources },
     { SANDBOX_TYPE("sbx@1") },
     { SANDBOX_TYPE("ssh-agent@1"), refuse_ssh_agent },
+    { SANDBOX_TYPE("usb-device@1"), refuse_usb },
     { SANDBOX_TYPE("volume@1"), refuse_storage },
 };
 

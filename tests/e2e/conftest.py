@@ -14,6 +14,9 @@ from world.registry import Registry
 from world.resolver import Resolver
 from world.wire import Wire
 
+# The back end of the tests that name none.
+ISOLATION = os.environ.get("KITBOX_TEST_ISOLATION", "ns")
+
 
 def pytest_collectstart() -> None:
     if not places.inside():
@@ -50,6 +53,15 @@ def no_sanitizer_report(sanitized: bool) -> Iterator[None]:
         pytest.fail(reports, pytrace=False)
 
 
+def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
+    if ISOLATION != "vm":
+        return
+    others = [item for item in items
+              if item.get_closest_marker("ns_only") or "kitbox" not in getattr(item, "fixturenames", ())]
+    config.hook.pytest_deselected(items=others)
+    items[:] = [item for item in items if item not in others]
+
+
 @pytest.fixture
 def account() -> str:
     return "user"
@@ -57,7 +69,7 @@ def account() -> str:
 
 @pytest.fixture
 def isolation() -> str:
-    return "ns"
+    return ISOLATION
 
 
 @pytest.fixture

@@ -78,10 +78,10 @@ int initramfs_make(const struct isolate_spec *spec, const struct kernel *kernel,
     add_entry(&archive, GUEST_MODPROBE, S_IFLNK | 0777, slice_of(GUEST_INIT));
 
     AUTO_JSON json_t *config =
-        json_pack("{s:[], s:s, s:s, s:i, s:i, s:b, s:b, s:b, s:b, s:b, s:o}", "modules", "hostname", spec->hostname,
+        json_pack("{s:[], s:s, s:s, s:i, s:i, s:b, s:b, s:b, s:i, s:b, s:o}", "modules", "hostname", spec->hostname,
                   "home", spec->home, "uid", spec->map.uid.user, "gid", spec->map.gid.user, "privileged",
                   spec->privileged, "disposable", spec->disposable, "engine", spec->engine_disk != NULL, "usb",
-                  spec->usb_devices.len > 0, "hostPrograms", spec->host_programs, "shares", describe_shares(spec));
+                  (int)spec->usb_devices.len, "hostPrograms", spec->host_programs, "shares", describe_shares(spec));
     if (json_array_size(json_object_get(config, "shares")) != spec->share_count)
         return error_set(err, -EINVAL, "the path of a mount is not UTF-8; rename it");
     r = add_modules(&archive, kernel, json_object_get(config, "modules"), err);

@@ -1,0 +1,142 @@
+#include "sandbox/guest.h"
+
+#include <sys/socket.h>
+
+#include "base/alloc.h"
+#include "base/fs.h"
+#include "compose/plan.h"
+#include "init/engine.h"
+#include "isolate/vm/kernel.h"
+#include "sandbox/control.h"
+#include "sandbox/hooks.h"
+#include "sandbox/session.h"
+#include "sandbox/usb.h"
+
+enum {
+    ENGINE_LIMIT_S = 60,
+    EMULATED_ENGINE_LIMIT_S = 300,
+    MAX_ENGINE_LIMIT_S = 3600,
+};
+
+char *guest_refusal(const char *isolation)
+{
+    return streq(isolation, "vm")
+               ? NULL
+               : xstrdup("it needs a kernel of its own, and ns shares the host's; use --isolation vm");
+}
+
+static int find_usable(const json_t *config, struct strv *nodes, struct error *err)
+{
+    size_t known = nodes->len;
+    int r = usb_find(USB_SYSFS, config, nodes, err);
+    if (r >= 0 && nodes->len == known)
+        return error_set(err, -ENODEV, "no USB device on this host matches; plug one in");
+    for (size_t i = known; r >= 0 && i < nodes->len; i++)
+        if (access(nodes->items[i], R_OK | W_OK) < 0)
+            return error_errno(err, "a udev rule must let you use the USB device %s", nodes->items[i]);
+    CLEANUP(kernel_free) struct kernel kernel = { 0 };
+    if (r >= 0)
+        r = kernel_find(&kernel, err);
+    if (r >= 0 && !kernel_has_usb(&kernel))
+        return error_set(err, -ENODEV,
+                         "the guest's kernel has no USB drivers; fetch a general one, such as with 'kitbox kernel "
+                         "fetch linux-image-amd64'");
+    return r;
+}
+
+char *guest_usb_refusal(const char *isolation, const json_t *config)
+{
+    AUTO_STRV struct strv nodes = { 0 };
+    AUTO_ERROR struct error err = { 0 };
+    return guest_refusal(isolation) ?: find_usable(config, &nodes, &err) < 0 ? xstrdup(err.message) : NULL;
+}
+
+int guest_describe(const struct sandbox *sandbox, struct isolate_spec *spec, struct error *err)
+{
+    spec->emulated = json_get_bool(sandbox->settings, "emulated");
+    /* Beside the roots, so that it outlasts a recreate and goes with the sandbox. */
+    if (plan_capability(sandbox->plan, SANDBOX_TYPE("dockerd@1")))
+        spec->engine_disk = xasprintf("sandboxes/%s/docker.ext4", sandbox->id);
+    spec->privileged = spec->engine_disk || plan_capability(sandbox->plan, SANDBOX_TYPE("privileged@1"));
+    JSON_EACH(request, json_object_get(sandbox->plan, "capabilities")) {
+        if (!streq(json_get_str(request, "type"), SANDBOX_TYPE("usb-device@1")))
+            continue;
+        int r = find_usable(json_object_get(request, "config"), &spec->usb_devices, err);
+        if (r < 0 && !json_get_bool(request, "optional"))
+            return error_wrap(err, r, "usb-device@1");
+    }
+    strv_sort_unique(&spec->usb_devices);
+    if (spec->usb_devices.len > ISOLATE_MAX_USB)
+        return error_set(err, -E2BIG, "more USB devices match than the limit of %d", ISOLATE_MAX_USB);
+    return 0;
+}
+
+static int choose_limit(const struct sandbox *sandbox, struct error *err)
+{
+    const char *chosen = getenv("KITBOX_ENGINE_TIMEOUT") ?: "";
+    uint64_t seconds = json_get_bool(sandbox->settings, "emulated") ? EMULATED_ENGINE_LIMIT_S : ENGINE_LIMIT_S;
+    if (*chosen && (!slice_to_uint(slice_of(chosen), MAX_ENGINE_LIMIT_S, &seconds) || seconds == 0))
+        return error_set(err, -EINVAL, "KITBOX_ENGINE_TIMEOUT is seconds from 1 to %d, not '%s'", MAX_ENGINE_LIMIT_S,
+                         chosen);
+    return (int)seconds;
+}
+
+/* With no flag at all, since daemon.json may set any of them. Its traffic is captured like any other. */
+static int launch_engine(const struct sandbox *sandbox, int dir, int control, struct error *err)
+{
+    AUTO_LAUNCH struct launch launch = { 0 };
+    int r = launch_prepare(sandbox, NULL, NULL, &launch, err);
+    if (r < 0)
+        return r;
+    AUTO_JSON json_t *all = launch.env;
+    launch.env = json_pack("{s:o}", "PATH", json_sprintf(ENGINE_TOOLS ":%s", json_get_text(all, "PATH")));
+    launch.user = "0:0";
+    launch.cwd = "/";
+    strv_add(&launch.argv, "dockerd");
+    return hooks_run_service(&launch, "dockerd", dir, control, err);
+}
+
+static int await_engine(const struct sandbox *sandbox, int limit_s, int control, struct error *err)
+{
+    AUTO_CLOSE int stream = control_open_stream(control, err);
+    if (stream < 0)
+        return stream;
+    struct timeval patience = { .tv_sec = limit_s + 5 };
+    setsockopt(stream, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
+    AUTO_JSON json_t *request = json_pack("{s:s, s:i, s:s}", "op", "engine", "timeoutMs", limit_s * 1000, "user",
+                                          json_get_text(json_object_get(sandbox->settings, "user"), "spec"));
+    /* If init is gone, the missing reply says so. */
+    message_send(stream, request, NULL);
+    return message_receive_reply(stream, "the sandbox's init", NULL, NULL, err);
+}
+
+/* The sandbox may be removed with its logs when the start fails, so the message carries the engine's last line. */
+static int report_silence(int limit_s, int dir, struct error *err)
+{
+    AUTO_JSON json_t *logs = NULL;
+    struct slice last = slice_of("nothing");
+    hooks_read_logs(dir, &logs, err);
+    JSON_EACH(log, logs)
+        if (streq(json_get_str(log, "hook"), "dockerd"))
+            for (struct slice rest = slice_of(json_get_text(log, "output")); slice_take_field(&rest, '\n', &last);) {
+            }
+    return error_set(err, -ETIMEDOUT,
+                     "the Docker engine did not answer within the limit of %d s (KITBOX_ENGINE_TIMEOUT); it last said: "
+                     "%.*s",
+                     limit_s, (int)MIN(last.len, 500), last.data);
+}
+
+int guest_start_engine(const struct sandbox *sandbox, int dir, int control, struct error *err)
+{
+    const json_t *engine = plan_capability(sandbox->plan, SANDBOX_TYPE("dockerd@1"));
+    if (!json_get_bool(json_object_get(engine, "config"), "autoStart"))
+        return 0;
+    int limit_s = choose_limit(sandbox, err);
+    if (limit_s < 0)
+        return limit_s;
+    int r = launch_engine(sandbox, dir, control, err);
+    if (r < 0)
+        return error_wrap(err, r, "dockerd@1 needs a Docker engine in the image");
+    r = await_engine(sandbox, limit_s, control, err);
+    return r == -ETIMEDOUT ? report_silence(limit_s, dir, err) : r;
+}
