@@ -69,8 +69,7 @@ static int check_users(char **ret_finding, struct error *err)
 static int try_sandbox(const char *isolation, const char *remark, char **ret_finding, struct error *err)
 {
     AUTO_FREE char *self = dir_program("kitbox");
-    const char *argv[] = { self,   "run", "--rm", "--quiet", "--no-workspace", isolation,
-                           "host", "--",  "true", NULL };
+    const char *argv[] = { self, "run", "--rm", "--quiet", "--no-workspace", isolation, "host", "--", "true", NULL };
     AUTO_BUF struct buf output = { 0 }, errors = { 0 };
     int64_t began = monotonic_ms();
     int status = spawn_capture(
@@ -80,8 +79,7 @@ static int try_sandbox(const char *isolation, const char *remark, char **ret_fin
         slice_take_prefix(&said, "kitbox: ");
         return error_set(err, -EIO, "%.*s", SLICE_ARGS(said));
     }
-    *ret_finding =
-        xasprintf("a sandbox ran in %lld ms; %s", (long long)(monotonic_ms() - began), remark);
+    *ret_finding = xasprintf("a sandbox ran in %lld ms; %s", (long long)(monotonic_ms() - began), remark);
     return status;
 }
 
@@ -106,8 +104,9 @@ static const struct {
     const char *name;
     int (*check)(char **ret_finding, struct error *err);
 } checks[] = {
-    { "kernel", check_kernel }, { "programs", check_programs }, { "state", check_state },
-    { "users", check_users },   { "ns", check_ns }, { "vm", check_vm },
+    { "kernel", check_kernel }, { "programs", check_programs },
+    { "state", check_state },   { "users", check_users },
+    { "ns", check_ns },         { "vm", check_vm },
 };
 
 static int run(UNUSED const struct args *args, UNUSED struct error *err)

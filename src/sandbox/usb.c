@@ -12,10 +12,9 @@ static const struct {
     const char *name;
     long code;
 } classes[] = {
-    { "audio", 0x01 },    { "cdc", 0x02 },        { "communications", 0x02 }, { "hid", 0x03 },
-    { "physical", 0x05 }, { "image", 0x06 },      { "printer", 0x07 },        { "mass-storage", 0x08 },
-    { "cdc-data", 0x0a }, { "smart-card", 0x0b }, { "video", 0x0e },          { "wireless", 0xe0 },
-    { "vendor-specific", 0xff },
+    { "audio", 0x01 }, { "cdc", 0x02 },      { "communications", 0x02 },  { "hid", 0x03 },      { "physical", 0x05 },
+    { "image", 0x06 }, { "printer", 0x07 },  { "mass-storage", 0x08 },    { "cdc-data", 0x0a }, { "smart-card", 0x0b },
+    { "video", 0x0e }, { "wireless", 0xe0 }, { "vendor-specific", 0xff },
 };
 
 /* -1 unless it is all digits of that base. */

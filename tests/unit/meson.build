@@ -16,6 +16,7 @@ unit_tests = {
   'proxy_confine': [proxy],
   'proxy_http1': [proxy],
   'ssh': [ssh_relay],
+  'vm': [sandbox],
   'walk': [init_protocol],
   'workspace_git': [sandbox],
 }
