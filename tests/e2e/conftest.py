@@ -56,8 +56,10 @@ def no_sanitizer_report(sanitized: bool) -> Iterator[None]:
 def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
     if ISOLATION != "vm":
         return
-    others = [item for item in items
-              if item.get_closest_marker("ns_only") or "kitbox" not in getattr(item, "fixturenames", ())]
+    # `wire` makes its sockets in the sandbox's network namespace, which a guest does not have on the host.
+    others = [item for item in items if item.get_closest_marker("ns_only")
+              or {"kitbox", "wire"} & set(getattr(item, "fixturenames", ())) != {"kitbox"}
+              and not item.get_closest_marker("isolations")]
     config.hook.pytest_deselected(items=others)
     items[:] = [item for item in items if item not in others]
 

@@ -10,6 +10,7 @@ from world import oci, processes
 from world.kitbox import PROGRAM
 from world.network import wait_for
 
+pytestmark = pytest.mark.ns_only("cgroups")
 # Prints the share of one core that a busy loop gets.
 SPIN = """
 import time

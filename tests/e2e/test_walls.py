@@ -11,6 +11,7 @@ from world import oci
 from world.kitbox import PROGRAM
 from world.network import wait_for
 
+pytestmark = pytest.mark.ns_only("namespaces and the system call filter")
 WITH_ROOT = pytest.mark.accounts("root", "user")
 EVERYONE = pytest.mark.accounts("root", "user", "nosubid")
 
