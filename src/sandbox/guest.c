@@ -3,6 +3,7 @@
 #include <sys/socket.h>
 
 #include "base/alloc.h"
+#include "base/clock.h"
 #include "base/fs.h"
 #include "compose/plan.h"
 #include "init/engine.h"
@@ -16,6 +17,9 @@ enum {
     ENGINE_LIMIT_S = 60,
     EMULATED_ENGINE_LIMIT_S = 300,
     MAX_ENGINE_LIMIT_S = 3600,
+    ENGINE_WAIT_S = 3, /* between looks at whether it has exited */
+    MAX_ENGINE_STARTS = 4,
+    QUOTED_BYTES = 500,
 };
 
 char *guest_refusal(const char *isolation)
@@ -101,7 +105,7 @@ static int await_engine(const struct sandbox *sandbox, int limit_s, int control,
     AUTO_CLOSE int stream = control_open_stream(control, err);
     if (stream < 0)
         return stream;
-    struct timeval patience = { .tv_sec = limit_s + 5 };
+    struct timeval patience = { .tv_sec = limit_s + 30 };
     setsockopt(stream, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
     AUTO_JSON json_t *request = json_pack("{s:s, s:i, s:s}", "op", "engine", "timeoutMs", limit_s * 1000, "user",
                                           json_get_text(json_object_get(sandbox->settings, "user"), "spec"));
@@ -110,20 +114,24 @@ static int await_engine(const struct sandbox *sandbox, int limit_s, int control,
     return message_receive_reply(stream, "the sandbox's init", NULL, NULL, err);
 }
 
-/* The sandbox may be removed with its logs when the start fails, so the message carries the engine's last line. */
-static int report_silence(int limit_s, int dir, struct error *err)
+/* Returns whether the engine has exited, and gives the last line that it wrote itself. */
+static bool read_last_words(int dir, struct buf *words)
 {
     AUTO_JSON json_t *logs = NULL;
+    AUTO_ERROR struct error ignored = { 0 };
     struct slice last = slice_of("nothing");
-    hooks_read_logs(dir, &logs, err);
-    JSON_EACH(log, logs)
-        if (streq(json_get_str(log, "hook"), "dockerd"))
-            for (struct slice rest = slice_of(json_get_text(log, "output")); slice_take_field(&rest, '\n', &last);) {
-            }
-    return error_set(err, -ETIMEDOUT,
-                     "the Docker engine did not answer within the limit of %d s (KITBOX_ENGINE_TIMEOUT); it last said: "
-                     "%.*s",
-                     limit_s, (int)MIN(last.len, 500), last.data);
+    bool exited = false;
+    hooks_read_logs(dir, &logs, &ignored);
+    JSON_EACH(log, logs) {
+        struct slice rest = slice_of(streq(json_get_str(log, "hook"), "dockerd") ? json_get_text(log, "output") : "");
+        for (struct slice line; slice_take_field(&rest, '\n', &line);) {
+            exited = slice_take_prefix(&line, "[it exited");
+            last = exited || line.len == 0 ? last : line;
+        }
+    }
+    buf_consume(words, words->len);
+    buf_add(words, last.data, MIN(last.len, (size_t)QUOTED_BYTES));
+    return exited;
 }
 
 int guest_start_engine(const struct sandbox *sandbox, int dir, int control, struct error *err)
@@ -131,12 +139,26 @@ int guest_start_engine(const struct sandbox *sandbox, int dir, int control, stru
     const json_t *engine = plan_capability(sandbox->plan, SANDBOX_TYPE("dockerd@1"));
     if (!json_get_bool(json_object_get(engine, "config"), "autoStart"))
         return 0;
-    int limit_s = choose_limit(sandbox, err);
+    int limit_s = choose_limit(sandbox, err), starts = 0;
     if (limit_s < 0)
         return limit_s;
-    int r = launch_engine(sandbox, dir, control, err);
-    if (r < 0)
-        return error_wrap(err, r, "dockerd@1 needs a Docker engine in the image");
-    r = await_engine(sandbox, limit_s, control, err);
-    return r == -ETIMEDOUT ? report_silence(limit_s, dir, err) : r;
+    /* dockerd gives its containerd only 15 s, which a cold and slow guest may miss, so it gets more than one try. */
+    AUTO_BUF struct buf words = { 0 };
+    int64_t deadline = monotonic_ms() + (int64_t)limit_s * 1000;
+    for (bool exited = true; monotonic_ms() < deadline; exited = read_last_words(dir, &words)) {
+        if (exited && ++starts > MAX_ENGINE_STARTS)
+            break;
+        int r = exited ? launch_engine(sandbox, dir, control, err) : 0;
+        if (r < 0)
+            return error_wrap(err, r, "dockerd@1 needs a Docker engine in the image");
+        r = await_engine(sandbox, MIN(limit_s, ENGINE_WAIT_S), control, err);
+        if (r != -ETIMEDOUT)
+            return r;
+        error_clear(err);
+    }
+    /* The sandbox may be removed with its logs, so the message carries the engine's last line. */
+    return error_set(
+        err, -ETIMEDOUT,
+        "the Docker engine %s not answer within the limit of %d s (KITBOX_ENGINE_TIMEOUT); it last said: %s",
+        starts > MAX_ENGINE_STARTS ? "keeps exiting, so it will" : "did", limit_s, buf_str(&words));
 }
