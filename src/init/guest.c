@@ -129,7 +129,7 @@ static void adopt_time(struct slice payload, bool fresh)
         return;
     memcpy(&host, payload.data, sizeof host);
     int64_t behind_ms = (host - realtime_ns()) / 1000000;
-    if (behind_ms > CLOCK_TOLERANCE_MS || (fresh && behind_ms < -2 * CLOCK_TOLERANCE_MS))
+    if (behind_ms > CLOCK_TOLERANCE_MS || (fresh && behind_ms < -2L * CLOCK_TOLERANCE_MS))
         clock_settime(CLOCK_REALTIME, &(struct timespec){ host / 1000000000, host % 1000000000 });
 }
 
@@ -183,7 +183,7 @@ static void close_disks(const json_t *config)
 static int become_sandbox(const json_t *config, int inside, struct error *err)
 {
     int r = guest_enter_root(config, err);
-    int null = r < 0 ? -1 : open("/dev/null", O_RDWR);
+    int null = r < 0 ? -1 : open("/dev/null", O_RDWR | O_CLOEXEC);
     if (message_send_result(inside, r, err) < 0 || null < 0 || dup2(null, STDIN_FILENO) < 0 ||
         dup2(null, STDOUT_FILENO) < 0 || dup2(null, STDERR_FILENO) < 0 || dup2(inside, INIT_CONTROL_FD) < 0)
         _exit(1);

@@ -16,7 +16,7 @@
 enum {
     TAIL_BYTES = 16 << 10,
     QUOTED_BYTES = 400,
-    EXIT_PATIENCE_MS = 500,
+    EXIT_PATIENCE_MS = 3000,
 };
 
 static bool ready, stopped;
@@ -73,11 +73,17 @@ static char *quote_line(const char *start)
 
 static int explain_end(struct error *err)
 {
-    /* The channel closes a moment before its process can be waited for. */
+    /* The channel closes before its process can be waited for, and the others may be quicker to follow it out. */
     int status = 0;
-    for (int64_t deadline = monotonic_ms() + EXIT_PATIENCE_MS; monotonic_ms() < deadline; usleep(2000))
-        if (waitpid(-1, &status, WNOHANG) > 0)
+    for (int64_t deadline = monotonic_ms() + EXIT_PATIENCE_MS; !WIFSIGNALED(status) && monotonic_ms() < deadline;) {
+        int one = 0;
+        pid_t pid = waitpid(-1, &one, WNOHANG);
+        if (pid < 0)
             break;
+        if (pid == 0)
+            usleep(2000);
+        status = one ?: status;
+    }
     for (int i = 0; i < 64 && read_tail(KEEPER_CONSOLE_FD, &console) > 0; i++) {
     }
     /* When one program fails the others complain too, so the likeliest cause comes first. */

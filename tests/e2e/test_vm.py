@@ -98,7 +98,8 @@ class TestOneGuest:
 
     def test_it_has_its_own_kernel_and_the_size_asked_for(self, guest, isolation):
         release, boot, cpus, memory = guest.box.sh(
-            "uname -r; cat /proc/sys/kernel/random/boot_id; nproc; awk '/MemTotal/ {print $2}' /proc/meminfo").out.split()
+            "uname -r; cat /proc/sys/kernel/random/boot_id; nproc; awk '/MemTotal/ {print $2}' /proc/meminfo"
+        ).out.split()
         assert guest.kitbox("kernel", "path").out.strip().endswith("-" + release) and release != os.uname().release
         assert boot != Path("/proc/sys/kernel/random/boot_id").read_text().strip()
         assert cpus == "1" and 680 < int(memory) / 1024 <= 768
@@ -280,5 +281,6 @@ def test_what_cannot_be_given_is_refused_or_skipped(kitbox):
     for name, config in [("privileged@1", None), ("dockerd@1", None), ("usb-device@1", absent)]:
         for optional, expected in [(False, 125), (True, 0)]:
             mixin = kitbox.mixin(oci.descriptor(oci.capability(name, config, optional=optional)))
-            said = kitbox("run", "--rm", "-y", "--isolation", "ns", "--kit", mixin, "host", "--", "true", status=expected)
+            said = kitbox("run", "--rm", "-y", "--isolation", "ns", "--kit", mixin, "host", "--", "true",
+                          status=expected)
             assert name in said.err and "use --isolation vm" in said.err

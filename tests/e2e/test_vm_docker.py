@@ -43,7 +43,8 @@ def test_a_container_runs_under_the_same_rules_and_trusts_the_proxy(kitbox, orig
     flushed = kitbox("exec", "-u", "root", box.name, "sh", "-ec", f"""
         iptables -t nat -S | grep -q MASQUERADE; iptables -t nat -F; iptables -F; iptables -P FORWARD ACCEPT
         ip route flush table main; ip route add default dev eth0 via 198.18.0.1 onlink
-        for host in site.test {denied.address} {places.HOST_V4}; do busybox wget -Y off -qO- http://$host/ || :; done""")
+        for host in site.test {denied.address} {places.HOST_V4}; do busybox wget -Y off -qO- http://$host/ || :; done
+    """)
     assert flushed.out == "ok\n" and denied.connections == 0
 
 

@@ -33,22 +33,22 @@
 #define TABLE "kitbox"
 
 static const struct exemption {
-    uint8_t protocol;
     const char *address;
+    uint8_t protocol;
     uint32_t offset, bytes; /* of the destination in the header, and how much of it must match */
     enum {
         FOR_SANDBOX,
         FOR_GATEWAY
     } side;
 } exemptions[] = {
-    { NFPROTO_IPV4, "127.0.0.0", 16, 1 },
-    { NFPROTO_IPV4, NET_SANDBOX_V4, 16, 4 },
-    { NFPROTO_IPV6, "::1", 24, 16 },
-    { NFPROTO_IPV6, NET_SANDBOX_V6, 24, 16 },
-    { NFPROTO_IPV4, NET_GATEWAY_V4, 16, 4, FOR_GATEWAY },
-    { NFPROTO_IPV6, NET_GATEWAY_V6, 24, 16, FOR_GATEWAY },
-    { NFPROTO_IPV6, "ff02::", 24, 2, FOR_GATEWAY },
-    { NFPROTO_IPV6, "fe80::", 24, 2, FOR_GATEWAY },
+    { "127.0.0.0", NFPROTO_IPV4, 16, 1 },
+    { NET_SANDBOX_V4, NFPROTO_IPV4, 16, 4 },
+    { "::1", NFPROTO_IPV6, 24, 16 },
+    { NET_SANDBOX_V6, NFPROTO_IPV6, 24, 16 },
+    { NET_GATEWAY_V4, NFPROTO_IPV4, 16, 4, FOR_GATEWAY },
+    { NET_GATEWAY_V6, NFPROTO_IPV6, 24, 16, FOR_GATEWAY },
+    { "ff02::", NFPROTO_IPV6, 24, 2, FOR_GATEWAY },
+    { "fe80::", NFPROTO_IPV6, 24, 2, FOR_GATEWAY },
 };
 
 static struct nlmsghdr *add_message(struct netlink_batch *batch, uint16_t type)
