@@ -20,14 +20,17 @@ static int listener = -1, running_lock = -1;
 static uv_poll_t ended;
 static uv_signal_t terminated;
 
-static void on_ended(uv_poll_t *watch, UNUSED int status, UNUSED int events)
+static __attribute__((noreturn)) void finish(void);
+
+/* No further request is answered, so a command that gets no answer finds the sandbox stopped. */
+static void on_ended(UNUSED uv_poll_t *watch, UNUSED int status, UNUSED int events)
 {
     const struct isolate_backend *backend = supervisor.isolate->backend;
     AUTO_ERROR struct error err = { 0 };
     if (backend->fault && backend->fault(supervisor.isolate, &err) < 0)
         notices_post("sandbox '%s' has stopped: %s", supervisor.sandbox.name, err.message);
     notice("the sandbox has ended by itself");
-    uv_stop(watch->loop);
+    finish();
 }
 
 static void on_terminated(uv_signal_t *watch, UNUSED int number)
@@ -109,6 +112,17 @@ static void settle_in(void)
     uv_signal_start(&terminated, on_terminated, SIGTERM);
 }
 
+static void finish(void)
+{
+    stop();
+    /* Only an ephemeral sandbox, which never starts again, may look stopped before we are gone. */
+    if (json_get_bool(supervisor.sandbox.settings, "ephemeral")) {
+        close_fd(&running_lock);
+        manage_collect(&supervisor.sandbox);
+    }
+    _exit(0);
+}
+
 int main(void)
 {
     secrecy_begin();
@@ -124,12 +138,5 @@ int main(void)
     message_send_result(HELPER_CHANNEL_FD, 0, &err);
     close(HELPER_CHANNEL_FD);
     uv_run(supervisor.loop, UV_RUN_DEFAULT);
-
-    stop();
-    /* Only an ephemeral sandbox, which never starts again, may look stopped before we are gone. */
-    if (json_get_bool(supervisor.sandbox.settings, "ephemeral")) {
-        close_fd(&running_lock);
-        manage_collect(&supervisor.sandbox);
-    }
-    _exit(0);
+    finish();
 }
