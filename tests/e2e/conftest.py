@@ -27,10 +27,22 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addoption("--all-agents", action="store_true", help="also run the tests that are marked all_agents")
 
 
+def keep_those_for_the_back_end(config: pytest.Config, items: list[pytest.Item]) -> None:
+    if ISOLATION != "vm":
+        return
+    # `wire` makes its sockets in the sandbox's network namespace, which a guest does not have on the host.
+    others = [item for item in items if item.get_closest_marker("ns_only")
+              or {"kitbox", "wire"} & set(getattr(item, "fixturenames", ())) != {"kitbox"}
+              and not item.get_closest_marker("isolations")]
+    config.hook.pytest_deselected(items=others)
+    items[:] = [item for item in items if item not in others]
+
+
 def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
     if not config.getoption("all_agents"):
         config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("all_agents")])
         items[:] = [item for item in items if not item.get_closest_marker("all_agents")]
+    keep_those_for_the_back_end(config, items)
 
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
@@ -51,17 +63,6 @@ def no_sanitizer_report(sanitized: bool) -> Iterator[None]:
     yield
     if sanitized and (reports := sanitizer.take_reports()):
         pytest.fail(reports, pytrace=False)
-
-
-def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
-    if ISOLATION != "vm":
-        return
-    # `wire` makes its sockets in the sandbox's network namespace, which a guest does not have on the host.
-    others = [item for item in items if item.get_closest_marker("ns_only")
-              or {"kitbox", "wire"} & set(getattr(item, "fixturenames", ())) != {"kitbox"}
-              and not item.get_closest_marker("isolations")]
-    config.hook.pytest_deselected(items=others)
-    items[:] = [item for item in items if item not in others]
 
 
 @pytest.fixture
