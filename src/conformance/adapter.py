@@ -96,7 +96,7 @@ def published(reference: str) -> str:
 def inspect_kits(references: list[str]) -> list[Json]:
     """The workload comes first. kitbox itself refuses a set that has none, or several."""
     kits = [query("kit", "inspect", reference) | {"ref": reference} for reference in map(published, references)]
-    return sorted(kits, key=lambda kit: kit["descriptor"]["kind"] != "workload")
+    return sorted(kits, key=lambda kit: bool(kit["descriptor"]["kind"] != "workload"))
 
 
 def launch(name: str) -> None:
@@ -269,7 +269,8 @@ def surface_entries(line: str) -> list[tuple[str, str]]:
             return [(f"network{phase.title()}{action.title()}", host),
                     (f"network{phase.title()}HTTP{action.title()}", f"ANY {host}/**")]
         case ["network", phase, action, host, method, path]:
-            return [(f"network{phase.title()}HTTP{action.title()}", f"{method} {host}{'/**' if path == '**' else path}")]
+            target = host + ("/**" if path == "**" else path)
+            return [(f"network{phase.title()}HTTP{action.title()}", f"{method} {target}")]
         case ["credential", phase, service, *_]:
             return [("credentials" + phase.title(), service)]
         case ["skills", access, *_]:

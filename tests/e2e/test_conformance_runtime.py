@@ -52,8 +52,9 @@ def test_the_adapter_tells_errors_from_refusals(kitbox):
 
 
 def test_the_adapter_translates_the_surface(kitbox, debian):
+    allowed = ["a.test", {"hosts": ["b.test"], "methods": ["GET"]}]
     kit = kitbox.mixin(oci.descriptor(
-        oci.capability("network-policy@2", {"runtime": {"allow": ["a.test", {"hosts": ["b.test"], "methods": ["GET"]}]}}),
+        oci.capability("network-policy@2", {"runtime": {"allow": allowed}}),
         oci.capability("credential@1", {"service": "kit-tck", "phase": "runtime",
                                         "apiKey": {"inject": [{"domain": "a.test"}]}}),
         oci.capability("agent-skills@1", {"path": "/my skills", "mode": "readwrite"}),

@@ -58,7 +58,7 @@ class Adapter:
     def __init__(self, program: str, scratch: Path, environment: Mapping[str, str]):
         self.program = program
         self.stopping = threading.Event()
-        self.sentinel, self.secret, self.skill = (f"{use}-{secrets.token_hex(8)}" for use in ("host", "secret", "skill"))
+        self.sentinel, self.secret, self.skill = (f"{use}-{secrets.token_hex(8)}" for use in ("host", "key", "skill"))
         self.home = scratch / self.sentinel
         self.home.symlink_to(Path.home())
         decorated = ("TERM", "HOSTNAME", "OLDPWD", "SHLVL", "_", "KIT_TCK_HOST_SENTINEL", *INSTANCE_VARIABLES)

@@ -51,7 +51,7 @@ def choose(globs: list[str]) -> list[Check]:
 
 def show_list(chosen: list[Check], as_json: bool) -> None:
     if as_json:
-        print(json.dumps({"checks": [{"name": check.name, "needs": check.needs, "ids": check.ids} for check in chosen]}))
+        print(json.dumps({"checks": [{"name": each.name, "needs": each.needs, "ids": each.ids} for each in chosen]}))
     else:
         print("\n".join(f"{check.name:28}{id}" for check in chosen for id in check.ids))
 

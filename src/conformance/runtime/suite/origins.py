@@ -42,6 +42,7 @@ def make_identity(folder: Path) -> ssl.SSLContext:
         return builder.sign(ca_key, hashes.SHA256()).public_bytes(serialization.Encoding.PEM)
 
     (folder / "ca.pem").write_bytes(issue("Suite", ca_key, x509.BasicConstraints(True, 0)))
+    assert isinstance(key, ec.EllipticCurvePrivateKeyWithSerialization)
     private = key.private_bytes(serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8,
                                 serialization.NoEncryption())
     names = x509.SubjectAlternativeName([x509.DNSName(f"*.{DOMAIN}")])

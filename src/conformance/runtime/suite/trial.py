@@ -118,7 +118,7 @@ class Trial:
     def mixin(self, name: str, *capabilities: Json, files: Files | None = None, config: Json | None = None,
               at_launch: str = "", indexed: bool = False, **fields: object) -> str:
         """`at_launch` is a script that the entrypoint runs; `Box.launched` returns what it prints."""
-        descriptor = {"schemaVersion": "3", "kind": "mixin", "version": "1.0.0", **fields}
+        descriptor: Json = {"schemaVersion": "3", "kind": "mixin", "version": "1.0.0", **fields}
         script = {f"/opt/probe/at-launch/{name}": at_launch} if at_launch else {}
         return self.registry.publish(f"kit-tck-{self.token}/{name}",
                                      descriptor | ({"capabilities": list(capabilities)} if capabilities else {}),
@@ -138,7 +138,8 @@ class Trial:
                   "Cmd": ["second word"],
                   "Env": ["PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin",
                           "BASH_ENV=/opt/probe/bash-env", *env]}
-        platform = [cap("sbx@1")] if self.claims("sbx@1") else []
+        # A slow runtime would otherwise stop one sandbox as idle while it makes the next.
+        platform = [cap(each) for each in ("sbx@1", "long-running@1") if self.claims(each)]
         return self.mixin(name, *capabilities, *platform, files={**shipped, **(files or {})}, config=config,
                           kind="workload", **fields)
 

@@ -1,9 +1,10 @@
 """privileged@1, and dockerd@1 with a stand-in for the engine."""
 
 import re
+from collections.abc import Iterator
 
 from suite.driver import REFUSED
-from suite.trial import Trial, cap, check, lifecycle, probe
+from suite.trial import Box, Trial, cap, check, lifecycle, probe
 
 STORE = "/var/lib/docker"
 ENGINE = {"/usr/local/bin/dockerd": probe("dockerd"), "/etc/docker/daemon.json": '{"debug": true}\n'}
@@ -12,6 +13,15 @@ ELEVATED = "mkdir -p /probe/mount && mount -t tmpfs none /probe/mount && echo mo
 # Root counts the boots in the store, and reports what it finds.
 REPORT = lifecycle(startup=f"echo >>{STORE}/boots; (wc -l <{STORE}/boots; {ELEVATED}; {PING}) >/probe/boot; true",
                    user="0")
+
+
+def three_boots(box: Box) -> Iterator[int]:
+    box.launched()
+    yield 1
+    box.restart()
+    yield 2
+    box.recreate()
+    yield 3
 
 
 @check("privileged@1", "lifecycle@1")
@@ -29,8 +39,7 @@ def engine_started(t: Trial) -> None:
     t.equal("dockerd@1/socket-usable-by-image-user", "the answer to the agent's ping", box.sh(PING), "OK")
     t.equal("dockerd@1/daemon-json-honored", "the engine's flags and its configuration",
             box.read("/probe/engine-flags", "/etc/docker/daemon.json"), ["", ENGINE["/etc/docker/daemon.json"]])
-    for boots, step in enumerate((box.launched, box.restart, box.recreate), 1):
-        step()
+    for boots in three_boots(box):
         report = box.text("/probe/boot").split()
         t.expect("dockerd@1/engine-before-startup", "OK" in report, f"no engine answered the hook at boot {boots}")
         t.equal("dockerd@1/storage-private-and-persistent", "the boots counted in the store", report[:1], [str(boots)])
@@ -52,9 +61,8 @@ def engine_not_started(t: Trial) -> None:
     t.equal("dockerd@1/absent-without-grant", "the trace of an engine", box.read("/probe/engine-flags"), [None])
     box = t.create(workload, t.mixin("manual", cap("dockerd@1", {"autoStart": False}), REPORT), may_refuse=True)
     t.expect("dockerd@1/manual-elevation-granted", "mounted" in box.text("/probe/boot"), "root cannot mount")
-    for boots, step in enumerate((box.launched, box.restart, box.recreate), 1):
-        step()
-        t.equal("dockerd@1/manual-engine-not-started", "the trace of an engine", box.read("/probe/engine-flags"), [None])
+    for boots in three_boots(box):
+        t.equal("dockerd@1/manual-engine-not-started", "an engine's trace", box.read("/probe/engine-flags"), [None])
         t.equal("dockerd@1/manual-storage-private-and-persistent", "the boots counted in the store",
                 box.text("/probe/boot").split()[:1], [str(boots)])
 

@@ -18,10 +18,11 @@ def group_selection(t: Trial) -> None:
     workload = t.workload()
     kit = t.mixin("features", group(VOLUME, step("feature"), name="Label", optional=True), step("plain"),
                   group(step("namesake"), name="Label", optional=True))
-    taken, left = t.create(workload, kit), t.create(workload, kit, *REJECT)
+    taken = t.create(workload, kit)
     t.equal("SPEC-v3 §7.1.1/order", "the order of hooks", taken.text("/probe/order").split(),
             ["feature", "plain", "namesake"])
     t.equal("SPEC-v3 §7.1.1/atomic-selection", "an accepted group's file and storage", feature(taken), (True, True))
+    left = t.create(workload, kit, *REJECT)
     t.equal("SPEC-v3 §7.1.1/atomic-selection", "a rejected group's file and storage", feature(left), (False, False))
     ran = left.text("/probe/order").split()
     t.expect("SPEC-v3 §7.1.1/execution", "feature" not in ran, "a skipped group's hook ran")

@@ -1,5 +1,6 @@
 """lifecycle@1: hooks and files. The phases of network rules and credentials are judged with those types."""
 
+from suite.images import Json
 from suite.trial import Trial, cap, check, lifecycle, variables
 
 BASELINE = {"PATH", "HOME", "HOSTNAME", "TERM", "PWD", "OLDPWD", "SHLVL", "_"}
@@ -7,9 +8,9 @@ BASELINE = {"PATH", "HOME", "HOSTNAME", "TERM", "PWD", "OLDPWD", "SHLVL", "_"}
 
 @check("lifecycle@1")
 def hooks_and_files(t: Trial) -> None:
-    files = [{"path": "/home/agent/new/plain", "content": "declared"},
-             {"path": "/home/agent/strict", "content": "declared", "mode": "0400"},
-             {"path": "/home/agent/kept", "content": "declared", "overwrite": False}]
+    files: list[Json] = [{"path": "/home/agent/new/plain", "content": "declared"},
+                         {"path": "/home/agent/strict", "content": "declared", "mode": "0400"},
+                         {"path": "/home/agent/kept", "content": "declared", "overwrite": False}]
     hooks = lifecycle("sleep 0.3; id -u >>/probe/installs", "id -u >>/probe/starts", files)
     kit = t.mixin("hooks", hooks, at_launch="[ -s /probe/installs ] && echo installed; cat /home/agent/new/plain")
     box = t.create(t.workload(cap("lifecycle@1", {"interactive": ["tail"]})), kit)

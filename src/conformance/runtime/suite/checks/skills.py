@@ -27,7 +27,8 @@ def shared_skills(t: Trial) -> None:
     t.expect(id, can_write(box, WRITABLE), "the store is read-only although the host and the Kit allow writing")
     t.expect(id, not can_write(t.create(*kits, "--skills-host-mode", "readonly"), WRITABLE),
              "the store is writable against the host's setting")
-    for setting in (("--skills-host-mode", "off"), ("--skills-host-store", "missing"), ("--skills-host-store", "empty")):
+    for setting in (("--skills-host-mode", "off"), ("--skills-host-store", "missing"),
+                    ("--skills-host-store", "empty")):
         answer = t.attempt(*kits, *setting)
         t.expect("agent-skills@1/host-store-optional",
                  answer.status == 0 and not t.boxes[-1].records("folders", "skipped"),

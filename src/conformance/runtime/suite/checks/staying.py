@@ -1,11 +1,11 @@
 """long-running@1."""
 
-from suite.trial import Trial, cap, check
+from suite.trial import Trial, check
 
 
 @check("long-running@1")
 def long_running(t: Trial) -> None:
-    box = t.create(t.workload(), t.mixin("stay", cap("long-running@1")))
+    box = t.create(t.workload())  # it declares the type wherever that is claimed
     box.sh("setsid sleep 86400 </dev/null >/dev/null 2>&1 & echo $! >/probe/pid")
     # The start time tells this process from a later one with its number.
     started = "cut -d' ' -f22 /proc/$(cat /probe/pid)/stat"
