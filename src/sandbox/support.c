@@ -98,10 +98,12 @@ char *support_refusal(const struct plan_request *request, const char *type, cons
     return xstrdup("this kitbox does not enforce it; use a Kit that does not require it");
 }
 
-void support_types(UNUSED const char *isolation, struct strv *types)
+void support_types(const char *isolation, struct strv *types)
 {
+    AUTO_FREE char *no_vm = guest_refusal(isolation);
     TABLE_EACH(row, enforced)
-        strv_add(types, row->type);
+        if (!no_vm || (row->refusal != refuse_without_vm && row->refusal != refuse_usb))
+            strv_add(types, row->type);
     strv_sort_unique(types);
 }
 

@@ -15,6 +15,7 @@ def test_kitbox_passes_the_whole_suite(kitbox):
     report = conformance.judge(kitbox, "--jobs", "3")
     assert ids(report, "fail", "error", "warn") == {}
     assert len(report["claims"]) >= 20
+    assert ("com.docker.sandbox/privileged@1" in report["claims"]) == (kitbox.isolation == "vm")
     listed = kitbox("conformance", "runtime", "--list", "--json").json()["checks"]
     due = {id for check in listed for id in check["ids"]
            if all(f"com.docker.sandbox/{need}" in report["claims"] for need in check["needs"])}
