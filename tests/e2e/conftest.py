@@ -39,7 +39,7 @@ def keep_those_for_the_back_end(config: pytest.Config, items: list[pytest.Item])
 
 
 def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
-    if not config.getoption("all_agents"):
+    if not config.getoption("all_agents", default=False):
         config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("all_agents")])
         items[:] = [item for item in items if not item.get_closest_marker("all_agents")]
     keep_those_for_the_back_end(config, items)
