@@ -4,6 +4,7 @@
 #include <libgen.h>
 #include <linux/openat2.h>
 #include <stdio.h>
+#include <sys/file.h>
 #include <sys/syscall.h>
 
 #include "base/alloc.h"
@@ -65,13 +66,51 @@ static int sync_parent(int dir, const char *path)
     return fsync(parent) < 0 ? negative_errno() : 0;
 }
 
+#define TEMPORARY_MARK ".tmp-"
+enum {
+    TEMPORARY_DIGITS = 12
+};
+
+char *temporary_name(const char *path)
+{
+    AUTO_FREE char *suffix = text_random_hex(TEMPORARY_DIGITS / 2);
+    return xasprintf("%s" TEMPORARY_MARK "%s", path, suffix);
+}
+
+static bool is_temporary(const char *name)
+{
+    size_t len = strlen(name), tail = strlen(TEMPORARY_MARK) + TEMPORARY_DIGITS;
+    const char *digits = len > tail ? after_prefix(name + len - tail, TEMPORARY_MARK) : NULL;
+    return digits && strspn(digits, "0123456789abcdef") == TEMPORARY_DIGITS;
+}
+
+int temporary_open_at(int dir, const char *name, mode_t mode)
+{
+    for (;;) {
+        AUTO_CLOSE int fd = openat(dir, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+        if (fd < 0)
+            return negative_errno();
+        /* A sweep may have taken the file before the lock. Where locks do not work, it takes nothing. */
+        struct stat st;
+        if (TEMP_FAILURE_RETRY(flock(fd, LOCK_EX)) < 0 || fstat(fd, &st) < 0 || st.st_nlink > 0)
+            return take_fd(&fd);
+    }
+}
+
+bool temporary_remove_abandoned(int dir, const char *name)
+{
+    AUTO_CLOSE int fd = is_temporary(name) ? openat(dir, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC) : -1;
+    struct stat st;
+    return fd >= 0 && flock(fd, LOCK_EX | LOCK_NB) == 0 && fstat(fd, &st) == 0 && st.st_nlink > 0 &&
+           unlinkat(dir, name, 0) == 0;
+}
+
 int replace_file_at(int dir, const char *path, struct slice contents, mode_t mode, bool durable)
 {
-    AUTO_FREE char *suffix = text_random_hex(6);
-    AUTO_FREE char *temporary = xasprintf("%s.tmp-%s", path, suffix);
-    AUTO_CLOSE int fd = openat(dir, temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+    AUTO_FREE char *temporary = temporary_name(path);
+    AUTO_CLOSE int fd = temporary_open_at(dir, temporary, mode);
     if (fd < 0)
-        return negative_errno();
+        return fd;
 
     int r = write_all(fd, contents.data, contents.len);
     if (r == 0 && (fchmod(fd, mode) < 0 || (durable && fsync(fd) < 0) || renameat(dir, temporary, dir, path) < 0))

@@ -19,6 +19,12 @@ int write_text_at(int dir, const char *path, const char *text);
 /* Readers see the old contents or the new. With `durable`, so does the next boot. */
 int replace_file_at(int dir, const char *path, struct slice contents, mode_t mode, bool durable);
 
+/* A file that is to be renamed to `path`. It is locked while it is open, so that one whose writer has died shows. */
+char *temporary_name(const char *path) __attribute__((returns_nonnull));
+int temporary_open_at(int dir, const char *name, mode_t mode);
+/* Removes `name` if it is such a file and its writer has died, and tells whether it did. */
+bool temporary_remove_abandoned(int dir, const char *name);
+
 /* These return a descriptor. */
 int open_dir_at(int dir, const char *path);
 /* Returns -ELOOP if any part of `path` is a symbolic link. */

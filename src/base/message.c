@@ -118,8 +118,8 @@ int message_receive_reply(int sock, const char *peer, json_t **ret, struct messa
 {
     AUTO_JSON json_t *reply = NULL;
     int r = message_receive(sock, &reply, fds);
-    if (r == -EPIPE)
-        return error_set(err, r, "%s ended without an answer", peer);
+    if (r == -EPIPE || r == -ECONNRESET)
+        return error_set(err, -EPIPE, "%s ended without an answer", peer);
     if (r == -EAGAIN)
         return error_set(err, -ETIMEDOUT, "%s does not answer", peer);
     if (r < 0)

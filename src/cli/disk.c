@@ -20,6 +20,7 @@
 #include "sandbox/storage.h"
 #include "sandbox/usage.h"
 #include "sandbox/workspace_clone.h"
+#include "sandbox/sweep.h"
 
 static int add_usage(json_t *rows, const char *kind, const char *name, const char *path, struct error *err)
 {
@@ -130,7 +131,7 @@ static int run_prune(const struct args *args, struct error *err)
 {
     bool dry = args_flag(args, "dry-run");
     if (!dry)
-        manage_sweep();
+        sweep_now();
     AUTO_STRV struct strv unused = { 0 };
     uint64_t bytes = 0;
     int r = dry ? store_hold(err) : store_hold_alone(err);
@@ -247,7 +248,7 @@ static int reset(const struct args *args, bool secrets, struct error *err)
         r = remove_sandboxes(false, args_flag(args, "force"), err);
     if (r < 0)
         return r;
-    manage_sweep();
+    sweep_now();
     r = remove_volumes(err);
     if (r == 0)
         r = state_query("DELETE FROM approvals", NULL, NULL, err);

@@ -2,7 +2,7 @@
 #include "cli/naming.h"
 #include "cli/summary.h"
 #include "cli/table.h"
-#include "sandbox/manage.h"
+#include "sandbox/sweep.h"
 
 static void print_table(const json_t *sandboxes)
 {
@@ -26,7 +26,7 @@ static int run(const struct args *args, struct error *err)
     int r = sandbox_list_names(&names, err);
     if (r < 0)
         return r;
-    manage_sweep();
+    sweep_once();
 
     AUTO_JSON json_t *listing = json_pack("{s:[]}", "sandboxes");
     json_t *sandboxes = json_object_get(listing, "sandboxes");

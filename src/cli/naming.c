@@ -6,6 +6,7 @@
 #include "base/buf.h"
 #include "base/digest.h"
 #include "sandbox/manage.h"
+#include "sandbox/sweep.h"
 #include "sandbox/workspace.h"
 
 enum {
@@ -43,6 +44,7 @@ char *naming_agent(const char *reference)
 
 int naming_find(const char *name, struct sandbox *ret, struct error *err)
 {
+    sweep_once();
     int r = sandbox_load(name, ret, err);
     if (r < 0 || !manage_collect(ret))
         return r;

@@ -60,7 +60,6 @@ static int run_stop(const struct args *args, UNUSED struct error *err)
 
 static int run_rm(const struct args *args, UNUSED struct error *err)
 {
-    manage_sweep();
     return for_each_sandbox(args, args_flag(args, "force") ? discard_one : remove_one);
 }
 

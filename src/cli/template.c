@@ -11,6 +11,7 @@
 #include "image/template.h"
 #include "sandbox/manage.h"
 #include "sandbox/snapshot.h"
+#include "sandbox/sweep.h"
 #include "sandbox/workspace.h"
 
 /* The sandbox's name, in the characters that an image's may have. */
@@ -28,10 +29,11 @@ static int export_to(const char *path, const char *name, const char *digest, str
 {
     struct stat st;
     bool is_stream = stat(path, &st) == 0 && !S_ISREG(st.st_mode);
-    AUTO_FREE char *temporary = xasprintf("%s.XXXXXX", path);
-    AUTO_CLOSE int fd = is_stream ? open(path, O_WRONLY | O_CLOEXEC) : mkostemp(temporary, O_CLOEXEC);
+    AUTO_FREE char *temporary = temporary_name(path);
+    AUTO_CLOSE int note = is_stream ? -1 : sweep_note_temporary(temporary);
+    AUTO_CLOSE int fd = is_stream ? open(path, O_WRONLY | O_CLOEXEC) : temporary_open_at(AT_FDCWD, temporary, 0600);
     if (fd < 0)
-        return error_errno(err, "cannot write %s", path);
+        return error_code(err, is_stream ? negative_errno() : fd, "cannot write %s", path);
     int r = template_export(name, digest, fd, err);
     if (r == 0 && !is_stream && rename(temporary, path) < 0)
         r = error_errno(err, "cannot write %s", path);

@@ -37,8 +37,11 @@ static int start_supervisor(const struct sandbox *sandbox, bool installs, int di
         return control;
     /* The install phase is opened only for hooks that can use it. */
     installs = installs && json_array_size(hooks_of(sandbox->plan, "install")) > 0;
+    /* Our lock on the folder goes along, so that if we die no other supervisor starts before this one can be seen. */
+    int copy = fcntl(dir, F_DUPFD_CLOEXEC, 0);
+    AUTO_FDS struct message_fds lock = { { copy }, copy >= 0 };
     int r = control_call(control, json_pack("{s:s, s:s, s:b}", "op", "start", "id", sandbox->id, "install", installs),
-                         NULL, err);
+                         &lock, err);
     if (r < 0)
         spawn_wait(pid);
     return r < 0 ? r : take_fd(&control);

@@ -16,14 +16,18 @@
 #include "sandbox/workspace_watch.h"
 
 enum {
-    EVICT_TIMEOUT_MS = 30000
+    EVICT_TIMEOUT_MS = 30000,
+    MAX_LOSSES = 16,
 };
 
 /* Returns the locked folder. `how` is 0 to wait, or LOCK_NB. */
 static int lock_folder(const struct sandbox *sandbox, int how, struct error *err)
 {
-    for (;;) {
+    for (int losses = 0;;) {
         AUTO_CLOSE int dir = sandbox_open_dir(sandbox, err);
+        /* A sweep can take a folder that has no record yet, as soon as it is made. */
+        if (dir == -ENOENT && ++losses < MAX_LOSSES)
+            continue;
         if (dir < 0)
             return dir;
         struct stat st;
@@ -70,13 +74,23 @@ static int erase(const struct sandbox *sandbox, struct error *err)
     return r < 0 ? r : remove_folder(sandbox->id, err);
 }
 
+/* From here on it cannot start, and if we die the next command finishes: it never runs without its own secrets. */
+static int condemn(struct sandbox *stored, struct error *err)
+{
+    if (!stored->settings || !stored->plan || !stored->network || json_get_bool(stored->settings, "ephemeral"))
+        return 0;
+    json_object_set_new(stored->settings, "ephemeral", json_true());
+    return sandbox_update(stored, err);
+}
+
 static int erase_with_secrets(const struct sandbox *sandbox, struct error *err)
 {
+    state_make_room();
     /* If someone was quicker, the name and its secrets may be another sandbox's by now. */
     AUTO_SANDBOX struct sandbox stored = { 0 };
     int r = sandbox_load_to_remove(sandbox->id, &stored, err);
     if (r == 0)
-        r = credentials_forget(sandbox, err) ?: storage_forget(sandbox, err);
+        r = condemn(&stored, err) ?: credentials_forget(sandbox, err) ?: storage_forget(sandbox, err);
     return r < 0 && r != -ENOENT ? r : erase(sandbox, err);
 }
 
@@ -85,6 +99,7 @@ int manage_create(const struct sandbox *sandbox, struct error *err)
     AUTO_CLOSE int dir = lock_folder(sandbox, 0, err);
     if (dir < 0)
         return dir;
+    state_keep_reserve();
     int r = json_get_bool(sandbox->settings, "ephemeral") ? state_forgo_durability(err) : 0;
     if (r == 0)
         r = clone_make(sandbox, err);
@@ -92,6 +107,8 @@ int manage_create(const struct sandbox *sandbox, struct error *err)
         r = sandbox_insert(sandbox, err);
     int control = r < 0 ? r : boot_sandbox(sandbox, dir, err);
     AUTO_ERROR struct error leftover = { 0 };
+    if (control < 0)
+        state_make_room();
     if (control < 0 && (erase(sandbox, &leftover) < 0 || storage_undo(sandbox, &leftover) < 0))
         error_print(&leftover);
     return control;
@@ -155,17 +172,24 @@ static int remove_root(const struct sandbox *sandbox, struct error *err)
     return remove_from_data(path, err);
 }
 
+/* An undone recreate may have left a root of this generation. It goes before the new plan is there to start on it. */
+static int store_plan_afresh(void *context, struct error *err)
+{
+    return store_plan(context, err) ?: remove_root(((const struct swap *)context)->to, err);
+}
+
 int manage_replace(const struct sandbox *current, struct sandbox *next, struct error *err)
 {
     json_object_set_new(next->settings, "generation", json_integer(json_get_int(current->settings, "generation") + 1));
     bool was_running = control_is_running(current);
     AUTO_CLOSE int dir = stop_and_lock(current, err);
-    int r = dir < 0 ? dir : state_transaction(store_plan, &(struct swap){ current, next }, err);
+    int r = dir < 0 ? dir : state_transaction(store_plan_afresh, &(struct swap){ current, next }, err);
     if (r < 0)
         return r;
 
-    r = remove_root(next, err);
-    int control = r < 0 ? r : boot_sandbox(next, dir, err);
+    int control = boot_sandbox(next, dir, err);
+    if (control < 0)
+        state_make_room();
     AUTO_ERROR struct error later = { 0 };
     r = control < 0 ? state_transaction(store_plan, &(struct swap){ next, current }, &later) : 0;
     if (r == 0 && control < 0)
@@ -207,26 +231,4 @@ bool manage_collect(const struct sandbox *sandbox)
     AUTO_ERROR struct error ignored = { 0 };
     AUTO_CLOSE int dir = lock_folder(sandbox, LOCK_NB, &ignored);
     return dir >= 0 && !control_is_running(sandbox) && erase_with_secrets(sandbox, &ignored) == 0;
-}
-
-static bool has_record(const char *id)
-{
-    AUTO_ERROR struct error ignored = { 0 };
-    AUTO_JSON json_t *rows = NULL;
-    return state_query("SELECT 1 FROM sandboxes WHERE id = ?", SQL_PARAMS(id), &rows, &ignored) < 0 ||
-           json_array_size(rows) > 0;
-}
-
-void manage_sweep(void)
-{
-    AUTO_ERROR struct error ignored = { 0 };
-    AUTO_CLOSE int all = dir_open(DIR_DATA, "sandboxes", &ignored);
-    AUTO_STRV struct strv ids = { 0 };
-    if (all >= 0)
-        list_dir_at(all, ".", &ids);
-    STRV_EACH(id, &ids) {
-        AUTO_CLOSE int dir = has_record(id) ? -1 : open_dir_at(all, id);
-        if (dir >= 0 && flock(dir, LOCK_EX | LOCK_NB) == 0 && !has_record(id))
-            remove_folder(id, &ignored);
-    }
 }

@@ -20,5 +20,3 @@ int manage_discard(const struct sandbox *sandbox, struct error *err);
 
 /* Removes the sandbox if it is ephemeral, stopped and not in use, and tells whether it did. */
 bool manage_collect(const struct sandbox *sandbox);
-/* Removes the folders that an interrupted command left without a sandbox. */
-void manage_sweep(void);

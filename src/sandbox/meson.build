@@ -41,6 +41,7 @@ sandbox_sources = files(
   'state.c',
   'storage.c',
   'support.c',
+  'sweep.c',
   'trust.c',
   'usage.c',
   'verbs.c',

@@ -9,7 +9,7 @@
  *   workspaces   [{path, readOnly, repository}], the last only for a linked git worktree
  *   hide, clone  as the user gave them
  *   offline      nothing is reachable
- *   ephemeral    removed once it has stopped
+ *   ephemeral    removed once it has stopped; `rm` sets this first
  *   anonymous    ephemeral, and with a name that nobody chose
  *   skills, gitIdentity   see skills.h and git_identity.h
  *   created      RFC 3339

@@ -10,7 +10,6 @@
 #include "base/text.h"
 #include "sandbox/keyring.h"
 
-#define FOLDER "secrets"
 #define LOWER_AND_DIGITS "abcdefghijklmnopqrstuvwxyz0123456789"
 
 enum {
@@ -51,7 +50,7 @@ static char *file_path(struct secret_name name)
 {
     AUTO_FREE char *folder = dir_path(DIR_CONFIG);
     AUTO_FREE char *file = file_name(name);
-    return xasprintf("%s/" FOLDER "/%s", folder, file);
+    return xasprintf("%s/" SECRET_FOLDER "/%s", folder, file);
 }
 
 static json_t *name_to_json(struct secret_name name)
@@ -110,7 +109,7 @@ static bool parse_file_name(char *file, struct secret_name *ret)
 int secret_list(json_t **ret, struct error *err)
 {
     AUTO_FREE char *base = dir_path(DIR_CONFIG);
-    AUTO_FREE char *folder = xasprintf("%s/" FOLDER, base);
+    AUTO_FREE char *folder = xasprintf("%s/" SECRET_FOLDER, base);
     AUTO_STRV struct strv files = { 0 };
     int r = list_dir_at(AT_FDCWD, folder, &files);
     if (r < 0 && r != -ENOENT)
@@ -127,7 +126,7 @@ int secret_list(json_t **ret, struct error *err)
 /* Each secret has a byte of one file, so a slow token endpoint holds up no other and nothing is left over. */
 int secret_lock(struct secret_name name, struct error *err)
 {
-    AUTO_CLOSE int dir = dir_open(DIR_CONFIG, FOLDER, err);
+    AUTO_CLOSE int dir = dir_open(DIR_CONFIG, SECRET_FOLDER, err);
     if (dir < 0)
         return dir;
     AUTO_FREE char *file = file_name(name);

@@ -14,6 +14,7 @@
 #include "base/json.h"
 #include "base/slice.h"
 
+#define SECRET_FOLDER "secrets"
 #define SECRET_KEY "key"
 #define SECRET_LOGIN "login"
 

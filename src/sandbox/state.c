@@ -2,6 +2,7 @@
 
 #include <sqlite3.h>
 #include <sys/file.h>
+#include <sys/statvfs.h>
 
 #include "base/alloc.h"
 #include "base/dirs.h"
@@ -19,8 +20,11 @@ static const char *const migrations[] = {
 };
 
 enum {
-    BUSY_TIMEOUT_MS = 30000
+    BUSY_TIMEOUT_MS = 30000,
+    RESERVE_BYTES = 256 << 10,
 };
+
+#define RESERVE_FILE "reserve"
 
 static sqlite3 *database;
 
@@ -28,6 +32,8 @@ static int database_error(sqlite3 *db, struct error *err)
 {
     int code = sqlite3_errcode(db) == SQLITE_CONSTRAINT ? -EEXIST : -EIO;
     AUTO_FREE char *dir = dir_path(DIR_DATA);
+    if (sqlite3_errcode(db) == SQLITE_FULL || sqlite3_system_errno(db) == ENOSPC)
+        return error_code(err, -ENOSPC, "%s/state.db", dir);
     return error_set(err, code, "%s/state.db: %s", dir, sqlite3_errmsg(db));
 }
 
@@ -170,4 +176,31 @@ int state_transaction(int (*work)(void *context, struct error *err), void *conte
         return committed;
     }
     return r;
+}
+
+static bool has_room(int dir, uint64_t bytes)
+{
+    struct statvfs disk;
+    return fstatvfs(dir, &disk) < 0 || (uint64_t)disk.f_bavail * disk.f_frsize >= bytes;
+}
+
+void state_keep_reserve(void)
+{
+    AUTO_ERROR struct error ignored = { 0 };
+    AUTO_CLOSE int dir = dir_open(DIR_DATA, ".", &ignored);
+    struct stat st;
+    if (dir < 0 || (fstatat(dir, RESERVE_FILE, &st, 0) == 0 && st.st_size == RESERVE_BYTES) ||
+        !has_room(dir, 4ULL * RESERVE_BYTES))
+        return;
+    AUTO_CLOSE int fd = openat(dir, RESERVE_FILE, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+    if (fd >= 0)
+        posix_fallocate(fd, 0, RESERVE_BYTES);
+}
+
+void state_make_room(void)
+{
+    AUTO_ERROR struct error ignored = { 0 };
+    AUTO_CLOSE int dir = dir_open(DIR_DATA, ".", &ignored);
+    if (dir >= 0 && !has_room(dir, RESERVE_BYTES))
+        unlinkat(dir, RESERVE_FILE, 0);
 }

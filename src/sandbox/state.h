@@ -16,3 +16,7 @@ int state_resume_durability(struct error *err);
 
 /* Runs `work` in one write transaction, which is rolled back when it fails. */
 int state_transaction(int (*work)(void *context, struct error *err), void *context, struct error *err);
+
+/* Removing anything takes a write, so some space is kept aside. The second gives it up if the disk is full. */
+void state_keep_reserve(void);
+void state_make_room(void);

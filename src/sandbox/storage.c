@@ -15,12 +15,16 @@
 #define FOLDER "volumes"
 #define REMOVED "removed-"
 
+enum {
+    ID_DIGITS = 32
+};
+
 /* One request of a plan. A tmpfs has a row but no folder, so that it can be compared at a recreate. */
 struct item {
     const char *kind; /* "volume", "tmpfs" or "host-mount" */
     const char *owner, *path;
     json_t *config;
-    char id[33];
+    char id[ID_DIGITS + 1];
 };
 
 static bool item_of(const struct sandbox *sandbox, const json_t *request, struct item *ret)
@@ -119,6 +123,8 @@ static int make_folder(const struct item *item, struct error *err)
     AUTO_CLOSE int dir = dir_open(DIR_DATA, path, err);
     if (dir < 0)
         return dir;
+    /* If it is empty, it may not have its mode yet. */
+    unlinkat(dir, "data", AT_REMOVEDIR);
     if (mkdirat(dir, "data", 0700) < 0 ? errno != EEXIST : fchmodat(dir, "data", mode_of(item->config), 0) < 0)
         return error_errno(err, "cannot make the storage for %s", item->path);
     return 0;
@@ -217,25 +223,75 @@ static int set_aside(void *context, struct error *err)
     if (r < 0 || dir < 0)
         return r;
     AUTO_FREE char *suffix = text_random_hex(8);
-    AUTO_FREE char *aside = xasprintf(REMOVED "%s", suffix);
+    AUTO_FREE char *aside = xasprintf(REMOVED "%s-%s", id, suffix);
     AUTO_CLOSE int all = open_dir_at(dir, "..");
     return renameat(all, id, all, aside) < 0 ? error_errno(err, "cannot remove the volume %s", id) : 0;
 }
 
-int storage_remove(const json_t *entry, struct error *err)
+/* Returns 1 when the volume has a row. */
+static int is_recorded(const char *id, struct error *err)
 {
-    int r = state_transaction(set_aside, (void *)entry, err);
-    AUTO_CLOSE int all = r < 0 ? r : dir_open(DIR_DATA, FOLDER, err);
-    if (all < 0)
-        return all;
+    AUTO_JSON json_t *rows = NULL;
+    int r = state_query("SELECT 1 FROM storage WHERE id = ?", SQL_PARAMS(id), &rows, err);
+    return r < 0 ? r : json_array_size(rows) > 0;
+}
+
+struct stray {
+    int all;
+    const char *name;
+};
+
+/* In a transaction, so that nobody is halfway through. Returns 1 for a folder whose removal was committed. */
+static int settle_stray(void *context, struct error *err)
+{
+    const struct stray *stray = context;
+    const char *aside = after_prefix(stray->name, REMOVED);
+    AUTO_FREE char *id = xstrndup(aside ?: stray->name, ID_DIGITS);
+    int recorded = is_recorded(id, err);
+    if (recorded < 0)
+        return recorded;
+    if (aside && recorded && faccessat(stray->all, id, F_OK, 0) < 0)
+        return renameat(stray->all, stray->name, stray->all, id) < 0 ? error_errno(err, "cannot put back %s", id) : 0;
+    if (aside || recorded)
+        return aside != NULL;
+    /* Only if it is empty: files that have outlived the state are kept. */
+    AUTO_FREE char *data = path_join(id, "data");
+    unlinkat(stray->all, data, AT_REMOVEDIR);
+    unlinkat(stray->all, id, AT_REMOVEDIR);
+    return 0;
+}
+
+static int remove_strays(struct error *err)
+{
+    AUTO_FREE char *data = dir_path(DIR_DATA), *path = path_join(data, FOLDER);
+    AUTO_CLOSE int all = open_dir_at(AT_FDCWD, path);
     AUTO_STRV struct strv names = { 0 };
-    list_dir_at(all, ".", &names);
+    if (all >= 0)
+        list_dir_at(all, ".", &names);
+    int r = 0;
     STRV_EACH(name, &names) {
-        AUTO_CLOSE int aside = after_prefix(name, REMOVED) ? open_dir_at(all, name) : -1;
-        if (r >= 0 && aside >= 0 && flock(aside, LOCK_EX | LOCK_NB) == 0)
+        AUTO_CLOSE int dir = r < 0 || is_recorded(name, err) ? -1 : open_dir_at(all, name);
+        if (dir >= 0 && (!after_prefix(name, REMOVED) || flock(dir, LOCK_EX | LOCK_NB) == 0))
+            r = state_transaction(settle_stray, &(struct stray){ all, name }, err);
+        if (r > 0)
             r = idmap_remove_tree(all, name, err);
     }
     return r;
+}
+
+void storage_sweep(void)
+{
+    AUTO_ERROR struct error ignored = { 0 };
+    remove_strays(&ignored);
+}
+
+int storage_remove(const json_t *entry, struct error *err)
+{
+    state_make_room();
+    int r = state_transaction(set_aside, (void *)entry, err);
+    if (r < 0)
+        storage_sweep();
+    return r < 0 ? r : remove_strays(err);
 }
 
 static int remove_where(const char *query, const char *value, struct error *err)

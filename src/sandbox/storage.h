@@ -28,3 +28,5 @@ int storage_forget(const struct sandbox *sandbox, struct error *err);
 int storage_list(json_t **ret, struct error *err);
 /* Takes an entry of that list. Refuses one that a running sandbox has mounted. */
 int storage_remove(const json_t *entry, struct error *err);
+/* Finishes or undoes what a killed command began. */
+void storage_sweep(void);

@@ -42,7 +42,8 @@ static void on_terminated(uv_signal_t *watch, UNUSED int number)
 static int claim(struct error *err)
 {
     AUTO_JSON json_t *request = NULL;
-    int r = message_receive(HELPER_CHANNEL_FD, &request, NULL);
+    AUTO_FDS struct message_fds starters_lock = { 0 };
+    int r = message_receive(HELPER_CHANNEL_FD, &request, &starters_lock);
     if (r < 0)
         return error_set(err, r, "kitbox-supervisor is started by kitbox, not by hand");
     if (json_get_bool(request, "install"))
