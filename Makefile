@@ -1,5 +1,5 @@
 .PHONY: all packages demo test unit e2e e2e-vm e2e-agents conformance-vm conformance-page lint bench install deb format clean
-.PHONY: e2e-sanitized fuzz
+.PHONY: e2e-sanitized fuzz faults
 .NOTPARALLEL:
 MAKEFLAGS += --no-print-directory
 
@@ -75,6 +75,12 @@ conformance-vm:
 
 conformance-page:
 	scripts/requirements.py
+
+# make faults SEED=7 SCALE=3 takes other points, and three times as many.
+faults:
+	@$(INSTALL_PACKAGES) world test vm
+	@$(MAKE) all
+	KITBOX_FAULT_SEED=$(or $(SEED),1) KITBOX_FAULT_SCALE=$(or $(SCALE),1) scripts/e2e -v tests/e2e/test_faults.py
 
 # make lint FILES="src/base tests/e2e/test_world.py" checks only those.
 lint:

@@ -85,9 +85,9 @@ class Kitbox(contextlib.ExitStack):
         if names := self("ls", "-q", status=None, cwd="/").out.split():
             self("rm", "-f", *names, cwd="/")
 
-    def use_empty_store(self) -> None:
+    def use_empty_store(self, below: Path | None = None) -> None:
         """Switches to a KITBOX_HOME that holds no layer from an earlier test."""
-        folder = Path(tempfile.mkdtemp(prefix="state-"))
+        folder = Path(tempfile.mkdtemp(prefix="state-", dir=below))
         os.chown(folder, self.uid, self.uid)
         self._use_state(folder, set())
 

@@ -1,0 +1,188 @@
+"""Kills, full disks, bad registries and races. `make faults` takes every seeded point, and other runs a tenth."""
+
+import json
+import os
+import random
+import subprocess
+
+import pytest
+
+from world import oci
+from world.stage import CARGO, OPERATIONS, Stage
+from world.tracer import trace
+from world.web import Response
+
+SEED = os.environ.get("KITBOX_FAULT_SEED", "1")
+SCALE = float(os.environ.get("KITBOX_FAULT_SCALE", "0.1"))
+# Operation, victim, account, points.
+SCENES = [
+    ("pull", "kitbox", "user", 6),
+    ("pull", "kitbox-image", "user", 22),
+    ("create", "kitbox", "user", 24),
+    ("create", "kitbox-supervisor", "root", 22),
+    ("create", "kitbox-proxy", "user", 8),
+    ("recreate", "kitbox", "root", 26),
+    ("recreate", "kitbox-supervisor", "user", 20),
+    ("recreate", "kitbox-proxy", "root", 8),
+    ("save", "kitbox", "user", 14),
+    ("save", "kitbox-image", "root", 12),
+    ("save", "kitbox-supervisor", "user", 3),
+    ("rm", "kitbox", "user", 24),
+    ("rm", "kitbox-supervisor", "root", 10),
+    ("rm", "kitbox-proxy", "user", 1),
+]
+
+
+def share(count):
+    return max(1, round(count * SCALE))
+
+
+def shuffled(points, seed):
+    """Takes each kind of call in turn, so that the one rename is not lost among hundreds of writes."""
+    chance = random.Random(seed)
+    kinds = {}
+    for point in points:
+        kinds.setdefault(point.call, []).append(point)
+    ranked = []
+    for call in sorted(kinds):
+        ranked += [(rank, chance.random(), point)
+                   for rank, point in enumerate(chance.sample(kinds[call], len(kinds[call])))]
+    return [point for *_, point in sorted(ranked)]
+
+
+@pytest.mark.parametrize("operation, victim, account, count", SCENES)
+def test_the_next_command_recovers_from_a_kill(kitbox, origins, operation, victim, count):
+    kitbox.use_empty_store()
+    stage = Stage(kitbox, origins)
+    stage.prepare(operation)
+    rehearsal = trace(kitbox, stage.command(operation), victim)
+    assert rehearsal.status == 0, rehearsal.err
+    stage.check(operation)
+
+    wanted, kills = share(count), 0
+    for point in shuffled(rehearsal.points, f"{SEED} {operation} {victim}"):
+        stage.prepare(operation)
+        run = trace(kitbox, stage.command(operation), victim, point)
+        print(f"{'killed at' if run.killed else 'never came to'} {point}: status {run.status} {run.err!r}")
+        assert run.status in (0, 1) or victim == "kitbox"
+        stage.check(operation)
+        kills += run.killed
+        if kills == wanted:
+            break
+    print(f"{kills} kills among {len(rehearsal.points)} points")
+    assert kills == wanted or SCALE > 1
+
+
+@pytest.fixture
+def disk(kitbox, tmp_path):
+    """A small file system, which holds the state."""
+    image, top = tmp_path / "image", tmp_path / "disk"
+    top.mkdir()
+    subprocess.run(["mkfs.ext4", "-q", "-m0", "-b4096", "-O", "^has_journal", image, "32M"], check=True)
+    subprocess.run(["mount", "-o", "loop,nobarrier", image, top], check=True)
+    kitbox.callback(subprocess.run, ["umount", "--lazy", top], check=True)
+    kitbox.use_empty_store(top)
+    return top
+
+
+def free_blocks(disk):
+    subprocess.run(["sync", "-f", disk], check=True)
+    return os.statvfs(disk).f_bavail
+
+
+def fill(disk, spare_blocks):
+    with (disk / "filler").open("ab") as filler:
+        while (excess := free_blocks(disk) - spare_blocks) > 0:
+            os.posix_fallocate(filler.fileno(), os.fstat(filler.fileno()).st_size, max(1, excess - 8) * 4096)
+
+
+def test_a_full_disk_is_named_and_loses_nothing(kitbox, origins, disk):
+    stage = Stage(kitbox, origins)
+    stage.archive = kitbox.mkdir(disk / "out") / "box.tar"
+    failures = 0
+    for operation in OPERATIONS:
+        spares = random.Random(f"{SEED} {operation}").sample(range(120 if operation == "save" else 60), 60)
+        for spare in [0, *spares][:share(12)]:
+            stage.prepare(operation)
+            fill(disk, spare)
+            run = kitbox(*stage.command(operation), status=0 if operation == "rm" else None)
+            print(f"{operation} with {spare} blocks free: status {run.status} {run.err!r}")
+            assert run.status == 0 or (run.status == 1 and "No space left" in run.err)
+            failures += run.status
+            (disk / "filler").unlink()
+            stage.check(operation)
+    assert failures >= 3
+
+
+def test_a_sandbox_that_has_filled_the_disk_can_be_removed(kitbox, disk):
+    kit = kitbox.mixin(oci.descriptor(oci.capability("volume@1", {"path": "/data"})))
+    for folder, removals in [("/tmp", [("rm", "box")]), ("/data", [("rm", "box"), ("volume", "rm", "box:/data")])]:
+        box = kitbox.create(name="box", kits=[kit])
+        assert "No space left" in box.sh(f"head -c 64M /dev/zero >{folder}/hog", status=1).err
+        fill(disk, 0)
+        assert kitbox("ls", "-q").out == "box\n"
+        for removal in removals:
+            kitbox(*removal)
+        assert free_blocks(disk) > 4000
+
+
+BREAKS = {
+    "hangs up": lambda _: None,
+    "has lost it": lambda _: Response(status=404),
+    "cuts it short": lambda honest: Response(honest.body[:-9], headers=honest.headers),
+    "alters it": lambda honest: Response(honest.body[:-9] + b"x" * 9, headers=honest.headers),
+}
+
+
+def test_a_registry_that_drops_or_lies_changes_nothing(kitbox, origins):
+    kitbox.use_empty_store()
+    stage = Stage(kitbox, origins)
+    mock = stage.registry
+    cases = [(operation, part, how) for operation in ("create", "recreate") for part in range(3) for how in BREAKS]
+    for operation, part, how in random.Random(SEED).sample(cases, min(len(cases), share(len(cases)))):
+        stage.prepare(operation)
+        kitbox("prune")
+        version = stage.version
+        tag = "1" if operation == "create" else "2"
+        manifest = json.loads(mock.blob(mock.tags[tag]).read_bytes())
+        target = [f"/manifests/{tag}", manifest["config"]["digest"], manifest["layers"][0]["digest"]][part]
+        mock.handler = lambda request: (BREAKS[how] if target in request.path else lambda same: same)(
+            mock.answer(request))
+        print(operation, target, how, kitbox(*stage.command(operation), status=1).err)
+        mock.handler = mock.answer
+        stage.check(operation)
+        assert stage.version == version
+
+
+def race(kitbox, commands):
+    racers = [kitbox.start(*command) for command in commands]
+    errors = [racer.communicate(timeout=300)[1].decode() for racer in racers]
+    return [(racer.returncode, error) for racer, error in zip(racers, errors)]
+
+
+def test_sixteen_commands_race_on_one_image_or_name(kitbox, origins):
+    kitbox.use_empty_store()
+    stage = Stage(kitbox, origins)
+    stage.prepare("pull")
+    assert {status for status, _ in race(kitbox, [stage.command("pull")] * 16)} == {0}
+    assert sum(oci.digest(oci.layer(CARGO).blob) in line for line in stage.registry.origin.seen) == 1
+    assert {status for status, _ in race(kitbox, [stage.command("pull"), ["prune"]] * 8)} == {0}
+    stage.check("pull")
+
+    stage.prepare("create")
+    ends = race(kitbox, [stage.command("create")] * 16)
+    assert ["'box' exists" in error for status, error in ends if status] == [True] * 15, ends
+    stage.check("create")
+
+    mixed = [stage.command("recreate"), stage.command("save"), ["exec", "box", "true"], ["stop", "box"],
+             ["start", "box"], ["ls"], ["prune"]]
+    for number in range(share(10)):
+        stage.prepare("recreate")
+        ends = race(kitbox, random.Random(f"{SEED} {number}").choices(mixed, k=16))
+        assert {status for status, _ in ends} <= {0, 1, 125, 137, 143}, ends
+        stage.check("save")
+        ends = race(kitbox, random.Random(f"{SEED} {number}").sample([*mixed, stage.command("rm")] * 2, 16))
+        print(*ends, sep="\n")
+        assert {status for status, _ in ends} <= {0, 1, 125, 137, 143}, ends
+        stage.check("rm")
+        assert stage.version is None
