@@ -9,7 +9,9 @@ from suite.trial import Box, Trial, cap, check, lifecycle, probe
 STORE = "/var/lib/docker"
 ENGINE = {"/usr/local/bin/dockerd": probe("dockerd"), "/etc/docker/daemon.json": '{"debug": true}\n'}
 PING = "curl -s -m 5 --unix-socket /var/run/docker.sock http://engine/_ping"
-ELEVATED = "mkdir -p /probe/mount && mount -t tmpfs none /probe/mount && echo mounted"
+# A small image has no `mount` program.
+MOUNT = 'import ctypes; raise SystemExit(ctypes.CDLL(None).mount(b"none", b"/probe/mount", b"tmpfs", 0, None))'
+ELEVATED = f"mkdir -p /probe/mount && python3 -ISc '{MOUNT}' && echo mounted"
 # Root counts the boots in the store, and reports what it finds.
 REPORT = lifecycle(startup=f"echo >>{STORE}/boots; (wc -l <{STORE}/boots; {ELEVATED}; {PING}) >/probe/boot; true",
                    user="0")
