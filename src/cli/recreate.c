@@ -167,6 +167,8 @@ static int revise_settings(const struct args *args, const json_t *plan, json_t *
         r = draft_add_hidden(args, settings, err);
     if (r >= 0)
         r = resources_choose(settings, args_value(args, "cpus"), args_value(args, "memory"), err);
+    if (r >= 0)
+        r = resources_choose_processes(settings, args_value(args, "pids-limit"), err);
     if (r < 0)
         return r;
 
@@ -225,6 +227,7 @@ static const struct cli_option options[] = {
     { "hide", 0, "GLOB", "Hide the workspaces' files that match, too; repeatable" },
     { "cpus", 0, "NUMBER", "Limit CPU time to this many cores" },
     { "memory", 'm', "SIZE", "Limit memory, as in 512m or 8g" },
+    { "pids-limit", 0, "NUMBER", "Limit processes and threads under ns; the default is 4096" },
     { 0 },
 };
 

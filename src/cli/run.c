@@ -27,6 +27,7 @@ static const struct {
     { "publish", "ports" },
     { "cpus", "millicpus" },
     { "memory", "memory" },
+    { "pids-limit", "processes" },
     { "ssh-agent", "sshAgent" },
     { "ssh-key", "sshKeys" },
     { "ssh-confirm", "sshConfirm" },

@@ -2,6 +2,8 @@
 
 #include <pty.h>
 #include <signal.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
 #include <sys/socket.h>
 #include <utmp.h>
 
@@ -144,12 +146,32 @@ static void report_failure(int stream, int status, const struct error *err)
         message_send(stream, reply, NULL);
 }
 
+static int start_error(int code, struct error *err)
+{
+    struct rlimit processes;
+    if (code == -EAGAIN && getrlimit(RLIMIT_NPROC, &processes) == 0 && processes.rlim_cur != RLIM_INFINITY)
+        return error_set(err, -EBUSY, "the sandbox is at its limit of %llu processes; stop it, or raise --pids-limit",
+                         (unsigned long long)processes.rlim_cur);
+    return error_code(err, code, "cannot start a process in the sandbox");
+}
+
+void exec_refuse(int stream, int code)
+{
+    AUTO_JSON json_t *request = NULL;
+    AUTO_ERROR struct error err = { 0 };
+    setsockopt(stream, SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){ .tv_sec = 1 }, sizeof(struct timeval));
+    if (message_receive(stream, &request, NULL) < 0 || !streq(json_get_str(request, "op"), "exec"))
+        return;
+    CLEANUP(launch_free) struct launch launch = { .request = request, .stdio = { -1, -1, -1 } };
+    message_send_result(stream, receive_argv(stream, &launch, &err) ?: start_error(code, &err), &err);
+}
+
 /* Returns 1 once the program runs, and 0 when the child could not start it and has told the host why. */
 static int start(struct launch *launch, struct relay *relay, struct error *err)
 {
     int failed[2];
     if (pipe2(failed, O_CLOEXEC) < 0 || (relay->pid = fork()) < 0)
-        return error_errno(err, "cannot start a process in the sandbox");
+        return start_error(negative_errno(), err);
     if (relay->pid == 0) {
         report_failure(relay->stream, become_command(launch, err), err);
         _exit(write_all(failed[1], "!", 1) < 0);

@@ -4,3 +4,5 @@
 
 /* The "exec" request of init/protocol.h: starts a command and serves its stream until it has ended. */
 void exec_serve(int stream, const json_t *request);
+/* For a stream that no process could be made for: if it asks for a command, says why not. */
+void exec_refuse(int stream, int code);

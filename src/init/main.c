@@ -68,7 +68,10 @@ static bool accept_stream(int children)
     char byte;
     if (receive_with_fds(INIT_CONTROL_FD, &byte, 1, &fds) < 0)
         return false;
-    if (fds.count == 1 && fork() == 0) {
+    pid_t server = fds.count == 1 ? fork() : 1;
+    if (server < 0)
+        exec_refuse(fds.fd[0], negative_errno());
+    if (server == 0) {
         close(INIT_CONTROL_FD);
         close(children);
         serve(fds.fd[0]);

@@ -53,7 +53,7 @@ struct isolate_limit {
 };
 
 struct isolate_limits {
-    struct isolate_limit millicpus, memory_bytes;
+    struct isolate_limit millicpus, memory_bytes, processes;
 };
 
 struct isolate_spec {

@@ -13,6 +13,9 @@
 enum {
     MIN_MILLICPUS = 10, /* the kernel's smallest quota */
     MAX_CPUS = 1 << 20,
+    USUAL_PROCESSES = 4096,
+    MIN_PROCESSES = 16, /* init needs some of its own */
+    MAX_PROCESSES = 1 << 22,
     MIN_MEMORY = 6 << 20, /* below this, not even a shell starts */
     SHORTFALLS_FILE_LIMIT = 1 << 20,
 };
@@ -46,6 +49,17 @@ int resources_choose(json_t *settings, const char *cpus, const char *memory, str
     return 0;
 }
 
+int resources_choose_processes(json_t *settings, const char *given, struct error *err)
+{
+    if (!given)
+        return 0;
+    long count = *given && !given[strspn(given, DIGITS)] ? strtol(given, NULL, 10) : -1;
+    if (count != 0 && (count < MIN_PROCESSES || count > MAX_PROCESSES))
+        return error_set(err, -EINVAL, "--pids-limit is a number from %d to %d, or 0 for no limit, not '%s'",
+                         MIN_PROCESSES, MAX_PROCESSES, given);
+    return json_object_set_new(settings, "processes", json_integer(count));
+}
+
 static struct isolate_limits declared_limits(const json_t *plan)
 {
     const json_t *config = json_object_get(plan_capability(plan, SANDBOX_TYPE("resources@1")), "config");
@@ -54,6 +68,7 @@ static struct isolate_limits declared_limits(const json_t *plan)
     return (struct isolate_limits){
         .millicpus = { to_millicpus(json_number_value(json_object_get(config, "cpu"))) },
         .memory_bytes = { sized ? MIN(MAX(bytes, MIN_MEMORY), INT64_MAX) : 0 },
+        .processes = { USUAL_PROCESSES },
     };
 }
 
@@ -68,6 +83,7 @@ void resources_limits(const struct sandbox *sandbox, struct isolate_limits *ret)
     *ret = declared_limits(sandbox->plan);
     override(&ret->millicpus, json_object_get(sandbox->settings, "millicpus"));
     override(&ret->memory_bytes, json_object_get(sandbox->settings, "memory"));
+    override(&ret->processes, json_object_get(sandbox->settings, "processes"));
 }
 
 static bool is_limited(const struct sandbox *sandbox)

@@ -8,6 +8,8 @@
 char *resources_refusal(const json_t *config);
 /* Stores --cpus and --memory, of which either may be null. */
 int resources_choose(json_t *settings, const char *cpus, const char *memory, struct error *err);
+/* Stores --pids-limit, which may be null, as the setting "processes". */
+int resources_choose_processes(json_t *settings, const char *given, struct error *err);
 void resources_limits(const struct sandbox *sandbox, struct isolate_limits *ret);
 
 /* For the supervisor: keeps what the back end could not apply. */

@@ -13,6 +13,7 @@
 #include <signal.h>
 #include <sys/pidfd.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 
@@ -80,6 +81,16 @@ static int become_init(int control, int program, struct error *err)
     return error_errno(err, "cannot run kitbox-init");
 }
 
+/* A user namespace holds all its users together to its maker's limit, so this comes before the nested one. */
+static int limit_processes(uint64_t wanted, struct error *err)
+{
+    struct rlimit host = { 0 };
+    if (wanted == 0)
+        return 0;
+    rlim_t most = getrlimit(RLIMIT_NPROC, &host) < 0 ? wanted : MIN(wanted, host.rlim_max);
+    return setrlimit(RLIMIT_NPROC, &(struct rlimit){ most, most }) < 0 ? error_errno(err, "cannot limit processes") : 0;
+}
+
 /* Runs in the clone, and returns only on failure. */
 static int build_sandbox(const struct isolate_spec *spec, struct sources *sources, int control, struct error *err)
 {
@@ -101,6 +112,8 @@ static int build_sandbox(const struct isolate_spec *spec, struct sources *source
         r = error_errno(err, "cannot set the host name");
     if (r == 0)
         r = network_build(&spec->map, &listeners, &firewall, err);
+    if (r == 0)
+        r = limit_processes(spec->limits.processes.value, err);
     int notifications = r < 0 ? r : confine_self(&spec->map, err);
     if (notifications < 0)
         return notifications;

@@ -54,6 +54,8 @@ static void machine_free(struct machine *machine)
 static int choose_size(struct machine *machine, struct error *err)
 {
     const struct isolate_limits *limits = &machine->spec->limits;
+    if (limits->processes.firm && limits->processes.value)
+        return error_refuse(err, "--pids-limit is for ns isolation; a VM's processes are bounded by its --memory");
     cpu_set_t usable;
     uint64_t cpus = sched_getaffinity(0, sizeof usable, &usable) == 0 ? (uint64_t)CPU_COUNT(&usable) : MAX_CPUS;
     uint64_t wanted = (limits->millicpus.value + 999) / 1000 ?: machine->spec->emulated ? 1 : cpus;
