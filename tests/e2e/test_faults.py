@@ -50,8 +50,7 @@ def shuffled(points, seed):
     return [point for *_, point in sorted(ranked)]
 
 
-@pytest.mark.parametrize("operation, victim, account, count", SCENES)
-def test_the_next_command_recovers_from_a_kill(kitbox, origins, operation, victim, count):
+def kill_at_points(kitbox, origins, operation, victim, count):
     kitbox.use_empty_store()
     stage = Stage(kitbox, origins)
     stage.prepare(operation)
@@ -71,6 +70,19 @@ def test_the_next_command_recovers_from_a_kill(kitbox, origins, operation, victi
             break
     print(f"{kills} kills among {len(rehearsal.points)} points")
     assert kills == wanted or SCALE > 1
+
+
+@pytest.mark.parametrize("operation, victim, account, count", SCENES)
+def test_the_next_command_recovers_from_a_kill(kitbox, origins, operation, victim, count):
+    kill_at_points(kitbox, origins, operation, victim, count)
+
+
+# Each point takes several boots, so the sample has none.
+if SCALE > 0.1:
+    @pytest.mark.isolations("vm")
+    @pytest.mark.parametrize("operation, count", [("create", 3), ("recreate", 3), ("save", 2), ("rm", 2)])
+    def test_the_next_command_recovers_from_a_kill_of_qemu(kitbox, origins, operation, count):
+        kill_at_points(kitbox, origins, operation, "qemu-system-x86_64", count)
 
 
 @pytest.fixture

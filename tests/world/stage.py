@@ -63,9 +63,9 @@ def _mounts() -> list[str]:
 class Stage:
     """Versions 1 and 2 of a Kit are approved, and 3 is not. Each has its own host, vN.test."""
 
-    def __init__(self, kitbox: Kitbox, origins: Origins, *options: str):
+    def __init__(self, kitbox: Kitbox, origins: Origins):
         self.kitbox, self.box = kitbox, Sandbox(kitbox, "box")
-        self.options = ["--isolation", kitbox.isolation, *options, *(["-m", "1g"] if kitbox.uid == 0 else [])]
+        self.options = [word for word in kitbox.options() if word != "--yes"] + ["-m", "1g"] * (kitbox.uid == 0)
         self.hosts = {name: origins.http(f"{name}.test") for name in ("api", "denied", "install", "v1", "v2", "v3")}
         self.registry = MockRegistry(origins)
         self.kits = {n: self.registry.add_kit(_declared(n), [{"opt/version": str(n)}], str(n)) for n in (1, 2, 3)}
@@ -76,7 +76,7 @@ class Stage:
 
         kitbox.set_secret("github", SHARED_SECRET)
         kitbox(*self.command("create"), "--yes")
-        self.box.sh("echo precious >/data/file")
+        self.box.sh("echo precious >/data/file; sync /data/file")
         kitbox(*self.command("recreate"))
         kitbox("rm", "box")
         self.approvals = self._approvals()
