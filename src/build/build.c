@@ -70,6 +70,13 @@ static char *digest_of_json(json_t *value)
     return digest_of(slice_of(text));
 }
 
+/* The list is a set's recipe: it decides which registries the host calls, and what it brings into a sandbox. */
+static int prepare_set(struct build *build, struct error *err)
+{
+    build->content_key = digest_of_json(json_incref(json_object_get(build->descriptor, "kits")));
+    return (build->confirm ? build->confirm(build, err) : 0) ?: set_merge(build, err);
+}
+
 int build_prepare(struct build *build, struct error *err)
 {
     build->images = empty_images(build->platforms);
@@ -78,7 +85,7 @@ int build_prepare(struct build *build, struct error *err)
     if (r == 0 && build->recipe_text)
         r = content_prepare(build, err);
     if (r == 0 && member_field(build->source, "kits"))
-        r = set_merge(build, err);
+        r = prepare_set(build, err);
     if (r < 0)
         return error_wrap(err, r, "cannot build %s", build->source->ref);
     build->digest = digest_of_json(json_pack("[O O s s? s?]", build->descriptor, build->staged, build->stem,
@@ -121,7 +128,7 @@ int build_finish(struct build *build, char **ret_digest, struct error *err)
         digest_of_json(json_pack("[s O I s]", build->digest, build->images, build->epoch, KITBOX_VERSION));
     AUTO_FREE char *digest = store_get_reference(BUILT_ORIGIN, key);
     bool afresh = build->no_cache || build->pull->policy == PULL_ALWAYS;
-    if (afresh || !digest || !is_whole(digest)) {
+    if (afresh || !digest || !is_whole(digest) || (build->recipe_text && content_is_outdated(build, digest))) {
         free(take_ptr(&digest));
         r = make_image(build, &digest, err);
         if (r == 0)

@@ -21,12 +21,12 @@ struct build {
     const struct strv *platforms; /* OS/ARCHITECTURE[/VARIANT]; null or empty for this host's */
     const struct pull_options *pull;
     bool no_cache;
-    /* Called before a builder runs, with `recipe` and `content_key` set. May be null. */
+    /* Called before a builder runs or a set's Kits are fetched, with `content_key` set. May be null. */
     int (*confirm)(const struct build *build, struct error *err);
 
     /* build_prepare() sets these. */
     char *digest;      /* of the source: equal for two builds of the same input */
-    char *content_key; /* likewise, of what the builder gets */
+    char *content_key; /* likewise, of what the builder gets, or of a set's list */
     struct recipe recipe;
     json_t *recipe_args; /* {ARG: value} */
     json_t *descriptor;  /* as it is published; derived provides join it later */

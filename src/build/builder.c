@@ -12,8 +12,8 @@ enum {
     SHOWN_OUTPUT_BYTES = 64 << 10,
     /* As 1000 * major + minor. */
     OLDEST_BUILDAH = 1028,
-    BUILDAH_WITH_HEREDOCS = 1033,
-    OLDEST_BUILDX = 13, /* for rewrite-timestamp */
+    BUILDAH_WITH_HEREDOCS = 1035, /* 1.33 brought them, but Debian's and Ubuntu's 1.33 and 1.34 lack them */
+    OLDEST_BUILDX = 13,           /* BuildKit has rewrite-timestamp since that version; only the client can be asked */
 };
 
 /* The first MAJOR.MINOR that the command prints, or -1 when it does not run. */
@@ -92,6 +92,8 @@ static char *tail_of(int log)
 
 int builder_run(enum builder builder, const struct builder_job *job, struct error *err)
 {
+    if (builder == BUILDER_BUILDX && job->pull_never)
+        return error_set(err, -ENOTSUP, "docker buildx cannot keep to --pull never; leave that out, or use buildah");
     AUTO_STRV struct strv argv = { 0 }, env = { 0 };
     (builder == BUILDER_BUILDAH ? buildah_command : buildx_command)(job, &argv);
     strv_add_owned(&argv, xasprintf("--platform=%s", job->platform));

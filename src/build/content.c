@@ -78,6 +78,20 @@ static bool recall(const struct build *build, json_t *image)
     return true;
 }
 
+bool content_is_outdated(const struct build *build, const char *digest)
+{
+    if (json_array_size(build->images) > 1)
+        return true;
+    AUTO_ERROR struct error ignored = { 0 };
+    AUTO_JSON json_t *latest = json_deep_copy(json_array_get(build->images, 0));
+    AUTO_IMAGE struct image made = { 0 };
+    if (!recall(build, latest) || image_load_stored(digest, &made, &ignored) < 0)
+        return false;
+    json_array_remove(made.layers, json_array_size(made.layers) - 1);
+    return !json_equal(made.layers, json_object_get(latest, "layers")) ||
+           !json_equal(made.config, json_object_get(latest, "config"));
+}
+
 static int copy_source(struct session *session, struct error *err)
 {
     const struct build *build = session->build;

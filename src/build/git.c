@@ -53,22 +53,21 @@ static bool has_password(const char *url)
     return at && memchr(authority, ':', (size_t)(at - authority));
 }
 
+/* Only a fetch gets the user's settings: in a checkout, the repository's attributes could start any filter in them. */
 static int git(const char *folder, const char *const *words, struct error *err)
 {
     /* Run from one of git's hooks, we would otherwise work on that hook's repository. */
-    static const char *const start[] = { "env",
-                                         "-uGIT_DIR",
-                                         "-uGIT_WORK_TREE",
-                                         "-uGIT_INDEX_FILE",
-                                         "-uGIT_OBJECT_DIRECTORY",
-                                         "git",
-                                         "-c",
-                                         "core.hooksPath=/dev/null",
-                                         "-c",
-                                         "core.autocrlf=false",
-                                         "-C" };
+    static const char *const start[] = { "env", "-uGIT_DIR", "-uGIT_WORK_TREE", "-uGIT_INDEX_FILE",
+                                         "-uGIT_OBJECT_DIRECTORY" };
+    static const char *const options[] = { "git", "-c", "core.hooksPath=/dev/null", "-C" };
     AUTO_STRV struct strv argv = { 0 };
     TABLE_EACH(word, start)
+        strv_add(&argv, *word);
+    if (!streq(words[0], "fetch")) {
+        strv_add(&argv, "GIT_CONFIG_GLOBAL=/dev/null");
+        strv_add(&argv, "GIT_CONFIG_NOSYSTEM=1");
+    }
+    TABLE_EACH(word, options)
         strv_add(&argv, *word);
     strv_add(&argv, folder);
     for (const char *const *word = words; *word; word++)

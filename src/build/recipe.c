@@ -8,6 +8,7 @@
 struct scanner {
     struct slice rest;
     char escape;
+    bool unterminated; /* a builder refuses that, so the rest need not be searched for each further heredoc */
 };
 
 void recipe_free(struct recipe *recipe)
@@ -105,10 +106,14 @@ static void skip_heredocs(struct scanner *scanner, const struct strv *words, str
     STRV_EACH(word, words) {
         AUTO_FREE char *name = heredoc_name(word);
         struct slice rest = scanner->rest;
-        for (struct slice line; name && slice_take_field(&rest, '\n', &line);)
+        if (!name || scanner->unterminated)
+            continue;
+        scanner->unterminated = true;
+        for (struct slice line; slice_take_field(&rest, '\n', &line);)
             if (slice_is(slice_trim(line), name)) {
                 recipe->has_heredoc = true;
                 scanner->rest = rest;
+                scanner->unterminated = false;
                 break;
             }
     }
@@ -201,7 +206,7 @@ void recipe_scan(const char *text, bool in_comment, struct recipe *ret)
     struct slice body = in_comment ? skip_descriptor(slice_of(text)) : slice_of(text);
     *ret = (struct recipe){ .text = slice_dup(body), .stated = json_object() };
 
-    struct scanner scanner = { slice_of(ret->text), escape_of(body) };
+    struct scanner scanner = { .rest = slice_of(ret->text), .escape = escape_of(body) };
     for (;;) {
         AUTO_BUF struct buf line = { 0 };
         AUTO_STRV struct strv words = { 0 };

@@ -91,6 +91,8 @@ static int load_listed(struct merging *merging, json_t *listed, struct error *er
 {
     struct member *member = members_add(&merging->members);
     member->ref = xstrdup(json_get_text(listed, "ref"));
+    if (after_prefix(member->ref, "oci:"))
+        return error_set(err, -EINVAL, "%s is a local layout, but a set lists Kits by registry reference", member->ref);
     member->given = json_incref(json_object_get(listed, "args"));
     json_object_set_new(merging->contents, member->ref, json_object());
     JSON_EACH(image, merging->build->images) {

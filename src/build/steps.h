@@ -19,6 +19,8 @@ json_t *declare_annotations(const struct build *build);
 int content_prepare(struct build *build, struct error *err);
 /* Gives each of `images` its `config` and `layers`, and leaves these unpacked in the store. */
 int content_make(struct build *build, const struct idmap *map, struct error *err);
+/* Whether the recipe may have run again, with another result, since the image `digest` was made. */
+bool content_is_outdated(const struct build *build, const char *digest);
 /* Notes that the content of `image` is all but the last layer of the manifest `digest`. */
 int content_remember(const struct build *build, const json_t *image, const char *digest, struct error *err);
 

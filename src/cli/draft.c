@@ -64,7 +64,9 @@ char *draft_reference(const char *reference)
     const char *layout = after_prefix(reference, "oci:");
     if (layout ? layout[0] == '/' : reference[0] == '/' || !source_is_path(reference))
         return xstrdup(reference);
-    AUTO_FREE char *real = layout ? NULL : realpath(reference, NULL);
+    /* A link that a sandbox could have made stays in the path, for the planner to refuse. */
+    AUTO_ERROR struct error ignored = { 0 };
+    AUTO_FREE char *real = layout || recipe_gate_check_path(reference, &ignored) < 0 ? NULL : realpath(reference, NULL);
     AUTO_FREE char *cwd = getcwd(NULL, 0);
     if (real)
         return take_ptr(&real);
@@ -158,6 +160,11 @@ int draft_from_args(const struct args *args, const char *workload, const struct 
 int draft_read_environment(const struct args *args, const json_t *settings, struct sandbox *draft, struct error *err)
 {
     json_t *env = NULL;
+    AUTO_STRV struct strv assignments = { 0 }, names = { 0 };
+    args_values(args, "env", &assignments);
+    STRV_EACH(assignment, &assignments)
+        strv_add_owned(&names, xstrndup(assignment, strcspn(assignment, "=")));
+    json_object_set_new(draft->settings, "typedEnv", json_from_strv(&names));
     return environment_from_args(args, settings, &env, err) ?: json_object_set_new(draft->settings, "env", env);
 }
 
@@ -238,6 +245,7 @@ static int choose_sources(const struct args *args, json_t *settings, struct pull
     pull->build_args = json_object_get(settings, "buildArgs");
     pull->signer = json_object_get(settings, "signer");
     pull->yes = args_flag(args, "yes");
+    pull->settings = settings;
     return r;
 }
 
@@ -255,6 +263,8 @@ int draft_complete(const struct args *args, const json_t *previous, struct sandb
         r = settle_plan(args, &pull, previous, draft, err);
     if (r >= 0)
         r = packages_settle(args, previous, draft, err);
+    if (r >= 0)
+        r = recipe_gate_expose(draft->settings, err);
     if (r < 0)
         return r;
     if (!pull.quiet)
@@ -288,8 +298,6 @@ int draft_create(const struct args *args, struct sandbox *draft, struct error *e
     int r = clone_check_request(draft->settings, err);
     if (r >= 0)
         r = draft_complete(args, NULL, draft, err);
-    if (r >= 0)
-        r = recipe_gate_expose(draft->settings, err);
     int control = r < 0 ? r : manage_create(draft, err);
     store_release();
     if (control >= 0 && !args_flag(args, "quiet"))

@@ -24,6 +24,7 @@ struct pull_options {
     const json_t *signer;     /* build/signature.h */
     const json_t *build_args; /* {[KIT.]NAME: value} */
     json_t *unused_args;      /* loses each of those keys that a Kit takes */
+    const json_t *settings;   /* of the sandbox that the Kit is for */
     bool yes;                 /* a recipe may run without asking */
 };
 

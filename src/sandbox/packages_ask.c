@@ -19,9 +19,9 @@ enum {
     PATIENCE_S = 120, /* enough for npm under software emulation */
 };
 
-/* Prints one URL on each line. A manager that is absent adds none. */
+/* Prints one URL on each line, without its login. A manager that is absent adds none. */
 static const char question[] =
-    "npm config list -l | sed -n 's/^\\(@[^ ]*:\\)\\{0,1\\}registry = \"\\(.*\\)\"$/\\2/p'\n"
+    "{ npm config list -l | sed -n 's/^\\(@[^ ]*:\\)\\{0,1\\}registry = \"\\(.*\\)\"$/\\2/p'\n"
     "python3 -c '\n"
     "from pip._internal.commands import create_command\n"
     "from pip._internal.models.index import PyPI\n"
@@ -34,9 +34,9 @@ static const char question[] =
     "apt-get indextargets --no-release-info --format '$(REPO_URI)' | sort -u\n"
     "sed 's/^@[^ ]* *//' /etc/apk/repositories\n"
     "go env GOPROXY GOSUMDB | tr ',|' '\\n\\n' | sed '/^off$/d; /^direct$/d; /:\\/\\//!s,^\\([^+]*\\).*,https://\\1,'\n"
-    "gem sources --list\n";
+    "gem sources --list; } | sed 's,://[^/]*@,://,'\n";
 
-/* The user's own variables count, so that `-e NPM_CONFIG_REGISTRY=...` names a mirror. */
+/* `-e NPM_CONFIG_REGISTRY=...` names a mirror. An --env-file does not, since a sandbox may have written it. */
 static void describe_probe(const struct sandbox *sandbox, struct sandbox *ret)
 {
     const json_t *workload = plan_workload(sandbox->plan), *settings = sandbox->settings;
@@ -53,10 +53,14 @@ static void describe_probe(const struct sandbox *sandbox, struct sandbox *ret)
                           "env", env, "capabilities", "network");
     ret->settings = json_pack("{s:[], s:b, s:b, s:b, s:i}", "workspaces", "offline", true, "ephemeral", true,
                               "anonymous", true, "generation", 1);
-    static const char *const shared[] = { "workload", "agent", "isolation", "emulated",
-                                          "created",  "user",  "owners",    "env" };
+    static const char *const shared[] = { "workload", "agent", "isolation", "emulated", "created", "user", "owners" };
     TABLE_EACH(key, shared)
         json_object_set(ret->settings, *key, json_object_get(settings, *key));
+    json_t *typed = json_object();
+    JSON_EACH_KEY(name, value, json_object_get(settings, "env"))
+        if (json_has_str(json_object_get(settings, "typedEnv"), name))
+            json_object_set(typed, name, value);
+    json_object_set_new(ret->settings, "env", typed);
 }
 
 static int read_answer(int stream, struct buf *answer, struct error *err)

@@ -3,7 +3,6 @@
 #include "base/alloc.h"
 #include "base/text.h"
 #include "build/build.h"
-#include "build/git.h"
 #include "image/manifest.h"
 #include "kit/args.h"
 #include "sandbox/planner_folder.h"
@@ -73,6 +72,7 @@ static int become_published(struct member *member, const char *descriptor, struc
 int planner_declare(const char *file, const struct pull_options *pull, struct member *member, struct error *err)
 {
     CLEANUP(job_free) struct job job = { .build = { .folder = -1, .pull = pull } };
+    job.build.confirm = pull->settings ? recipe_gate_confirm : NULL;
     int r = prepare(file, member, &job, err);
     if (r < 0 || !member_field(member, "kits"))
         return r;
@@ -81,23 +81,16 @@ int planner_declare(const char *file, const struct pull_options *pull, struct me
     return become_published(member, descriptor, err);
 }
 
-static int confirm_and_record(const struct build *build, struct error *err)
-{
-    return recipe_gate_confirm(build, err) ?: recipe_gate_record(build, err);
-}
-
 int planner_build(const char *file, const struct pull_options *pull, const struct publishing *publishing,
                   struct member *member, struct error *err)
 {
-    /* To name a folder to `kit build` is to ask for its recipe to be run. */
-    bool asked_for = publishing && !after_prefix(member->origin, GIT_PREFIX);
     CLEANUP(job_free)
     struct job job = { .build = {
                            .folder = -1,
                            .pull = pull,
                            .platforms = publishing ? &publishing->platforms : NULL,
                            .no_cache = publishing && publishing->no_cache,
-                           .confirm = asked_for ? recipe_gate_record : confirm_and_record,
+                           .confirm = recipe_gate_confirm,
                        } };
     int r = prepare(file, member, &job, err) ?: build_finish(&job.build, &member->built, err);
     if (r < 0 || publishing)

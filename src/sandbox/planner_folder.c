@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "kit/capability.h"
 #include "kit/requests.h"
+#include "sandbox/workspace_hide.h"
 
 /* In order of preference. The last is the comment form. */
 static const char *const extensions[] = { ".yaml", ".yml", ".json", ".dockerfile" };
@@ -93,8 +94,27 @@ bool folder_has_recipe(const char *file, const struct kit *kit)
            json_object_get(kit->descriptor, "dockerfile") || json_object_get(kit->descriptor, "kits");
 }
 
+/* A sandbox that can edit a descriptor could otherwise name a hidden file, and be handed it as context. */
+static bool is_hidden(int file, const json_t *settings)
+{
+    AUTO_STRV struct strv globs = { 0 }, folders = { 0 }, found = { 0 }, unmatched = { 0 };
+    json_to_strv(json_object_get(settings, "hide"), &globs);
+    if (globs.len == 0)
+        return false;
+    JSON_EACH(workspace, json_object_get(settings, "workspaces"))
+        strv_add(&folders, json_get_text(workspace, "path"));
+    AUTO_ERROR struct error ignored = { 0 };
+    AUTO_FREE char *real = realpath(FD_PATH(file), NULL);
+    bool hidden = !real || hide_find(&globs, &folders, &found, &unmatched, &ignored) < 0;
+    STRV_EACH(match, &found) {
+        AUTO_FREE char *target = path_resolve(match);
+        hidden = hidden || path_is_within(real, target);
+    }
+    return hidden;
+}
+
 /* Links resolve within the folder, so that a Kit cannot carry one of the user's files into a sandbox. */
-static int read_inside(int dir, const char *path, struct buf *out)
+static int read_inside(int dir, const char *path, const json_t *settings, struct buf *out)
 {
     AUTO_CLOSE int fd = open_in_root(dir, path, O_RDONLY | O_NONBLOCK | O_CLOEXEC, 0);
     struct stat status;
@@ -102,15 +122,16 @@ static int read_inside(int dir, const char *path, struct buf *out)
         return fd;
     if (fstat(fd, &status) < 0 || !S_ISREG(status.st_mode))
         return -EINVAL;
-    return read_all(fd, KIT_SIZE_LIMIT, out);
+    return is_hidden(fd, settings) ? -EKEYREJECTED : read_all(fd, KIT_SIZE_LIMIT, out);
 }
 
 static const char *unreadable(int code)
 {
-    return code == -EFBIG    ? "it is over the size limit of 512 KiB"
-           : code == -EINVAL ? "it is not a regular file"
-           : code == -ENOENT ? "there is no such file inside the Kit's folder"
-                             : strerror(-code);
+    return code == -EFBIG          ? "it is over the size limit of 512 KiB"
+           : code == -EINVAL       ? "it is not a regular file"
+           : code == -EKEYREJECTED ? "--hide keeps it from the sandbox"
+           : code == -ENOENT       ? "there is no such file inside the Kit's folder"
+                                   : strerror(-code);
 }
 
 int folder_read_recipe(const char *file, const struct kit *kit, char **ret, struct error *err)
@@ -123,7 +144,7 @@ int folder_read_recipe(const char *file, const struct kit *kit, char **ret, stru
         return 0;
     AUTO_CLOSE int dir = folder_open(file);
     AUTO_BUF struct buf text = { 0 };
-    int r = read_inside(dir, name, &text);
+    int r = read_inside(dir, name, NULL, &text);
     if (r < 0)
         return error_set(err, r, "cannot read %s, the recipe of %s: %s", name, file, unreadable(r));
     if (!text_is_utf8(buf_slice(&text)) || strlen(buf_str(&text)) != text.len)
@@ -137,7 +158,7 @@ int folder_read_recipe(const char *file, const struct kit *kit, char **ret, stru
     return 0;
 }
 
-static void read_body(struct check *c, int dir, const json_t *request, json_t *files)
+static void read_body(struct check *c, int dir, const json_t *request, const json_t *settings, json_t *files)
 {
     const char *path = json_get_str(json_object_get(request, "config"), "contentFile");
     if (!path || has_reference(path) || json_object_get(files, path) ||
@@ -145,7 +166,7 @@ static void read_body(struct check *c, int dir, const json_t *request, json_t *f
         return;
     AUTO_FREE char *clean = path_cleaned(path);
     AUTO_BUF struct buf text = { 0 };
-    int r = clean[0] == '/' || after_prefix(clean, "../") ? -ENOENT : read_inside(dir, path, &text);
+    int r = clean[0] == '/' || after_prefix(clean, "../") ? -ENOENT : read_inside(dir, path, settings, &text);
     struct slice body = slice_skip_bom(buf_slice(&text));
     if (r < 0)
         check_fail_request(c, request, "config.contentFile", "cannot read %s: %s", path, unreadable(r));
@@ -160,7 +181,7 @@ static void check_recipe(struct check *c, int dir, const char *file, const struc
     const char *named = json_string_value(member_field(member, "dockerfile"));
     AUTO_FREE char *companion = companion_of(file, &member->kit);
     AUTO_BUF struct buf text = { 0 };
-    int r = named && !has_reference(named) ? read_inside(dir, named, &text) : 0;
+    int r = named && !has_reference(named) ? read_inside(dir, named, NULL, &text) : 0;
     if (r < 0 && r != -EFBIG)
         check_fail(c, "dockerfile", "cannot read %s: %s", named, unreadable(r));
     if (companion && (member_field(member, "build") || member_field(member, "kits")))
@@ -170,7 +191,7 @@ static void check_recipe(struct check *c, int dir, const char *file, const struc
         check_fail(c, "kind", "a workload needs content: a recipe beside it, build, dockerfile or kits");
 }
 
-int folder_read_files(const char *file, bool strict, struct member *member, struct error *err)
+int folder_read_files(const char *file, bool strict, const json_t *settings, struct member *member, struct error *err)
 {
     AUTO_CLOSE int dir = folder_open(file);
     if (dir < 0 && strict)
@@ -180,6 +201,6 @@ int folder_read_files(const char *file, bool strict, struct member *member, stru
     member->files = json_object();
     AUTO_JSON json_t *requests = requests_of(member_field(member, "capabilities"));
     JSON_EACH(request, requests)
-        read_body(&c, dir, request, member->files);
+        read_body(&c, dir, request, settings, member->files);
     return strict ? kit_conclude(&member->kit, &c, err) : 0;
 }

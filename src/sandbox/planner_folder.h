@@ -16,7 +16,7 @@ int folder_open(const char *file);
 int folder_read_recipe(const char *file, const struct kit *kit, char **ret, struct error *err);
 
 /* Reads each contentFile into `member->files`. With `strict`, a missing one or a wrong recipe is an error. */
-int folder_read_files(const char *file, bool strict, struct member *member, struct error *err);
+int folder_read_files(const char *file, bool strict, const json_t *settings, struct member *member, struct error *err);
 
 /* The descriptor's name without its extension. */
 char *folder_stem(const char *file);

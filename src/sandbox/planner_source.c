@@ -11,6 +11,7 @@
 #include "kit/names.h"
 #include "sandbox/builtin.h"
 #include "sandbox/planner_folder.h"
+#include "sandbox/recipe_gate.h"
 
 /* The descriptor of `host`, and of an image that is no Kit. */
 #define ASKS_NOTHING "{\"schemaVersion\":\"3\",\"kind\":\"workload\"}"
@@ -72,12 +73,17 @@ static int load_path(const char *path, enum source_use use, const struct pull_op
 {
     AUTO_FREE char *file = NULL;
     bool is_folder = false;
-    int r = find_descriptor(path, ret, &file, &is_folder, err) ?: read_descriptor(file, &ret->kit, err);
+    bool is_own_folder = !ret->origin;
+    int r = find_descriptor(path, ret, &file, &is_folder, err);
+    if (r == 0 && is_own_folder && use == SOURCE_TO_RUN)
+        r = recipe_gate_check_path(file, err);
+    if (r == 0)
+        r = read_descriptor(file, &ret->kit, err);
     if (r == 0 && use != SOURCE_TO_CHECK)
         r = planner_apply_build_args(ret, pull, err);
     /* A lone file may be read without its neighbours, but its digest must be the one that it runs with. */
     if (r == 0 && (is_folder || use != SOURCE_TO_CHECK))
-        r = folder_read_files(file, is_folder || use == SOURCE_TO_RUN, ret, err);
+        r = folder_read_files(file, is_folder || use == SOURCE_TO_RUN, pull->settings, ret, err);
     if (r < 0 || use == SOURCE_TO_CHECK)
         return r;
 
@@ -117,6 +123,8 @@ static int load_builtin(const char *name, enum source_use use, const struct pull
 static int load_git(const char *ref, enum source_use use, const struct pull_options *pull,
                     const struct publishing *publishing, struct member *ret, struct error *err)
 {
+    if (pull->signer)
+        return error_refuse(err, "%s is not in a registry, so it has no signature to verify", ref);
     AUTO_CHECKOUT struct checkout checkout = { 0 };
     int r = git_checkout(ref, pull, &checkout, err);
     if (r < 0)
@@ -193,8 +201,6 @@ int source_load(const char *ref, enum source_use use, const char *pin, const str
         return load_builtin(ref, use, pull, NULL, ret, err);
     if (source_is_path(ref) || (use != SOURCE_TO_RUN && access(ref, F_OK) == 0))
         return load_path(ref, use, pull, NULL, ret, err);
-    if (after_prefix(ref, GIT_PREFIX) && pull->signer)
-        return error_refuse(err, "%s is not in a registry, so it has no signature to verify", ref);
     if (after_prefix(ref, GIT_PREFIX))
         return load_git(ref, use, pull, NULL, ret, err);
     /* Guessing either way could run a Kit that the user never meant. */
@@ -210,7 +216,10 @@ int source_publish(const char *ref, const struct pull_options *pull, const struc
     if (!*ref || !text_is_utf8(slice_of(ref)))
         return error_set(err, -EINVAL, "\"%s\" is not a reference to a Kit", ref);
     ret->ref = xstrdup(ref);
-    if (builtin_exists(ref) && !holds_descriptor(ref))
+    if (builtin_exists(ref) && holds_descriptor(ref))
+        return error_set(err, -EINVAL, "%s could be the folder here or the built-in Kit; write ./%s, or go elsewhere",
+                         ref, ref);
+    if (builtin_exists(ref))
         return load_builtin(ref, SOURCE_TO_RUN, pull, publishing, ret, err);
     return (after_prefix(ref, GIT_PREFIX) ? load_git : load_path)(ref, SOURCE_TO_RUN, pull, publishing, ret, err);
 }

@@ -4,19 +4,44 @@
 
 #include "base/alloc.h"
 #include "base/ask.h"
+#include "base/dirs.h"
 #include "base/fs.h"
 #include "base/text.h"
 #include "build/git.h"
 #include "sandbox/state.h"
+#include "sandbox/workspace.h"
+
+static int expose(const char *path, struct error *err)
+{
+    return path ? state_query("INSERT OR IGNORE INTO exposed VALUES (?)", SQL_PARAMS(path), NULL, err) : 0;
+}
 
 int recipe_gate_expose(const json_t *settings, struct error *err)
 {
-    int r = 0;
+    int r = streq(json_get_str(settings, "skills"), "readwrite") ? expose(json_get_str(settings, "skillsDir"), err) : 0;
     JSON_EACH(workspace, json_object_get(settings, "workspaces"))
         if (r == 0 && !json_get_bool(workspace, "readOnly"))
-            r = state_query("INSERT OR IGNORE INTO exposed VALUES (?)", SQL_PARAMS(json_get_text(workspace, "path")),
-                            NULL, err);
+            r = expose(json_get_str(workspace, "path"), err) ?: expose(json_get_str(workspace, "repository"), err);
     return r;
+}
+
+/* Gives [{path}]. Volumes, clones and shared skills lie in the data folder. */
+static int list_exposed(json_t **ret, struct error *err)
+{
+    int r = state_query("SELECT path FROM exposed", NULL, ret, err);
+    AUTO_FREE char *data = dir_path(DIR_DATA), *real = path_resolve(data);
+    if (r >= 0)
+        json_array_append_new(*ret, json_pack("{so}", "path", json_string_nocheck(real)));
+    return r;
+}
+
+int recipe_gate_check_path(const char *path, struct error *err)
+{
+    AUTO_JSON json_t *as_one_sandbox = json_object(), *rows = NULL;
+    AUTO_FREE char *real = NULL;
+    int r = state_query("SELECT path FROM exposed", NULL, &rows, err);
+    json_object_set(as_one_sandbox, "workspaces", rows);
+    return r < 0 ? r : workspaces_resolve(as_one_sandbox, path, true, &real, err);
 }
 
 /* Returns 1 when a sandbox could have written to some part of the Kit's folder. */
@@ -25,7 +50,7 @@ static int was_exposed(const struct build *build, struct error *err)
     AUTO_FREE char *context = realpath(FD_PATH(build->folder), NULL);
     AUTO_FREE char *descriptor = realpath(build->source->kit.label, NULL); /* it may be a link */
     AUTO_JSON json_t *rows = NULL;
-    int r = state_query("SELECT path FROM exposed", NULL, &rows, err);
+    int r = list_exposed(&rows, err);
     JSON_EACH(row, rows) {
         const char *workspace = json_get_text(row, "path");
         if (!context || !descriptor || path_is_within(context, workspace) || path_is_within(workspace, context) ||
@@ -38,11 +63,17 @@ static int was_exposed(const struct build *build, struct error *err)
 static void show(const struct build *build, bool from_git)
 {
     AUTO_BUF struct buf text = { 0 };
-    buf_printf(&text, "The Kit %s %s. This recipe would run on your machine, outside any sandbox's rules:\n\n",
-               build->source->ref,
+    const json_t *listed = json_object_get(build->descriptor, "kits");
+    buf_printf(&text, "The Kit %s %s. %s, outside any sandbox's rules:\n\n", build->source->ref,
                from_git ? "comes from a git repository"
-                        : "is new or changed, in a folder that a sandbox could write to");
-    for (struct slice rest = slice_of(build->recipe.text), line; slice_take_field(&rest, '\n', &line);)
+                        : "is new or changed, in a folder that a sandbox could write to",
+               listed ? "These Kits would be fetched with your logins" : "This recipe would run on your machine");
+    JSON_EACH(kit, listed) {
+        buf_printf(&text, "  | %s\n", json_get_text(kit, "ref"));
+        JSON_EACH_KEY(name, value, json_object_get(kit, "args"))
+            buf_printf(&text, "    with %s=%s\n", name, json_string_value(value) ?: "");
+    }
+    for (struct slice rest = slice_of(build->recipe.text ?: ""), line; slice_take_field(&rest, '\n', &line);)
         buf_printf(&text, "  | %.*s\n", SLICE_ARGS(line));
     JSON_EACH_KEY(name, value, build->recipe_args)
         buf_printf(&text, "  with %s=%s\n", name, json_string_value(value));
@@ -52,7 +83,7 @@ static void show(const struct build *build, bool from_git)
     fprintf(stderr, "%s\n", safe);
 }
 
-int recipe_gate_confirm(const struct build *build, struct error *err)
+static int confirm(const struct build *build, struct error *err)
 {
     bool from_git = after_prefix(build->source->origin, GIT_PREFIX);
     int r = build->source->builtin ? 0 : from_git ? 1 : was_exposed(build, err);
@@ -68,8 +99,9 @@ int recipe_gate_confirm(const struct build *build, struct error *err)
     return build->pull->yes ? 0 : ask_approval("its recipe needs", err);
 }
 
-int recipe_gate_record(const struct build *build, struct error *err)
+int recipe_gate_confirm(const struct build *build, struct error *err)
 {
-    return state_query("INSERT OR IGNORE INTO recipes VALUES (?, ?)",
-                       SQL_PARAMS(build->source->origin, build->content_key), NULL, err);
+    return confirm(build, err)
+               ?: state_query("INSERT OR IGNORE INTO recipes VALUES (?, ?)",
+                              SQL_PARAMS(build->source->origin, build->content_key), NULL, err);
 }

@@ -2,6 +2,7 @@
  * What is stored about a sandbox. Its settings are:
  *
  *   workload, kits, kitArgs, env   as the user gave them, with paths made absolute
+ *   typedEnv     the names in env that came from -e, and not from a file
  *   buildArgs, signer   as in struct pull_options
  *   template     the image that --template named, if any
  *   agent        the workload's short name

@@ -22,6 +22,8 @@ def test_the_sources_are_shown_and_opened_only_on_request(kitbox, registry, orig
     created = kitbox("create", "-q", "--name", "open", "--allow-packages", image, ".")
     assert "package sources allowed: mirror.test:443\n" in created.err
     assert "made-up" not in created.err + kitbox("inspect", "open", "--json").out
+    kept = "".join(answer.read_text() for answer in (kitbox.state / "package-sources/v1").iterdir())
+    assert "mirror.test" in kept and "made-up" not in kept
     assert kitbox("exec", "open", "curl", "-sS", "https://mirror.test/a").out == "ok\n"
     assert mirror.seen == ["GET /a"]
     assert kitbox("network", "log", "open", "--json").json_lines()[-1]["kit"] == "--allow-packages"
@@ -50,6 +52,14 @@ def test_no_mixin_hook_workspace_or_agent_adds_a_source(kitbox, registry, origin
     kitbox("start", sandbox.name)
     rules = kitbox("network", "proxy", sandbox.name).out
     assert [name for name in ["mirror", "mixin", "hook", "workspace", "agent"] if f"{name}.test" in rules] == ["mirror"]
+
+
+def test_a_variable_adds_a_source_only_when_it_was_typed(kitbox, registry):
+    image = workload(registry, files={"usr/local/bin/gem": oci.program('#!/bin/sh\necho "$TYPED"; echo "$FILED"\n')})
+    kitbox.write(".env", "FILED=http://filed.test/\n")
+    options = ["--allow-packages", "--env-file", ".env", "-e", "TYPED=http://typed.test/"]
+    assert "package sources allowed: typed.test:80\n" in kitbox("create", "--name", "box", *options, image, ".").err
+    assert "package sources allowed: typed.test:80\n" in kitbox("recreate", "box").err
 
 
 def test_private_sources_and_a_kits_bounds_and_denies_hold(kitbox, registry, origins):

@@ -219,10 +219,23 @@ def test_a_recipe_that_a_sandbox_could_have_changed_needs_approval(kitbox, build
     elsewhere = [kitbox.mkdir(kitbox.home / "elsewhere"), "--", "cat", "/opt/note"]
     refused = kitbox(*run, *elsewhere, status=125)
     assert "COPY note /opt/note" in refused.err and "--yes" in refused.err and built(refused) == []
+    assert "needs your approval" in kitbox("kit", "build", source, status=2).err
     terminal = kitbox.terminal(*run, *elsewhere)
     terminal.expect("Approve?")
     terminal.send("y\n")
     terminal.expect("theirs")
+    kitbox("kit", "build", "--no-cache", source)
+
+
+def test_a_recipe_that_ran_again_replaces_every_earlier_result(kitbox, builder):
+    recipe = f"FROM {BASE}\nRUN cat /proc/sys/kernel/random/uuid >/run-id\nCMD sh\n"
+
+    def run_id(host, *options):
+        source = write_folder(kitbox, "fresh", descriptor(allow(host), kind="workload"), recipe)
+        return build(kitbox, source, *options).files["run-id"]
+
+    assert run_id("a.test") != (second := run_id("b.test", "--no-cache"))
+    assert run_id("a.test") == second
 
 
 def test_a_git_reference_is_built_once_approved(kitbox, builder):
@@ -267,9 +280,9 @@ def test_a_lock_covers_the_recipe_and_prune_spares_what_is_in_use(kitbox, builde
 def test_without_a_fit_builder_it_says_what_to_install(kitbox):
     source = write_folder(kitbox, "doc", descriptor(), "FROM scratch\nCOPY <<E /unbuilt\nx\nE\n")
     fake(kitbox, "other", "")
-    assert "install buildah 1.33 or later, or Docker with buildx" in kitbox("kit", "build", source, status=1).err
-    fake(kitbox, "buildah", "echo buildah version 1.28.2")
-    assert "buildah 1.28 is too old for its recipe, which has a heredoc" in kitbox("kit", "build", source, status=1).err
+    assert "install buildah 1.35 or later, or Docker with buildx" in kitbox("kit", "build", source, status=1).err
+    fake(kitbox, "buildah", "echo buildah version 1.33.7")
+    assert "buildah 1.33 is too old for its recipe, which has a heredoc" in kitbox("kit", "build", source, status=1).err
 
 
 def test_buildx_gets_the_recipe_and_its_layout_is_read(kitbox, tmp_path):
@@ -284,3 +297,5 @@ for word; do case $word in --output=*) dest=${{word#*dest=}};; esac; done
                 env={"KITBOX_BUILDER": "buildx"})
     assert "opt/from-buildx" in kit.files and kit.annotations[KIT + "schema-version"] == "3"
     assert {"--build-arg=GREETING=world", "--provenance=false"} <= set((kitbox.home / "arguments").read_text().split())
+    never = kitbox("kit", "build", "./viax", "--no-cache", "--pull=never", env={"KITBOX_BUILDER": "buildx"}, status=1)
+    assert "cannot keep to --pull never" in never.err

@@ -41,7 +41,7 @@ def set_of(kitbox, *listed, **fields):
 
 
 def refusal(kitbox, source, *options):
-    result = kitbox("kit", "build", source, *options, status=None)
+    result = kitbox("kit", "build", "--yes", source, *options, status=None)
     assert result.status in (1, 2)
     return result.err
 
@@ -211,6 +211,17 @@ def test_a_set_leaves_selection_to_the_runtime(kitbox, publish):
     assert (nested[0]["source"]["kit"], nested[0]["declarationBlocks"]) == (one, ["0/0"])
     seen = kitbox.run("cat", "/tmp/order", "/tmp/agent/A.md", kits=[outer]).out
     assert seen.startswith("one\ntwo\nouter\n") and "kept text\n\nmore text" in seen and "skipped" not in seen
+
+
+def test_a_set_indexes_the_context_of_each_of_its_kits(kitbox, publish):
+    profile = {"directory": "/tmp/agent", "filename": "A.md", "content": "inline text"}
+    one = publish("inline", descriptor(capability("agent-context@1", profile)))
+    two = publish("filed", descriptor(capability("agent-context@1", {"contentFile": "n.md"})), {"n.md": "staged text"})
+    name = f"{REGISTRY}/both:1.0.0"
+    build(kitbox, set_of(kitbox, one, two), "-t", name, "--push")
+    kitbox("conformance", "kit", name)
+    seen = kitbox.run("sh", "-c", "cat $(grep -o '/[^ `)]*\\.md' /tmp/agent/A.md)", kits=[name]).out
+    assert "inline text" in seen and "staged text" in seen
 
 
 def push_index(registry, folder, name, descriptors):

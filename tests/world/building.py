@@ -87,4 +87,4 @@ class Built:
 
 def build(kitbox: Kitbox, source: str, *options: str, **how: Any) -> Built:
     layout = kitbox.home / "layout"
-    return Built(layout, kitbox("kit", "build", source, "-o", f"oci:{layout}", *options, **how).out.strip())
+    return Built(layout, kitbox("kit", "build", "--yes", source, "-o", f"oci:{layout}", *options, **how).out.strip())
