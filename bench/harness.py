@@ -8,6 +8,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
+import chart
 from figures import Figure
 from world import places
 
@@ -38,12 +39,14 @@ def main(wanted: list[str]) -> int:
     cores, load = len(os.sched_getaffinity(0)), os.getloadavg()[0]
     print(f"Medians on Linux {platform.release()}, {platform.machine()}, {cores} cores, load {load:.1f}\n")
     print(ROW.format("", "kitbox", "peer", "ratio", "target"))
-    missed = 0
+    figures = []
     for name in wanted or known:
         for figure in importlib.import_module(f"bench_{name}").measure():
             print(row(figure), flush=True)
-            missed += not figure.met
-    return 1 if missed else 0
+            figures.append(figure)
+    if starts := [figure for figure in figures if figure.what == "Start"]:
+        (places.PROGRAMS / "start.svg").write_text(chart.bars("Start, run true, and tear down (median)", starts))
+    return 0 if all(figure.met for figure in figures) else 1
 
 
 if __name__ == "__main__":
