@@ -1,5 +1,5 @@
-.PHONY: all packages demo test unit e2e e2e-vm e2e-agents conformance-vm conformance-page lint bench install deb format clean
-.PHONY: e2e-sanitized fuzz faults
+.PHONY: all packages demo test unit e2e e2e-vm e2e-agents conformance-vm conformance-page
+.PHONY: e2e-sanitized fuzz faults lint bench install deb format clean
 .NOTPARALLEL:
 MAKEFLAGS += --no-print-directory
 
