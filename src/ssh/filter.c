@@ -32,7 +32,7 @@ static bool relay(const json_t *grant, struct ssh_client *client, struct slice m
                   struct buf *answer)
 {
     if (client->agent < 0)
-        client->agent = MAX(backing_connect(json_get_text(grant, "socket"), PATIENCE_S), -1);
+        client->agent = backing_connect(json_get_text(grant, "socket"), PATIENCE_S);
     if (client->agent >= 0 && backing_ask(client->agent, message, answer) >= 0)
         return buf_str(answer)[0] == (char)type;
     /* A new connection there would lack the binding. */

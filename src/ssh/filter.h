@@ -9,7 +9,7 @@
 
 /* One connection inside the sandbox. */
 struct ssh_client {
-    int agent;                    /* its own connection to the backing agent, or -1 */
+    int agent;                    /* its own connection to the backing agent; negative without one */
     struct buf host_key, session; /* of its verified binding that is not for forwarding; empty without one */
 };
 

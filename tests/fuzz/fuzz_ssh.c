@@ -19,7 +19,7 @@ static struct {
     bool unrestricted;
     struct slice listing;           /* the agent's answer to a request for its keys */
     struct slice host_key, session; /* of the binding that the agent has seen */
-    size_t signatures, records;
+    size_t connections, signatures, records;
 } seen;
 
 static void add_string(struct buf *out, struct slice text)
@@ -60,6 +60,7 @@ static void see_binding(struct slice in)
 
 int backing_connect(UNUSED const char *path, UNUSED int patience_s)
 {
+    CHECK(++seen.connections == 1);
     return file_of(slice_of(""));
 }
 
