@@ -87,7 +87,8 @@ static int collect(const int fds[2], const struct capture *capture)
     struct buf *sinks[] = { capture->output, capture->errors };
     int64_t deadline = monotonic_ms() + capture->timeout_ms;
     while (watch[0].fd >= 0 || watch[1].fd >= 0) {
-        int wait_ms = capture->timeout_ms ? (int)MAX(deadline - monotonic_ms(), 0) : -1;
+        int64_t left_ms = deadline - monotonic_ms();
+        int wait_ms = capture->timeout_ms ? (int)MAX(left_ms, 0) : -1;
         long ready = TEMP_FAILURE_RETRY(poll(watch, ARRAY_LEN(watch), wait_ms));
         if (ready <= 0)
             return ready < 0 ? negative_errno() : -ETIMEDOUT;
