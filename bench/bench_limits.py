@@ -28,8 +28,10 @@ def refusal(kitbox: Kitbox, limit: Limit) -> Figure:
         if limit.words not in result.err + result.out:
             raise RuntimeError(f"{limit.name}: {result}")
 
-    return Figure(f"Refuse past the limit: {limit.name}", "ms", alternate(ROUNDS, milliseconds(refuse))[0],
-                  at_most=1000)
+    # A million entries can be counted only by reading them.
+    target = None if limit.name == "entries" else 1000
+    [times] = alternate(ROUNDS, milliseconds(refuse))
+    return Figure(f"Refuse past the limit: {limit.name}", "ms", times, at_most=target)
 
 
 def cost(kitbox: Kitbox, command: Arguments) -> tuple[float, float]:
@@ -46,9 +48,9 @@ def cost(kitbox: Kitbox, command: Arguments) -> tuple[float, float]:
 
 
 def measure() -> Iterator[Figure]:
-    with Kitbox("user") as kitbox:
-        kitbox.use_empty_store()
-        for limit in LIMITS:
+    for limit in LIMITS:
+        with Kitbox("user") as kitbox:
+            kitbox.use_empty_store()
             yield refusal(kitbox, limit)
     with Kitbox("user") as kitbox:
         for what, command, size in USUAL:

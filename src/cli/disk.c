@@ -18,9 +18,9 @@
 #include "sandbox/skills.h"
 #include "sandbox/state.h"
 #include "sandbox/storage.h"
+#include "sandbox/sweep.h"
 #include "sandbox/usage.h"
 #include "sandbox/workspace_clone.h"
-#include "sandbox/sweep.h"
 
 static int add_usage(json_t *rows, const char *kind, const char *name, const char *path, struct error *err)
 {

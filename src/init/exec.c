@@ -4,7 +4,6 @@
 #include <signal.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
-#include <sys/socket.h>
 #include <utmp.h>
 
 #include "base/alloc.h"

@@ -17,6 +17,8 @@ from world.wire import Wire
 # The back end of the tests that name none.
 ISOLATION = os.environ.get("KITBOX_TEST_ISOLATION", "ns")
 
+pytest.register_assert_rewrite("world.stage")
+
 
 def pytest_collectstart() -> None:
     if not places.inside():

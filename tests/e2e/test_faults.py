@@ -27,8 +27,8 @@ SCENES = [
     ("save", "kitbox", "user", 14),
     ("save", "kitbox-image", "root", 12),
     ("save", "kitbox-supervisor", "user", 3),
-    ("rm", "kitbox", "user", 24),
-    ("rm", "kitbox-supervisor", "root", 10),
+    ("rm", "kitbox", "user", 26),
+    ("rm", "kitbox-supervisor", "root", 8),
     ("rm", "kitbox-proxy", "user", 1),
 ]
 

@@ -3,6 +3,7 @@
 import gzip
 import hashlib
 import json
+import shutil
 import tarfile
 import tempfile
 from collections.abc import Callable
@@ -77,6 +78,25 @@ def manifest_bytes(_: Kitbox, size: int) -> Arguments:
     return pull({"a": ""}, annotations={"a": "x" * (size - empty)})
 
 
+def nested_indexes(_: Kitbox, count: int) -> Arguments:
+    command = pull({"a": ""})
+    layout = Path(str(command[-1]).split(":")[1])
+    top = json.loads((layout / "index.json").read_text())
+    [entry] = top["manifests"]
+    named = {"annotations": entry.pop("annotations")}
+    for _level in range(count):
+        entry |= {"platform": {"os": "linux", "architecture": oci.ARCHITECTURE}}
+        kind = oci.MEDIA + "index.v1+json"
+        entry = oci.write_blob(layout, kind, {"schemaVersion": 2, "mediaType": kind, "manifests": [entry]})
+    (layout / "index.json").write_text(json.dumps(top | {"manifests": [entry | named]}))
+    return command
+
+
+def tag_directives(kitbox: Kitbox, count: int) -> Arguments:
+    syntax, rest = HEADER.split("\n", 1)
+    return validate(kitbox, "\n".join([syntax, *(f"%TAG !t{n}! tag:a.test,{n}:" for n in range(count)), "---", rest]))
+
+
 def link_chain(_: Kitbox, count: int) -> Arguments:
     links = {f"link{n + 1}": oci.symlink(f"link{n}") for n in range(count)}
     return pull({"link0": oci.folder(), **links, f"link{count}/file": oci.Entry()})
@@ -119,6 +139,12 @@ def hidden_paths(kitbox: Kitbox, count: int) -> Arguments:
     return run(kitbox, "--hide", "*.key")
 
 
+def hide_depth(kitbox: Kitbox, levels: int) -> Arguments:
+    shutil.rmtree(kitbox.workspace / "d", ignore_errors=True)
+    kitbox.mkdir("d/" * levels)
+    return run(kitbox, "--hide", "*.pem")
+
+
 def entries(_: Kitbox, count: int) -> Arguments:
     """The root folder over and over, which costs the disk nothing."""
     root = tarfile.TarInfo(".")
@@ -148,6 +174,7 @@ def _host_name(size: int) -> str:
 LIMITS = [
     Limit("descriptor size", descriptor_bytes, 512 << 10, "limit of 512 KiB"),
     Limit("nesting", nesting, 64, "limit of 64 levels"),
+    Limit("tag directives", tag_directives, 64, "limit of 64"),
     Limit("alias growth", alias_doublings, 6, "limit of 512 KiB"),
     Limit("args", lambda kitbox, n: declaring(kitbox, args={f"a{i}": {"default": ""} for i in range(n)}), 128,
           "limit of 128"),
@@ -159,6 +186,7 @@ LIMITS = [
     Limit("Kits", kits, 4096, "limit of 4096"),
     Limit("lock file", lock_bytes, 16 << 20, "limit of 16 MiB"),
     Limit("manifest size", manifest_bytes, 8 << 20, "limit of 8 MiB"),
+    Limit("nested indexes", nested_indexes, 4, "limit of 4"),
     Limit("layers", lambda _, n: pull(*[{"a": ""}] * n), 256, "limit of 256 layers"),
     Limit("entries", entries, 1_000_000, "limit of 1000000 entries"),
     Limit("path depth", lambda _, n: pull({"d/" * (n - 1) + "f": ""}), 256, "limit of 256 levels"),
@@ -168,6 +196,7 @@ LIMITS = [
     Limit("sandbox name", lambda kitbox, n: run(kitbox, "--name", "a" * n), 128, "limit of 128"),
     Limit("mounts", mounts, 256, "limit of 256"),
     Limit("hide glob", lambda kitbox, n: run(kitbox, "--hide", "a" * n), 1024, "limit of 1024 bytes"),
+    Limit("hide depth", hide_depth, 256, "limit of 256 folders"),
     Limit("hidden paths", hidden_paths, 2000, "limit of 2000"),
     Limit("ports", lambda kitbox, n: run(kitbox, "-p", f"20001-{20000 + n}"), 256, "limit of 256 published ports"),
     Limit("env file", lambda kitbox, n: run(kitbox, "--env-file", kitbox.write(kitbox.home / "env", "#" * n)), 1 << 20,
