@@ -91,7 +91,11 @@ static json_t *layer_descriptor(const json_t *layer)
 static int put_manifest(json_t *image, json_t *annotations, json_t *entries, struct error *err)
 {
     AUTO_JSON json_t *layers = json_array(), *diff_ids = json_array(), *config = NULL, *manifest = NULL;
+    /* buildah 1.28 cannot build in stages on an image without a history. */
+    AUTO_JSON json_t *history = json_array();
+    const char *created = json_get_str(annotations, "org.opencontainers.image.created") ?: "1970-01-01T00:00:00Z";
     JSON_EACH(layer, json_object_get(image, "layers")) {
+        json_array_append_new(history, json_pack("{ss ss}", "created", created, "created_by", "kitbox"));
         json_array_append_new(layers, layer_descriptor(layer));
         json_array_append(diff_ids, json_object_get(layer, "diffId"));
     }
@@ -99,6 +103,7 @@ static int put_manifest(json_t *image, json_t *annotations, json_t *entries, str
     json_object_update_new(document, json_pack("{sO s{ss sO} sO*}", "config", json_object_get(image, "config"),
                                                "rootfs", "type", "layers", "diff_ids", diff_ids, "created",
                                                json_object_get(annotations, "org.opencontainers.image.created")));
+    json_object_set(document, "history", history);
     int r = put_document(document, OCI_CONFIG_TYPE, &config, err);
     if (r == 0)
         r = put_document(json_pack("{si ss sO sO sO}", "schemaVersion", 2, "mediaType", OCI_MANIFEST_TYPE, "config",

@@ -120,7 +120,9 @@ def test_a_built_kit_is_an_ordinary_image(kitbox, builder):
               "--events-backend=none", "run", "--rm", "--network=none", "--tls-verify=false"]
     assert kitbox.host(*podman, name).out == "made\n"
 
-    child = build(kitbox, write_folder(kitbox, "child", descriptor(kind="workload"), f"FROM {name}\nENV A=b\n"))
+    assert len(kit.config["history"]) == len(kit.layers)
+    staged = f"FROM {name} AS one\nRUN echo >/one\nFROM one\nRUN echo >/two\n"
+    child = build(kitbox, write_folder(kitbox, "child", descriptor(kind="workload"), staged))
     assert f"{STAGED}/plain/.wh.kit.yaml" in child.files
     kitbox.use_empty_store()
     assert kitbox.run(workload=name).out == "made\n"
