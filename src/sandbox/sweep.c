@@ -16,9 +16,9 @@
 /* Each file in it holds the absolute path of a temporary file. */
 #define NOTES "temporaries-v1"
 
-static int open_and_list(enum dir_kind kind, const char *folder, struct strv *names)
+static int open_and_list(enum dir_kind kind, const char *name, struct strv *names)
 {
-    AUTO_FREE char *base = dir_path(kind), *path = path_join(base, folder);
+    AUTO_FREE char *base = dir_path(kind), *path = path_join(base, name);
     int dir = open_dir_at(AT_FDCWD, path);
     if (dir >= 0)
         list_dir_at(dir, ".", names);

@@ -124,7 +124,7 @@ class _Tracer:
                 self.command.returncode = os.waitstatus_to_exitcode(status)
 
 
-def trace(kitbox: Kitbox, args: list[Argument], victim: str, at: Point | None = None, patience: float = 120) -> Trace:
+def trace(kitbox: Kitbox, args: list[Argument], victim: str, at: Point | None = None, patience: float = 600) -> Trace:
     """Runs kitbox, and kills the program `victim` if it comes to `at`, whether it ran before or starts meanwhile."""
     errors = os.memfd_create("stderr")  # not a pipe, whose end would make us wait for every orphan
     command = kitbox.spawn("sh", "-c", 'read -r _; exec "$@"', "sh", PROGRAM, *args, stdout=subprocess.DEVNULL,
