@@ -159,8 +159,10 @@ static int run_server(const struct machine *machine, int program, bool system, i
                                        SERVED,
                                        "--log-level=error",
                                        "--modcaps=-mknod:-setfcap",
+                                       "--inode-file-handles=never", /* they need a right that it lacks */
                                        system ? "--cache=always" : "--cache=auto",
-                                       system ? "--xattr" : NULL,
+                                       system ? "--xattr" : "--no-readdirplus",
+                                       machine->host.virtiofsd_announces ? NO_SUBMOUNTS : NULL,
                                        NULL };
     return jail_exec(program, machine->host.virtiofsd_is_qemus ? qemus : standalone, machine->fd[FD_CONSOLE], &listener,
                      1, err);

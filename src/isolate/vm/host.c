@@ -7,6 +7,8 @@
 #include <cpuid.h>
 #endif
 
+#include "base/process.h"
+
 #define NO_KVM "--isolation vm needs KVM, and "
 #define ALTERNATIVES "; --accel tcg emulates a VM slowly, and --isolation ns shares the host's kernel"
 
@@ -48,6 +50,16 @@ static const char *first_program(const char *const *paths)
     return *paths;
 }
 
+/* The option came with the default that it turns off, and older releases refuse it. */
+static int ask_server(struct vm_host *host, struct error *err)
+{
+    AUTO_BUF struct buf help = { 0 };
+    const struct capture capture = { .output = &help, .limit = 1 << 20, .timeout_ms = 10000 };
+    int r = spawn_capture((const char *const[]){ host->virtiofsd, "--help", NULL }, &capture, err);
+    host->virtiofsd_announces = strstr(buf_str(&help), NO_SUBMOUNTS);
+    return MIN(r, 0);
+}
+
 static int find_programs(struct vm_host *host, struct error *err)
 {
     static const char *const servers[] = { "/usr/libexec/virtiofsd", "/usr/lib/virtiofsd", "/usr/lib/qemu/virtiofsd",
@@ -59,7 +71,9 @@ static int find_programs(struct vm_host *host, struct error *err)
                           : !host->virtiofsd          ? "virtiofsd"
                           : !host->mkfs               ? "e2fsprogs"
                                                       : NULL;
-    return missing ? error_set(err, -ENOENT, "a VM needs the package %s; install it", missing) : 0;
+    if (missing)
+        return error_set(err, -ENOENT, "a VM needs the package %s; install it", missing);
+    return host->virtiofsd_is_qemus ? 0 : ask_server(host, err);
 }
 
 int vm_host_find(bool emulated, struct vm_host *ret, struct error *err)

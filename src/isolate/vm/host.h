@@ -7,10 +7,12 @@
 #define HOST_QEMU "/usr/bin/qemu-system-x86_64"
 #define HOST_KVM "/dev/kvm"
 #define HOST_TUN "/dev/net/tun"
+#define NO_SUBMOUNTS "--no-announce-submounts"
 
 struct vm_host {
     const char *virtiofsd;
     bool virtiofsd_is_qemus; /* the C program that came with QEMU up to 7.2, whose options differ */
+    bool virtiofsd_announces; /* mount points, unless it is given NO_SUBMOUNTS. The guest's overlay refuses those */
     const char *mkfs;
     struct kernel kernel;
 };
