@@ -2,6 +2,7 @@
 
 #include <signal.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
@@ -143,6 +144,12 @@ static int keep(struct mux *mux, int children, struct error *err)
 int keeper_main(void)
 {
     prctl(PR_SET_NAME, KEEPER_NAME);
+    /* QEMU may have our user id, and must not get at our socket to the supervisor. */
+    prctl(PR_SET_DUMPABLE, 0);
+    /* The usual soft limit is below MUX_MAX_STREAMS. */
+    struct rlimit files;
+    getrlimit(RLIMIT_NOFILE, &files);
+    setrlimit(RLIMIT_NOFILE, &(struct rlimit){ files.rlim_max, files.rlim_max });
     signal(SIGPIPE, SIG_IGN);
     sigset_t wanted;
     sigemptyset(&wanted);

@@ -1,6 +1,8 @@
 #include "isolate/vm/qemu.h"
 
 #include <inttypes.h>
+#include <linux/keyctl.h>
+#include <sys/syscall.h>
 #include <time.h>
 
 #include "base/alloc.h"
@@ -61,7 +63,8 @@ static void add_processor(struct strv *argv, const struct machine *machine)
     add(argv, "-machine", "microvm,memory-backend=ram,rtc=on,pcie=%s", machine->spec->usb_devices.len ? "on" : "off");
     add(argv, "-accel", "%s", emulated ? "tcg" : "kvm");
     /* x86-64-v2, which current distributions need. Emulating more is slower than doing without. */
-    add(argv, "-cpu", "%s", emulated ? "Westmere,+rdrand" : "host");
+    /* With vmx or svm, a guest would reach the host kernel's code for nested VMs. */
+    add(argv, "-cpu", "%s", emulated ? "Westmere,+rdrand" : "host,vmx=off,svm=off,pmu=off");
     add(argv, "-smp", "%u", machine->cpus);
     add(argv, "-m", "%" PRIu64, machine->memory_mib);
     add(argv, "-object", "memory-backend-memfd,id=ram,share=on,size=%" PRIu64 "M", machine->memory_mib);
@@ -136,6 +139,10 @@ int qemu_run(const struct machine *machine, struct error *err)
     add(&argv, "-sandbox", "on,obsolete=deny,elevateprivileges=deny,spawn=deny,resourcecontrol=deny");
     add_processor(&argv, machine);
     add_devices(&argv, machine);
+
+    /* The user's session keyring may hold tickets and keys. Where the call is missing or banned, so is reading them. */
+    if (syscall(SYS_keyctl, KEYCTL_JOIN_SESSION_KEYRING, NULL) < 0 && errno != ENOSYS && errno != EPERM)
+        return error_errno(err, "cannot give QEMU a keyring of its own");
 
     /* An ordinary user's QEMU keeps their ids, by which it may open the devices. Root's must not. */
     const struct idmap *map = &machine->spec->map;
