@@ -10,6 +10,7 @@
 #include "isolate/vm/kernel.h"
 #include "sandbox/control.h"
 #include "sandbox/hooks.h"
+#include "sandbox/notices.h"
 #include "sandbox/session.h"
 #include "sandbox/usb.h"
 
@@ -31,11 +32,10 @@ char *guest_refusal(const char *isolation)
 
 static int find_usable(const json_t *config, struct strv *nodes, struct error *err)
 {
-    size_t known = nodes->len;
     int r = usb_find(USB_SYSFS, config, nodes, err);
-    if (r >= 0 && nodes->len == known)
+    if (r >= 0 && nodes->len == 0)
         return error_set(err, -ENODEV, "no USB device on this host matches; plug one in");
-    for (size_t i = known; r >= 0 && i < nodes->len; i++)
+    for (size_t i = 0; r >= 0 && i < nodes->len; i++)
         if (access(nodes->items[i], R_OK | W_OK) < 0)
             return error_errno(err, "a udev rule must let you use the USB device %s", nodes->items[i]);
     CLEANUP(kernel_free) struct kernel kernel = { 0 };
@@ -65,9 +65,17 @@ int guest_describe(const struct sandbox *sandbox, struct isolate_spec *spec, str
     JSON_EACH(request, json_object_get(sandbox->plan, "capabilities")) {
         if (!streq(json_get_str(request, "type"), SANDBOX_TYPE("usb-device@1")))
             continue;
-        int r = find_usable(json_object_get(request, "config"), &spec->usb_devices, err);
+        AUTO_STRV struct strv nodes = { 0 };
+        int r = find_usable(json_object_get(request, "config"), &nodes, err);
         if (r < 0 && !json_get_bool(request, "optional"))
             return error_wrap(err, r, "usb-device@1");
+        if (r < 0) {
+            notices_post("sandbox '%s' starts without an optional USB device: %s", sandbox->name, err->message);
+            error_clear(err);
+            continue;
+        }
+        STRV_EACH(node, &nodes)
+            strv_add(&spec->usb_devices, node);
     }
     strv_sort_unique(&spec->usb_devices);
     if (spec->usb_devices.len > ISOLATE_MAX_USB)
