@@ -11,7 +11,8 @@ enum {
     ISOLATE_MAX_LAYERS = 480, /* overlayfs stacks 500 */
     ISOLATE_MAX_SHARES = 256,
     ISOLATE_MAX_USB = 15,
-    ISOLATE_MAX_COVERS = 2000, /* in one share; each is a mount */
+    ISOLATE_VM_STOP_LIMIT_S = 30, /* for a guest to end its processes and write out its disks */
+    ISOLATE_MAX_COVERS = 2000,    /* in one share; each is a mount */
 };
 
 enum share_kind {
@@ -99,8 +100,11 @@ struct isolate_backend {
     int (*settle)(struct isolate *isolate, struct error *err);
     /* Says why the sandbox has ended by itself. Null where that cannot be known. */
     int (*fault)(struct isolate *isolate, struct error *err);
-    /* Ends every process, after a grace period, and waits. The memory goes with the loop's next turn. */
-    void (*stop)(struct isolate *isolate);
+    /*
+     * Ends every process, after a grace period, and waits. The memory goes with the loop's next turn. An error means
+     * that it has stopped, but may have lost writes.
+     */
+    int (*stop)(struct isolate *isolate, struct error *err);
 };
 
 int isolate_find(const char *name, const struct isolate_backend **ret, struct error *err);

@@ -10,6 +10,7 @@
 #include "base/alloc.h"
 #include "base/dirs.h"
 #include "base/fs.h"
+#include "isolate/isolate.h"
 
 #define LOCK_FILE "running"
 #define SOCKET_FILE "control"
@@ -134,7 +135,9 @@ int control_stop(const struct sandbox *sandbox, struct error *err)
         return 0;
     if (pidfd < 0)
         return error_errno(err, "cannot stop sandbox '%s'", sandbox->name);
-    if (end_process(pidfd, SIGTERM, STOP_PATIENCE_MS) || end_process(pidfd, SIGKILL, KILL_PATIENCE_MS))
+    bool has_disks = streq(json_get_str(sandbox->settings, "isolation"), "vm");
+    int patience_ms = STOP_PATIENCE_MS + (has_disks ? ISOLATE_VM_STOP_LIMIT_S * 1000 : 0);
+    if (end_process(pidfd, SIGTERM, patience_ms) || end_process(pidfd, SIGKILL, KILL_PATIENCE_MS))
         return 0;
     return error_set(err, -ETIMEDOUT, "the supervisor of '%s', process %d, does not end", sandbox->name, pid);
 }

@@ -243,11 +243,27 @@ def test_a_killed_qemu_and_a_full_disk_stop_it_with_a_reason(kitbox):
     subprocess.run(["mount", "-o", "remount,size=300m", small], check=True)
     assert box.sh("cat ~/kept", timeout=BOOT_S).out == "one\ntwo\n"
 
+    # A guest that is slow to write out its disks is waited for, and one that never finishes is reported.
+    slow = qemu()
+    os.kill(slow, signal.SIGSTOP)
+    stopping = kitbox.start("stop", box.name)
+    with pytest.raises(subprocess.TimeoutExpired):
+        stopping.wait(7)
+    os.kill(slow, signal.SIGKILL)
+    assert b"may have lost its last writes" in stopping.communicate(timeout=30)[1] and status(kitbox) == ["stopped"]
+
 
 @pytest.mark.accounts("nosubid")
 def test_a_user_with_one_id(kitbox):
-    assert kitbox.run("sh", "-c", "touch made; stat -c %U made; id -un", timeout=BOOT_S).out == "agent\nagent\n"
+    box = kitbox.create(timeout=BOOT_S)
+    assert box.sh("touch made; stat -c %U made; id -un").out == "agent\nagent\n"
     assert (kitbox.workspace / "made").stat().st_uid == kitbox.uid
+    # QEMU and the keeper share that id, yet what has QEMU's rights cannot see into the keeper.
+    keeper = Path(f"/proc/{qemu()}/status").read_text().partition("PPid:")[2].split()[0]
+    assert Path(f"/proc/{keeper}/comm").read_text() == "kitbox-keeper\n"
+    look = ["nsenter", "--user", "--target", keeper, "setpriv", "--bounding-set=-all", "readlink"]
+    assert [subprocess.run([*look, f"/proc/{pid}/fd/3"]).returncode for pid in (qemu(), keeper)] == [0, 1]
+    assert "lost" not in kitbox("stop", box.name).err
 
 
 @pytest.mark.skipif(HAS_KVM, reason="this processor has hardware virtualization")

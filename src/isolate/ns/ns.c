@@ -263,7 +263,7 @@ static void on_closed(uv_handle_t *watch)
     release(watch->data);
 }
 
-static void ns_stop(struct isolate *isolate)
+static int ns_stop(struct isolate *isolate, UNUSED struct error *lost_writes)
 {
     struct ns_sandbox *ns = (struct ns_sandbox *)isolate;
     close_fd(&ns->control);
@@ -284,6 +284,7 @@ static void ns_stop(struct isolate *isolate)
     if (ns->root_ever_used && owners_settle(ns->spec, ns->started, &err) < 0)
         error_print(&err);
     uv_close((uv_handle_t *)&ns->watch, on_closed);
+    return 0;
 }
 
 const struct isolate_backend ns_backend = {

@@ -11,7 +11,7 @@
 
 struct vm_host {
     const char *virtiofsd;
-    bool virtiofsd_is_qemus; /* the C program that came with QEMU up to 7.2, whose options differ */
+    bool virtiofsd_is_qemus;  /* the C program that came with QEMU up to 7.2, whose options differ */
     bool virtiofsd_announces; /* mount points, unless it is given NO_SUBMOUNTS. The guest's overlay refuses those */
     const char *mkfs;
     struct kernel kernel;

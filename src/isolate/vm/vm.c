@@ -28,7 +28,7 @@
 enum {
     BOOT_LIMIT_S = 20,
     EMULATED_BOOT_LIMIT_S = 90,
-    STOP_PATIENCE_MS = INIT_STOP_GRACE_MS + 2500,
+    DISPOSABLE_PATIENCE_MS = INIT_STOP_GRACE_MS + 2500,
     MAX_CPUS = 64,
     MIN_MEMORY_MIB = 192,
     USUAL_MEMORY_MIB = 4096,
@@ -39,6 +39,7 @@ struct vm_sandbox {
     pid_t keeper;
     int firewall; /* kept open: closing it waits for the kernel's grace period */
     int cgroup_note;
+    bool disposable;
 };
 
 static void machine_free(struct machine *machine)
@@ -191,6 +192,7 @@ static int vm_start(UNUSED uv_loop_t *loop, const struct isolate_spec *spec, str
         .isolate = { .backend = &vm_backend, .listeners = { { -1, -1, -1, -1 } }, .ended = -1 },
         .firewall = -1,
         .cgroup_note = -1,
+        .disposable = spec->disposable,
     };
     /* A guest has whole processors, so only a fraction needs a cgroup. */
     const struct isolate_limits fraction = { .millicpus = spec->limits.millicpus };
@@ -222,13 +224,18 @@ static int vm_fault(struct isolate *isolate, struct error *err)
     return message_receive_reply(isolate->ended, "the VM's keeper", NULL, NULL, err);
 }
 
-static void vm_stop(struct isolate *isolate)
+static int vm_stop(struct isolate *isolate, struct error *err)
 {
     struct vm_sandbox *vm = (struct vm_sandbox *)isolate;
     shutdown(isolate->ended, SHUT_WR);
-    if (!await_keeper(vm, STOP_PATIENCE_MS))
-        notice("the VM did not shut down in time, and was cut off");
+    bool disposable = vm->disposable;
+    int r = await_keeper(vm, disposable ? DISPOSABLE_PATIENCE_MS : ISOLATE_VM_STOP_LIMIT_S * 1000)
+                ? vm_fault(isolate, err)
+                : error_set(err, -ETIMEDOUT, "the VM did not shut down within the limit of %d s, and was cut off",
+                            ISOLATE_VM_STOP_LIMIT_S);
     release(vm);
+    /* A keeper with nothing to report just hangs up. */
+    return r == -EPIPE || disposable ? 0 : r;
 }
 
 const struct isolate_backend vm_backend = {

@@ -93,7 +93,9 @@ static void stop(void)
 {
     ssh_relay_stop();
     if (supervisor.isolate) {
-        supervisor.isolate->backend->stop(supervisor.isolate);
+        AUTO_ERROR struct error err = { 0 };
+        if (supervisor.isolate->backend->stop(supervisor.isolate, &err) < 0)
+            notices_post("sandbox '%s' may have lost its last writes: %s", supervisor.sandbox.name, err.message);
         watch_end(&supervisor.sandbox);
     }
     boundary_stop(supervisor.boundary);
