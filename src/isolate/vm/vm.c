@@ -163,6 +163,8 @@ static int await_guest(struct vm_sandbox *vm, const struct isolate_spec *spec, s
         return error_set(err, -ETIMEDOUT, "the VM has not booted within the limit of %d s%s", limit_s,
                          spec->emulated ? "" : "; if KVM does not work here, use --accel tcg or --isolation ns");
     r = message_receive_reply(control, "the VM's keeper", NULL, NULL, err);
+    if (r < 0 && !spec->emulated)
+        error_format(err, false, 0, "%s; try the kernel from 'kitbox kernel fetch', or --isolation ns", err->message);
     /* A keeper that has stopped reading must not stall the supervisor. */
     return r >= 0 && fcntl(control, F_SETFL, O_NONBLOCK) < 0 ? error_errno(err, "cannot set up the VM's socket") : r;
 }
