@@ -27,7 +27,7 @@ def bare_boot(kernel: str) -> list[str | Path]:
     return ["qemu-system-x86_64", "-M", "microvm", "-accel", "tcg", "-cpu", "Westmere,+rdrand", "-m", str(MEMORY_MIB),
             "-nodefaults", "-no-reboot", "-display", "none", "-kernel", kernel, "-initrd", folder / "initramfs",
             "-append", f"quiet reboot=t tsc_early_khz={khz} tsc=reliable no_timer_check cryptomgr.notests "
-            "mitigations=off"]
+            "mitigations=off initcall_blacklist=jent_mod_init,trace_eval_init,tracer_init_tracefs"]
 
 
 def measure() -> Iterator[Figure]:

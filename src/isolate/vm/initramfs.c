@@ -39,7 +39,17 @@ static struct slice loaded_part(const struct buf *program)
     return (struct slice){ buf_str(program), MIN(end, program->len) };
 }
 
-static int add_modules(struct buf *archive, const struct kernel *kernel, json_t *names, struct error *err)
+/* A signature is found by the mark at the file's end. An emulated guest takes 20 ms to check one. */
+static struct slice unsigned_part(const struct buf *module)
+{
+    static const char mark[] = "~Module signature appended~\n";
+    size_t len = sizeof mark - 1;
+    bool marked = module->len > len && memcmp(module->data + module->len - len, mark, len) == 0;
+    return (struct slice){ module->data, module->len - (marked ? len : 0) };
+}
+
+static int add_modules(struct buf *archive, const struct kernel *kernel, bool emulated, json_t *names,
+                       struct error *err)
 {
     AUTO_STRV struct strv modules = { 0 };
     kernel_boot_modules(kernel, &modules);
@@ -51,7 +61,9 @@ static int add_modules(struct buf *archive, const struct kernel *kernel, json_t 
         int r = read_file_at(AT_FDCWD, path, FILE_LIMIT, &content);
         if (r < 0)
             return error_code(err, r, "cannot read the kernel module %s", path);
-        add_entry(archive, strrchr(path, '/'), S_IFREG | 0644, buf_slice(&content));
+        /* Plain copies come from `kernel fetch`, and a distribution's kernel demands no signature in a VM. */
+        add_entry(archive, strrchr(path, '/'), S_IFREG | 0644,
+                  emulated && path == plain ? unsigned_part(&content) : buf_slice(&content));
         json_array_append_new(names, json_string(strrchr(path, '/')));
     }
     return 0;
@@ -84,7 +96,7 @@ int initramfs_make(const struct isolate_spec *spec, const struct kernel *kernel,
                   (int)spec->usb_devices.len, "hostPrograms", spec->host_programs, "shares", describe_shares(spec));
     if (json_array_size(json_object_get(config, "shares")) != spec->share_count)
         return error_set(err, -EINVAL, "the path of a mount is not UTF-8; rename it");
-    r = add_modules(&archive, kernel, json_object_get(config, "modules"), err);
+    r = add_modules(&archive, kernel, spec->emulated, json_object_get(config, "modules"), err);
     if (r < 0)
         return r;
     AUTO_FREE char *text = json_canonical(config);

@@ -57,6 +57,16 @@ static uint64_t counter_khz(void)
     return (ticks[1] - ticks[0]) * 1000000 / MAX(ns[1] - ns[0], 1);
 }
 
+/*
+ * Two parts of the kernel take a seventh of an emulated boot: the self-test of the jitter generator, which only FIPS
+ * mode needs, and tracefs, which only a privileged guest can mount.
+ */
+static char *emulation_options(const struct isolate_spec *spec)
+{
+    return xasprintf(" tsc_early_khz=%" PRIu64 " tsc=reliable mitigations=off initcall_blacklist=jent_mod_init%s",
+                     counter_khz(), spec->privileged ? "" : ",trace_eval_init,tracer_init_tracefs");
+}
+
 static void add_processor(struct strv *argv, const struct machine *machine)
 {
     bool emulated = machine->spec->emulated;
@@ -70,8 +80,7 @@ static void add_processor(struct strv *argv, const struct machine *machine)
     add(argv, "-object", "memory-backend-memfd,id=ram,share=on,size=%" PRIu64 "M", machine->memory_mib);
     add(argv, "-kernel", "/proc/self/fd/%d", NUMBER(FD_KERNEL));
     add(argv, "-initrd", "/proc/self/fd/%d", NUMBER(FD_INITRAMFS));
-    AUTO_FREE char *emulation =
-        emulated ? xasprintf(" tsc_early_khz=%" PRIu64 " tsc=reliable mitigations=off", counter_khz()) : xstrdup("");
+    AUTO_FREE char *emulation = emulated ? emulation_options(machine->spec) : xstrdup("");
     add(argv, "-append", "console=ttyS0 loglevel=1 panic=-1 oops=panic reboot=t no_timer_check cryptomgr.notests%s",
         emulation);
 }
