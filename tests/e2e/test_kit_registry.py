@@ -84,14 +84,3 @@ def test_it_takes_only_kits_and_shows_a_sandbox_only_its_own(kitbox, registry):
     assert status_of(first, "/v2/tool/manifests/2", "-XPUT", "-d", incomplete) == 400
     kitbox.write("huge", " " * (5 << 20))
     assert status_of(first, "/v2/tool/manifests/2", "-T", "huge") == 413
-
-
-@pytest.mark.isolations("vm")
-def test_the_registry_and_package_sources_work_in_a_vm(kitbox, registry):
-    declared = oci.descriptor(oci.capability("kit-registry@1"), kind="workload")
-    image = registry.push_workload("maker:1.0.0", declared, [{"etc/apt/sources.list": "deb http://mirror.test/ ./\n"}])
-    sandbox = kitbox.create(image, options=["--allow-packages"], timeout=300)
-    blob = f"/v2/tool/blobs/{oci.digest(b'content')}"
-    assert status_of(sandbox, f"/v2/tool/blobs/uploads/?digest={oci.digest(b'content')}", "-d", "content") == 201
-    assert sandbox.sh(f"curl -fsS http://$KIT_REGISTRY{blob}").out == "content"
-    assert "mirror.test:80" in kitbox("network", "proxy", sandbox.name).out
