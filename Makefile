@@ -71,7 +71,7 @@ fuzz:
 conformance-vm:
 	@$(INSTALL_PACKAGES) world test vm
 	@$(MAKE) all
-	KITBOX_CONFORMANCE_ISOLATION=vm scripts/e2e tests/e2e/test_conformance_runtime.py -k whole_suite
+	KITBOX_TEST_ISOLATION=vm scripts/e2e tests/e2e/test_conformance_runtime.py -k whole_suite
 
 conformance-page:
 	scripts/requirements.py

@@ -10,12 +10,10 @@ import pytest
 from world import oci, places, sanitizer
 from world.kitbox import Kitbox
 from world.origins import Origins
+from world.places import ISOLATION
 from world.registry import Registry
 from world.resolver import Resolver
 from world.wire import Wire
-
-# The back end of the tests that name none.
-ISOLATION = os.environ.get("KITBOX_TEST_ISOLATION", "ns")
 
 pytest.register_assert_rewrite("world.stage")
 
@@ -29,13 +27,19 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addoption("--all-agents", action="store_true", help="also run the tests that are marked all_agents")
 
 
+def applies_to_a_vm(item: pytest.Item) -> bool:
+    fixtures = getattr(item, "fixturenames", ())
+    # `wire` makes its sockets in the sandbox's network namespace, which a guest does not have on the host.
+    if item.get_closest_marker("ns_only") or item.get_closest_marker("no_sandbox") or "wire" in fixtures:
+        return False
+    named = item.get_closest_marker("isolations")
+    return "vm" in named.args if named else True
+
+
 def keep_those_for_the_back_end(config: pytest.Config, items: list[pytest.Item]) -> None:
     if ISOLATION != "vm":
         return
-    # `wire` makes its sockets in the sandbox's network namespace, which a guest does not have on the host.
-    others = [item for item in items if item.get_closest_marker("ns_only")
-              or {"kitbox", "wire"} & set(getattr(item, "fixturenames", ())) != {"kitbox"}
-              and not item.get_closest_marker("isolations")]
+    others = [item for item in items if not applies_to_a_vm(item)]
     config.hook.pytest_deselected(items=others)
     items[:] = [item for item in items if item not in others]
 

@@ -195,6 +195,7 @@ def test_shell_runs_a_command_and_reaches_no_vendor(user):
 @pytest.mark.parametrize("name", [
     "claude", "gh",
     *(pytest.param(name, marks=pytest.mark.all_agents) for name in ("shell", "codex", "gemini", "copilot"))])
+@pytest.mark.no_sandbox
 def test_each_passes_the_kit_suite(user, origins, name):
     """It comes last, so that it finds them built."""
     origins.http("github.com", lambda _: Response(mirrors.tarball({"gh/bin/gh": oci.program("#!/bin/sh\n")})))

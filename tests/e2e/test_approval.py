@@ -10,7 +10,7 @@ def policy(*allow, deny=()):
 
 
 def run_with(kitbox, kit):
-    return ["run", "--rm", "--isolation", kitbox.isolation, "--kit", kit, "host", ".", "--", "true"]
+    return ["run", "--rm", *kitbox.back_end(), "--kit", kit, "host", ".", "--", "true"]
 
 
 @pytest.mark.requirement("SPEC-v3 §7.4/widenings-gate")

@@ -68,6 +68,7 @@ def test_the_examples_run_and_only_what_changed_is_built_again(kitbox, builder, 
     assert 'build-phase arg "nope"' in kitbox(*command, "--build-arg", "nope=1", ".", status=125).err
 
 
+@pytest.mark.no_sandbox
 def test_the_three_recipe_forms_give_the_same_content(kitbox, builder):
     declared = descriptor(args=GREETING)
     recipe = "FROM scratch\nARG GREETING\nCOPY <<EOF /opt/said\nhello $GREETING\nEOF\n"
@@ -145,6 +146,7 @@ def dpkg(packages):
 @pytest.mark.requirement("SPEC-v3 §9.6/workload-only", "SPEC-v3 §9.6/installed-only",
                          "SPEC-v3 §9.6/version-is-upstream-core", "SPEC-v3 §9.6/prerelease-dropped",
                          "SPEC-v3 §9.6/agreed-across-platforms", "SPEC-v3 §3.5/workload-base-should-match-runtime")
+@pytest.mark.no_sandbox
 def test_a_workload_provides_the_packages_that_all_its_platforms_have(kitbox, builder):
     recipe = ('FROM scratch\nARG TARGETARCH\nCOPY status-$TARGETARCH /var/lib/dpkg/status\n'
               'COPY apk /lib/apk/db/installed\nCMD ["x"]\n')
@@ -169,6 +171,7 @@ def test_a_workload_provides_the_packages_that_all_its_platforms_have(kitbox, bu
 
 @pytest.mark.requirement("SPEC-v3 §10/overlay-home-ownership", "SPEC-v3 §10/overlay-links-resolve",
                          "agent-skill@1/content-present")
+@pytest.mark.no_sandbox
 def test_a_mixins_files_are_judged(kitbox, builder):
     def attempt(copies, *capabilities, status):
         source = write_folder(kitbox, "judged", descriptor(*capabilities), f"FROM scratch\n{copies}\n", {"f": "x"})
@@ -279,6 +282,7 @@ def test_a_lock_covers_the_recipe_and_prune_spares_what_is_in_use(kitbox, builde
     assert stored(kitbox) == []
 
 
+@pytest.mark.no_sandbox
 def test_without_a_fit_builder_it_says_what_to_install(kitbox):
     source = write_folder(kitbox, "doc", descriptor(), "FROM scratch\nCOPY <<E /unbuilt\nx\nE\n")
     fake(kitbox, "other", "")
@@ -287,6 +291,7 @@ def test_without_a_fit_builder_it_says_what_to_install(kitbox):
     assert "buildah 1.33 is too old for its recipe, which has a heredoc" in kitbox("kit", "build", source, status=1).err
 
 
+@pytest.mark.no_sandbox
 def test_buildx_gets_the_recipe_and_its_layout_is_read(kitbox, tmp_path):
     """The stand-in only records its arguments and delivers a layout, since BuildKit needs a daemon."""
     oci.write_image(tmp_path, [{"opt/from-buildx": "x"}], {"Env": ["A=b"]})

@@ -5,6 +5,7 @@ import pytest
 from world import conformance, places
 from world.conformance import ids
 
+pytestmark = pytest.mark.ns_only("it judges the suite, by faults of an adapter, and not the back end")
 FAULTS = {
     "ignores-deny": ("host-rules", {"network-policy@1/deny-precedence"}),
     "allows-every-host": ("host-rules", {"network-policy@1/deny-by-default", "network-policy@1/unbypassable-boundary"}),

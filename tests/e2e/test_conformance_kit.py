@@ -12,6 +12,7 @@ import yaml
 from world import oci
 from world.oci import capability
 
+pytestmark = pytest.mark.no_sandbox
 KIT = "vnd.docker.sandbox.kit."
 OCI = "org.opencontainers.image."
 SOURCES = "usr/share/sandbox/kit"

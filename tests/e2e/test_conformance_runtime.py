@@ -1,6 +1,5 @@
 """kitbox under the runtime suite, and the options that its adapter needs."""
 
-import os
 import signal
 
 import pytest
@@ -10,7 +9,6 @@ from world.conformance import ADAPTER, ids
 from world.network import wait_for
 
 
-@pytest.mark.isolations(os.environ.get("KITBOX_CONFORMANCE_ISOLATION", "ns"))
 def test_kitbox_passes_the_whole_suite(kitbox):
     report = conformance.judge(kitbox, "--jobs", "3")
     assert ids(report, "fail", "error", "warn") == {}

@@ -23,6 +23,7 @@ from world.network import wait_for
 from world.registry import Registry
 from world.web import Response
 
+pytestmark = pytest.mark.no_sandbox
 LOGIN = "alice:made-up:password"
 BASIC = base64.b64encode(LOGIN.encode()).decode()
 HTPASSWD = "alice:$2y$04$M7CnkGem3KoOy.ATbKJ3iO8/JBq1GQNP3a9Cd5l4sx0O3tRLse6sq\n"

@@ -7,10 +7,13 @@ import threading
 import pytest
 
 from world import oci
+from world.kitbox import PROGRAM
 from world.limits import CAPPED, LIMITS
 from world.network import wait_for
 from world.wire import GATEWAY, get
 
+AT_START = {"host name", "host label", "lock file", "sandbox name", "mounts", "hide glob", "hide depth", "hidden paths",
+            "ports", "env file"}
 # Stops by itself at 300, so that a missing limit does no harm.
 FORK = """
 import os, sys, time
@@ -29,15 +32,19 @@ sys.stdin.read()
 """
 
 
-@pytest.mark.parametrize("limit", LIMITS, ids=lambda limit: limit.name.replace(" ", "-"))
+@pytest.mark.parametrize("limit", [
+    pytest.param(limit, id=limit.name.replace(" ", "-"), marks=[] if limit.name in AT_START else pytest.mark.no_sandbox)
+    for limit in LIMITS])
 def test_the_most_passes_and_one_more_is_refused(kitbox, limit):
     kitbox.use_empty_store()
     refusal = kitbox.host(*CAPPED, *limit.command(kitbox, limit.most + 1), status=None)
     assert refusal.status in (1, 2, 125) and limit.words in refusal.err + refusal.out, refusal
-    kitbox.host(*CAPPED, *limit.command(kitbox, limit.most))
+    # The cap is inherited, and a guest's memory is far above it.
+    kitbox.host(*(CAPPED if kitbox.isolation == "ns" else [PROGRAM]), *limit.command(kitbox, limit.most))
 
 
 @pytest.mark.accounts("root", "user", "nosubid")
+@pytest.mark.ns_only("a VM refuses --pids-limit: its memory bounds its processes")
 def test_processes_are_limited_without_a_cgroup(kitbox):
     other = kitbox.create()
     assert other.sh("ulimit -u; ulimit -Hu").out == "4096\n4096\n"
@@ -51,6 +58,7 @@ def test_processes_are_limited_without_a_cgroup(kitbox):
     box.exec("true")
 
 
+@pytest.mark.ns_only("a VM refuses --pids-limit")
 def test_a_bad_process_limit_is_refused(kitbox):
     for value in ("", "-1", "3", "1e3", "9" * 30):
         assert "--pids-limit is" in kitbox.run("true", options=[f"--pids-limit={value}"], status=125).err

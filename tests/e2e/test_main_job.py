@@ -48,7 +48,7 @@ def denial(sandbox, **fields):
 @both_accounts
 def test_the_two_commands(kitbox, debian, gh, api):
     kitbox("secret", "set", "github", input=github.TOKEN + "\n")
-    terminal = kitbox.terminal("run", "--isolation", kitbox.isolation, debian, "--kit", gh, ".")
+    terminal = kitbox.terminal("run", *kitbox.back_end(), debian, "--kit", gh, ".")
     terminal.expect(r"(?i)\[y/n\]")
     assert github.API in terminal.output and "/repos/**" in terminal.output
     terminal.send("y\n")

@@ -52,6 +52,7 @@ def hook(text):
 
 @pytest.mark.requirement("SPEC-v3 §9.3/created-not-wall-clock", "SPEC-v3 §9.3/created-rfc3339",
                          "SPEC-v3 §9.2/versioned-provides", "agent-context@2/publication-inline")
+@pytest.mark.no_sandbox
 def test_the_descriptor_is_published_with_its_annotations(kitbox):
     args = {"release": {"default": "2.0.1", "buildArg": "V"}, "port": {"default": "8080", "buildArg": "P"},
             "word": {"default": 'a"b'}}
@@ -86,6 +87,7 @@ def test_the_descriptor_is_published_with_its_annotations(kitbox):
     assert '"bare" has no version' in refusal(kitbox, write_folder(kitbox, "tool", declared | {"provides": ["bare"]}))
 
 
+@pytest.mark.no_sandbox
 def test_context_files_are_staged_under_names_of_their_own(kitbox):
     paths = ["a/notes.md", "b/notes.md", "c/kit.yaml"]
     groups = [{"group": {"capabilities": [capability("agent-context@1", {"contentFile": path})]}} for path in paths]
@@ -137,6 +139,7 @@ def test_a_set_is_merged_into_one_kit_that_runs(kitbox, registry, publish, shell
             "first", "second", "own", "second", "shell", "team", "zfirst", "1", "1", "/usr/bin:/bin:/opt"]
 
 
+@pytest.mark.no_sandbox
 def test_a_set_of_mixins_is_a_mixin_and_keeps_what_it_needs(kitbox, registry):
     needy = registry.push_kit("sets/needy:1", descriptor(requires=["shell >= 2"]), config={"Env": ["PATH=/opt/n"]})
     kit = build(kitbox, set_of(kitbox, needy))
@@ -144,6 +147,7 @@ def test_a_set_of_mixins_is_a_mixin_and_keeps_what_it_needs(kitbox, registry):
     assert kit.config["config"] == {"Env": ["PATH=/opt/n"]}
 
 
+@pytest.mark.no_sandbox
 def test_an_incoherent_set_is_not_published(kitbox, registry, publish, shell):
     def member(name, *capabilities, layers=(), **fields):
         return registry.push_kit(f"sets/{name}:1", descriptor(*capabilities, **fields), layers)
@@ -271,6 +275,7 @@ def test_a_set_has_one_descriptor_for_all_platforms(kitbox, registry, tmp_path):
     assert "one descriptor for all platforms" in refusal(kitbox, set_of(kitbox, member), *both)
 
 
+@pytest.mark.no_sandbox
 def test_the_example_set_lists_the_other_examples(kitbox, registry):
     registry.push_kit("example/hello:1.0.0", descriptor(kind="workload"), [building.base_files()], building.BASE_CONFIG)
     registry.push_kit("example/motd:1.0.0", descriptor())

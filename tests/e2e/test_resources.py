@@ -10,7 +10,6 @@ from world import oci, processes
 from world.kitbox import PROGRAM
 from world.network import wait_for
 
-pytestmark = pytest.mark.ns_only("cgroups")
 # Prints the share of one core that a busy loop gets.
 SPIN = """
 import time
@@ -46,6 +45,7 @@ def cgroups(kitbox):
 
 @pytest.mark.accounts("root")
 @pytest.mark.requirement("resources@1/limit-applied", "resources@1/max-of-declarations")
+@pytest.mark.ns_only("a VM's memory is its size, at least 192 MiB, and no cgroup's limit")
 def test_the_largest_declared_limits_hold_at_every_start(kitbox):
     sandbox = kitbox.create(kits=[kit(kitbox, cpu=0.2, memory="16m"), kit(kitbox, cpu=0.1, memory="96m")])
     assert kitbox("inspect", sandbox.name, "--json").json()["resources"] == {
@@ -60,6 +60,7 @@ def test_the_largest_declared_limits_hold_at_every_start(kitbox):
 
 @pytest.mark.accounts("root")
 @pytest.mark.requirement("resources@1/never-undercut-workload", "resources@1/no-silent-truncation")
+@pytest.mark.ns_only("a VM's memory is its size, at least 192 MiB, and no cgroup's limit")
 def test_the_user_overrides_a_kit_and_hears_of_every_shortfall(kitbox):
     kits = [kit(kitbox, cpu=4096, memory="1g")]
     result = kitbox.run("/usr/bin/python3", "-c", "b'x' * (128 << 20)", kits=kits, options=["-m", "64m", "-q"],
@@ -72,7 +73,7 @@ def test_the_user_overrides_a_kit_and_hears_of_every_shortfall(kitbox):
 
 @pytest.mark.accounts("root")
 def test_the_next_command_removes_the_cgroups_of_a_killed_supervisor(kitbox):
-    kitbox.create(options=["--cpus", "1", "-m", "64m"])
+    kitbox.create(options=["--cpus", "0.9", "-m", "256m"])
     kitbox("version")
     made = cgroups(kitbox)
     assert made and all(path.exists() for path in made)
@@ -84,6 +85,7 @@ def test_the_next_command_removes_the_cgroups_of_a_killed_supervisor(kitbox):
 
 
 @pytest.mark.requirement("resources@1/no-silent-truncation")
+@pytest.mark.ns_only("a VM's memory is its size, at least 192 MiB, and no cgroup's limit")
 def test_without_a_cgroup_a_kits_limit_is_reported_and_the_users_is_refused(kitbox):
     kits = [kit(kitbox, memory="64m")]
     assert "the memory limit is not applied" in kitbox.run("true", kits=kits, options=["-q"]).err
@@ -100,6 +102,7 @@ def test_bad_amounts_are_refused(kitbox):
 
 
 @pytest.mark.accounts("root")
+@pytest.mark.ns_only("a VM's memory is its size, at least 192 MiB, and no cgroup's limit")
 def test_with_systemd_a_scope_is_asked_for_and_checked(kitbox):
     busctl = kitbox.write(kitbox.home / "bin/busctl", BUSCTL, 0o755)
     script = f"""mount -t tmpfs tmpfs /run; mkdir -p /run/real /run/systemd/system; mount -t cgroup2 none /run/real

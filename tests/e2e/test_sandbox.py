@@ -39,8 +39,8 @@ def test_files_outlast_a_stop_and_go_with_the_sandbox(kitbox, debian):
     box = kitbox.create(debian, name="dev")
     box.sh("echo kept > ~/note; mkdir -p ~/a/b; chmod 0 ~/a/b ~/a")
     [listed] = kitbox("ls", "--json").json()["sandboxes"]
-    assert listed == {"name": "dev", "id": listed["id"], "agent": "shell", "status": "running", "isolation": "ns",
-                      "workspaces": [str(kitbox.workspace)]}
+    assert listed == {"name": "dev", "id": listed["id"], "agent": "shell", "status": "running",
+                      "isolation": kitbox.isolation, "workspaces": [str(kitbox.workspace)]}
     kitbox("stop", "dev")
     assert statuses(kitbox) == {"dev": "stopped"}
     assert box.exec("cat", "/home/agent/note").out == "kept\n"

@@ -8,6 +8,7 @@ import pytest
 
 from world.credentials import places_holding, start_keyring, stored
 
+pytestmark = pytest.mark.no_sandbox
 SECRET = "made-up-Secret-1"
 
 

@@ -268,6 +268,7 @@ def test_a_user_with_one_id(kitbox):
 
 @pytest.mark.skipif(HAS_KVM, reason="this processor has hardware virtualization")
 def test_without_kvm_nothing_falls_back(kitbox):
+    kitbox.as_typed = True
     refused = kitbox("run", "--rm", "--isolation", "vm", "host", "--", "touch", "ran", status=125, timeout=5)
     assert "needs KVM" in refused.err and "--accel tcg" in refused.err and not (kitbox.workspace / "ran").exists()
     assert "shares this host's kernel" in kitbox("run", "--rm", "host", "--", "true").err

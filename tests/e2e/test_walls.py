@@ -1,4 +1,4 @@
-"""What the ns back end keeps from a workload, and from its root."""
+"""What a sandbox keeps from a workload, and from its root."""
 
 import os
 import re
@@ -11,7 +11,6 @@ from world import oci
 from world.kitbox import PROGRAM
 from world.network import wait_for
 
-pytestmark = pytest.mark.ns_only("namespaces and the system call filter")
 WITH_ROOT = pytest.mark.accounts("root", "user")
 EVERYONE = pytest.mark.accounts("root", "user", "nosubid")
 
@@ -33,8 +32,8 @@ def test_host_shows_programs_and_nothing_personal(kitbox):
 
 
 def test_nothing_of_the_callers_is_inherited(kitbox):
-    command = 'exec 7</etc/hostname; exec "$0" run --rm host . -- sh -c "env; ls -l /proc/\\$\\$/fd"'
-    shown = kitbox.host("sh", "-c", command, PROGRAM, env={"PRIVATE": "made-up"}).out
+    command = 'exec 7</etc/hostname; exec "$0" run --rm "$@" host . -- sh -c "env; ls -l /proc/\\$\\$/fd"'
+    shown = kitbox.host("sh", "-c", command, PROGRAM, *kitbox.back_end(), env={"PRIVATE": "made-up"}).out
     assert "made-up" not in shown and str(kitbox.state) not in shown
     assert [line.split()[8] for line in shown.splitlines() if " -> " in line] == ["0", "1", "2"]
 
@@ -60,6 +59,7 @@ def test_root_cannot_change_the_network_or_reach_init(kitbox):
     box.sh("ip route | grep default; python3 -c 'import socket as s; s.create_server((\"\", 80)); s.socket(2, 2, 1)'")
 
 
+@pytest.mark.ns_only("a guest's system calls end in its own kernel, and are not filtered")
 def test_system_calls_that_reach_past_the_namespaces_are_refused(kitbox):
     box = kitbox.create()
     assert errno_of(box, "libc.socket(2, 1, 0)") == 0

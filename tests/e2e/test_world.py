@@ -10,6 +10,8 @@ from world import oci, pki, places
 from world.network import wait_for
 from world.web import Response
 
+pytestmark = pytest.mark.no_sandbox
+
 
 @pytest.mark.parametrize("family", ["-4", "-6"])
 def test_no_route_leads_out(origins, family):

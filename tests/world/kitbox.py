@@ -17,6 +17,7 @@ from typing import Any
 import yaml
 
 from world import kernel, oci, places
+from world.places import ISOLATION
 from world.terminal import Terminal
 
 Argument = str | Path
@@ -40,6 +41,16 @@ class Result:
         return [json.loads(line) for line in self.out.splitlines()]
 
 
+class _Process(subprocess.Popen[bytes]):
+    """Is given longer on a slower back end."""
+
+    def wait(self, timeout: float | None = None) -> int:
+        return super().wait(timeout and timeout * places.SLOWNESS)
+
+    def communicate(self, input: Any = None, timeout: float | None = None) -> tuple[bytes, bytes]:
+        return super().communicate(input, timeout and timeout * places.SLOWNESS)
+
+
 def _empty(folder: Path, keep: set[str]) -> None:
     for path in folder.iterdir():
         if path.name in keep:
@@ -53,12 +64,13 @@ def _empty(folder: Path, keep: set[str]) -> None:
 class Kitbox(contextlib.ExitStack):
     """Leaving this context removes the account's sandboxes and files."""
 
-    def __init__(self, account: str = "user", isolation: str = "ns"):
+    def __init__(self, account: str = "user", isolation: str = ISOLATION):
         super().__init__()
         places.require_world()
         self.account = places.ACCOUNTS[account]
         self.uid = self.account.uid
         self.isolation = isolation
+        self.as_typed = False  # for tests of how the back end is chosen
         self.home = self.account.home
         self.workspace = self.mkdir(self.home / "project")
         self.env = {
@@ -116,11 +128,19 @@ class Kitbox(contextlib.ExitStack):
         header = "" if text.startswith("# syntax=") else "# syntax=docker/sandbox-kit:3\n"
         return str(self.write(self.home / "kits" / name / f"{name}.yaml", header + text).parent)
 
+    def _on_back_end(self, argv: tuple[Argument, ...]) -> tuple[Argument, ...]:
+        """Under `make e2e-vm`, a `run` or `create` that names no back end gets a VM too."""
+        if (ISOLATION != "vm" or self.isolation != "vm" or self.as_typed or Path(argv[0]).name != "kitbox"
+                or argv[1:2] not in [("run",), ("create",)] or "--isolation" in argv):
+            return argv
+        return (*argv[:2], *self.back_end(), *argv[2:])
+
     def spawn(self, *argv: Argument, env: Mapping[str, str] | None = None, cwd: Argument | None = None,
               stdin: int = PIPE, stdout: int = PIPE, stderr: int = PIPE) -> "subprocess.Popen[bytes]":
         """Starts any program on the host as the account. It is killed at the end, if it still runs."""
+        argv = self._on_back_end(argv)
         on_terminal = stdin >= 0 and os.isatty(stdin)
-        process = subprocess.Popen(
+        process = _Process(
             ["setsid", "--ctty", *argv] if on_terminal else argv,
             env={**self.env, **(env or {})}, cwd=cwd or self.workspace, stdin=stdin, stdout=stdout,
             stderr=stderr, user=self.uid, group=self.uid, extra_groups=[], start_new_session=not on_terminal)
@@ -163,10 +183,13 @@ class Kitbox(contextlib.ExitStack):
         self.callback(terminal.close)
         return terminal
 
+    def back_end(self) -> list[str]:
+        accel = ["--accel", os.environ.get("KITBOX_TEST_ACCEL", "tcg")] if self.isolation == "vm" else []
+        return ["--isolation", self.isolation, *accel]
+
     def options(self, kits: Sequence[str] = ()) -> list[str]:
         """The options of `run` and `create` that pick the back end, add these mixins and approve them."""
-        accel = ["--accel", os.environ.get("KITBOX_TEST_ACCEL", "tcg")] if self.isolation == "vm" else []
-        return ["--isolation", self.isolation, *accel, "--yes", *(word for kit in kits for word in ("--kit", kit))]
+        return [*self.back_end(), "--yes", *(word for kit in kits for word in ("--kit", kit))]
 
     def run(self, *command: Argument, workload: str = "host", kits: Sequence[str] = (),
             options: Sequence[Argument] = (), **how: Any) -> Result:

@@ -12,13 +12,15 @@ from typing import TypeVar
 
 from world.places import HOST_V4, HOST_V6, ORIGINS_NETNS
 
+from world import places
+
 T = TypeVar("T")
 ConnectionHandler = Callable[[socket.socket], object]
 
 
 def wait_for(probe: Callable[[], T | None], what: str = "the condition", timeout: float = 15) -> T:
     """Polls until `probe` returns something true, and returns that."""
-    deadline = time.monotonic() + timeout
+    deadline = time.monotonic() + timeout * places.SLOWNESS
     while not (found := probe()):
         if time.monotonic() > deadline:
             raise TimeoutError(f"waited {timeout} s for {what}")

@@ -6,6 +6,10 @@ from pathlib import Path
 
 CHECKOUT = Path(__file__).resolve().parents[2]
 
+# The back end of the tests that name none, and how many times longer they wait on it before they give up.
+ISOLATION = os.environ.get("KITBOX_TEST_ISOLATION", "ns")
+SLOWNESS = 5 if ISOLATION == "vm" else 1
+
 # A file system of the world's own. Every account can reach what is below it.
 SCRATCH = Path("/var/tmp")
 PROGRAMS = SCRATCH / "bin"

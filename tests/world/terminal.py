@@ -11,6 +11,8 @@ import termios
 import time
 from collections.abc import Callable
 
+from world import places
+
 
 class Terminal:
     def __init__(self, start: Callable[[int], "subprocess.Popen[bytes]"], rows: int, columns: int):
@@ -43,7 +45,7 @@ class Terminal:
 
     def expect(self, pattern: str, timeout: float = 30) -> re.Match[str]:
         """Reads until the regular expression matches, after the end of the last match."""
-        deadline = time.monotonic() + timeout
+        deadline = time.monotonic() + timeout * places.SLOWNESS
         while not (match := re.compile(pattern).search(self.output, self._matched)):
             if not self._read(deadline - time.monotonic()):
                 raise AssertionError(f"the terminal never showed {pattern!r}:\n{self.output}")
@@ -60,7 +62,7 @@ class Terminal:
 
     def wait(self, timeout: float = 30) -> int:
         """Reads the rest, and returns the exit status."""
-        deadline = time.monotonic() + timeout
+        deadline = time.monotonic() + timeout * places.SLOWNESS
         while self._read(0.02) or self.process.poll() is None:
             if time.monotonic() > deadline:
                 raise AssertionError(f"the command did not end:\n{self.output}")
