@@ -81,8 +81,10 @@ static int expand_kits(const struct members *members, const json_t *plan, bool g
         const struct member *member = &members->items[record_index];
         AUTO_JSON json_t *effective = NULL;
         int r = kit_expand(&member->kit, json_object_get(record, "args"), env, &effective, err);
-        if (r < 0)
+        if (r < 0) {
+            err->refused = true; /* the Kit itself is valid, and is turned down with these values */
             return r;
+        }
         AUTO_JSON json_t *requests = requests_of(json_object_get(effective, "capabilities"));
         JSON_EACH(request, requests) {
             json_object_set(request, "kit", json_object_get(record, "name"));
