@@ -71,3 +71,18 @@ def test_a_descriptor_file_is_found_again_from_another_folder(kitbox):
     box = kitbox.create(kits=["tool.yaml"])
     kitbox("recreate", box.name, cwd="/")
     assert box.exec("printenv", "MARK").out == "here\n"
+
+
+@pytest.mark.requirement("privileged@1/explicit-consent", "dockerd@1/explicit-consent")
+@pytest.mark.isolations("vm")
+@pytest.mark.parametrize("name", ["privileged@1", "dockerd@1"])
+def test_privilege_is_never_granted_unasked(kitbox, name):
+    """No VM starts here. test_vm.py and test_vm_docker.py show the grants once they are approved."""
+    def asking(optional):
+        return kitbox.mixin(oci.descriptor(oci.capability(name, optional=optional)), "tool")
+
+    # An approval from a run in which the request was skipped does not cover it.
+    kitbox("run", "--rm", "--yes", "--isolation", "ns", "--kit", asking(True), "host", ".", "--", "true")
+    for optional in (True, False):
+        said = kitbox("create", "--isolation", "vm", "--accel", "tcg", "--kit", asking(optional), "host", ".", status=2)
+        assert "run PRIVILEGED" in said.err and "--yes" in said.err and kitbox("ls", "-q").out == ""

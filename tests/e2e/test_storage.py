@@ -78,6 +78,11 @@ def test_volumes_go_by_name_and_path_until_they_are_removed(kitbox):
 
     assert "running sandbox" in kitbox("volume", "rm", "one:/a", status=2).err
     kitbox("rm", "one", "two")
+    for entry in listed(kitbox).values():
+        record = Path(entry["folder"]).parent
+        for path in (record, *record.rglob("*")):
+            os.utime(path, (0, 0))
+    kitbox("prune", "--all")
     assert list(listed(kitbox)) == [("one", "/a"), ("one", "/b"), ("two", "/a"), ("two", "/b")]
     kitbox("volume", "rm", "one:/a", "two")
     assert list(listed(kitbox)) == [("one", "/b")]

@@ -88,7 +88,7 @@ static void assert_prompt(const char *kit, const char *words)
     assert_contains(text, words);
 }
 
-/* requirement: ssh-agent@1/grant-names-scope, privileged@1/explicit-consent, dockerd@1/explicit-consent */
+/* requirement: ssh-agent@1/grant-names-scope */
 static void test_prompts(UNUSED void **state)
 {
     assert_prompt(ONE("ssh-agent@1", "phase: runtime"), "sign ANYTHING");
