@@ -140,6 +140,10 @@ static void check_derived(const struct subject *subject)
         check_display(subject, copy->key, json_get_text(subject->declared, copy->field));
     check_display(subject, OCI_KEY("licenses"), license_list);
     check_display(subject, OCI_KEY("version"), version);
+
+    static const char *const withheld[] = { OCI_KEY("revision"), OCI_KEY("base.name"), OCI_KEY("base.digest") };
+    TABLE_EACH(key, withheld)
+        check_display(subject, *key, "");
 }
 
 static void check_built_by(const struct subject *subject)

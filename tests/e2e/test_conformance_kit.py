@@ -150,7 +150,7 @@ def test_annotations_agree_with_the_descriptor(caught):
            kit({KIT + "capabilities": ",".join(reversed(types))}), Kit(annotations={KIT + "capabilities": ""}),
            kit({OCI + "title": "Another"}), kit({OCI + "version": "2.0.0"}), kit({KIT + "built-by": "me"}))
     agreed = Kit(version=None, provides=["a@1.2", "b@1.2"], annotations={OCI + "version": "1.2"})
-    caught("SPEC-v3 §9.3", agreed, kit({OCI + "title": None}),
+    caught("SPEC-v3 §9.3", agreed, kit({OCI + "title": None}), kit({OCI + "base.name": "debian"}),
            Kit(version=None, provides=["a@1.2", "b@3"], annotations={OCI + "version": "1.2"}),
            Kit(annotations={KIT + "descriptor": yaml.safe_dump(Kit().declared)}), severity="warning")
 
