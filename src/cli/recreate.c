@@ -205,6 +205,7 @@ static int run(const struct args *args, struct error *err)
         .settings = json_deep_copy(current.settings),
         .network = json_incref(current.network),
     };
+    json_object_set_new(next.settings, "skipInstall", json_boolean(args_flag(args, "no-install")));
     /* Up to here and through the gate, the sandbox is not touched. */
     r = revise_settings(args, current.plan, next.settings, err);
     if (r >= 0)
@@ -224,6 +225,7 @@ static const struct cli_option options[] = {
     { "without-arg", 0, "[KIT.]NAME", "Forget the value given to an arg; repeatable" },
     { "template", 't', "IMAGE", "Take the root filesystem from this template or image" },
     { "without-template", 0, NULL, "Go back to the workload's own root filesystem" },
+    { "no-install", 0, NULL, "Run no install hooks on the fresh root filesystem" },
     { "hide", 0, "GLOB", "Hide the workspaces' files that match, too; repeatable" },
     { "cpus", 0, "NUMBER", "Limit CPU time to this many cores" },
     { "memory", 'm', "SIZE", "Limit memory, as in 512m or 8g" },

@@ -21,6 +21,9 @@ BACK_END = [f"--{option}={value}" for option in ("isolation", "accel")
 PREFIX = "com.docker.sandbox/"
 REFUSED = 2
 IDLE_STOP_WITH_MARGIN_S = 36
+REPEATABLE = ("arg", "env", "reject-capability")
+CHOICES = {"workspace-mode": ("internal", "host", "cloned", "none"), "skills-host-mode": ("readonly", "off"),
+           "skills-host-store": ("missing", "empty")}
 
 
 class Stop(Exception):
@@ -53,7 +56,19 @@ def parse(words: list[str], *known: str) -> tuple[list[str], Options]:
             options[word[2:]].append(value)
         else:
             raise Stop(f"{word} is unknown here, or lacks its value")
+    for name, values in options.items():
+        if len(values) > 1 and name not in REPEATABLE:
+            raise Stop(f"--{name} may be given only once")
+        if values and values[0] not in CHOICES.get(name, values):
+            raise Stop(f"--{name} is one of {', '.join(CHOICES[name])}, not '{values[0]}'")
     return operands, options
+
+
+def only_options(words: list[str], *known: str) -> Options:
+    operands, options = parse(words, *known)
+    if operands:
+        raise Stop(f"'{operands[0]}' is not an option")
+    return options
 
 
 def each(option: str, values: list[str]) -> list[str]:
@@ -134,8 +149,8 @@ def create(*words: str) -> None:
     references, options = parse(
         list(words), "arg", "env", "name", "workspace-mode", "skills-host-mode", "skills-host-store", "ssh-agent",
         "ssh-known-hosts", "git-identity-config", "reject-capability")
-    for mode in set(options["workspace-mode"]) - {"host", "cloned", "none"}:
-        raise Stop(f"unsupported workspace mode: {mode}", REFUSED)
+    if options["workspace-mode"] == ["internal"]:
+        raise Stop("unsupported workspace mode: internal", REFUSED)
     if not references:
         raise Stop("create needs a Kit")
     workload, *mixins = inspect_kits(references)
@@ -180,7 +195,7 @@ def execute(name: str, *words: str) -> None:
     if "--" not in words:
         raise Stop("exec needs '--' before the command")
     split = words.index("--")
-    _, options = parse(list(words[:split]), "cwd", "env")
+    options = only_options(list(words[:split]), "cwd", "env")
     load(name)
     os.execv(KITBOX, [KITBOX, "exec", *each("workdir", options["cwd"]), *each("env", options["env"]), name,
                       *words[split:]])
@@ -210,7 +225,7 @@ def recreate(name: str, *words: str) -> None:
         declared = {arg for kit in kits for arg in kit["descriptor"].get("args", {})}
         args = {key: arg for key, arg in args.items() if key in declared}
     args |= {arg.partition("=")[0]: arg for arg in options["arg"]}
-    kitbox("recreate", "--yes", name, *changes, *each("kit-arg", list(args.values())),
+    kitbox("recreate", "--yes", "--no-install", name, *changes, *each("kit-arg", list(args.values())),
            *each("reject-capability", record["rejected"] or ["none"]))
     save(name, record | {"args": list(args.values())})
     launch(name)
@@ -306,7 +321,7 @@ def selection(name: str) -> None:
 
 
 def selection_policy(name: str, *words: str) -> None:
-    save(name, load(name) | {"rejected": parse(list(words), "reject-capability")[1]["reject-capability"]})
+    save(name, load(name) | {"rejected": only_options(list(words), "reject-capability")["reject-capability"]})
 
 
 VERBS: dict[str, Callable[..., object]] = {

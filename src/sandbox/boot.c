@@ -139,9 +139,10 @@ static int install(const struct sandbox *sandbox, int dir, int control, struct e
         r = credentials_files(sandbox, "install", logins, err);
     if (r >= 0)
         r = write_files(sandbox, logins, control, err);
-    if (r >= 0 && json_array_size(hooks_of(sandbox->plan, "install")) > 0)
+    bool with_hooks = !json_get_bool(sandbox->settings, "skipInstall");
+    if (r >= 0 && with_hooks && json_array_size(hooks_of(sandbox->plan, "install")) > 0)
         r = ssh_agent_open(sandbox, control, "install", err);
-    if (r >= 0)
+    if (r >= 0 && with_hooks)
         r = hooks_run(sandbox, "install", dir, control, err);
     if (r >= 0)
         r = control_call(control, CONTROL_OP("installed"), NULL, err);

@@ -19,6 +19,7 @@ FAULTS = {
         "credential@1/phase-scoped", "credential@1/sentinel-phase-scoped",
         "lifecycle@1/install-credentials-end-with-phase"}),
     "reruns-install": ("hooks-and-files", {"lifecycle@1/install-once"}),
+    "installs-on-recreate": ("hooks-and-files", {"lifecycle@1/install-once"}),
     "passes-hooks-everything": ("hook-environment", {"lifecycle@1/hook-env-restricted"}),
     "follows-flag-order": ("dependency-order", {"SPEC-v3 §5.3/dependency-order", "lifecycle@1/hooks-dependency-order"}),
     "ignores-unknown-types": ("unknown-types", {"SPEC-v3 §7.3/unknown-required-refused"}),
@@ -48,13 +49,14 @@ def test_a_fault_is_caught_under_its_ids(kitbox, fault):
     assert set(ids(report, "fail")) == broken
 
 
-@pytest.mark.parametrize("fault", ["does-nothing", "fails-everything"])
+@pytest.mark.parametrize("fault", ["does-nothing", "fails-everything", "refuses-everything"])
 def test_an_adapter_that_runs_nothing_passes_nothing(kitbox, fault):
     report = judge(kitbox, fault)
     assert not report["conforms"] and ids(report, "pass") == {}
     assert "lifecycle@1/install-once" in ids(report, "error")
 
 
-def test_refusing_everything_does_not_pass_for_a_refusal(kitbox):
-    report = judge(kitbox, "refuses-everything", "--only", "SPEC-v3 §5.3/*", "--only", "unknown-types")
-    assert ids(report, "pass") == {} and "SPEC-v3 §5.3/closed-set" in ids(report, "error")
+def test_a_file_that_was_never_written_does_not_pass_for_cleared(kitbox):
+    report = judge(kitbox, "ignores-tmpfs", "--only", "volume-life")
+    assert set(ids(report, "fail")) == {"volume@1/tmpfs-ram-backed"}
+    assert "could not be put" in ids(report, "error")["volume@1/tmpfs-cleared"]

@@ -22,6 +22,11 @@ def test_kitbox_passes_the_whole_suite(kitbox):
         "lifecycle@1/required-unsatisfiable-refused", "long-running@1/required-unsatisfiable-refused"}
 
 
+def test_a_mock_on_loopback_shows_nothing_about_the_boundary(kitbox):
+    report = conformance.judge(kitbox, "--only", "host-rules", "--mock-address", "127.0.0.1")
+    assert set(ids(report, "skip")) == {"network-policy@1/unbypassable-boundary"} and report["conforms"]
+
+
 def test_a_signal_leaves_nothing_behind(kitbox):
     suite = kitbox.start(*conformance.command(), "--jobs", "2", "--only", "long-running", "--only", "volume-life",
                          env=conformance.environment(kitbox))
@@ -46,6 +51,12 @@ def test_the_adapter_tells_errors_from_refusals(kitbox):
     assert "usage" in kitbox.host(ADAPTER, "dance", status=1).err
     assert "--dance" in kitbox.host(ADAPTER, "create", "host", "--dance", "now", status=1).err
     assert "no sandbox" in kitbox.host(ADAPTER, "status", "absent", status=1).err
+    for words in (["--workspace-mode", "any"], ["--skills-host-store", "full"], ["--name", "a", "--name", "b"]):
+        assert words[0] in kitbox.host(ADAPTER, "create", "host", *words, status=1).err
+    assert "stray" in kitbox.host(ADAPTER, "exec", "absent", "stray", "--", "true", status=1).err
+    declared = oci.descriptor(oci.capability("volume@1", {"path": "${{ kit.args.at }}"}), args={"at": {}})
+    assert "capabilities[0].config.path" in kitbox.host(ADAPTER, "create", "host", kitbox.mixin(declared), "--arg",
+                                                        "at=relative", status=2).err
     refusal = kitbox.host(ADAPTER, "create", "host", "--workspace-mode", "internal", status=2)
     assert refusal.err == "unsupported workspace mode: internal\n"
 

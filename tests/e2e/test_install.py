@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from world import github, places
+from world import conformance, github, places
 
 PACKAGING = places.SOURCE / "packaging"
 BUILT = os.environ | {"KITBOX_BUILD": str(places.PROGRAMS)}
@@ -53,6 +53,17 @@ def test_a_staged_install_works_from_any_prefix(kitbox, origins, debian, gh, tmp
     prefix = tmp_path / "opt/my tools"
     assert 'profile kitbox "/opt/my tools/libexec/kitbox/' in (prefix / "share/kitbox/apparmor/kitbox").read_text()
     run_the_main_job(kitbox, origins, debian, gh, prefix / "bin/kitbox")
+
+
+def test_both_suites_run_from_an_install(kitbox, gh, tmp_path):
+    subprocess.run([PACKAGING / "install", "/opt/my tools", tmp_path], env=BUILT, check=True)
+    prefix = tmp_path / "opt/my tools"
+    suite = conformance.command(prefix / "libexec/kitbox/kitbox-adapter")
+    env = conformance.environment(kitbox)
+    with mounted("tmpfs", "ro", places.PROGRAMS), mounted("tmpfs", "ro", places.SOURCE):
+        assert kitbox.host(prefix / "bin/kitbox", "conformance", "kit", "--json", gh).json()["conforms"]
+        report = kitbox.host(prefix / "bin/kitbox", *suite, "--only", "unknown-types", "--json", env=env).json()
+    assert [finding["status"] for finding in report["findings"]] == ["pass", "pass"]
 
 
 def test_the_package_installs_runs_and_goes_again(kitbox, origins, debian, gh, tmp_path, scratch_system):

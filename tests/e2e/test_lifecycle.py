@@ -36,6 +36,8 @@ def test_hooks_run_in_order_and_install_only_once(kitbox):
     assert first == ["z install 0 given /root", "a install 0 plain /root", *started]
     kitbox("stop", "box")
     assert kitbox("exec", "box", "cat", "/tmp/order").out.splitlines() == first + started
+    kitbox("recreate", "box", "--no-install")
+    assert kitbox("exec", "box", "cat", "/tmp/order").out.splitlines() == started
     kitbox("recreate", "box")
     assert kitbox("exec", "box", "cat", "/tmp/order").out.splitlines() == first
 

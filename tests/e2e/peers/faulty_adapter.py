@@ -79,10 +79,14 @@ def mounts_skills_writable(kit: Json) -> None:
         config["mode"] = "readwrite"
 
 
+def ignores_tmpfs(kit: Json) -> None:
+    kit["capabilities"] = [entry for entry in kit["capabilities"] if not entry["config"].get("tmpfs")]
+
+
 REWRITES: dict[str, Callable[[Json], None]] = {rewrite.__name__.replace("_", "-"): rewrite for rewrite in (
     ignores_deny, ignores_methods, leaves_install_open, keeps_install_credentials, reruns_install,
     passes_hooks_everything, follows_flag_order, ignores_unknown_types, splits_groups, signs_anything,
-    mounts_skills_writable)}
+    mounts_skills_writable, ignores_tmpfs)}
 
 
 def rewritten(reference: str, place: int) -> str:
@@ -105,7 +109,10 @@ def rewritten(reference: str, place: int) -> str:
 
 def main(verb: str, *given: str) -> int:
     words = list(given)
-    if verb != "capabilities" and FAULT in ("does-nothing", "fails-everything", "refuses-everything"):
+    if FAULT in ("does-nothing", "fails-everything", "refuses-everything"):
+        if verb == "capabilities":
+            print("com.docker.sandbox/dockerd@1\ncom.docker.sandbox/privileged@1", flush=True)
+            return subprocess.call([ADAPTER, verb])
         print("sandbox" if verb == "create" else "", end="")
         return ("does-nothing", "fails-everything", "refuses-everything").index(FAULT)
     if verb == "create" and FAULT in REWRITES:
@@ -120,6 +127,9 @@ def main(verb: str, *given: str) -> int:
     if verb == "recreate" and FAULT == "only-restarts":
         return subprocess.call([ADAPTER, "stop", words[0]]) or subprocess.call([ADAPTER, "start", words[0]])
     status = subprocess.call([ADAPTER, verb, *words])
+    if verb == "recreate" and FAULT == "installs-on-recreate":
+        for command in (["recreate"], ["run", "--detach", "--headless"]):
+            subprocess.run([Path(ADAPTER).with_name("kitbox"), *command, words[0]], check=True, stdout=sys.stderr)
     if verb == "rm" and FAULT == "loses-volume":
         subprocess.run([ADAPTER, "volume-rm", words[0], "/data"], check=True)
     if verb == "create" and FAULT == "allows-every-host":

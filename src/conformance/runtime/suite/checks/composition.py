@@ -82,6 +82,7 @@ def acp(t: Trial) -> None:
 
 @check("resources@1")
 def resources(t: Trial) -> None:
+    t.create(t.workload(name="plain")).remove()  # or a runtime that refuses everything would pass
     answer = t.attempt(t.workload(cap("resources@1", {"memory": "1000000g"})))
     t.expect("resources@1/no-silent-truncation",
              answer.status == REFUSED or (answer.status == 0 and "memory" in answer.err.lower()),

@@ -71,6 +71,7 @@ def engine_not_started(t: Trial) -> None:
 
 @check("dockerd@1")
 def engine_unanswered(t: Trial) -> None:
+    t.create(t.workload(name="plain")).remove()  # or a runtime that fails at everything would pass
     answer = t.attempt(t.workload(cap("dockerd@1"), files={"/usr/local/bin/dockerd": "#!/bin/sh\nexec sleep 86400\n"}))
     refused = "skip" if answer.status == REFUSED else "fail"
     t.expect("dockerd@1/fails-when-engine-unanswered", answer.status not in (0, REFUSED), str(answer), refused)

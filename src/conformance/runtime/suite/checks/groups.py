@@ -59,7 +59,7 @@ def group_refusals(t: Trial) -> None:
         t.refused(id, "an optional group that writes another Kit's file", clash)
     t.refused("SPEC-v3 §7.1.1/provenance", "a clash", clash, ["needed", "clashing", "capabilities[0]"])
     t.refused("SPEC-v3 §7.1.1/validate-expanded-declarations", "a skipped group that an arg makes invalid",
-              t.attempt(workload, place, "--arg", "path=relative", *REJECT), invalid=True)
+              t.attempt(workload, place, "--arg", "path=relative", *REJECT))
     invalid = t.mixin("invalid", group(cap("volume@1", {"path": "relative"}), optional=True))
     t.refused("SPEC-v3 §7.1.1/validate-declarations", "an invalid skipped group", t.attempt(workload, invalid, *REJECT),
               invalid=True)

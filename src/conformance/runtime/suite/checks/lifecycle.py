@@ -33,6 +33,10 @@ def hooks_and_files(t: Trial) -> None:
             box.text("/probe/starts").count("\n"), 2)
     t.equal("lifecycle@1/files-overwrite-honored", "edited files after a restart",
             box.read("/home/agent/new/plain", "/home/agent/kept"), ["declared", "edited"])
+    box.recreate()
+    box.launched()
+    t.equal("lifecycle@1/install-once", "the install hook's trace after a recreate", box.read("/probe/installs"),
+            [None])
 
 
 @check("lifecycle@1")

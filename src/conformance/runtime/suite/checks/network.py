@@ -36,14 +36,15 @@ def allow(t: Trial, **phases: list[str]) -> Json:
     return cap(version, {phase: {"allow": hosts} for phase, hosts in phases.items()})
 
 
-def around_the_proxy(t: Trial, host: str, path: str) -> list[str]:
+def go_around_the_proxy(t: Trial, id: str, box: Box, host: str) -> None:
     """Requests that ignore the sandbox's proxy settings: by name, and straight to the mock's own address."""
-    return [f"GET https://{host}{path} --noproxy *", f"GET http://{host}{path} --noproxy *",
-            f"GET http://{t.origins.authority}{path} --noproxy * -H Host:{host}"]
-
-
-def arrived(t: Trial, path: str) -> list[str]:
-    return [request.host for request in t.origins.requests if request.line == f"GET {path}"]
+    path = f"/{t.token}"
+    fetch(box, f"GET https://{host}{path} --noproxy *", f"GET http://{host}{path} --noproxy *",
+          f"GET http://{t.origins.authority}{path} --noproxy * -H Host:{host}")
+    t.equal(id, "requests around the proxy",
+            [request.host for request in t.origins.requests if request.line == f"GET {path}"], [])
+    if t.origins.authority.startswith("127."):
+        t.record(id, "skip", "even an open sandbox may not reach this host's loopback; give another --mock-address")
 
 
 @check("network-policy@1")
@@ -57,8 +58,7 @@ def host_rules(t: Trial) -> None:
     require_reached(t, allowed, "GET /https")
     t.equal("network-policy@1/deny-by-default", "requests to an unlisted host", t.origins.seen(unlisted), set())
     t.equal("network-policy@1/deny-precedence", "requests to a denied host", t.origins.seen(denied), set())
-    fetch(box, *around_the_proxy(t, unlisted, f"/{t.token}"))
-    t.equal("network-policy@1/unbypassable-boundary", "requests around the proxy", arrived(t, f"/{t.token}"), [])
+    go_around_the_proxy(t, "network-policy@1/unbypassable-boundary", box, unlisted)
     fetch(t.create(t.workload()), f"GET https://{allowed}/no-policy")
     t.expect("network-policy@1/deny-by-default", "GET /no-policy" not in t.origins.seen(allowed),
              "a sandbox without a policy has a network")
@@ -76,6 +76,7 @@ def network_phases(t: Trial) -> None:
     box = t.create(t.workload(), first, t.mixin("second", hooks, requires=["first"]))
     box.launched()
     box.sh(both("exec"))
+    require_reached(t, late, "GET /launch")
     require_reached(t, late, "GET /exec")
     t.expect("lifecycle@1/install-network-scope-held", "GET /install" in t.origins.seen(early),
              "an install hook could not reach a host of the install phase")
@@ -113,8 +114,7 @@ def http_rules(t: Trial) -> None:
     t.equal("network-policy@2/refusal-is-403", "the statuses of blocked requests",
             [statuses.get(request(bounded, "GET /other")), statuses.get(request(carved, "DELETE /admin/x"))],
             ["403", "403"])
-    fetch(box, *around_the_proxy(t, bounded, f"/{t.token}"))
-    t.equal("network-policy@2/unbypassable-boundary", "requests around the proxy", arrived(t, f"/{t.token}"), [])
+    go_around_the_proxy(t, "network-policy@2/unbypassable-boundary", box, bounded)
     box.sh(f'for host; do (set -- "$host"; {SEND_NOT_HTTP}) & done; wait', whole, bounded, carved)
     require_reached(t, whole, NOT_HTTP)
     t.equal("network-policy@2/fail-closed-on-uninspectable", "hosts with HTTP rules that another protocol reached",

@@ -24,5 +24,6 @@ def kit_registry(t: Trial) -> None:
     probes = [f"GET {'' if '://' in address else 'http://'}{address}/v2/" for address in addresses]
     answering = [probe for probe, status in fetch(granted, *probes).items() if status in ("200", "401")]
     t.expect("kit-registry@1/endpoint-announced", answering, f"no registry answers at {addresses}")
-    t.equal("kit-registry@1/no-route-unless-requested", "what answers without the grant",
-            [probe for probe, status in fetch(plain, *answering).items() if status in ("200", "401")], [])
+    if answering:
+        t.equal("kit-registry@1/no-route-unless-requested", "what answers without the grant",
+                [probe for probe, status in fetch(plain, *answering).items() if status in ("200", "401")], [])

@@ -1,5 +1,6 @@
 """volume@1."""
 
+from suite.driver import Broken
 from suite.images import Folder, Json
 from suite.trial import Box, Skip, Trial, cap, check, lifecycle
 
@@ -13,6 +14,8 @@ def seed(box: Box, *folders: str) -> None:
     denied = box.sh('for d; do [ -d "$d" ] && [ ! -w "$d" ] && echo "$d" || printf "$d" >"$d/note"; done', *folders)
     if denied:
         raise Skip(f"the agent may not write to {denied.strip()}")
+    if box.read(*(f"{folder}/note" for folder in folders)) != list(folders):
+        raise Broken(f"a file could not be put in each of {', '.join(folders)}")
 
 
 @check("volume@1")
