@@ -18,6 +18,8 @@ GCC_ANALYZER = [
     "-O0",  # it runs after the optimizer, and reports on code that only the optimizer wrote
     "-U_FORTIFY_SOURCE",
 ]
+# At its default of 225,000 states for each function, clang's analyzer alone would take most of CI's time.
+CLANG_ANALYZER = ["-Xclang", "-analyzer-config", "-Xclang", "max-nodes=20000"]
 
 Command = list[str]
 
@@ -53,7 +55,7 @@ def analyses(sources: list[Path]) -> Iterator[Command]:
     for source in sorted(sources, key=lambda path: -path.stat().st_size):
         flags, file = compiler_flags(source, database), str(CHECKOUT / source)
         in_build = ["env", f"--chdir={BUILD}"]
-        yield [*in_build, "clang-tidy", "--quiet", file, "--", *flags, "-U_FORTIFY_SOURCE", "-w"]
+        yield [*in_build, "clang-tidy", "--quiet", file, "--", *flags, *CLANG_ANALYZER, "-U_FORTIFY_SOURCE", "-w"]
         if source.suffix == ".c":
             yield [*in_build, "gcc", *flags, *GCC_ANALYZER, "-S", "-o", os.devnull, file]
 
