@@ -63,7 +63,7 @@ def test_claude_edits_the_workspace_with_a_key_that_it_never_holds(user, origins
 
     def answer(request):
         if b'"tool_use_id"' in request.body:
-            [agent] = processes.running("claude.exe")
+            [agent] = processes.running_inside("claude.exe")
             held.extend(text for text in [models.KEY, QUESTION] if processes.memory_holds(agent, text.encode()))
         return models.anthropic(request, command)
 

@@ -127,7 +127,7 @@ def test_the_real_token_is_nowhere_inside(kitbox, sandbox, api):
         "/var/lib/decoy"]
     assert github.TOKEN not in sandbox.exec("env").out
 
-    [sleeper] = wait_for(lambda: processes.running("sleep"))
+    [sleeper] = wait_for(lambda: processes.running_inside("sleep"))
     inside = processes.sharing_pid_namespace(sleeper)
     assert len(inside) >= 2 and 1 not in inside
     assert processes.memory_holds(sleeper, decoy.encode())

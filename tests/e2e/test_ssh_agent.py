@@ -148,7 +148,7 @@ def test_nothing_but_listing_and_signing_reaches_the_agent(kitbox, agent):
     seed = key.private_bytes(serialization.Encoding.Raw, serialization.PrivateFormat.Raw, serialization.NoEncryption())
     assert signs(sandbox)
     kitbox("exec", "-d", sandbox.name, "sleep", "60")
-    inside = processes.sharing_pid_namespace(wait_for(lambda: processes.running("sleep"))[0])
+    inside = processes.sharing_pid_namespace(wait_for(lambda: processes.running_inside("sleep"))[0])
     assert any(processes.memory_holds(pid, agent.blob) for pid in inside)
     assert not any(processes.memory_holds(pid, seed) for pid in inside)
     sandbox.exec("test", "!", "-e", agent.keys[0])

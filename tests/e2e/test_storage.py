@@ -136,7 +136,7 @@ def test_no_rename_or_move_is_offered_and_a_pause_keeps_the_data_and_the_time(ki
     assert list(listed(kitbox)) == [("box", "/data")]
 
     kitbox("exec", "-d", "box", "sleep", "60")
-    inside = processes.sharing_pid_namespace(max(processes.running("sleep")))
+    inside = processes.sharing_pid_namespace(max(processes.running_inside("sleep")))
     for pid in inside:
         os.kill(pid, signal.SIGSTOP)
     time.sleep(1.5)

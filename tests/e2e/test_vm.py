@@ -1,8 +1,6 @@
 """The vm back end. A boot under emulation takes seconds, so each VM here serves many assertions."""
 
-import contextlib
 import hashlib
-import mmap
 import os
 import random
 import signal
@@ -20,6 +18,7 @@ from world import github, oci, places, processes
 from world.kitbox import WITHOUT_PROXY_VARIABLES, Kitbox, Sandbox
 from world.network import wait_for
 from world.origins import Origins
+from world.processes import holds
 
 pytestmark = pytest.mark.isolations("vm")
 HAS_KVM = bool({"vmx", "svm"} & set(Path("/proc/cpuinfo").read_text().split()))
@@ -47,25 +46,9 @@ def status(kitbox):
     return [row["status"] for row in kitbox("ls", "--json").json()["sandboxes"]]
 
 
-def memory_file():
-    return next(fd for fd in Path(f"/proc/{qemu()}/fd").iterdir() if "memory-backend" in os.readlink(fd))
-
-
 def shared_mebibytes():
     """What the guest's memory takes up on the host."""
-    return memory_file().stat().st_blocks / 2048
-
-
-def holds(sparse_file, text):
-    with sparse_file.open("rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as content:
-        end = 0
-        with contextlib.suppress(OSError):  # there is no more data
-            while True:
-                start = file.seek(end, os.SEEK_DATA)
-                end = file.seek(start, os.SEEK_HOLE)
-                if content.find(text, start, end) >= 0:
-                    return True
-    return False
+    return processes.guest_memory(qemu()).stat().st_blocks / 2048
 
 
 class TestOneGuest:
@@ -205,7 +188,7 @@ class TestOneGuest:
 
         # All that the guest can know is in its memory and on its disk. A decoy shows that the search would find it.
         guest.box.exec("tee", "/dev/shm/decoy", input="decoy-5b1d0c9e")
-        ram = memory_file()
+        ram = processes.guest_memory(qemu())
         assert holds(ram, b"decoy-5b1d0c9e") and not holds(ram, github.TOKEN.encode())
         [disk] = guest.kitbox.state.glob("sandboxes/*/root-*/root.ext4")
         assert holds(disk, b"toolrc") and not holds(disk, github.TOKEN.encode())

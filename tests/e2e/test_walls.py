@@ -10,6 +10,7 @@ import pytest
 from world import oci
 from world.kitbox import PROGRAM
 from world.network import wait_for
+from world.places import ISOLATION
 
 WITH_ROOT = pytest.mark.accounts("root", "user")
 EVERYONE = pytest.mark.accounts("root", "user", "nosubid")
@@ -81,6 +82,8 @@ def test_what_sudo_makes_in_a_workspace_becomes_the_host_users(kitbox, debian):
 
 
 @WITH_ROOT
+@pytest.mark.xfail(ISOLATION == "vm", strict=True,
+                   reason="the new file is the workspace owner's at once, so its maker may not set its times")
 def test_what_another_user_makes_in_a_workspace_becomes_the_host_users(kitbox):
     kitbox.workspace.chmod(0o777)
     kitbox("exec", "-u", "33", kitbox.create().name, "touch", "made")

@@ -3,12 +3,16 @@
 import contextlib
 import ctypes
 import fcntl
+import mmap
 import os
 import struct
 import time
 from pathlib import Path
 
+from world import places
+
 PROC = Path("/proc")
+QEMU = "qemu-system-x86_64"
 
 
 def running(program: str) -> list[int]:
@@ -66,6 +70,11 @@ def sharing_pid_namespace(pid: int) -> list[int]:
     return found
 
 
+def running_inside(program: str) -> list[int]:
+    """As `running`, for a program in a sandbox. On the host, all that runs in a guest is its QEMU."""
+    return running(QEMU if places.ISOLATION == "vm" else program)
+
+
 def network_namespace(name: str) -> Path:
     """The namespace that `readlink /proc/self/ns/net` calls by this name, through its oldest process."""
     for pid in sorted(int(folder.name) for folder in PROC.glob("[0-9]*")):
@@ -75,8 +84,26 @@ def network_namespace(name: str) -> Path:
     raise LookupError(name)
 
 
+def guest_memory(qemu: int) -> Path:
+    return next(fd for fd in (PROC / str(qemu) / "fd").iterdir() if "memory-backend" in os.readlink(fd))
+
+
+def holds(sparse_file: Path, text: bytes) -> bool:
+    with sparse_file.open("rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as content:
+        end = 0
+        with contextlib.suppress(OSError):  # there is no more data
+            while True:
+                start = file.seek(end, os.SEEK_DATA)
+                end = file.seek(start, os.SEEK_HOLE)
+                if content.find(text, start, end) >= 0:
+                    return True
+    return False
+
+
 def memory_holds(pid: int, needle: bytes) -> bool:
-    """Searches all that the process can write, which includes its arguments and environment."""
+    """Searches all that the process can write, which includes its arguments and environment, or a QEMU's guest."""
+    if pid in running(QEMU):
+        return holds(guest_memory(pid), needle)
     ended = contextlib.suppress(FileNotFoundError, ProcessLookupError)
     with ended, (PROC / str(pid) / "mem").open("rb", buffering=0) as memory:
         for line in (PROC / str(pid) / "maps").read_text().splitlines():
