@@ -99,17 +99,19 @@ def test_root_keeps_a_workspace_its_owners(kitbox):
 
 @EVERYONE
 def test_no_set_id_file_is_left_in_a_workspace(kitbox):
-    box = kitbox.create()
+    """A VM's shares have no O_TMPFILE at all, and refuse the bit on folders too."""
+    box, in_vm = kitbox.create(), kitbox.isolation == "vm"
     box.sh("cp /bin/true program; ln -s $PWD/program /tmp/link")
     for attempt in ("os.chmod('program', 0o4755)", "os.chmod('/tmp/link', 0o2755)",
                     "os.fchmod(os.open('program', 0), 0o4755)", "os.chmod('program', 0o6755, follow_symlinks=False)",
                     "os.open('new', os.O_CREAT, 0o4755)", "os.open('.', os.O_TMPFILE | os.O_RDWR, 0o4755)",
                     "os.mknod('new', 0o104755)"):
-        assert "PermissionError" in box.exec("python3", "-c", f"import os; {attempt}", status=1).err, attempt
-    box.sh("chmod 700 program; mkdir shared; chmod g+s shared")
+        refusal = "not supported" if in_vm and "O_TMPFILE" in attempt else "PermissionError"
+        assert refusal in box.exec("python3", "-Sc", f"import os; {attempt}", status=1).err, attempt
+    box.sh("chmod 700 program; mkdir shared; chmod g+s shared", status=1 if in_vm else 0)
     box.sh("cp program /tmp/; cd /tmp; chmod u+s program; test -u program")
     assert stat.S_IMODE((kitbox.workspace / "program").stat().st_mode) == 0o700
-    assert (kitbox.workspace / "shared").stat().st_mode & stat.S_ISGID
+    assert bool((kitbox.workspace / "shared").stat().st_mode & stat.S_ISGID) != in_vm
 
 
 @WITH_ROOT
@@ -120,7 +122,8 @@ def test_only_root_makes_set_id_programs_inside_and_never_capabilities(kitbox, d
     box.sh("cp /bin/true program")
     capability = "b'\\1\\0\\0\\2' + b'\\x80' + bytes(15)"
     assert errno_of(box, f"libc.setxattr(b'program', b'security.capability', {capability}, 20, 0)") == 1
-    assert errno_of(box, "libc.setxattr(b'program', b'user.note', b'x', 1, 0)") == 0
+    # A VM's shares have no extended attributes: EOPNOTSUPP.
+    assert errno_of(box, "libc.setxattr(b'program', b'user.note', b'x', 1, 0)") == (95 if ISOLATION == "vm" else 0)
 
 
 @pytest.mark.accounts("nosubid")
