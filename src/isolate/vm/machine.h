@@ -17,6 +17,7 @@ enum machine_fd {
     FD_INITRAMFS,
     FD_ROOT_DISK,
     FD_ENGINE_DISK,
+    FD_MEMORY,
     FD_TAP,
     FD_CHANNEL,
     FD_CONSOLE,

@@ -77,7 +77,8 @@ static void add_processor(struct strv *argv, const struct machine *machine)
     add(argv, "-cpu", "%s", emulated ? "Westmere,+rdrand" : "host,vmx=off,svm=off,pmu=off");
     add(argv, "-smp", "%u", machine->cpus);
     add(argv, "-m", "%" PRIu64, machine->memory_mib);
-    add(argv, "-object", "memory-backend-memfd,id=ram,share=on,size=%" PRIu64 "M", machine->memory_mib);
+    add(argv, "-object", "memory-backend-file,id=ram,share=on,align=2M,mem-path=/proc/self/fd/%d,size=%" PRIu64 "M",
+        NUMBER(FD_MEMORY), machine->memory_mib);
     add(argv, "-kernel", "/proc/self/fd/%d", NUMBER(FD_KERNEL));
     add(argv, "-initrd", "/proc/self/fd/%d", NUMBER(FD_INITRAMFS));
     AUTO_FREE char *emulation = emulated ? emulation_options(machine->spec) : xstrdup("");
@@ -138,6 +139,22 @@ static int add_nodes(const struct machine *machine, int jail, struct error *err)
     return r;
 }
 
+/*
+ * The file servers share the guest's memory, so it is a file. A memfd gets small pages on most hosts, and a fault for
+ * each slows the guest, whereas a tmpfs of our own may ask for huge ones if the kernel has them.
+ */
+static int make_memory(const struct machine *machine, struct error *err)
+{
+    AUTO_FREE char *size = xasprintf("%" PRIu64 "m", machine->memory_mib);
+    AUTO_CLOSE int folder = mount_new("tmpfs", MOUNT_OPTIONS("size", size, "huge", "always"), MOUNT_INERT);
+    if (folder == -EINVAL)
+        folder = mount_new("tmpfs", MOUNT_OPTIONS("size", size), MOUNT_INERT);
+    if (folder < 0)
+        return error_code(err, folder, "cannot make the VM's memory");
+    int file = openat(folder, "memory-backend", O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+    return file < 0 ? error_errno(err, "cannot make the VM's memory") : file;
+}
+
 int qemu_run(const struct machine *machine, struct error *err)
 {
     AUTO_STRV struct strv argv = { 0 };
@@ -157,7 +174,8 @@ int qemu_run(const struct machine *machine, struct error *err)
     const struct idmap *map = &machine->spec->map;
     int r = map->kind == IDMAP_SHIFTED ? idmap_become_root(map, err) : 0;
     AUTO_CLOSE int program = open(HOST_QEMU, O_PATH | O_CLOEXEC);
-    AUTO_CLOSE int jail = r < 0 ? r : jail_begin(err);
+    AUTO_CLOSE int memory = r < 0 ? r : make_memory(machine, err);
+    AUTO_CLOSE int jail = memory < 0 ? memory : jail_begin(err);
     r = jail < 0 ? jail : jail_add_programs(jail, err);
     /* QEMU finds its modules and firmware by way of its own folder. */
     if (r >= 0 && mkdirat(jail, "usr/bin", 0755) < 0)
@@ -169,5 +187,6 @@ int qemu_run(const struct machine *machine, struct error *err)
     int fds[FD_COUNT];
     for (size_t i = 0; i < FD_COUNT; i++)
         fds[i] = machine->fd[i] < 0 ? machine->fd[FD_CONSOLE] : machine->fd[i];
+    fds[FD_MEMORY] = memory;
     return r < 0 ? r : jail_exec(program, (const char *const *)argv.items, fds[FD_CONSOLE], fds, FD_COUNT, err);
 }
