@@ -14,27 +14,27 @@ static char folder[] = "/tmp/kitbox-confine-XXXXXX";
 
 static bool read_private(void)
 {
-    return open("private", O_RDONLY) >= 0;
+    return open("private", O_RDONLY | O_CLOEXEC) >= 0;
 }
 
 static bool read_trust(void)
 {
-    return open("trust/root", O_RDONLY) >= 0;
+    return open("trust/root", O_RDONLY | O_CLOEXEC) >= 0;
 }
 
 static bool read_hosts(void)
 {
-    return open("/etc/hosts", O_RDONLY) >= 0;
+    return open("/etc/hosts", O_RDONLY | O_CLOEXEC) >= 0;
 }
 
 static bool write_trust(void)
 {
-    return open("trust/root", O_WRONLY) >= 0;
+    return open("trust/root", O_WRONLY | O_CLOEXEC) >= 0;
 }
 
 static bool make_file(void)
 {
-    return open("new", O_RDONLY | O_CREAT, 0600) >= 0;
+    return open("new", O_RDONLY | O_CREAT | O_CLOEXEC, 0600) >= 0;
 }
 
 static bool run_program(void)
