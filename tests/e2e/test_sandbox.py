@@ -8,6 +8,7 @@ import time
 import pytest
 
 from world import oci, processes
+from world.network import wait_for
 
 EVERYONE = ("root", "user", "nosubid")
 
@@ -139,8 +140,9 @@ def test_a_sandbox_ends_with_its_supervisor(kitbox):
     command = kitbox.start("exec", box.name, "sh", "-c", "touch ~/mark; echo started; sleep 60")
     command.stdout.readline()
     os.kill(supervisor_of(kitbox, box.name), signal.SIGKILL)
-    assert command.wait(10) == 125
-    assert statuses(kitbox) == {box.name: "stopped"}
+    # Init may see its channel close, and begin an ordinary stop, just before the kernel kills it.
+    assert command.wait(10) in (125, 128 + signal.SIGTERM)
+    wait_for(lambda: statuses(kitbox) == {box.name: "stopped"})
     box.sh("test -e ~/mark; ! pgrep sleep")
 
 

@@ -13,6 +13,7 @@ from pathlib import Path
 
 from world import processes
 from world.kitbox import PROGRAM, Argument, Kitbox
+from world.network import wait_for
 
 CONT, SYSCALL, GET_EVENT_MESSAGE, SEIZE, INTERRUPT, GET_SYSCALL_INFO = 7, 24, 0x4201, 0x4206, 0x4207, 0x420e
 MARK_SYSCALLS_AND_FOLLOW = 0x1f
@@ -134,6 +135,8 @@ def trace(kitbox: Kitbox, args: list[Argument], victim: str, at: Point | None = 
     thread.start()
     thread.join(patience)
     assert not thread.is_alive(), f"kitbox {args[0]} hangs"
+    # `join` returns before the kernel's thread ends. Until then, a wait would take a tracee's stop for its end.
+    wait_for(lambda: not Path(f"/proc/self/task/{thread.native_id}").exists(), "the tracer to end")
     command.communicate(timeout=patience)
     tracer.trace.status = command.returncode
     tracer.trace.err = os.pread(errors, 1 << 16, 0).decode(errors="replace")
