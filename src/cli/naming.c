@@ -46,6 +46,8 @@ int naming_find(const char *name, struct sandbox *ret, struct error *err)
 {
     sweep_once();
     int r = sandbox_load(name, ret, err);
+    if (r == 0)
+        sweep_sandbox(ret->id);
     if (r < 0 || !manage_collect(ret))
         return r;
     sandbox_free(ret);

@@ -154,6 +154,21 @@ int state_query(const char *sql, const char *const *params, json_t **ret_rows, s
     return 0;
 }
 
+int state_unrecorded(const char *table, const struct strv *ids, struct strv *ret, struct error *err)
+{
+    AUTO_FREE char *sql = xasprintf("SELECT id FROM %s", table);
+    AUTO_JSON json_t *rows = NULL, *recorded = json_object();
+    int r = ids->len > 0 ? state_query(sql, NULL, &rows, err) : 0;
+    if (r < 0)
+        return r;
+    for (size_t i = 0; i < json_array_size(rows); i++)
+        json_object_set_new(recorded, json_get_text(json_array_get(rows, i), "id"), json_true());
+    STRV_EACH(id, ids)
+        if (!json_object_get(recorded, id))
+            strv_add(ret, id);
+    return 0;
+}
+
 int state_forgo_durability(struct error *err)
 {
     return state_query("PRAGMA synchronous = NORMAL", NULL, NULL, err);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/json.h"
+#include "base/strv.h"
 
 /*
  * Runs one statement, with the strings in `params` bound in order. `ret_rows` may be null; it gets an array
@@ -9,6 +10,9 @@
  */
 int state_query(const char *sql, const char *const *params, json_t **ret_rows, struct error *err);
 #define SQL_PARAMS(...) ((const char *const[]){ __VA_ARGS__, NULL })
+
+/* Adds those of `ids` that are not the id of a row of `table`, in one query however many there are. */
+int state_unrecorded(const char *table, const struct strv *ids, struct strv *ret, struct error *err);
 
 /* From now on this process's writes need not outlast a power cut. The database stays whole either way. */
 int state_forgo_durability(struct error *err);

@@ -265,12 +265,12 @@ static int remove_strays(struct error *err)
 {
     AUTO_FREE char *data = dir_path(DIR_DATA), *path = path_join(data, FOLDER);
     AUTO_CLOSE int all = open_dir_at(AT_FDCWD, path);
-    AUTO_STRV struct strv names = { 0 };
+    AUTO_STRV struct strv names = { 0 }, strays = { 0 };
     if (all >= 0)
         list_dir_at(all, ".", &names);
-    int r = 0;
-    STRV_EACH(name, &names) {
-        AUTO_CLOSE int dir = r < 0 || is_recorded(name, err) ? -1 : open_dir_at(all, name);
+    int r = state_unrecorded("storage", &names, &strays, err);
+    STRV_EACH(name, &strays) {
+        AUTO_CLOSE int dir = r < 0 ? -1 : open_dir_at(all, name);
         if (dir >= 0 && (!after_prefix(name, REMOVED) || flock(dir, LOCK_EX | LOCK_NB) == 0))
             r = state_transaction(settle_stray, &(struct stray){ all, name }, err);
         if (r > 0)

@@ -81,7 +81,7 @@ static void find_strays(const char *id, const struct strv *entries, struct strv 
             strv_add_owned(strays, xasprintf("sandboxes/%s/%s", id, entry));
 }
 
-static void sweep_sandbox(const char *id)
+void sweep_sandbox(const char *id)
 {
     AUTO_FREE char *folder = xasprintf("sandboxes/%s", id);
     AUTO_STRV struct strv entries = { 0 }, suspects = { 0 }, strays = { 0 };
@@ -99,11 +99,13 @@ static void sweep_sandbox(const char *id)
         idmap_remove_tree(data, path, &ignored);
 }
 
-void sweep_now(void)
+static void sweep(bool every_sandbox)
 {
-    AUTO_STRV struct strv ids = { 0 };
+    AUTO_ERROR struct error ignored = { 0 };
+    AUTO_STRV struct strv ids = { 0 }, unrecorded = { 0 };
     AUTO_CLOSE int sandboxes = open_and_list(DIR_DATA, "sandboxes", &ids);
-    STRV_EACH(id, &ids)
+    state_unrecorded("sandboxes", &ids, &unrecorded, &ignored);
+    STRV_EACH(id, every_sandbox ? &ids : &unrecorded)
         sweep_sandbox(id);
     storage_sweep();
     store_sweep();
@@ -113,10 +115,15 @@ void sweep_now(void)
     sweep_temporaries(DIR_CONFIG, SECRET_FOLDER);
 }
 
+void sweep_now(void)
+{
+    sweep(true);
+}
+
 void sweep_once(void)
 {
     static bool done;
     if (!done)
-        sweep_now();
+        sweep(false);
     done = true;
 }
