@@ -1,5 +1,5 @@
 .PHONY: all packages demo test unit e2e e2e-vm e2e-agents conformance-vm conformance-page
-.PHONY: e2e-sanitized fuzz faults lint bench install deb format clean
+.PHONY: e2e-sanitized pristine fuzz faults lint bench install deb format clean
 .NOTPARALLEL:
 MAKEFLAGS += --no-print-directory
 
@@ -59,6 +59,10 @@ SANITIZED_TESTS = main_job proxy_http2 proxy_tunnel
 e2e-sanitized: build/sanitized/build.ninja
 	@$(NINJA) -C build/sanitized
 	KITBOX_BUILD=build/sanitized scripts/e2e tests/e2e/check_sanitizer.py $(SANITIZED_TESTS:%=tests/e2e/test_%.py)
+
+pristine:
+	@scripts/install-packages world test
+	scripts/pristine demo test
 
 # make fuzz TARGET="dns layer" SECONDS=60 runs only those, for a minute each.
 SECONDS = 600
