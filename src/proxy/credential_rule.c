@@ -4,6 +4,7 @@
 
 #include "base/alloc.h"
 #include "base/base64.h"
+#include "policy/override.h"
 #include "proxy/oauth_message.h"
 
 int credential_host_parse(const char *text, struct host_pattern *ret, struct error *err)
@@ -33,19 +34,8 @@ static int set_header_name(struct credential_rule *rule, const char *name, struc
 {
     /* These frame or route the request, so a Kit could use them to get around the network rules. */
     static const char *const reserved[] = {
-        "host",
-        "content-length",
-        "transfer-encoding",
-        "connection",
-        "upgrade",
-        "te",
-        "trailer",
-        "expect",
-        "keep-alive",
-        "proxy-connection",
-        "x-http-method-override",
-        "x-http-method",
-        "x-method-override",
+        "host",    "content-length", "transfer-encoding", "connection",       "upgrade", "te",
+        "trailer", "expect",         "keep-alive",        "proxy-connection",
     };
     size_t len = strlen(name);
     if (len > CREDENTIAL_MAX_HEADER_NAME)
@@ -55,10 +45,10 @@ static int set_header_name(struct credential_rule *rule, const char *name, struc
             return error_set(err, -EINVAL, "\"%s\" is not a header name", name);
         rule->header[i] = (char)tolower((unsigned char)name[i]);
     }
+    bool is_reserved = override_of(slice_of(name)) != OVERRIDES_NOTHING;
     TABLE_EACH(header, reserved)
-        if (streq(rule->header, *header))
-            return error_set(err, -EINVAL, "a credential cannot go in the %s header", name);
-    return 0;
+        is_reserved |= streq(rule->header, *header);
+    return is_reserved ? error_set(err, -EINVAL, "a credential cannot go in the %s header", name) : 0;
 }
 
 int credential_rule_parse(const json_t *declared, struct credential_rule *ret, struct error *err)

@@ -4,6 +4,7 @@
 
 #include "base/alloc.h"
 #include "base/text.h"
+#include "policy/override.h"
 #include "proxy/resolver.h"
 
 #define RULE_NAMES_AGREE "names must agree"
@@ -201,37 +202,6 @@ bool gate_terminates(const struct target *target, const struct verdict *verdict,
     if (bypass || hello->other_protocol || names_another)
         return false;
     return verdict->action == POLICY_INSPECT || credential_intercepts(credentials, target->host.name, target->port);
-}
-
-enum override {
-    OVERRIDES_NOTHING,
-    OVERRIDES_METHOD,
-    OVERRIDES_PATH,
-};
-
-/* Many frameworks act on these headers in place of the real method or path. */
-static enum override override_of(struct slice name)
-{
-    static const struct {
-        const char *name;
-        enum override what;
-    } headers[] = {
-        { "x-http-method-override", OVERRIDES_METHOD },
-        { "x-http-method", OVERRIDES_METHOD },
-        { "x-method-override", OVERRIDES_METHOD },
-        { "x-original-url", OVERRIDES_PATH },
-        { "x-rewrite-url", OVERRIDES_PATH },
-    };
-    char folded[32];
-    if (name.len >= sizeof folded)
-        return OVERRIDES_NOTHING;
-    /* CGI gives "_" and "-" the same variable. */
-    for (size_t i = 0; i < name.len; i++)
-        folded[i] = (char)(name.data[i] == '_' ? '-' : name.data[i]);
-    TABLE_EACH(known, headers)
-        if (slice_is_nocase((struct slice){ folded, name.len }, known->name))
-            return known->what;
-    return OVERRIDES_NOTHING;
 }
 
 static bool judge_request(const struct host *host, uint16_t port, const struct http_head *head, struct verdict *ret,

@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/secrecy.h"
+#include "policy/override.h"
 
 enum {
     BLOCK_BYTES = 960,
@@ -206,12 +207,12 @@ const char *http_head_settle(struct http_head *head)
 
 void http_trailers_settle(struct http_fields *trailers)
 {
-    static const char *const barred[] = { "authorization", "x-http-method-override", "x-http-method",
-                                          "x-method-override" };
-    TABLE_EACH(hop, hop_fields)
-        http_fields_remove(trailers, hop->name);
-    TABLE_EACH(name, barred)
-        http_fields_remove(trailers, slice_of(*name));
+    size_t kept = 0;
+    FIELDS_EACH(field, trailers)
+        if (!find_hop_field(field->name) && !slice_is_nocase(field->name, "authorization") &&
+            override_of(field->name) == OVERRIDES_NOTHING)
+            trailers->items[kept++] = *field;
+    trailers->count = kept;
 }
 
 bool http_is_token(struct slice text)

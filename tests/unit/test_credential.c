@@ -178,6 +178,8 @@ static void test_rules_that_cannot_be_served(UNUSED void **state)
 {
     static const char *const cases[][2] = {
         { "{'domain': 'a.test', 'header': 'Host'}", "cannot go in" },
+        { "{'domain': 'a.test', 'header': 'X-Original-URL', 'format': '/admin?%s'}", "cannot go in" },
+        { "{'domain': 'a.test', 'header': 'X_HTTP_Method'}", "cannot go in" },
         { "{'domain': 'a.test', 'header': 'X: y'}", "not a header name" },
         { "{'domain': 'a.test', 'header': 'X', 'format': '%s\\r\\nY: z'}", "printable" },
         { "{'domain': 'a.test', 'header': 'X', 'format': 'Bearer'}", "%s" },

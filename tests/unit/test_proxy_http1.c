@@ -71,6 +71,7 @@ static void requests_are_written_afresh(UNUSED void **state)
         { GET "Connection: content-length\r\nContent-Length: 002\r\n\r\nhi", GET "Content-Length: 2\r\n\r\nhi" },
         { CHUNKED "01 ;e=\"x\"\r\na\r\nA\r\n0123456789\r\n0\r\nSum: 1\r\nHost: b\r\nAuthorization: c\r\n\r\n",
           CHUNKED "b\r\na0123456789\r\n0\r\nSum: 1\r\n\r\n" },
+        { CHUNKED "0\r\nX-Rewrite-URL: /b\r\nSum: 1\r\nx_http_method: DELETE\r\n\r\n", CHUNKED "0\r\nSum: 1\r\n\r\n" },
     };
     TABLE_EACH(row, cases)
         expect((*row)[0], false, 0, (*row)[1]);
