@@ -16,6 +16,7 @@ const char host_architecture[] = "arm64";
 enum {
     MAX_INDEX_DEPTH = 4,
     MAX_MANIFESTS = 128,
+    MAX_LISTED_BYTES = 32 << 20, /* of the documents of all platforms, which are held at once */
 };
 
 static const char *const layer_types[] = {
@@ -319,7 +320,18 @@ struct listing {
     const struct document_source *source;
     json_t *platforms;
     size_t visited;
+    json_int_t bytes;
 };
+
+static int load_listed(struct listing *listing, enum blob_kind kind, const json_t *descriptor, json_t **ret,
+                       struct error *err)
+{
+    int r = load_described(listing->source, kind, descriptor, ret, err);
+    if (r == 0 && (listing->bytes += json_get_int(descriptor, "size")) > MAX_LISTED_BYTES)
+        return error_set(err, -EFBIG, "its manifests and configs together pass the limit of %d MiB",
+                         MAX_LISTED_BYTES >> 20);
+    return r;
+}
 
 static bool is_attachment(const json_t *entry)
 {
@@ -335,7 +347,7 @@ static int list_manifest(struct listing *listing, const json_t *entry, json_t *m
     const char *type = json_get_str(described, "mediaType");
     AUTO_JSON json_t *config = NULL;
     int r = streq(type, OCI_CONFIG_TYPE) || streq(type, DOCKER_CONFIG_TYPE)
-                ? load_described(listing->source, BLOB_CONTENT, described, &config, err)
+                ? load_listed(listing, BLOB_CONTENT, described, &config, err)
                 : 0;
     if (r == 0)
         json_array_append_new(listing->platforms,
@@ -362,7 +374,7 @@ static int list_below(struct listing *listing, const json_t *entry, json_t *docu
         if (++listing->visited > MAX_MANIFESTS)
             return error_set(err, -E2BIG, "it passes the limit of %d manifests", MAX_MANIFESTS);
         AUTO_JSON json_t *child = NULL;
-        r = load_described(listing->source, BLOB_MANIFEST, next, &child, err);
+        r = load_listed(listing, BLOB_MANIFEST, next, &child, err);
         if (r == 0)
             r = list_below(listing, next, child, above, err);
         if (r < 0)

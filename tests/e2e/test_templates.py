@@ -103,6 +103,18 @@ def test_images_from_a_registry_and_from_archives(kitbox, registry):
     assert "no template or local image" in kitbox.run("true", options=["-t", "absent", "--pull=never"], status=125).err
 
 
+@pytest.mark.no_sandbox
+@pytest.mark.parametrize("size, start, words", [
+    (1 << 20, 1 << 20, "holds no image"), (3 << 30, 3 << 30, "expands past the limit"), (1, 1 << 20, "stated size"),
+])
+def test_an_archive_cannot_expand_without_bound(kitbox, size, start, words):
+    member = tarfile.TarInfo("hole")
+    member.size = 1
+    member.pax_headers = {"GNU.sparse.size": str(size), "GNU.sparse.numblocks": "1", "GNU.sparse.map": f"{start - 1},1"}
+    kitbox.write("sparse.tar", member.tobuf(tarfile.PAX_FORMAT) + bytes(3 * 512))
+    assert words in kitbox("template", "load", "sparse.tar", status=1).err
+
+
 @pytest.mark.accounts("root")
 def test_an_image_of_the_local_podman(kitbox):
     storage = kitbox.home / "storage"

@@ -247,6 +247,22 @@ static void indexes_are_checked_and_bounded(UNUSED void **state)
     assert_string_equal(image.foreign, "linux/s390x");
 }
 
+static void the_platforms_share_one_size_limit(UNUSED void **state)
+{
+    AUTO_FREE char *padding = xasprintf("{'padding': '%*s'}", 7 << 20, "");
+    AUTO_JSON json_t *large = make_image("{}", padding), *entries = json_array();
+    for (int count = 1; count <= 5; count++) {
+        json_array_append(entries, large);
+        AUTO_JSON json_t *index = make_index(json_copy(entries), "{}");
+        AUTO_ERROR struct error err = { 0 };
+        int r = manifest_list_platforms(&(struct document_source){ read_document }, json_get_str(index, "digest"), NULL,
+                                        &err);
+        assert_int_equal(r, count < 5 ? 0 : -EFBIG);
+        if (r < 0)
+            assert_contains(err.message, "limit of 32 MiB");
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -258,6 +274,7 @@ int main(void)
         cmocka_unit_test(the_baseline_for_this_host_is_chosen),
         cmocka_unit_test(bad_images_are_explained),
         cmocka_unit_test(indexes_are_checked_and_bounded),
+        cmocka_unit_test(the_platforms_share_one_size_limit),
     };
     documents = json_object();
     return cmocka_run_group_tests(tests, NULL, NULL);

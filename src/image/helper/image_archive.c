@@ -7,6 +7,7 @@
 #include "base/fs.h"
 #include "image/helper/blob.h"
 #include "image/helper/operations.h"
+#include "image/helper/tar.h"
 #include "image/manifest.h"
 
 #define NAME_ANNOTATION "io.containerd.image.name"
@@ -27,14 +28,18 @@ static int read_failure(struct archive *tar, struct error *err)
     return error_set(err, -EBADMSG, "not a whole tar file (%s)", archive_error_string(tar) ?: "it ends early");
 }
 
-static int store_member(struct archive *tar, json_t **ret, struct error *err)
+static int store_member(struct archive *tar, uint64_t size, json_t **ret, struct error *err)
 {
     AUTO_BLOB struct blob blob = BLOB_INIT;
     AUTO_FREE char *block = xmalloc(BLOCK_BYTES);
     int r = blob_begin(&blob, err);
     const char *type = NULL;
     for (la_ssize_t n; r == 0 && (n = archive_read_data(tar, block, BLOCK_BYTES)) != 0;) {
-        r = n < 0 ? read_failure(tar, err) : blob_add(&blob, (struct slice){ block, (size_t)n }, err);
+        if (n < 0)
+            return read_failure(tar, err);
+        if (blob.size + (uint64_t)n > size)
+            return error_set(err, -EBADMSG, "the data of one of its files lies outside its stated size");
+        r = blob_add(&blob, (struct slice){ block, (size_t)n }, err);
         type = type ?: n > 1 && memcmp(block, "\x1f\x8b", 2) == 0 ? OCI_LAYER_TYPE "+gzip" : OCI_LAYER_TYPE;
     }
     return r < 0 ? r : blob_commit(&blob, type ?: OCI_LAYER_TYPE, ret, err);
@@ -54,15 +59,22 @@ static int store_members(json_t *members, struct error *err)
     archive_read_support_filter_zstd(tar);
     if (archive_read_open_fd(tar, STDIN_FILENO, BLOCK_BYTES) != ARCHIVE_OK)
         return read_failure(tar, err);
+    struct stat st;
+    bool has_size = fstat(STDIN_FILENO, &st) == 0 && S_ISREG(st.st_mode);
+    uint64_t limit = expansion_limit(has_size ? (uint64_t)st.st_size : UINT64_MAX), total = 0;
     struct archive_entry *header;
     for (int count = 0, status; (status = archive_read_next_header(tar, &header)) != ARCHIVE_EOF; count++) {
         if (status < ARCHIVE_WARN)
             return read_failure(tar, err);
         if (count == MAX_MEMBERS)
             return error_set(err, -E2BIG, "it passes the limit of %d files for an image archive", MAX_MEMBERS);
+        uint64_t size = (uint64_t)archive_entry_size(header);
+        if (size > limit - total)
+            return expansion_error(limit, err);
+        total += size;
         const char *link = archive_entry_symlink(header) ?: archive_entry_hardlink(header);
         json_t *member = link ? json_string(plain_name(link)) : NULL;
-        int r = !link && archive_entry_filetype(header) == AE_IFREG ? store_member(tar, &member, err) : 0;
+        int r = !link && archive_entry_filetype(header) == AE_IFREG ? store_member(tar, size, &member, err) : 0;
         json_object_set_new(members, plain_name(archive_entry_pathname(header) ?: ""), member);
         if (r < 0)
             return r;
