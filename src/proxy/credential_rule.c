@@ -74,9 +74,15 @@ int credential_rule_parse(const json_t *declared, struct credential_rule *ret, s
 
 static char *basic_value(struct slice user, struct slice password)
 {
-    AUTO_SECRET char *pair = xasprintf("%.*s:%.*s", SLICE_ARGS(user), SLICE_ARGS(password));
-    AUTO_SECRET char *encoded = base64_encode(slice_of(pair));
-    return xasprintf("Basic %s", encoded);
+    /* asprintf() would leave copies in the memory that it outgrows. */
+    AUTO_BUF struct buf pair = { .secret = true }, value = { .secret = true };
+    buf_add(&pair, user.data, user.len);
+    buf_add_char(&pair, ':');
+    buf_add(&pair, password.data, password.len);
+    AUTO_SECRET char *encoded = base64_encode(buf_slice(&pair));
+    buf_add_str(&value, "Basic ");
+    buf_add_str(&value, encoded);
+    return buf_take(&value);
 }
 
 char *credential_rule_render(const struct credential_rule *rule, const char *secret)

@@ -91,6 +91,9 @@ static bool start_tls(struct link *link, struct refusal *failure)
     SSL *tls = tls_connect_to(&link->origin->target.host, link->origin->transport == TRANSPORT_TLS);
     if (!tls)
         return refusal_set(failure, HTTP_BAD_GATEWAY, "", "OpenSSL cannot start a connection");
+    /* Otherwise a login's tokens would stay in OpenSSL's buffer. */
+    if (credential_issues_tokens(gate_credentials(), link->origin->target.host.name, link->origin->target.port))
+        SSL_set_options(tls, SSL_OP_CLEANSE_PLAINTEXT);
     conn_start_tls(link->conn, tls);
     task_set_timeout(&link->task, TIMEOUT_OPENING_MS);
     return true;

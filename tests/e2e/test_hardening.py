@@ -1,11 +1,15 @@
 """How the programs are built, and what they keep of a secret."""
 
+import base64
 import re
 import subprocess
 
 import pytest
 
 from world import github, places, processes
+from world.credentials import credential_kit, stored
+from world.network import wait_for
+from world.web import Response
 
 PROGRAMS = sorted(path.name for path in places.PROGRAMS.glob("kitbox*")
                   if path.is_file() and path.read_bytes().startswith(b"\x7fELF"))
@@ -36,3 +40,30 @@ def test_a_replaced_secret_is_wiped_and_none_can_reach_a_core_dump(kitbox, origi
     kitbox.set_secret("github", "made-up-successor")
     assert not processes.memory_holds(supervisor, remnant)
     assert not processes.memory_holds(proxy, remnant)
+
+
+def test_a_long_basic_value_is_wiped(kitbox, origins):
+    api, secret = origins.http("api.test"), "made-up-" + "qzj" * 600
+    kitbox.set_secret("long", secret)
+    key = {"inject": [{"domain": "api.test", "scheme": "basic", "username": "me"}]}
+    box = kitbox.create(kits=[credential_kit(kitbox, ["api.test"], {"service": "long", "apiKey": key})])
+    box.exec("curl", "-fs", "https://api.test/")
+    encoded = base64.b64encode(f"me:{secret}".encode())
+    assert api.requests[0].headers["Authorization"] == f"Basic {encoded.decode()}"
+
+    kitbox.set_secret("long", "made-up-successor")
+    [proxy] = processes.running("kitbox-proxy")
+    assert not processes.memory_holds(proxy, b"qzj" * 30)
+    assert not processes.memory_holds(proxy, encoded[100:200])
+
+
+def test_the_proxy_keeps_no_refresh_token(kitbox, origins):
+    access, refresh = "made-up-access-token", "made-up-refresh-" + "qzj" * 100
+    origins.http("auth.test", lambda _: Response.json({"access_token": access, "refresh_token": refresh}))
+    oauth = {"tokenEndpoint": {"host": "auth.test"}, "sentinels": {"accessToken": "a", "refreshToken": "r"}}
+    box = kitbox.create(kits=[credential_kit(kitbox, ["auth.test"], {"service": "ai", "oauth": oauth}, optional=True)])
+    box.exec("curl", "-fs", "-d", "grant_type=authorization_code", "https://auth.test/token")
+    wait_for(lambda: stored(kitbox), "the login")
+    [proxy] = processes.running("kitbox-proxy")
+    assert processes.memory_holds(proxy, access.encode())
+    assert not processes.memory_holds(proxy, refresh[-150:].encode())

@@ -124,7 +124,9 @@ static int leave(UNUSED void *context, UNUSED size_t depth, UNUSED struct error 
 static int capture_layer(const json_t *secrets, json_t **ret, struct error *err)
 {
     CLEANUP(capture_free)
-    struct capture capture = { .tar = archive_write_new(), .blob = BLOB_INIT, .secrets = secrets };
+    struct capture capture = {
+        .tar = archive_write_new(), .blob = BLOB_INIT, .secrets = secrets, .window.secret = true
+    };
     int r = blob_begin(&capture.blob, err);
     if (r < 0)
         return r;
