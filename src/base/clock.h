@@ -16,3 +16,8 @@ static inline int64_t realtime_ns(void)
     clock_gettime(CLOCK_REALTIME, &now);
     return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
 }
+
+static inline int64_t realtime_ms(void)
+{
+    return realtime_ns() / 1000000;
+}

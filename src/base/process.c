@@ -62,13 +62,32 @@ int spawn_wait(pid_t pid)
     return WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
 }
 
-int spawn_helper(const char *name, int stderr_fd, bool new_session, pid_t *ret_pid, struct error *err)
+int make_pipe(int *ret_read, int *ret_write, struct error *err)
+{
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) < 0)
+        return error_errno(err, "cannot make a pipe");
+    *ret_read = ends[0];
+    *ret_write = ends[1];
+    return 0;
+}
+
+int make_socket_pair(int *ret_ours, int *ret_theirs, struct error *err)
 {
     int pair[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair) < 0)
-        return error_errno(err, "cannot make a socket for %s", name);
-    AUTO_CLOSE int ours = pair[0];
-    AUTO_CLOSE int theirs = pair[1];
+        return error_errno(err, "cannot make a socket");
+    *ret_ours = pair[0];
+    *ret_theirs = pair[1];
+    return 0;
+}
+
+int spawn_helper(const char *name, int stderr_fd, bool new_session, pid_t *ret_pid, struct error *err)
+{
+    AUTO_CLOSE int ours = -1, theirs = -1;
+    int r = make_socket_pair(&ours, &theirs, err);
+    if (r < 0)
+        return r;
 
     AUTO_FREE char *path = dir_program(name);
     struct spawn spawn = {
@@ -77,7 +96,7 @@ int spawn_helper(const char *name, int stderr_fd, bool new_session, pid_t *ret_p
         .fd_count = HELPER_CHANNEL_FD + 1,
         .new_session = new_session,
     };
-    int r = spawn_process(&spawn, ret_pid, err);
+    r = spawn_process(&spawn, ret_pid, err);
     return r < 0 ? r : take_fd(&ours);
 }
 
@@ -107,27 +126,21 @@ static int collect(const int fds[2], const struct capture *capture)
     return 0;
 }
 
-static int open_pipe(int *ret_read, int *ret_write)
-{
-    int ends[2];
-    if (pipe2(ends, O_CLOEXEC) < 0)
-        return negative_errno();
-    *ret_read = ends[0];
-    *ret_write = ends[1];
-    return 0;
-}
-
 int spawn_capture(const char *const *argv, const struct capture *capture, struct error *err)
 {
     AUTO_CLOSE int input = memfd_create("input", MFD_CLOEXEC);
     AUTO_CLOSE int output = -1, child_output = -1, errors = -1, child_errors = -1;
-    if (input < 0 || write_all(input, capture->input.data, capture->input.len) < 0 || lseek(input, 0, SEEK_SET) < 0 ||
-        open_pipe(&output, &child_output) < 0 || (capture->errors && open_pipe(&errors, &child_errors) < 0))
+    if (input < 0 || write_all(input, capture->input.data, capture->input.len) < 0 || lseek(input, 0, SEEK_SET) < 0)
         return error_errno(err, "cannot prepare to run %s", argv[0]);
+    int r = make_pipe(&output, &child_output, err);
+    if (r == 0 && capture->errors)
+        r = make_pipe(&errors, &child_errors, err);
+    if (r < 0)
+        return r;
 
     const int fds[] = { input, child_output, capture->errors ? child_errors : STDERR_FILENO };
     pid_t pid;
-    int r = spawn_process(&(struct spawn){ .argv = argv, .fds = fds, .fd_count = ARRAY_LEN(fds) }, &pid, err);
+    r = spawn_process(&(struct spawn){ .argv = argv, .fds = fds, .fd_count = ARRAY_LEN(fds) }, &pid, err);
     if (r < 0)
         return r;
     close_fd(&child_output);
@@ -146,21 +159,20 @@ int spawn_capture(const char *const *argv, const struct capture *capture, struct
 
 int run_forked(int (*work)(void *context, struct error *err), void *context, struct error *err)
 {
-    int pair[2];
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair) < 0)
-        return error_errno(err, "cannot make a socket");
-    AUTO_CLOSE int ours = pair[0];
-    AUTO_CLOSE int theirs = pair[1];
+    AUTO_CLOSE int ours = -1, theirs = -1;
+    int r = make_socket_pair(&ours, &theirs, err);
+    if (r < 0)
+        return r;
 
     pid_t pid = fork();
     if (pid < 0)
         return error_errno(err, "cannot fork");
     if (pid == 0) {
-        int r = work(context, err);
+        r = work(context, err);
         _exit(message_send_result(theirs, r, err) < 0);
     }
     close_fd(&theirs);
-    int r = message_receive_reply(ours, "a helper process", NULL, NULL, err);
+    r = message_receive_reply(ours, "a helper process", NULL, NULL, err);
     spawn_wait(pid);
     return r;
 }

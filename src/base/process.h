@@ -22,6 +22,10 @@ int spawn_process(const struct spawn *spawn, pid_t *ret_pid, struct error *err);
 /* The exit status, or 128 plus the signal. */
 int spawn_wait(pid_t pid);
 
+/* Both ends block, and close on exec. */
+int make_pipe(int *ret_read, int *ret_write, struct error *err);
+int make_socket_pair(int *ret_ours, int *ret_theirs, struct error *err);
+
 /*
  * Starts one of kitbox's own programs with a message socket as HELPER_CHANNEL_FD, and returns our end.
  * `stderr_fd` may be -1.

@@ -18,14 +18,24 @@ static inline struct slice slice_of(const char *text)
     return (struct slice){ text, strlen(text) };
 }
 
+static inline bool slice_equal(struct slice a, struct slice b)
+{
+    return a.len == b.len && (a.len == 0 || memcmp(a.data, b.data, a.len) == 0);
+}
+
+static inline bool slice_equal_nocase(struct slice a, struct slice b)
+{
+    return a.len == b.len && (a.len == 0 || strncasecmp(a.data, b.data, a.len) == 0);
+}
+
 static inline bool slice_is(struct slice s, const char *text)
 {
-    return s.len == strlen(text) && (s.len == 0 || memcmp(s.data, text, s.len) == 0);
+    return slice_equal(s, slice_of(text));
 }
 
 static inline bool slice_is_nocase(struct slice s, const char *text)
 {
-    return s.len == strlen(text) && (s.len == 0 || strncasecmp(s.data, text, s.len) == 0);
+    return slice_equal_nocase(s, slice_of(text));
 }
 
 /* The take functions advance `in` only when they return true. */

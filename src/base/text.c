@@ -1,9 +1,9 @@
 #include "base/text.h"
 
+#include <ctype.h>
 #include <sys/random.h>
 
 #include "base/alloc.h"
-#include "base/buf.h"
 
 bool text_take_utf8(struct slice *in, uint32_t *ret)
 {
@@ -108,4 +108,26 @@ char *text_size(uint64_t bytes)
     for (; value >= 1000 && unit + 1 < ARRAY_LEN(units); unit++)
         value /= 1000;
     return xasprintf("%.*f %s", unit > 0 ? 1 : 0, value, units[unit]);
+}
+
+char *text_utc(time_t when)
+{
+    char text[32];
+    struct tm utc;
+    return xstrdup(gmtime_r(&when, &utc) && strftime(text, sizeof text, "%FT%TZ", &utc) ? text : "");
+}
+
+void text_percent_decode(struct slice text, bool plus_is_space, struct buf *out)
+{
+    for (size_t i = 0; i < text.len; i++) {
+        char c = text.data[i];
+        if (c == '%' && text.len - i > 2 && isxdigit((unsigned char)text.data[i + 1]) &&
+            isxdigit((unsigned char)text.data[i + 2])) {
+            c = (char)strtol((const char[]){ text.data[i + 1], text.data[i + 2], '\0' }, NULL, 16);
+            i += 2;
+        } else if (c == '+' && plus_is_space) {
+            c = ' ';
+        }
+        buf_add_char(out, c);
+    }
 }

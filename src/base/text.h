@@ -1,7 +1,9 @@
-/* Text on its way to a person. All results are the caller's to free. */
+/* Text in its forms for people and for URLs. All results are the caller's to free. */
 #pragma once
 
-#include "base/slice.h"
+#include <time.h>
+
+#include "base/buf.h"
 
 /*
  * `text` with everything that could steer a terminal or reorder a line spelled out as \xNN or \uNNNN: control
@@ -20,3 +22,8 @@ char *text_hex(const void *bytes, size_t len) __attribute__((returns_nonnull));
 char *text_random_hex(size_t bytes) __attribute__((returns_nonnull));
 /* "12.3 MB" */
 char *text_size(uint64_t bytes) __attribute__((returns_nonnull));
+/* "2026-01-31T12:00:00Z" */
+char *text_utc(time_t when) __attribute__((returns_nonnull));
+
+/* Appends `text` with each %XX decoded. With `plus_is_space`, as in a form, so is each "+". */
+void text_percent_decode(struct slice text, bool plus_is_space, struct buf *out);

@@ -7,6 +7,7 @@
 #include "base/dirs.h"
 #include "base/fs.h"
 #include "base/process.h"
+#include "base/text.h"
 #include "image/protocol.h"
 #include "image/reference.h"
 #include "image/store.h"
@@ -117,9 +118,7 @@ int template_put(const char *name, const char *digest, struct error *err)
     if (dir < 0)
         return dir;
 
-    char created[32];
-    struct tm utc;
-    strftime(created, sizeof created, "%FT%TZ", gmtime_r(&(time_t){ time(NULL) }, &utc));
+    AUTO_FREE char *created = text_utc(time(NULL));
     AUTO_JSON json_t *record = json_pack("{s:i, s:s, s:s, s:s}", "format", TEMPLATE_FORMAT, "name", full, "digest",
                                          digest, "created", created);
     AUTO_FREE char *text = json_canonical(record);
@@ -182,15 +181,15 @@ static int import_from_engine(const char *engine, const char *id, struct image *
             return 0;
         image_free(ret);
     }
-    int ends[2];
-    if (pipe2(ends, O_CLOEXEC) < 0)
-        return error_errno(err, "cannot make a pipe");
-    AUTO_CLOSE int archive = ends[0], theirs = ends[1];
+    AUTO_CLOSE int archive = -1, theirs = -1;
+    int r = make_pipe(&archive, &theirs, err);
+    if (r < 0)
+        return r;
     struct spawn spawn = { .argv = (const char *[]){ engine, "image", "save", id, NULL },
                            .fds = (const int[]){ -1, theirs, STDERR_FILENO },
                            .fd_count = 3 };
     pid_t pid;
-    int r = spawn_process(&spawn, &pid, err);
+    r = spawn_process(&spawn, &pid, err);
     if (r < 0)
         return r;
     close_fd(&theirs);

@@ -76,7 +76,7 @@ static int check_sources(const struct subject *subject, const struct listed *lis
             r = subject_read(subject, path, SOURCE_LIMIT, &ours, err);
         if (r < 0)
             return r;
-        if (!shown.entry || ours.len != theirs.len || memcmp(buf_str(&ours), buf_str(&theirs), ours.len) != 0)
+        if (!shown.entry || !slice_equal(buf_slice(&ours), buf_slice(&theirs)))
             found_error(subject, "SPEC-v3 §10/merged-set-carries-sources", "%s of %s is %s", path, listed->ref,
                         shown.entry ? "replaced" : "missing");
     }

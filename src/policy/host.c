@@ -217,8 +217,7 @@ static bool names_overlap(struct slice a, struct slice b)
     while (a.len > 0 && b.len > 0 && host_take_last_label(&a, &x) && host_take_last_label(&b, &y)) {
         if (slice_is(x, "**") || slice_is(y, "**"))
             return true;
-        bool same = x.len == y.len && memcmp(x.data, y.data, x.len) == 0;
-        if (!same && !slice_is(x, "*") && !slice_is(y, "*"))
+        if (!slice_equal(x, y) && !slice_is(x, "*") && !slice_is(y, "*"))
             return false;
     }
     return a.len == 0 && b.len == 0;

@@ -1,7 +1,7 @@
 #include "proxy/credential_set.h"
 
 #include "base/alloc.h"
-#include "base/process.h"
+#include "base/clock.h"
 #include "proxy/oauth_message.h"
 
 enum {
@@ -157,7 +157,7 @@ static char *secret_label(const struct credential *credential, const struct cred
 static bool is_current(const struct credential_secret *secret)
 {
     json_int_t until = json_get_int(secret->state, "until");
-    return json_get_str(secret->state, "value") && (!until || oauth_now() < until);
+    return json_get_str(secret->state, "value") && (!until || realtime_ms() < until);
 }
 
 enum credential_verdict credential_await(struct credential_set *set, struct credential_exchange *exchange,
@@ -199,7 +199,7 @@ static void note_rejection(const struct credential_progress *progress, const str
 {
     AUTO_FREE char *label = secret_label(credential, secret);
     if (json_equal(json_object_get(progress->sent, label), json_object_get(secret->state, "serial")) &&
-        oauth_now() >= json_get_int(secret->state, "trustedUntil"))
+        realtime_ms() >= json_get_int(secret->state, "trustedUntil"))
         secret->rejected = true;
 }
 

@@ -2,9 +2,9 @@
 #include "proxy/events.h"
 
 #include <fcntl.h>
-#include <time.h>
 
 #include "base/alloc.h"
+#include "base/clock.h"
 #include "base/fs.h"
 #include "base/text.h"
 #include "proxy/conn.h"
@@ -97,19 +97,15 @@ static bool repeats_held(const struct entry *entry)
 {
     if (held.count == 0 || held.entry.allowed != entry->allowed || held.entry.port != entry->port)
         return false;
-    for (size_t i = 0; i < TEXT_COUNT; i++) {
-        struct slice a = held.entry.text[i], b = entry->text[i];
-        if (a.len != b.len || (b.len > 0 && memcmp(a.data, b.data, b.len) != 0))
+    for (size_t i = 0; i < TEXT_COUNT; i++)
+        if (!slice_equal(held.entry.text[i], entry->text[i]))
             return false;
-    }
     return true;
 }
 
 static void hold(const struct entry *entry)
 {
-    struct timespec now;
-    clock_gettime(CLOCK_REALTIME, &now);
-    held.time = (json_int_t)now.tv_sec * 1000 + now.tv_nsec / 1000000;
+    held.time = realtime_ms();
     held.entry = *entry;
     for (size_t i = 0; i < TEXT_COUNT; i++)
         held.entry.text[i].data = memcpy(held.storage[i], entry->text[i].data ?: "", entry->text[i].len);

@@ -48,16 +48,11 @@ void http_fields_add(struct http_fields *fields, struct slice name, struct slice
     fields->items[fields->count++] = (struct http_field){ name, value };
 }
 
-bool http_same_name(struct slice a, struct slice b)
-{
-    return a.len == b.len && (a.len == 0 || strncasecmp(a.data, b.data, a.len) == 0);
-}
-
 struct slice http_fields_get(const struct http_fields *fields, const char *name)
 {
     struct slice wanted = slice_of(name);
     FIELDS_EACH(field, fields)
-        if (http_same_name(field->name, wanted))
+        if (slice_equal_nocase(field->name, wanted))
             return field->value;
     return (struct slice){ 0 };
 }
@@ -66,7 +61,7 @@ void http_fields_remove(struct http_fields *fields, struct slice name)
 {
     size_t kept = 0;
     FIELDS_EACH(field, fields)
-        if (!http_same_name(field->name, name))
+        if (!slice_equal_nocase(field->name, name))
             fields->items[kept++] = *field;
     fields->count = kept;
 }
@@ -96,7 +91,7 @@ static const char *take_host(struct settling *settling, struct slice value)
     /* Some clients write the default port in only one of the two. */
     struct slice rest = value.len > head->authority.len ? value : head->authority, start;
     struct slice shorter = value.len > head->authority.len ? head->authority : value;
-    bool same = slice_take(&rest, shorter.len, &start) && http_same_name(start, shorter) &&
+    bool same = slice_take(&rest, shorter.len, &start) && slice_equal_nocase(start, shorter) &&
                 (rest.len == 0 || slice_is(rest, ":80") || slice_is(rest, ":443"));
     if (same && !slice_is(head->method, "CONNECT"))
         head->authority = value;
@@ -175,7 +170,7 @@ static const struct hop_field {
 static const struct hop_field *find_hop_field(struct slice name)
 {
     TABLE_EACH(hop, hop_fields)
-        if (http_same_name(hop->name, name))
+        if (slice_equal_nocase(hop->name, name))
             return hop;
     return NULL;
 }

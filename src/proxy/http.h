@@ -76,7 +76,6 @@ bool http_is_token(struct slice text);
 bool http_is_field_value(struct slice text);
 /* Not empty, and free of spaces and control characters. */
 bool http_is_target(struct slice text);
-bool http_same_name(struct slice a, struct slice b);
 bool http_is_idempotent(struct slice method);
 /* Whether a response may have content, whatever its headers say (RFC 9112 section 6.3). */
 bool http_response_has_body(struct slice method, unsigned status);

@@ -4,6 +4,7 @@
  * sandboxes can share a refresh token that works only once, and the client gets the same sentinels again.
  * Every answer is written anew from what was understood of the provider's, so nothing unread gets through.
  */
+#include "base/clock.h"
 #include "proxy/credential_set.h"
 #include "proxy/oauth_message.h"
 
@@ -73,7 +74,7 @@ static enum credential_verdict answer_refresh(struct credential_set *set, struct
     const json_t *state = credential->login.state, *fields = json_object_get(credential->oauth, "responseFields");
     const json_t *sentinels = json_object_get(credential->oauth, "sentinels");
     json_int_t expires = json_get_int(state, "expires");
-    json_int_t seconds = expires ? MAX((expires - oauth_now()) / 1000, 1) : UNSTATED_LIFETIME_SECONDS;
+    json_int_t seconds = expires ? MAX((expires - realtime_ms()) / 1000, 1) : UNSTATED_LIFETIME_SECONDS;
     AUTO_JSON json_t *message = json_pack("{s:s, s:s*}", "token_type", "Bearer", "scope", json_get_str(state, "scope"));
     oauth_set_field(message, json_get_text(fields, "expiresIn"), json_integer(seconds));
     oauth_set_field(message, json_get_text(fields, "refreshToken"),

@@ -1,9 +1,10 @@
 #include "proxy/oauth_message.h"
 
 #include <ctype.h>
-#include <time.h>
 
 #include "base/alloc.h"
+#include "base/clock.h"
+#include "base/text.h"
 #include "policy/path.h"
 #include "proxy/credential_rule.h"
 
@@ -16,9 +17,7 @@ enum {
 
 int64_t oauth_now(void)
 {
-    struct timespec now;
-    clock_gettime(CLOCK_REALTIME, &now);
-    return (int64_t)now.tv_sec * 1000 + now.tv_nsec / 1000000;
+    return realtime_ms();
 }
 
 bool oauth_is_token(const char *text)
@@ -27,21 +26,6 @@ bool oauth_is_token(const char *text)
     while (text[len] >= ' ' && text[len] <= '~')
         len++;
     return len > 0 && len <= MAX_TOKEN_BYTES && !text[len];
-}
-
-static void percent_decode(struct slice in, bool plus_is_space, struct buf *out)
-{
-    for (size_t i = 0; i < in.len; i++) {
-        char c = in.data[i];
-        if (c == '%' && in.len - i > 2 && isxdigit((unsigned char)in.data[i + 1]) &&
-            isxdigit((unsigned char)in.data[i + 2])) {
-            c = (char)strtol((const char[]){ in.data[i + 1], in.data[i + 2], '\0' }, NULL, 16);
-            i += 2;
-        } else if (c == '+' && plus_is_space) {
-            c = ' ';
-        }
-        buf_add_char(out, c);
-    }
 }
 
 static void percent_encode(const char *text, struct buf *out)
@@ -65,7 +49,7 @@ static json_t *decode_form(struct slice body)
                 name.data[i] != '.')
                 return NULL;
         AUTO_BUF struct buf value = { .secret = true };
-        percent_decode(pair, true, &value);
+        text_percent_decode(pair, true, &value);
         if (strlen(buf_str(&value)) != value.len || json_object_getn(form, name.data, name.len) ||
             json_object_setn_new(form, name.data, name.len, json_string(buf_str(&value))) < 0)
             return NULL;
@@ -144,7 +128,7 @@ bool oauth_take_tokens(const json_t *response, const json_t *fields, json_t *log
         (has_refresh && !oauth_is_token(json_string_value(refresh) ?: "")))
         return false;
 
-    int64_t now = oauth_now();
+    int64_t now = realtime_ms();
     int64_t lifetime = lifetime_of(oauth_get_field(response, json_get_text(fields, "expiresIn")));
     json_object_set(login, "access", access);
     if (has_refresh)
@@ -241,7 +225,7 @@ static char *loose_path(struct slice target)
     struct slice path = { "", 0 };
     slice_take_field(&target, '?', &path);
     AUTO_BUF struct buf decoded = { 0 };
-    percent_decode(path, false, &decoded);
+    text_percent_decode(path, false, &decoded);
     struct buf out = { 0 };
     for (struct slice rest = buf_slice(&decoded), whole, segment; slice_take_field(&rest, '/', &whole);) {
         if (!slice_take_field(&whole, ';', &segment) || segment.len == 0 || slice_is(segment, "."))

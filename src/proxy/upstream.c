@@ -1,27 +1,13 @@
 #include "proxy/upstream.h"
 
-#include <ctype.h>
-
 #include "base/alloc.h"
 #include "base/base64.h"
-
-static void add_unescaped(struct buf *out, struct slice text)
-{
-    for (size_t i = 0; i < text.len; i++) {
-        char c = text.data[i];
-        if (c == '%' && i + 2 < text.len && isxdigit((unsigned char)text.data[i + 1]) &&
-            isxdigit((unsigned char)text.data[i + 2])) {
-            c = (char)strtol((char[]){ text.data[i + 1], text.data[i + 2], '\0' }, NULL, 16);
-            i += 2;
-        }
-        buf_add_char(out, c);
-    }
-}
+#include "base/text.h"
 
 static char *authorization_line(struct slice user_info)
 {
     AUTO_BUF struct buf login = { .secret = true };
-    add_unescaped(&login, user_info);
+    text_percent_decode(user_info, false, &login);
     if (!memchr(user_info.data, ':', user_info.len))
         buf_add_char(&login, ':');
     AUTO_SECRET char *encoded = base64_encode(buf_slice(&login));

@@ -47,7 +47,7 @@ static int fetch_key(struct job *job, struct error *err)
     if (r < 0)
         return r;
     json_int_t every = json_get_int(job->record, "every");
-    job->reply = json_pack("{s:o, s:I, s:b}", "value", value, "until", every ? oauth_now() + every * 1000 : 0,
+    job->reply = json_pack("{s:o, s:I, s:b}", "value", value, "until", every ? realtime_ms() + every * 1000 : 0,
                            "renewable", every > 0);
     return 0;
 }
@@ -91,7 +91,7 @@ static int store_login(struct job *job, struct error *err)
 
     json_t *login = json_object_get(job->request, "login");
     json_t *record = json_pack("{s:O?, s:O?, s:I}", "endpoint", json_object_get(job->request, "endpoint"), "fields",
-                               json_object_get(job->request, "fields"), "made", (json_int_t)oauth_now());
+                               json_object_get(job->request, "fields"), "made", (json_int_t)realtime_ms());
     job->reply = oauth_login_for_proxy(login);
     return write_login(job, name, record, login, SECRET_ANYWHERE, err);
 }
@@ -116,7 +116,7 @@ static int renew_login(struct job *job, json_t *login, struct error *err)
     }
 
     /* An endpoint that is down for a moment need not stop a token that is still good. */
-    json_int_t expires = json_get_int(login, "expires"), now = oauth_now();
+    json_int_t expires = json_get_int(login, "expires"), now = realtime_ms();
     if (expires && expires <= now)
         return r;
     error_print(err);
@@ -142,7 +142,7 @@ static int fetch_login(struct job *job, struct error *err)
     AUTO_JSON json_t *view = oauth_login_for_proxy(login);
     json_int_t until = json_get_int(view, "until");
     bool stale = streq(json_get_str(job->request, "stale"), json_get_str(job->record, "revision"));
-    if (json_get_bool(view, "renewable") && (stale || (until && until <= oauth_now())))
+    if (json_get_bool(view, "renewable") && (stale || (until && until <= realtime_ms())))
         return renew_login(job, login, err);
     job->reply = take_ptr(&view);
     return 0;

@@ -101,8 +101,8 @@ static json_t *shown_name(struct slice name)
 
 static bool is_bound_to(const struct ssh_client *client, const struct ssh_request *login)
 {
-    return client->session.len > 0 && ssh_same(login->session, buf_slice(&client->session)) &&
-           (!login->host_bound || ssh_same(login->host_key, buf_slice(&client->host_key)));
+    return client->session.len > 0 && slice_equal(login->session, buf_slice(&client->session)) &&
+           (!login->host_bound || slice_equal(login->host_key, buf_slice(&client->host_key)));
 }
 
 static json_t *describe(const json_t *grant, const struct ssh_client *client, const struct ssh_request *request)
@@ -126,7 +126,7 @@ static const char *refuse_login(const json_t *grant, const struct ssh_client *cl
     const char *refusal = "no Kit may log in as this user";
     JSON_EACH(item, json_object_get(grant, "authenticate")) {
         const char *destination = json_string_value(item) ?: "", *at = strchr(destination, '@');
-        if (at && !ssh_same(login->user, (struct slice){ destination, (size_t)(at - destination) }))
+        if (at && !slice_equal(login->user, (struct slice){ destination, (size_t)(at - destination) }))
             continue;
         const char *host = at ? at + 1 : destination;
         if (known_hosts_vouch(json_object_get(grant, "knownHosts"), host, buf_slice(&client->host_key))) {

@@ -5,12 +5,11 @@
 
 #include "base/alloc.h"
 #include "base/fs.h"
+#include "base/text.h"
 
 int journal_add(int dir, json_t *entry)
 {
-    char now[32];
-    struct tm utc;
-    strftime(now, sizeof now, "%Y-%m-%dT%H:%M:%SZ", gmtime_r(&(time_t){ time(NULL) }, &utc));
+    AUTO_FREE char *now = text_utc(time(NULL));
     json_object_update_new(entry, json_pack("{s:i, s:s}", "format", JOURNAL_FORMAT, "time", now));
     AUTO_FREE char *text = json_canonical(entry), *line = xasprintf("%s\n", text);
 

@@ -12,7 +12,7 @@ bool ssh_take_string(struct slice *in, struct slice *ret)
 
 bool ssh_same(struct slice a, struct slice b)
 {
-    return a.len == b.len && (a.len == 0 || memcmp(a.data, b.data, a.len) == 0);
+    return slice_equal(a, b);
 }
 
 static bool take_byte(struct slice *in, uint32_t wanted)
@@ -57,7 +57,7 @@ static bool parse_login(struct slice data, struct ssh_request *request)
         return false;
     request->host_bound = slice_is(method, "publickey-hostbound-v00@openssh.com");
     return (request->host_bound ? ssh_take_string(&data, &request->host_key) : slice_is(method, "publickey")) &&
-           ssh_same(key, request->key) && data.len == 0;
+           slice_equal(key, request->key) && data.len == 0;
 }
 
 static struct ssh_request parse_sign(struct slice in)

@@ -46,11 +46,6 @@ struct slice take_piece(struct slice *in, size_t step)
     return piece;
 }
 
-bool same_bytes(struct slice a, struct slice b)
-{
-    return a.len == b.len && (a.len == 0 || memcmp(a.data, b.data, a.len) == 0);
-}
-
 bool holds_text(struct slice bytes, const char *text)
 {
     return bytes.len > 0 && memmem(bytes.data, bytes.len, text, strlen(text));

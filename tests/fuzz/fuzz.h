@@ -19,7 +19,6 @@ char *take_text(struct slice *in, char separator) __attribute__((returns_nonnull
 /* The next piece of a stream that arrives in pieces of at most `step` bytes, or at once if `step` is 0. */
 struct slice take_piece(struct slice *in, size_t step);
 
-bool same_bytes(struct slice a, struct slice b);
 bool holds_text(struct slice bytes, const char *text);
 
 /* Two connected sockets that never block. */

@@ -47,7 +47,8 @@ static void ask(struct names *names, bool with_ipv6, struct slice query)
     AUTO_BUF struct buf again = { 0 };
     struct host asked;
     int r = dns_answer(names, with_ipv6, query, &reply, &asked);
-    CHECK(dns_answer(names, with_ipv6, query, &again, &asked) == r && same_bytes(buf_slice(&reply), buf_slice(&again)));
+    CHECK(dns_answer(names, with_ipv6, query, &again, &asked) == r &&
+          slice_equal(buf_slice(&reply), buf_slice(&again)));
     if (r == -EBADMSG) {
         CHECK(reply.len == 0);
         return;

@@ -107,12 +107,12 @@ void fuzz(struct slice input)
     CLEANUP(relay_free) struct relay whole = run(direction, input, 0);
     CLEANUP(relay_free) struct relay split = run(direction, input, step);
     CHECK(split.result == whole.result && split.reader.problem == whole.reader.problem);
-    CHECK(same_bytes(queue_slice(&split.out), queue_slice(&whole.out)));
+    CHECK(slice_equal(queue_slice(&split.out), queue_slice(&whole.out)));
 
     /* The headers that the proxy adds can take a message past a limit. */
     CLEANUP(relay_free) struct relay next = run(direction, queue_slice(&whole.out), 0);
     if (next.result == -E2BIG)
         return;
     CHECK(next.result == -EAGAIN && next.in.len == 0 && next.messages == whole.messages);
-    CHECK(same_bytes(queue_slice(&next.out), queue_slice(&whole.out)));
+    CHECK(slice_equal(queue_slice(&next.out), queue_slice(&whole.out)));
 }

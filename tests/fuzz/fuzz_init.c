@@ -40,7 +40,7 @@ static void fuzz_frames(struct slice input)
         buf_commit(&again, len);
     }
     CHECK(type == -EPIPE || type == -EMSGSIZE);
-    CHECK(same_bytes(buf_slice(&again), (struct slice){ input.data, MIN(again.len, input.len) }));
+    CHECK(slice_equal(buf_slice(&again), (struct slice){ input.data, MIN(again.len, input.len) }));
 }
 
 void fuzz(struct slice input)

@@ -1,7 +1,6 @@
 #include "image/helper/layer.h"
 
 #include <signal.h>
-#include <sys/socket.h>
 
 #include "base/alloc.h"
 #include "base/dirs.h"
@@ -52,16 +51,13 @@ static void unpacker_stop(struct unpacker *unpacker)
 /* A fresh program with an empty environment, so that no registry login is in its memory. */
 static int unpacker_start(struct unpacker *unpacker, int files, int inventory, const json_t *request, struct error *err)
 {
-    int blob[2], channel[2];
-    if (pipe2(blob, O_CLOEXEC) < 0)
-        return error_errno(err, "cannot make a pipe");
-    AUTO_CLOSE int their_input = blob[0];
-    unpacker->input = blob[1];
+    AUTO_CLOSE int their_input = -1, their_channel = -1;
+    int r = make_pipe(&their_input, &unpacker->input, err);
+    if (r == 0)
+        r = make_socket_pair(&unpacker->channel, &their_channel, err);
+    if (r < 0)
+        return r;
     fcntl(unpacker->input, F_SETPIPE_SZ, PIPE_BYTES);
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, channel) < 0)
-        return error_errno(err, "cannot make a socket");
-    AUTO_CLOSE int their_channel = channel[0];
-    unpacker->channel = channel[1];
 
     AUTO_FREE char *program = dir_program(IMAGE_HELPER);
     const int fds[] = {
@@ -72,7 +68,7 @@ static int unpacker_start(struct unpacker *unpacker, int files, int inventory, c
                            .env = (const char *[]){ NULL },
                            .fds = fds,
                            .fd_count = ARRAY_LEN(fds) };
-    int r = spawn_process(&spawn, &unpacker->pid, err);
+    r = spawn_process(&spawn, &unpacker->pid, err);
     if (r < 0)
         return r;
     r = message_send(unpacker->channel, request, NULL);

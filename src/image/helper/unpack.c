@@ -3,7 +3,6 @@
 #include <signal.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
-#include <sys/socket.h>
 
 #include "base/message.h"
 #include "base/process.h"
@@ -48,10 +47,10 @@ static int larger_first(const void *a, const void *b)
 
 static int start_worker(struct pull *pull, struct error *err)
 {
-    int pair[2];
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair) < 0)
-        return error_errno(err, "cannot make a socket");
-    AUTO_CLOSE int ours = pair[0], theirs = pair[1];
+    AUTO_CLOSE int ours = -1, theirs = -1;
+    int r = make_socket_pair(&ours, &theirs, err);
+    if (r < 0)
+        return r;
     size_t job = pull->started++;
     pid_t parent = getpid(), pid = fork();
     if (pid < 0)
@@ -59,7 +58,7 @@ static int start_worker(struct pull *pull, struct error *err)
     if (pid == 0) {
         if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || getppid() != parent)
             _exit(EXIT_FAILURE);
-        int r = layer_fetch(pull->jobs[job], &pull->origin, &pull->map, &pull->received[job], err);
+        r = layer_fetch(pull->jobs[job], &pull->origin, &pull->map, &pull->received[job], err);
         _exit(message_send_result(theirs, r, err) < 0);
     }
     pull->workers[pull->worker_count++] = (struct worker){ job, pid, take_fd(&ours) };
