@@ -10,12 +10,6 @@
 #include "image/manifest.h"
 #include "image/store.h"
 
-#define TAG_ANNOTATION "org.opencontainers.image.ref.name"
-
-enum {
-    DEPTH_LIMIT = 4,
-};
-
 static int missing(const char *digest, struct error *err)
 {
     return error_set(err, -ENOENT, "its part %s is not in the store", digest);
@@ -39,7 +33,7 @@ static int add_manifest(const char *digest, int depth, json_t *found, struct err
     AUTO_BUF struct buf text = { 0 };
     if (json_object_get(found, digest))
         return 0;
-    if (depth > DEPTH_LIMIT || !store_read_document(digest, &text))
+    if (depth > IMAGE_MAX_INDEX_DEPTH || !store_read_document(digest, &text))
         return missing(digest, err);
     AUTO_JSON json_t *document = json_loadb(buf_str(&text), text.len, 0, NULL);
     const json_t *config = json_object_get(document, "config");
@@ -96,10 +90,10 @@ static int write_index(int dir, json_t *index, const json_t *top, const char *ta
 {
     json_t *entries = json_array(), *entry = json_copy((json_t *)top);
     JSON_EACH(other, json_object_get(index, "manifests"))
-        if (!streq(json_get_str(json_object_get(other, "annotations"), TAG_ANNOTATION), tag))
+        if (!streq(json_get_str(json_object_get(other, "annotations"), OCI_TAG_ANNOTATION), tag))
             json_array_append(entries, other);
     json_object_del(entry, "manifest");
-    json_object_set_new(entry, "annotations", json_pack("{ss}", TAG_ANNOTATION, tag));
+    json_object_set_new(entry, "annotations", json_pack("{ss}", OCI_TAG_ANNOTATION, tag));
     json_array_append_new(entries, entry);
     json_object_set_new(index, "manifests", entries);
     AUTO_FREE char *text = json_canonical(index);
@@ -119,7 +113,7 @@ int closure_export(const char *digest, const char *folder, const char *tag, stru
     r = read_index(dir, folder, &index, err);
     if (r < 0)
         return r;
-    r = replace_file_at(dir, "oci-layout", slice_of("{\"imageLayoutVersion\":\"1.0.0\"}"), 0644, false);
+    r = replace_file_at(dir, "oci-layout", slice_of(OCI_LAYOUT_MARKER), 0644, false);
     AUTO_CLOSE int to = r < 0 ? r : make_dirs_in_root(dir, "blobs/sha256", 0755);
     r = MIN(to, 0);
     JSON_EACH(blob, blobs)

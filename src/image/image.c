@@ -1,27 +1,11 @@
 #include "image/image.h"
 
 #include "base/alloc.h"
-#include "base/message.h"
-#include "base/process.h"
 #include "image/layout.h"
 #include "image/manifest.h"
 #include "image/protocol.h"
 #include "image/store.h"
 #include "image/template.h"
-
-int image_ask_helper(const json_t *request, int stream, json_t **ret, struct error *err)
-{
-    pid_t pid;
-    AUTO_CLOSE int channel = spawn_helper(IMAGE_HELPER, STDERR_FILENO, false, &pid, err);
-    if (channel < 0)
-        return channel;
-    int r = message_send(channel, request, &(struct message_fds){ { stream }, stream >= 0 });
-    r = r < 0 ? error_code(err, r, "cannot reach " IMAGE_HELPER)
-              : message_receive_reply(channel, IMAGE_HELPER, ret, NULL, err);
-    close_fd(&channel);
-    spawn_wait(pid);
-    return r;
-}
 
 static int read_stored(UNUSED void *context, UNUSED enum blob_kind kind, const char *digest, struct buf *out,
                        struct error *err)
@@ -72,9 +56,7 @@ static int resolve_remote(const char *text, const struct reference *reference, c
 int image_resolve(const char *reference, const struct pull_options *options, struct image *ret, struct error *err)
 {
     AUTO_REFERENCE struct reference parsed = { 0 };
-    int r = reference_parse(reference, &parsed, err);
-    if (r == 0)
-        r = store_hold(err);
+    int r = reference_parse(reference, &parsed, err) ?: store_hold(err);
     if (r < 0)
         return r;
     r = parsed.layout ? layout_resolve(&parsed, ret, err) : resolve_remote(reference, &parsed, options, ret, err);
@@ -144,9 +126,7 @@ int image_gather(const char *reference, enum pull_policy policy, char **ret_orig
                  struct error *err)
 {
     AUTO_REFERENCE struct reference parsed = { 0 };
-    int r = reference_parse(reference, &parsed, err);
-    if (r == 0)
-        r = store_hold(err);
+    int r = reference_parse(reference, &parsed, err) ?: store_hold(err);
     if (r < 0)
         return r;
     r = parsed.layout ? layout_gather(&parsed, ret_origin, ret_digest, err)
@@ -178,10 +158,4 @@ int image_unpack(const char *origin, const json_t *layers, const struct idmap *m
                   "quiet", options->quiet);
     r = image_ask_helper(request, -1, NULL, err);
     return r < 0 ? error_wrap(err, r, "%s", origin) : 0;
-}
-
-char *image_layer_path(const json_t *layer, const struct idmap *map)
-{
-    AUTO_FREE char *folder = store_layer_folder(layer, map);
-    return xasprintf("%s/" LAYER_FILES, folder);
 }

@@ -61,12 +61,10 @@ int image_push(const char *reference, const char *digest, bool quiet, struct err
 int image_unpack(const char *origin, const json_t *layers, const struct idmap *map, const struct pull_options *options,
                  struct error *err);
 
-/* An unpacked layer, relative to the data folder: a lower folder for overlayfs with `userxattr`. */
-char *image_layer_path(const json_t *layer, const struct idmap *map);
-
 /*
- * Appends the lower folders for a plan's `kits`, all unpacked: lowest first, relative to the data folder.
- * Repeated layers are dropped, and a small one is made and added where layers lean on those below them.
+ * Appends the lower folders for a plan's `kits`, all unpacked, for overlayfs with `userxattr`: lowest first, and
+ * relative to the data folder. Repeated layers are dropped, and a small one is made and added where layers lean
+ * on those below them.
  */
 int image_stack(const json_t *kits, const struct idmap *map, struct strv *folders, struct error *err);
 

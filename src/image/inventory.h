@@ -7,6 +7,10 @@
 
 #include "base/buf.h"
 
+enum {
+    LAYER_MAX_LINKS = 40, /* symbolic links on the way to one path, as in the kernel */
+};
+
 enum entry_kind {
     ENTRY_FOLDER,
     ENTRY_FILE,

@@ -62,7 +62,7 @@ static int choose_entry(const json_t *index, const char *tag, const json_t **ret
     AUTO_STRV struct strv tags = { 0 };
     const json_t *chosen = NULL;
     JSON_EACH(entry, entries) {
-        const char *name = json_get_str(json_object_get(entry, "annotations"), "org.opencontainers.image.ref.name");
+        const char *name = json_get_str(json_object_get(entry, "annotations"), OCI_TAG_ANNOTATION);
         if (name && tags.len < 32)
             strv_add(&tags, name);
         if (!streq(name, tag ?: "latest") && (tag || json_array_size(entries) > 1))

@@ -14,7 +14,6 @@ const char host_architecture[] = "arm64";
 #endif
 
 enum {
-    MAX_INDEX_DEPTH = 4,
     MAX_MANIFESTS = 128,
     MAX_LISTED_BYTES = 32 << 20, /* of the documents of all platforms, which are held at once */
 };
@@ -289,8 +288,8 @@ static int descend(const struct document_source *source, const json_t *document,
     if (!is_index)
         return take_manifest(source, document, image, err);
 
-    if (depth == MAX_INDEX_DEPTH)
-        return error_set(err, -ELOOP, "its indexes nest past the limit of %d", MAX_INDEX_DEPTH);
+    if (depth == IMAGE_MAX_INDEX_DEPTH)
+        return error_set(err, -ELOOP, "its indexes nest past the limit of %d", IMAGE_MAX_INDEX_DEPTH);
     const json_t *entry;
     AUTO_JSON json_t *child = NULL;
     r = choose_platform(document, source->machine ?: host_architecture, &entry, err);
@@ -364,8 +363,8 @@ static int list_below(struct listing *listing, const json_t *entry, json_t *docu
     int r = classify(document, &is_index, err);
     if (r < 0 || !is_index)
         return r < 0 ? r : list_manifest(listing, entry, document, indexes, err);
-    if (json_array_size(indexes) == MAX_INDEX_DEPTH)
-        return error_set(err, -ELOOP, "its indexes nest past the limit of %d", MAX_INDEX_DEPTH);
+    if (json_array_size(indexes) == IMAGE_MAX_INDEX_DEPTH)
+        return error_set(err, -ELOOP, "its indexes nest past the limit of %d", IMAGE_MAX_INDEX_DEPTH);
     AUTO_JSON json_t *above = json_copy(indexes);
     json_array_append(above, document);
     JSON_EACH(next, json_object_get(document, "manifests")) {

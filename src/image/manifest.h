@@ -5,6 +5,8 @@
 
 #define DESCRIPTOR_ANNOTATION "vnd.docker.sandbox.kit.descriptor"
 
+#define OCI_TAG_ANNOTATION "org.opencontainers.image.ref.name"
+#define OCI_LAYOUT_MARKER "{\"imageLayoutVersion\":\"1.0.0\"}" /* a layout's file "oci-layout" */
 #define OCI_INDEX_TYPE "application/vnd.oci.image.index.v1+json"
 #define OCI_MANIFEST_TYPE "application/vnd.oci.image.manifest.v1+json"
 #define OCI_CONFIG_TYPE "application/vnd.oci.image.config.v1+json"
@@ -19,6 +21,7 @@ extern const char host_architecture[];
 enum {
     DOCUMENT_MAX_BYTES = 8 << 20, /* an index, a manifest or a config */
     IMAGE_MAX_LAYERS = 256,
+    IMAGE_MAX_INDEX_DEPTH = 4,
 };
 
 enum blob_kind {

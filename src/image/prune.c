@@ -12,7 +12,7 @@
 
 static void keep_blob(json_t *keep, const char *digest)
 {
-    AUTO_FREE char *path = xasprintf(STORE_FOLDER "/blobs/sha256/%s", digest_hex(digest) ?: "");
+    AUTO_FREE char *path = store_blob_path(digest);
     json_object_set_new(keep, path, json_true());
 }
 
@@ -69,14 +69,12 @@ static int list_paths(int data, const char *folder, struct strv *paths, struct e
     return r < 0 && r != -ENOENT ? error_code(err, r, "cannot read %s", folder) : 0;
 }
 
-static bool is_kept_reference(int data, const char *path, const json_t *keep)
+static bool is_kept_reference(const char *path, const json_t *keep)
 {
-    AUTO_BUF struct buf text = { 0 };
-    read_file_at(data, path, 4096, &text);
-    AUTO_JSON json_t *record = json_loads(buf_str(&text), 0, NULL);
-    const char *hex = digest_hex(json_get_text(record, "digest"));
-    AUTO_FREE char *blob = xasprintf(STORE_FOLDER "/blobs/sha256/%s", hex ?: "none");
-    return json_object_get(keep, blob);
+    AUTO_JSON json_t *record = store_read_reference(path);
+    const char *digest = json_get_str(record, "digest");
+    AUTO_FREE char *blob = store_blob_path(digest);
+    return digest_hex(digest) && json_object_get(keep, blob);
 }
 
 int prune_find(const json_t *keep, struct strv *unused, struct error *err)
@@ -93,7 +91,7 @@ int prune_find(const json_t *keep, struct strv *unused, struct error *err)
     STRV_EACH(map, &maps)
         r = r < 0 ? r : list_paths(data, map, &contents, err);
     STRV_EACH(path, &references)
-        if (!is_kept_reference(data, path, keep))
+        if (!is_kept_reference(path, keep))
             strv_add(unused, path);
     STRV_EACH(path, &contents)
         if (!json_object_get(keep, path))

@@ -100,7 +100,7 @@ static bool is_repository(const char *name)
     }
 }
 
-static bool is_tag(const char *tag)
+bool reference_is_tag(const char *tag)
 {
     size_t len = strspn(tag, LOWER UPPER DIGITS "_.-");
     return len > 0 && len <= MAX_TAG && tag[len] == '\0' && tag[0] != '.' && tag[0] != '-';
@@ -153,7 +153,7 @@ static const char *parse_remote(char *text, struct reference *reference)
         return "write it in lower case; a registry's name needs a dot or a port, and cannot be \"oci\"";
     if (!is_repository(reference->repository))
         return "a name is made of lower-case letters and digits, joined by '/', '.', '_' or '-'";
-    if (reference->tag && !is_tag(reference->tag))
+    if (reference->tag && !reference_is_tag(reference->tag))
         return "a tag is made of letters, digits, '_', '.' and '-', to a limit of 128";
     return NULL;
 }

@@ -24,5 +24,7 @@ char *reference_origin(const struct reference *reference) __attribute__((returns
 /* What to ask the registry for: the digest, else the tag, else "latest". */
 const char *reference_version(const struct reference *reference) __attribute__((returns_nonnull));
 
+bool reference_is_tag(const char *tag);
+
 /* Whether host[:port] is "localhost" or a loopback address. */
 bool registry_is_loopback(const char *registry);

@@ -18,6 +18,7 @@
 enum {
     /* Mount options must name every layer within one page, so folder names are kept to 160 bits. */
     FOLDER_NAME_DIGITS = 40,
+    REFERENCE_MAX_BYTES = 4096,
 };
 
 static int open_stored(const char *path, int flags)
@@ -147,14 +148,21 @@ static int put_file(const char *path, struct slice bytes, struct error *err)
     return move_into_place(&work, "file", path, err);
 }
 
-static char *blob_path(const char *digest)
+static void drop_file(const char *path)
+{
+    AUTO_CLOSE int data = open_stored(".", O_PATH | O_DIRECTORY);
+    if (data >= 0)
+        unlinkat(data, path, 0);
+}
+
+char *store_blob_path(const char *digest)
 {
     return xasprintf(STORE_FOLDER "/blobs/sha256/%s", digest_hex(digest) ?: "invalid");
 }
 
 int store_open_blob(const char *digest)
 {
-    AUTO_FREE char *path = blob_path(digest);
+    AUTO_FREE char *path = store_blob_path(digest);
     return open_stored(path, O_RDONLY);
 }
 
@@ -170,10 +178,8 @@ bool store_has_blobs(const json_t *layers)
 
 void store_drop_blob(const char *digest)
 {
-    AUTO_CLOSE int data = open_stored(".", O_PATH | O_DIRECTORY);
-    AUTO_FREE char *path = blob_path(digest);
-    if (data >= 0)
-        unlinkat(data, path, 0);
+    AUTO_FREE char *path = store_blob_path(digest);
+    drop_file(path);
 }
 
 bool store_read_document(const char *digest, struct buf *out)
@@ -192,13 +198,13 @@ bool store_read_document(const char *digest, struct buf *out)
 int store_put_document(const char *digest, struct slice bytes, struct error *err)
 {
     AUTO_BUF struct buf stored = { 0 };
-    AUTO_FREE char *path = blob_path(digest);
+    AUTO_FREE char *path = store_blob_path(digest);
     return store_read_document(digest, &stored) ? 0 : put_file(path, bytes, err);
 }
 
 int store_commit_blob(const struct store_work *work, const char *file, const char *digest, struct error *err)
 {
-    AUTO_FREE char *path = blob_path(digest);
+    AUTO_FREE char *path = store_blob_path(digest);
     return move_into_place(work, file, path, err);
 }
 
@@ -209,14 +215,18 @@ static char *reference_path(const char *origin, const char *version)
     return xasprintf(STORE_FOLDER "/refs/%s", digest_hex(key));
 }
 
+json_t *store_read_reference(const char *path)
+{
+    AUTO_CLOSE int fd = open_stored(path, O_RDONLY);
+    AUTO_BUF struct buf text = { 0 };
+    return fd < 0 || read_all(fd, REFERENCE_MAX_BYTES, &text) < 0 ? NULL
+                                                                  : json_loadb(buf_str(&text), text.len, 0, NULL);
+}
+
 char *store_get_reference(const char *origin, const char *version)
 {
     AUTO_FREE char *path = reference_path(origin, version);
-    AUTO_CLOSE int fd = open_stored(path, O_RDONLY);
-    AUTO_BUF struct buf text = { 0 };
-    if (fd < 0 || read_all(fd, 4096, &text) < 0)
-        return NULL;
-    AUTO_JSON json_t *record = json_loadb(buf_str(&text), text.len, 0, NULL);
+    AUTO_JSON json_t *record = store_read_reference(path);
     const char *digest = json_get_str(record, "digest");
     return digest_hex(digest) ? xstrdup(digest) : NULL;
 }
@@ -231,10 +241,8 @@ int store_put_reference(const char *origin, const char *version, const char *dig
 
 void store_drop_reference(const char *origin, const char *version)
 {
-    AUTO_CLOSE int data = open_stored(".", O_PATH | O_DIRECTORY);
     AUTO_FREE char *path = reference_path(origin, version);
-    if (data >= 0)
-        unlinkat(data, path, 0);
+    drop_file(path);
 }
 
 json_t *store_list_references(const char *origin)
@@ -245,9 +253,8 @@ json_t *store_list_references(const char *origin)
     if (dir >= 0)
         list_dir_at(dir, ".", &names);
     STRV_EACH(name, &names) {
-        AUTO_BUF struct buf text = { 0 };
-        read_file_at(dir, name, 4096, &text);
-        AUTO_JSON json_t *record = json_loads(buf_str(&text), 0, NULL);
+        AUTO_FREE char *path = path_join(STORE_FOLDER "/refs", name);
+        AUTO_JSON json_t *record = store_read_reference(path);
         if (streq(json_get_str(record, "origin"), origin))
             json_object_set(found, json_get_text(record, "version"), json_object_get(record, "digest"));
     }

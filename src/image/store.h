@@ -43,6 +43,8 @@ void store_work_end(struct store_work *work);
 /* Removes the work folders that killed processes left. */
 void store_sweep(void);
 
+/* Relative to the data folder. */
+char *store_blob_path(const char *digest) __attribute__((returns_nonnull));
 /* Returns a descriptor, or a negative errno and no message. The content is not verified. */
 int store_open_blob(const char *digest);
 bool store_has_blobs(const json_t *layers);
@@ -57,6 +59,8 @@ int store_commit_blob(const struct store_work *work, const char *file, const cha
 char *store_get_reference(const char *origin, const char *version);
 int store_put_reference(const char *origin, const char *version, const char *digest, struct error *err);
 void store_drop_reference(const char *origin, const char *version);
+/* The {origin, version, digest} in a file of references, whose `path` is relative to the data folder; or null. */
+json_t *store_read_reference(const char *path);
 /* {version: digest} of all references at `origin`. */
 json_t *store_list_references(const char *origin);
 

@@ -62,7 +62,7 @@ static int no_such_template(const char *name, struct error *err)
     return error_set(err, -ENOENT, "there is no template '%s'; 'kitbox template ls' lists them", name);
 }
 
-int template_find(const char *name, json_t **ret_record, struct error *err)
+static int template_find(const char *name, json_t **ret_record, struct error *err)
 {
     AUTO_FREE char *file = NULL;
     int r = record_file(name, &file, err);

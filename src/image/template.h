@@ -15,8 +15,7 @@
 /* As Docker lists it: "my-image" is "my-image:latest". */
 int template_name(const char *given, char **ret, struct error *err);
 
-/* These take any spelling of the name, and return -ENOENT when there is no such template. */
-int template_find(const char *name, json_t **ret_record, struct error *err);
+/* Takes any spelling of the name, and returns -ENOENT when there is no such template. */
 int template_remove(const char *name, struct error *err);
 /* The records, sorted by name. */
 int template_list(json_t **ret, struct error *err);

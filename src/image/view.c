@@ -6,10 +6,6 @@
 #include "base/fs.h"
 #include "image/store.h"
 
-enum {
-    MAX_LINKS = 40,
-};
-
 void view_free(struct view *view)
 {
     for (size_t i = 0; i < view->count; i++) {
@@ -93,7 +89,7 @@ int view_resolve(const struct view *view, const char *path, struct view_hit *ret
             free(walked);
             walked = take_ptr(&next);
         } else if (hit.entry->kind == ENTRY_SYMLINK) {
-            if (++links > MAX_LINKS)
+            if (++links > LAYER_MAX_LINKS)
                 return -ELOOP;
             const char *target = view_target(view, hit);
             if (target[0] == '/')

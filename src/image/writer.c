@@ -14,10 +14,6 @@
 #define RESERVED_PREFIX ".wh..wh." /* aufs kept its own bookkeeping under such names */
 #define OPAQUE_NAME ".wh..wh..opq"
 
-enum {
-    MAX_LINKS = 40,
-};
-
 struct writer {
     int root;
     bool set_owners;
@@ -116,8 +112,8 @@ static int walk_folders(struct writer *writer, struct walk *walk, struct slice p
             walk->at = child;
         else if (child->kind != ENTRY_SYMLINK)
             r = error_set(err, -ENOTDIR, "%s is not a folder", child->path);
-        else if (++walk->links > MAX_LINKS)
-            r = error_set(err, -ELOOP, "the path passes the limit of %d symbolic links", MAX_LINKS);
+        else if (++walk->links > LAYER_MAX_LINKS)
+            r = error_set(err, -ELOOP, "the path passes the limit of %d symbolic links", LAYER_MAX_LINKS);
         else
             r = walk_folders(writer, walk, slice_of(child->target), err);
     }

@@ -3,10 +3,9 @@
 
 #include "base/account.h"
 #include "base/alloc.h"
+#include "compose/environment.h"
 #include "judge/subject.h"
 #include "kit/capability.h"
-
-#define DEFAULT_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 static bool may_execute(const struct inventory_entry *entry, const struct account *user)
 {
@@ -49,7 +48,7 @@ static const char *obstacle(const struct view *view, const char *path, const str
 
 static bool is_on_path(const struct subject *subject, const char *program)
 {
-    struct slice rest = slice_of(subject_env(subject, "PATH") ?: DEFAULT_PATH);
+    struct slice rest = slice_of(subject_env(subject, "PATH") ?: STANDARD_PATH);
     for (struct slice folder; slice_take_field(&rest, ':', &folder);) {
         AUTO_FREE char *path = xasprintf("/%.*s/%s", SLICE_ARGS(folder), program);
         if (!obstacle(&subject->view, path, &(struct account){ 0 }))

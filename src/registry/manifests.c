@@ -4,26 +4,18 @@
 #include "base/digest.h"
 #include "base/fs.h"
 #include "image/manifest.h"
+#include "image/reference.h"
 #include "registry/api.h"
-#include "sandbox/kit_registry.h"
-
-#define TAG_START "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_"
 
 enum {
-    TAG_LENGTH_LIMIT = 128,
     TAG_COUNT_LIMIT = 1000,
     MANIFEST_LIMIT = 4 << 20,
     PART_LIMIT = 512,
 };
 
-static bool is_tag(const char *text)
-{
-    return *text && strchr(TAG_START, *text) && strlen(text) <= TAG_LENGTH_LIMIT && !text[strspn(text, TAG_START ".-")];
-}
-
 static const char *tag_of(const json_t *entry)
 {
-    return json_get_text(json_object_get(entry, "annotations"), KIT_REGISTRY_TAG_ANNOTATION);
+    return json_get_text(json_object_get(entry, "annotations"), OCI_TAG_ANNOTATION);
 }
 
 static json_t *load_entries(const struct target *target)
@@ -125,12 +117,11 @@ static int put_tag(const struct target *target, const char *type, const char *di
             json_array_remove(entries, entry_index);
     if (json_array_size(entries) >= TAG_COUNT_LIMIT)
         return -E2BIG;
-    json_array_append_new(entries,
-                          json_pack("{s:s, s:s, s:I, s:{s:s}}", "mediaType", type, "digest", digest, "size",
-                                    (json_int_t)size, "annotations", KIT_REGISTRY_TAG_ANNOTATION, target->item));
+    json_array_append_new(entries, json_pack("{s:s, s:s, s:I, s:{s:s}}", "mediaType", type, "digest", digest, "size",
+                                             (json_int_t)size, "annotations", OCI_TAG_ANNOTATION, target->item));
     AUTO_JSON json_t *index = json_pack("{s:i, s:O}", "schemaVersion", 2, "manifests", entries);
     AUTO_FREE char *text = json_canonical(index);
-    int r = replace_file_at(layout, "oci-layout", slice_of("{\"imageLayoutVersion\":\"1.0.0\"}"), 0600, true);
+    int r = replace_file_at(layout, "oci-layout", slice_of(OCI_LAYOUT_MARKER), 0600, true);
     return r < 0 ? r : replace_file_at(layout, "index.json", slice_of(text), 0600, true);
 }
 
@@ -145,7 +136,7 @@ int manifests_put(struct client *client, const struct target *target)
         return r;
     AUTO_FREE char *digest = digest_of(buf_slice(&text));
     AUTO_JSON json_t *document = json_loadb(buf_str(&text), text.len, JSON_REJECT_DUPLICATES, NULL);
-    bool tagged = is_tag(target->item);
+    bool tagged = reference_is_tag(target->item);
     if (!media_type(document) || (!tagged && !streq(target->item, digest)))
         return client_reply_error(client, HTTP_BAD_REQUEST, "MANIFEST_INVALID",
                                   "this is not an image manifest or index under a tag or its own digest");

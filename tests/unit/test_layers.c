@@ -158,7 +158,7 @@ static void a_stack_names_each_needed_layer_once(UNUSED void **state)
     assert_int_equal(image_stack(kits, &map, &folders, &err), 0);
     assert_int_equal(folders.len, json_array_size(expected));
     JSON_EACH(layer, expected) {
-        AUTO_FREE char *path = image_layer_path(layer, &map);
+        AUTO_FREE char *folder = store_layer_folder(layer, &map), *path = path_join(folder, LAYER_FILES);
         assert_string_equal(folders.items[layer_index], path);
     }
 }

@@ -1,27 +1,14 @@
-/* The tar files of `docker save` and of OCI layouts. No name in one is ever used as a path. */
-#include <archive.h>
-#include <archive_entry.h>
-
+/* Stores the images of a Docker or OCI archive. No name in one is ever used as a path. */
 #include "base/alloc.h"
-#include "base/digest.h"
-#include "base/fs.h"
 #include "image/helper/blob.h"
+#include "image/helper/image_archive.h"
 #include "image/helper/operations.h"
 #include "image/helper/tar.h"
 #include "image/manifest.h"
 
-#define NAME_ANNOTATION "io.containerd.image.name"
-#define TAG_ANNOTATION "org.opencontainers.image.ref.name"
-
 enum {
-    BLOCK_BYTES = 256 << 10,
     MAX_MEMBERS = 10000,
 };
-
-static void free_archive(struct archive **tar)
-{
-    archive_free(*tar);
-}
 
 static int read_failure(struct archive *tar, struct error *err)
 {
@@ -31,10 +18,10 @@ static int read_failure(struct archive *tar, struct error *err)
 static int store_member(struct archive *tar, uint64_t size, json_t **ret, struct error *err)
 {
     AUTO_BLOB struct blob blob = BLOB_INIT;
-    AUTO_FREE char *block = xmalloc(BLOCK_BYTES);
+    AUTO_FREE char *block = xmalloc(ARCHIVE_BLOCK_BYTES);
     int r = blob_begin(&blob, err);
     const char *type = NULL;
-    for (la_ssize_t n; r == 0 && (n = archive_read_data(tar, block, BLOCK_BYTES)) != 0;) {
+    for (la_ssize_t n; r == 0 && (n = archive_read_data(tar, block, ARCHIVE_BLOCK_BYTES)) != 0;) {
         if (n < 0)
             return read_failure(tar, err);
         if (blob.size + (uint64_t)n > size)
@@ -57,7 +44,7 @@ static int store_members(json_t *members, struct error *err)
     archive_read_support_format_tar(tar);
     archive_read_support_filter_gzip(tar);
     archive_read_support_filter_zstd(tar);
-    if (archive_read_open_fd(tar, STDIN_FILENO, BLOCK_BYTES) != ARCHIVE_OK)
+    if (archive_read_open_fd(tar, STDIN_FILENO, ARCHIVE_BLOCK_BYTES) != ARCHIVE_OK)
         return read_failure(tar, err);
     struct stat st;
     bool has_size = fstat(STDIN_FILENO, &st) == 0 && S_ISREG(st.st_mode);
@@ -113,7 +100,7 @@ static int find_images(const json_t *members, json_t *images, struct error *err)
         r = r < 0 ? r : add_docker_image(members, listed, images, err);
     JSON_EACH(entry, docker ? NULL : json_object_get(index, "manifests")) {
         const json_t *annotations = json_object_get(entry, "annotations");
-        const char *name = json_get_str(annotations, NAME_ANNOTATION) ?: json_get_text(annotations, TAG_ANNOTATION);
+        const char *name = json_get_str(annotations, NAME_ANNOTATION) ?: json_get_text(annotations, OCI_TAG_ANNOTATION);
         json_array_append_new(images, json_pack("{s:s, s:[s*]}", "digest", json_get_text(entry, "digest"), "names",
                                                 strpbrk(name, ":/") ? name : NULL));
     }
@@ -137,88 +124,4 @@ int operation_load(UNUSED const json_t *request, json_t *reply, struct error *er
     }
     json_object_set(reply, "images", images);
     return r;
-}
-
-static int write_failure(struct archive *tar, struct error *err)
-{
-    return error_code(err, -archive_errno(tar), "cannot write the archive");
-}
-
-static int write_bytes(struct archive *tar, struct slice bytes, struct error *err)
-{
-    return archive_write_data(tar, bytes.data, bytes.len) < 0 ? write_failure(tar, err) : 0;
-}
-
-static int write_header(struct archive *tar, const char *name, la_int64_t size, struct error *err)
-{
-    struct archive_entry *header = archive_entry_new();
-    archive_entry_copy_pathname(header, name);
-    archive_entry_set_mode(header, name[strlen(name) - 1] == '/' ? S_IFDIR | 0755 : S_IFREG | 0644);
-    /* Run by an ordinary user, skopeo fails on a member that it cannot give to its owner. */
-    archive_entry_set_uid(header, getuid());
-    archive_entry_set_gid(header, getgid());
-    archive_entry_set_size(header, size);
-    int status = archive_write_header(tar, header);
-    archive_entry_free(header);
-    return status < ARCHIVE_WARN ? write_failure(tar, err) : 0;
-}
-
-/* Takes ownership of `document`. */
-static int write_json(struct archive *tar, const char *name, json_t *document, struct error *err)
-{
-    AUTO_JSON json_t *owned = document;
-    AUTO_FREE char *text = json_canonical(owned);
-    return write_header(tar, name, (la_int64_t)strlen(text), err) ?: write_bytes(tar, slice_of(text), err);
-}
-
-/* Appends the member's name to `names`. */
-static int write_blob(struct archive *tar, const char *digest, json_t *names, struct error *err)
-{
-    AUTO_CLOSE int fd = store_open_blob(digest);
-    struct stat st;
-    if (fd < 0 || fstat(fd, &st) < 0)
-        return error_set(err, -ENOENT, "%s is not in the store", digest);
-    AUTO_FREE char *name = xasprintf("blobs/sha256/%s", digest_hex(digest)), *block = xmalloc(BLOCK_BYTES);
-    json_array_append_new(names, json_string(name));
-    int r = write_header(tar, name, st.st_size, err);
-    for (ssize_t n; r == 0 && (n = read(fd, block, BLOCK_BYTES)) != 0;)
-        r = n < 0 ? error_errno(err, "cannot read %s", digest)
-                  : write_bytes(tar, (struct slice){ block, (size_t)n }, err);
-    return r;
-}
-
-int operation_export(const json_t *request, UNUSED json_t *reply, struct error *err)
-{
-    const char *digest = json_get_text(request, "digest"), *name = json_get_text(request, "name");
-    AUTO_BUF struct buf text = { 0 };
-    store_read_document(digest, &text);
-    AUTO_JSON json_t *manifest = json_loads(buf_str(&text), 0, NULL), *documents = json_array(), *layers = json_array();
-    CLEANUP(free_archive) struct archive *tar = archive_write_new();
-    archive_write_set_format_pax_restricted(tar);
-    archive_write_set_bytes_per_block(tar, BLOCK_BYTES);
-    archive_write_set_bytes_in_last_block(tar, 1);
-    int r = archive_write_open_fd(tar, STDIN_FILENO) == ARCHIVE_OK ? 0 : write_failure(tar, err);
-    if (r == 0)
-        r = write_header(tar, "blobs/", 0, err) ?: write_header(tar, "blobs/sha256/", 0, err);
-    if (r == 0)
-        r = write_blob(tar, digest, documents, err);
-    if (r == 0)
-        r = write_blob(tar, json_get_text(json_object_get(manifest, "config"), "digest"), documents, err);
-    JSON_EACH(layer, json_object_get(manifest, "layers"))
-        r = r < 0 ? r : write_blob(tar, json_get_text(layer, "digest"), layers, err);
-
-    if (r == 0)
-        r = write_json(tar, "oci-layout", json_pack("{s:s}", "imageLayoutVersion", "1.0.0"), err);
-    if (r == 0)
-        r = write_json(tar, "index.json",
-                       json_pack("{s:i, s:[{s:s, s:s, s:I, s:{s:s, s:s}}]}", "schemaVersion", 2, "manifests",
-                                 "mediaType", OCI_MANIFEST_TYPE, "digest", digest, "size", (json_int_t)text.len,
-                                 "annotations", NAME_ANNOTATION, name, TAG_ANNOTATION, name),
-                       err);
-    if (r == 0)
-        r = write_json(tar, "manifest.json",
-                       json_pack("[{s:O, s:[s], s:O}]", "Config", json_array_get(documents, 1), "RepoTags", name,
-                                 "Layers", layers),
-                       err);
-    return r == 0 && archive_write_close(tar) != ARCHIVE_OK ? write_failure(tar, err) : r;
 }
