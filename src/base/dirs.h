@@ -17,5 +17,5 @@ char *dir_usual_path(enum dir_kind kind) __attribute__((returns_nonnull));
 int dir_open(enum dir_kind kind, const char *sub, struct error *err);
 
 const char *dir_home(void) __attribute__((returns_nonnull));
-/* One of kitbox's own programs or modules. They all lie beside the running one. */
+/* One of kitbox's own programs. They all lie beside the running one. */
 char *dir_program(const char *name) __attribute__((returns_nonnull));

@@ -1,7 +1,7 @@
 /*
  * Messages between kitbox's processes on a blocking stream socket: a four-byte big-endian length, then one
  * JSON object. Descriptors ride on the first byte. A request names its "op"; a failure is {"error",
- * "refused"}.
+ * "errno", "refused"}.
  */
 #pragma once
 

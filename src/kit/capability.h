@@ -32,7 +32,7 @@ struct grant_kind {
 
     /* In plain words. Grants with the same words are shown as one, followed by each one's `detail`. */
     char *(*describe)(const struct grant *grant, const char **ret_detail);
-    /* Whether adding or removing the line widens. When null: adding does, unless nested in an earlier line. */
+    /* Whether adding or removing the line widens. When null, adding does. */
     bool (*widens)(const struct grant *grant, bool added, const struct surfaces *surfaces);
 };
 

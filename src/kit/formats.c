@@ -43,7 +43,7 @@ const char *rule_one_word(const char *text)
     return rule_not_blank(text);
 }
 
-const char *rule_absolute_path(const char *text)
+static const char *rule_absolute_path(const char *text)
 {
     return text[0] == '/' ? NULL : "must be an absolute path";
 }

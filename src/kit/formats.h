@@ -12,7 +12,7 @@ bool spelled_with(struct slice text, const char *first, const char *inner, const
 /* Lowercase DNS labels joined by dots. */
 bool is_dns_name(struct slice text);
 
-text_rule rule_not_blank, rule_variable, rule_one_word, rule_absolute_path, rule_canonical_path;
+text_rule rule_not_blank, rule_variable, rule_one_word, rule_canonical_path;
 
 /* "512m", "1.5GiB". False when it is no size. */
 bool size_in_bytes(const char *text, uint64_t *ret);

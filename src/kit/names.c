@@ -57,7 +57,7 @@ static int compare_segments(struct slice a, struct slice b)
     return memcmp(a.data, b.data, MIN(a.len, b.len)) ?: (a.len > b.len) - (a.len < b.len);
 }
 
-int version_compare(struct slice a, struct slice b)
+static int version_compare(struct slice a, struct slice b)
 {
     int order = 0;
     while (order == 0 && (a.len > 0 || b.len > 0)) {

@@ -15,6 +15,5 @@ char *provide_version(const char *entry);
 /* The version that a tag such as 1.2 or v1.2 names, or null. Accepts null. */
 const char *tag_version(const char *tag);
 
-int version_compare(struct slice a, struct slice b);
 /* `requirement` is well-formed. A null `version` meets only one without constraints. */
 bool requirement_met(const char *requirement, const char *version);

@@ -1,4 +1,4 @@
-/* RE2, which lives in a module of its own because loading the C++ runtime would slow every start. */
+/* An arg's pattern, in RE2's syntax. */
 #pragma once
 
 #include "base/error.h"

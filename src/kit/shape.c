@@ -6,7 +6,7 @@
 const struct shape shape_text = { SHAPE_TEXT };
 const struct shape shape_texts = { SHAPE_LIST, .item = &shape_text };
 const struct shape shape_bool = { SHAPE_BOOL };
-const struct shape shape_any = { SHAPE_ANY };
+static const struct shape shape_any = { SHAPE_ANY };
 const struct shape shape_free_map = { SHAPE_MAP, .item = &shape_any };
 
 static const struct field *find_field(const struct shape *shape, const char *name)

@@ -63,7 +63,7 @@ struct shape {
 #define SHAPE(...) (&(const struct shape){ __VA_ARGS__ })
 #define LIST_OF(item_shape) SHAPE(SHAPE_LIST, .item = (item_shape))
 
-extern const struct shape shape_text, shape_texts, shape_bool, shape_any, shape_free_map;
+extern const struct shape shape_text, shape_texts, shape_bool, shape_free_map;
 
 /* The JSON for a node. Where `shape` wants text, an unquoted 1.0 keeps its spelling. `shape` may be null. */
 json_t *shape_read(const struct shape *shape, const struct node *node);

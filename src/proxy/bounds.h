@@ -1,4 +1,4 @@
-/* Every bound that the proxy puts on a sandbox. docs/proxy.md lists them for users. */
+/* The bounds that the proxy puts on connections and requests. docs/limits.md lists them for users. */
 #pragma once
 
 enum {

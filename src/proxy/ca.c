@@ -116,7 +116,6 @@ static bool load_authority(void)
         BIO_free(key);
         BIO_free(certificate);
         free_secret(&authority.key_pem);
-        authority.key_pem = NULL;
     }
     return authority.key && authority.certificate && authority.leaf_key;
 }

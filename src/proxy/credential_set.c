@@ -15,18 +15,9 @@ struct credential_set *credential_set_new(void (*emit)(void *context, const json
     return set;
 }
 
-static void wipe_value(const struct credential_secret *secret)
-{
-    const char *value = json_get_str(secret->state, "value");
-    if (value)
-        explicit_bzero((char *)value, strlen(value));
-}
-
 static void clear(struct credential_set *set)
 {
     for (struct credential *entry = set->entries; set->count > 0; entry++, set->count--) {
-        wipe_value(&entry->key);
-        wipe_value(&entry->login);
         json_decref(entry->login.state);
         free(entry->rules);
         free(entry->resources);

@@ -196,8 +196,6 @@ static void run(struct task *task)
     } else if (exchange->stage == STAGE_TOKEN_RESPONSE && response->ended) {
         credential_on_token_response(gate_credentials(), &exchange->credential, response->head.status,
                                      queue_slice(&response->body));
-        if (response->body.memory)
-            explicit_bzero(response->body.memory, response->body.capacity);
         answer_for_credential(exchange);
     }
 }

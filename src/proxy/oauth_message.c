@@ -88,7 +88,7 @@ const char *oauth_content_type(bool as_json)
     return as_json ? "application/json" : "application/x-www-form-urlencoded";
 }
 
-json_t *oauth_get_field(const json_t *message, const char *name)
+static json_t *oauth_get_field(const json_t *message, const char *name)
 {
     json_t *value = json_object_get(message, name);
     const char *dot = strchr(name, '.');

@@ -23,7 +23,6 @@ void oauth_encode(const json_t *message, bool as_json, struct buf *out);
 const char *oauth_content_type(bool as_json);
 
 /* A field's name may be a path such as "data.token". */
-json_t *oauth_get_field(const json_t *message, const char *name);
 void oauth_set_field(json_t *message, const char *name, json_t *owned);
 
 /* Copies a response's tokens, named by `fields`, into `login`. False, and no change, when they are unusable. */

@@ -5,10 +5,10 @@
 #include "base/alloc.h"
 #include "base/fs.h"
 #include "base/json.h"
+#include "proxy/sniff.h"
 
 enum {
     PIECE_BYTES = 64 << 10,
-    TLS_HANDSHAKE = 22,
 };
 
 static int fill(struct client *client)
@@ -117,7 +117,6 @@ void client_serve(int fd, int (*answer)(struct client *client))
             client_reply_error(&client, HTTP_BAD_REQUEST, "UNSUPPORTED", client.reader.problem ?: "a bad request");
         open = r == 0 && answer(&client) >= 0 && !is_last(&client);
         http_head_free(&client.head);
-        client.head = (struct http_head){ 0 };
         buf_consume(&client.headers, client.headers.len);
     }
     queue_clear(&client.in);
