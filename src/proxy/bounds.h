@@ -12,6 +12,7 @@ enum {
 
     LIMIT_HEAD_BYTES = 64 << 10, /* the first line and headers, or the trailers */
     LIMIT_FIELDS = 256,
+    LIMIT_CONNECTION_OPTIONS = 24,
     LIMIT_CHUNK_LINE_BYTES = 4 << 10,
     LIMIT_HELLO_BYTES = 32 << 10,
 

@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 #include "base/secrecy.h"
 #include "policy/override.h"
+#include "proxy/bounds.h"
 
 enum {
     BLOCK_BYTES = 960,
@@ -125,8 +126,8 @@ static const char *take_connection(struct settling *settling, struct slice value
         option = slice_trim(option);
         if (slice_is_nocase(option, "close"))
             settling->head->last = true;
-        else if (settling->options.count == FIRST_FIELDS)
-            return "its Connection header is over the limit of options";
+        else if (settling->options.count == LIMIT_CONNECTION_OPTIONS)
+            return "its Connection header is over the limit of 24 options";
         else if (!slice_is_nocase(option, "keep-alive"))
             http_fields_add(&settling->options, option, option);
     }

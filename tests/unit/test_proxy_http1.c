@@ -136,6 +136,8 @@ static void limits(UNUSED void **state)
     expect(largest, false, 0, largest);
     expect(too_large, false, -E2BIG, "limit");
     expect(long_chunk, false, -E2BIG, "limit");
+    expect(GET "Connection: a,b,c,d,e,f,g,h,i,j,k,l,m,n,o,p,q,r,s,t,u,v,w,x\r\n\r\n", false, 0, GET "\r\n");
+    expect(GET "Connection: a,b,c,d,e,f,g,h,i,j,k,l,m,n,o,p,q,r,s,t,u,v,w,x,y\r\n\r\n", false, -EBADMSG, "limit of 24");
 }
 
 /* Whatever is accepted must be read the same way by the next hop, for which this parser stands in. */
