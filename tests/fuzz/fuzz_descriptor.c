@@ -1,6 +1,6 @@
 /*
  * Input: up to three descriptors and then a value for their args, each ended by a NUL. "~" stands for the prefix
- * of the sandbox's capability types. Kits that are valid are expanded and composed.
+ * of the sandbox's capability types. Kits that are valid are expanded and composed. The same bytes are also read as a lock file.
  */
 #include "base/digest.h"
 #include "base/text.h"
@@ -106,11 +106,26 @@ static void compose(struct members *members, const char *value)
         check_plan(plan);
 }
 
+/* It has the fields of a plan that a lock is compared with, and its lines need not be any that kitbox writes. */
+static void check_lock(struct slice text)
+{
+    AUTO_JSON json_t *lock = NULL;
+    struct error err = { 0 };
+    if (!succeeded(lock_parse(text, &lock, &err), &err))
+        return;
+    succeeded(lock_check(lock, lock, &err), &err);
+    const json_t *own = json_object_get(json_array_get(json_object_get(lock, "kits"), 0), "surface");
+    AUTO_JSON json_t *changes = gate_compare(own, json_object_get(lock, "surface"), true);
+    AUTO_FREE char *review = gate_render(changes, "wider", "other", false);
+    check_printable(review);
+}
+
 void fuzz(struct slice input)
 {
     AUTO_STRV struct strv parts = { 0 };
     AUTO_MEMBERS struct members members = { 0 };
     enum kit_form form = take_choice(&input, 2) ? KIT_PUBLISHED : KIT_AUTHORED;
+    check_lock(input);
     while (input.len > 0 && parts.len <= MAX_KITS)
         strv_add_owned(&parts, take_text(&input, '\0'));
     size_t count = parts.len > 1 ? parts.len - 1 : parts.len;

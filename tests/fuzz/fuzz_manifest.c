@@ -111,6 +111,18 @@ static void check_image(struct documents *documents)
     }
 }
 
+static void check_platforms(struct documents *documents)
+{
+    AUTO_JSON json_t *platforms = NULL;
+    struct error err = { 0 };
+    const char *top = documents->digests.items[documents->digests.len - 1];
+    succeeded(
+        manifest_list_platforms(&(struct document_source){ read_document, NULL, documents }, top, &platforms, &err),
+        &err);
+    JSON_EACH(platform, platforms)
+        CHECK(digest_hex(json_get_str(platform, "digest")) && json_is_object(json_object_get(platform, "manifest")));
+}
+
 static void check_documents(struct slice input)
 {
     struct documents documents = { 0 };
@@ -118,6 +130,8 @@ static void check_documents(struct slice input)
         AUTO_FREE char *text = take_text(&input, '\n');
         add_document(&documents, text);
     } while (input.len > 0 && documents.texts.len < MAX_DOCUMENTS);
+    check_platforms(&documents);
+    documents.reads = 0;
     check_image(&documents);
     strv_free(&documents.texts);
     strv_free(&documents.digests);
