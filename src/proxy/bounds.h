@@ -1,4 +1,4 @@
-/* Every bound that the proxy puts on a sandbox. docs/proxy.md lists them for users. */
+/* The bounds that the proxy puts on connections and requests. docs/limits.md lists them for users. */
 #pragma once
 
 enum {
@@ -12,6 +12,7 @@ enum {
 
     LIMIT_HEAD_BYTES = 64 << 10, /* the first line and headers, or the trailers */
     LIMIT_FIELDS = 256,
+    LIMIT_CONNECTION_OPTIONS = 24,
     LIMIT_CHUNK_LINE_BYTES = 4 << 10,
     LIMIT_HELLO_BYTES = 32 << 10,
 

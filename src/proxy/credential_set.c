@@ -1,7 +1,7 @@
 #include "proxy/credential_set.h"
 
 #include "base/alloc.h"
-#include "base/process.h"
+#include "base/clock.h"
 #include "proxy/oauth_message.h"
 
 enum {
@@ -15,18 +15,9 @@ struct credential_set *credential_set_new(void (*emit)(void *context, const json
     return set;
 }
 
-static void wipe_value(const struct credential_secret *secret)
-{
-    const char *value = json_get_str(secret->state, "value");
-    if (value)
-        explicit_bzero((char *)value, strlen(value));
-}
-
 static void clear(struct credential_set *set)
 {
     for (struct credential *entry = set->entries; set->count > 0; entry++, set->count--) {
-        wipe_value(&entry->key);
-        wipe_value(&entry->login);
         json_decref(entry->login.state);
         free(entry->rules);
         free(entry->resources);
@@ -157,7 +148,7 @@ static char *secret_label(const struct credential *credential, const struct cred
 static bool is_current(const struct credential_secret *secret)
 {
     json_int_t until = json_get_int(secret->state, "until");
-    return json_get_str(secret->state, "value") && (!until || oauth_now() < until);
+    return json_get_str(secret->state, "value") && (!until || realtime_ms() < until);
 }
 
 enum credential_verdict credential_await(struct credential_set *set, struct credential_exchange *exchange,
@@ -199,7 +190,7 @@ static void note_rejection(const struct credential_progress *progress, const str
 {
     AUTO_FREE char *label = secret_label(credential, secret);
     if (json_equal(json_object_get(progress->sent, label), json_object_get(secret->state, "serial")) &&
-        oauth_now() >= json_get_int(secret->state, "trustedUntil"))
+        realtime_ms() >= json_get_int(secret->state, "trustedUntil"))
         secret->rejected = true;
 }
 

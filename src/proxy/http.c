@@ -2,6 +2,8 @@
 
 #include "base/alloc.h"
 #include "base/secrecy.h"
+#include "policy/override.h"
+#include "proxy/bounds.h"
 
 enum {
     BLOCK_BYTES = 960,
@@ -47,16 +49,11 @@ void http_fields_add(struct http_fields *fields, struct slice name, struct slice
     fields->items[fields->count++] = (struct http_field){ name, value };
 }
 
-bool http_same_name(struct slice a, struct slice b)
-{
-    return a.len == b.len && (a.len == 0 || strncasecmp(a.data, b.data, a.len) == 0);
-}
-
 struct slice http_fields_get(const struct http_fields *fields, const char *name)
 {
     struct slice wanted = slice_of(name);
     FIELDS_EACH(field, fields)
-        if (http_same_name(field->name, wanted))
+        if (slice_equal_nocase(field->name, wanted))
             return field->value;
     return (struct slice){ 0 };
 }
@@ -65,7 +62,7 @@ void http_fields_remove(struct http_fields *fields, struct slice name)
 {
     size_t kept = 0;
     FIELDS_EACH(field, fields)
-        if (!http_same_name(field->name, name))
+        if (!slice_equal_nocase(field->name, name))
             fields->items[kept++] = *field;
     fields->count = kept;
 }
@@ -95,7 +92,7 @@ static const char *take_host(struct settling *settling, struct slice value)
     /* Some clients write the default port in only one of the two. */
     struct slice rest = value.len > head->authority.len ? value : head->authority, start;
     struct slice shorter = value.len > head->authority.len ? head->authority : value;
-    bool same = slice_take(&rest, shorter.len, &start) && http_same_name(start, shorter) &&
+    bool same = slice_take(&rest, shorter.len, &start) && slice_equal_nocase(start, shorter) &&
                 (rest.len == 0 || slice_is(rest, ":80") || slice_is(rest, ":443"));
     if (same && !slice_is(head->method, "CONNECT"))
         head->authority = value;
@@ -129,8 +126,8 @@ static const char *take_connection(struct settling *settling, struct slice value
         option = slice_trim(option);
         if (slice_is_nocase(option, "close"))
             settling->head->last = true;
-        else if (settling->options.count == FIRST_FIELDS)
-            return "its Connection header is over the limit of options";
+        else if (settling->options.count == LIMIT_CONNECTION_OPTIONS)
+            return "its Connection header is over the limit of 24 options";
         else if (!slice_is_nocase(option, "keep-alive"))
             http_fields_add(&settling->options, option, option);
     }
@@ -174,7 +171,7 @@ static const struct hop_field {
 static const struct hop_field *find_hop_field(struct slice name)
 {
     TABLE_EACH(hop, hop_fields)
-        if (http_same_name(hop->name, name))
+        if (slice_equal_nocase(hop->name, name))
             return hop;
     return NULL;
 }
@@ -206,12 +203,12 @@ const char *http_head_settle(struct http_head *head)
 
 void http_trailers_settle(struct http_fields *trailers)
 {
-    static const char *const barred[] = { "authorization", "x-http-method-override", "x-http-method",
-                                          "x-method-override" };
-    TABLE_EACH(hop, hop_fields)
-        http_fields_remove(trailers, hop->name);
-    TABLE_EACH(name, barred)
-        http_fields_remove(trailers, slice_of(*name));
+    size_t kept = 0;
+    FIELDS_EACH(field, trailers)
+        if (!find_hop_field(field->name) && !slice_is_nocase(field->name, "authorization") &&
+            override_of(field->name) == OVERRIDES_NOTHING)
+            trailers->items[kept++] = *field;
+    trailers->count = kept;
 }
 
 bool http_is_token(struct slice text)

@@ -71,6 +71,7 @@ static void requests_are_written_afresh(UNUSED void **state)
         { GET "Connection: content-length\r\nContent-Length: 002\r\n\r\nhi", GET "Content-Length: 2\r\n\r\nhi" },
         { CHUNKED "01 ;e=\"x\"\r\na\r\nA\r\n0123456789\r\n0\r\nSum: 1\r\nHost: b\r\nAuthorization: c\r\n\r\n",
           CHUNKED "b\r\na0123456789\r\n0\r\nSum: 1\r\n\r\n" },
+        { CHUNKED "0\r\nX-Rewrite-URL: /b\r\nSum: 1\r\nx_http_method: DELETE\r\n\r\n", CHUNKED "0\r\nSum: 1\r\n\r\n" },
     };
     TABLE_EACH(row, cases)
         expect((*row)[0], false, 0, (*row)[1]);
@@ -135,6 +136,8 @@ static void limits(UNUSED void **state)
     expect(largest, false, 0, largest);
     expect(too_large, false, -E2BIG, "limit");
     expect(long_chunk, false, -E2BIG, "limit");
+    expect(GET "Connection: a,b,c,d,e,f,g,h,i,j,k,l,m,n,o,p,q,r,s,t,u,v,w,x\r\n\r\n", false, 0, GET "\r\n");
+    expect(GET "Connection: a,b,c,d,e,f,g,h,i,j,k,l,m,n,o,p,q,r,s,t,u,v,w,x,y\r\n\r\n", false, -EBADMSG, "limit of 24");
 }
 
 /* Whatever is accepted must be read the same way by the next hop, for which this parser stands in. */
