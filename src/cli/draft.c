@@ -12,6 +12,7 @@
 #include "cli/provisions.h"
 #include "compose/plan.h"
 #include "image/store.h"
+#include "kit/capability.h"
 #include "sandbox/git_identity.h"
 #include "sandbox/layout.h"
 #include "sandbox/manage.h"
@@ -249,6 +250,34 @@ static int choose_sources(const struct args *args, json_t *settings, struct pull
     return r;
 }
 
+static bool yields_to(const char *type, const char *other)
+{
+    const struct capability_type *known = capability_find(other);
+    return known && streq(known->rival, type);
+}
+
+/* Whether the Kit asked for the same thing in another version too, and got that. */
+static bool has_stand_in(const json_t *plan, const json_t *skipped)
+{
+    const char *type = json_get_text(skipped, "type");
+    JSON_EACH(item, json_object_get(plan, "selection")) {
+        if (!json_get_bool(item, "selected") || !streq(json_get_str(item, "kit"), json_get_str(skipped, "kit")))
+            continue;
+        JSON_EACH(member, json_object_get(item, "members"))
+            if (yields_to(type, json_get_text(member, "type")) || yields_to(json_get_text(member, "type"), type))
+                return true;
+    }
+    return false;
+}
+
+static void report_skipped(const json_t *plan)
+{
+    JSON_EACH(skipped, json_object_get(plan, "skipped"))
+        if (!has_stand_in(plan, skipped))
+            notice("skipped the optional %s of %s: %s", json_get_text(skipped, "type"), json_get_text(skipped, "kit"),
+                   json_get_text(skipped, "reason"));
+}
+
 int draft_complete(const struct args *args, const json_t *previous, struct sandbox *draft, struct error *err)
 {
     if (args_flag(args, "hide") && !workspaces_first(draft->settings))
@@ -268,9 +297,7 @@ int draft_complete(const struct args *args, const json_t *previous, struct sandb
     if (r < 0)
         return r;
     if (!pull.quiet)
-        JSON_EACH(skipped, json_object_get(draft->plan, "skipped"))
-            notice("skipped the optional %s of %s: %s", json_get_text(skipped, "type"), json_get_text(skipped, "kit"),
-                   json_get_text(skipped, "reason"));
+        report_skipped(draft->plan);
     return git_identity_pin(draft, err);
 }
 

@@ -196,3 +196,13 @@ def test_no_profile_lands_in_the_repository_around_a_worktree(kitbox, tmp_path):
                              [oci.debian_layer()], oci.DEBIAN_CONFIG)
     kitbox("run", "--rm", "-y", workload, "../bare.git/tree", "--", "test", "-e", "../../AGENTS.md")
     assert not list(kitbox.home.rglob("AGENTS.md"))
+
+
+def test_only_a_kit_that_loses_its_context_is_reported(kitbox):
+    old, new = (context(version, content="words") | {"optional": True} for version in (1, 2))
+    both = mixin(kitbox, old, new, name="both")
+    assert "skipped" not in kitbox.run("true", kits=[both]).err
+    others = [mixin(kitbox, old, name="older"), mixin(kitbox, context(2, content="x"))]
+    notes = kitbox.run("true", kits=[both, *others]).err
+    assert "agent-context@1 of older" in notes and "of both" not in notes
+    assert "skipped" not in kitbox.run("true", kits=[both, mixin(kitbox, context(1, content="x"))]).err
