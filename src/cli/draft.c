@@ -106,12 +106,23 @@ int draft_add_hidden(const struct args *args, json_t *settings, struct error *er
     return json_object_set_new(settings, "hide", json_from_strv(&globs));
 }
 
-int draft_choose_sharing(const struct args *args, json_t *settings, struct error *err)
+/* Build args and the signer stay with the sandbox, so that a recreate builds and verifies as its create did. */
+static int choose_sources(const struct args *args, json_t *settings, struct error *err)
+{
+    AUTO_JSON json_t *signer = NULL;
+    json_object_update_missing_new(settings, json_pack("{s{}}", "buildArgs"));
+    int r =
+        build_args_from_args(args, json_object_get(settings, "buildArgs"), err) ?: signer_from_args(args, &signer, err);
+    json_object_set(settings, "signer", signer);
+    return r;
+}
+
+int draft_store_plan_options(const struct args *args, json_t *settings, struct error *err)
 {
     const char *skills = args_value(args, "skills"), *identity = args_value(args, "git-identity");
     AUTO_STRV struct strv rejected = { 0 };
     args_values(args, "reject-capability", &rejected);
-    int r = packages_from_args(args, settings, err);
+    int r = packages_from_args(args, settings, err) ?: choose_sources(args, settings, err);
     if (r >= 0 && skills)
         r = skills_choose(skills, settings, err);
     if (r >= 0 && args_flag(args, "skills-dir"))
@@ -143,8 +154,7 @@ int draft_from_args(const struct args *args, const char *workload, const struct 
                   args_flag(args, "offline"), "ephemeral", args_flag(args, "rm"), "created", now(), "generation", 1);
     if (!draft->settings)
         return error_set(err, -EINVAL, "the path of %s is not UTF-8; rename it", reference);
-    if (streq(args_value(args, "accel"), "tcg"))
-        json_object_set_new(draft->settings, "emulated", json_true());
+    json_object_set_new(draft->settings, "emulated", json_boolean(streq(args_value(args, "accel"), "tcg")));
     AUTO_FREE char *template = args_flag(args, "template") ? draft_reference(args_value(args, "template")) : NULL;
     json_object_set_new(draft->settings, "template", json_string(template));
     json_object_set_new(draft->settings, "clone", json_boolean(args_flag(args, "clone")));
@@ -152,7 +162,7 @@ int draft_from_args(const struct args *args, const char *workload, const struct 
     if (r >= 0)
         r = provisions_from_args(args, draft->settings, err);
     if (r >= 0)
-        r = draft_choose_sharing(args, draft->settings, err);
+        r = draft_store_plan_options(args, draft->settings, err);
     if (args_flag(args, "rm") && !args_flag(args, "name"))
         json_object_set_new(draft->settings, "anonymous", json_true());
     return r < 0 ? r : naming_choose(args_value(args, "name"), draft, err);
@@ -235,21 +245,6 @@ static int settle_plan(const struct args *args, const struct pull_options *pull,
     return r;
 }
 
-/* Build args and the signer stay with the sandbox, so that a recreate builds and verifies as its create did. */
-static int choose_sources(const struct args *args, json_t *settings, struct pull_options *pull, struct error *err)
-{
-    AUTO_JSON json_t *signer = NULL;
-    int r = build_args_from_args(args, pull->unused_args, err) ?: signer_from_args(args, &signer, err);
-    json_object_update_missing_new(settings, json_pack("{s{}}", "buildArgs"));
-    json_object_update(json_object_get(settings, "buildArgs"), pull->unused_args);
-    json_object_set(settings, "signer", signer);
-    pull->build_args = json_object_get(settings, "buildArgs");
-    pull->signer = json_object_get(settings, "signer");
-    pull->yes = args_flag(args, "yes");
-    pull->settings = settings;
-    return r;
-}
-
 static bool yields_to(const char *type, const char *other)
 {
     const struct capability_type *known = capability_find(other);
@@ -286,8 +281,12 @@ int draft_complete(const struct args *args, const json_t *previous, struct sandb
     AUTO_JSON json_t *unused_args = json_object();
     int r = draft_pull_options(args, &pull, err);
     pull.unused_args = unused_args;
+    pull.build_args = json_object_get(draft->settings, "buildArgs");
+    pull.signer = json_object_get(draft->settings, "signer");
+    pull.yes = args_flag(args, "yes");
+    pull.settings = draft->settings;
     if (r >= 0)
-        r = choose_sources(args, draft->settings, &pull, err);
+        r = build_args_from_args(args, unused_args, err);
     if (r >= 0)
         r = settle_plan(args, &pull, previous, draft, err);
     if (r >= 0)

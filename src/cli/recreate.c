@@ -209,7 +209,7 @@ static int run(const struct args *args, struct error *err)
     /* Up to here and through the gate, the sandbox is not touched. */
     r = revise_settings(args, current.plan, next.settings, err);
     if (r >= 0)
-        r = draft_choose_sharing(args, next.settings, err);
+        r = draft_store_plan_options(args, next.settings, err);
     if (r >= 0)
         r = draft_complete(args, current.plan, &next, err);
     AUTO_CLOSE int control = r < 0 ? r : manage_replace(&current, &next, err);

@@ -17,7 +17,12 @@ static const struct {
 } fixed_at_create[] = {
     { "kit", "kits" },
     { "kit-arg", "kitArgs" },
+    { "build-arg", "buildArgs" },
+    { "verify-key", "signer" },
+    { "verify-identity", "signer" },
     { "isolation", "isolation" },
+    { "accel", "isolation" },
+    { "accel", "emulated" },
     { "offline", "offline" },
     { "rm", NULL },
     { "locked", NULL },
@@ -41,21 +46,12 @@ static const struct {
     { "ssh-known-hosts", "sshKnownHosts" },
 };
 
-static bool recreate_takes(const struct cli_option *options, const char *name)
-{
-    for (; options->name; options++)
-        if (options->include ? recreate_takes(options->include, name) : streq(options->name, name))
-            return true;
-    return false;
-}
-
 /* `option` is the one that was given, or null for a change of `what`. */
 static int refuse_reuse(const struct sandbox *sandbox, const char *what, const char *option, struct error *err)
 {
-    const char *remedy = streq(option, "publish") ? "'kitbox ports', "
-                         : (option ? recreate_takes(command_recreate.options, option) : !streq(what, "workspaces"))
-                             ? "'kitbox recreate', "
-                             : "";
+    bool recreate_can = option ? command_find_option(command_recreate.options, slice_of(option), 0) != NULL
+                               : !streq(what, "workspaces");
+    const char *remedy = streq(option, "publish") ? "'kitbox ports', " : recreate_can ? "'kitbox recreate', " : "";
     return error_set(err, -EEXIST,
                      "sandbox '%s' exists already, and this run cannot change its %s%s; use %s'kitbox rm' or another "
                      "--name",
