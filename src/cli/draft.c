@@ -13,13 +13,13 @@
 #include "compose/plan.h"
 #include "image/store.h"
 #include "kit/capability.h"
+#include "sandbox/exposure.h"
 #include "sandbox/git_identity.h"
 #include "sandbox/layout.h"
 #include "sandbox/manage.h"
 #include "sandbox/notices.h"
 #include "sandbox/planner.h"
 #include "sandbox/planner_source.h"
-#include "sandbox/recipe_gate.h"
 #include "sandbox/skills.h"
 #include "sandbox/storage.h"
 #include "sandbox/support.h"
@@ -67,7 +67,7 @@ char *draft_reference(const char *reference)
         return xstrdup(reference);
     /* A link that a sandbox could have made stays in the path, for the planner to refuse. */
     AUTO_ERROR struct error ignored = { 0 };
-    AUTO_FREE char *real = layout || recipe_gate_check_path(reference, &ignored) < 0 ? NULL : realpath(reference, NULL);
+    AUTO_FREE char *real = layout || exposure_check_path(reference, &ignored) < 0 ? NULL : realpath(reference, NULL);
     AUTO_FREE char *cwd = getcwd(NULL, 0);
     if (real)
         return take_ptr(&real);
@@ -292,7 +292,7 @@ int draft_complete(const struct args *args, const json_t *previous, struct sandb
     if (r >= 0)
         r = packages_settle(args, previous, draft, err);
     if (r >= 0)
-        r = recipe_gate_expose(draft->settings, err);
+        r = exposure_record(draft->settings, err);
     if (r < 0)
         return r;
     if (!pull.quiet)

@@ -15,6 +15,7 @@ sandbox_sources = files(
   'guest.c',
   'hooks.c',
   'drivers.c',
+  'exposure.c',
   'keyring.c',
   'kit_registry.c',
   'launch.c',

@@ -10,8 +10,8 @@
 #include "image/manifest.h"
 #include "kit/names.h"
 #include "sandbox/builtin.h"
+#include "sandbox/exposure.h"
 #include "sandbox/planner_folder.h"
-#include "sandbox/recipe_gate.h"
 
 /* The descriptor of `host`, and of an image that is no Kit. */
 #define ASKS_NOTHING "{\"schemaVersion\":\"3\",\"kind\":\"workload\"}"
@@ -76,7 +76,7 @@ static int load_path(const char *path, enum source_use use, const struct pull_op
     bool is_own_folder = !ret->origin;
     int r = find_descriptor(path, ret, &file, &is_folder, err);
     if (r == 0 && is_own_folder && use == SOURCE_TO_RUN)
-        r = recipe_gate_check_path(file, err);
+        r = exposure_check_path(file, err);
     if (r == 0)
         r = read_descriptor(file, &ret->kit, err);
     if (r == 0 && use != SOURCE_TO_CHECK)

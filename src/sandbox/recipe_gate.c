@@ -4,45 +4,11 @@
 
 #include "base/alloc.h"
 #include "base/ask.h"
-#include "base/dirs.h"
 #include "base/fs.h"
 #include "base/text.h"
 #include "build/git.h"
+#include "sandbox/exposure.h"
 #include "sandbox/state.h"
-#include "sandbox/workspace.h"
-
-static int expose(const char *path, struct error *err)
-{
-    return path ? state_query("INSERT OR IGNORE INTO exposed VALUES (?)", SQL_PARAMS(path), NULL, err) : 0;
-}
-
-int recipe_gate_expose(const json_t *settings, struct error *err)
-{
-    int r = streq(json_get_str(settings, "skills"), "readwrite") ? expose(json_get_str(settings, "skillsDir"), err) : 0;
-    JSON_EACH(workspace, json_object_get(settings, "workspaces"))
-        if (r == 0 && !json_get_bool(workspace, "readOnly"))
-            r = expose(json_get_str(workspace, "path"), err) ?: expose(json_get_str(workspace, "repository"), err);
-    return r;
-}
-
-/* Gives [{path}]. Volumes, clones and shared skills lie in the data folder. */
-static int list_exposed(json_t **ret, struct error *err)
-{
-    int r = state_query("SELECT path FROM exposed", NULL, ret, err);
-    AUTO_FREE char *data = dir_path(DIR_DATA), *real = path_resolve(data);
-    if (r >= 0)
-        json_array_append_new(*ret, json_pack("{so}", "path", json_string_nocheck(real)));
-    return r;
-}
-
-int recipe_gate_check_path(const char *path, struct error *err)
-{
-    AUTO_JSON json_t *as_one_sandbox = json_object(), *rows = NULL;
-    AUTO_FREE char *real = NULL;
-    int r = state_query("SELECT path FROM exposed", NULL, &rows, err);
-    json_object_set(as_one_sandbox, "workspaces", rows);
-    return r < 0 ? r : workspaces_resolve(as_one_sandbox, path, true, &real, err);
-}
 
 /* Returns 1 when a sandbox could have written to some part of the Kit's folder. */
 static int was_exposed(const struct build *build, struct error *err)
@@ -50,7 +16,7 @@ static int was_exposed(const struct build *build, struct error *err)
     AUTO_FREE char *context = realpath(FD_PATH(build->folder), NULL);
     AUTO_FREE char *descriptor = realpath(build->source->kit.label, NULL); /* it may be a link */
     AUTO_JSON json_t *rows = NULL;
-    int r = list_exposed(&rows, err);
+    int r = exposure_list(&rows, err);
     JSON_EACH(row, rows) {
         const char *workspace = json_get_text(row, "path");
         if (!context || !descriptor || path_is_within(context, workspace) || path_is_within(workspace, context) ||

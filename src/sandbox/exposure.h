@@ -1,0 +1,12 @@
+/* The host's folders that a sandbox could ever write to. What lies there, links included, may be its work. */
+#pragma once
+
+#include "base/error.h"
+#include "base/json.h"
+
+/* Remembers, for good, those of the sandbox that has `settings`. */
+int exposure_record(const json_t *settings, struct error *err);
+/* [{path}], with the data folder among them. */
+int exposure_list(json_t **ret, struct error *err);
+/* Refuses a path that leads through a link in a recorded folder, since the user may not have chosen where it ends. */
+int exposure_check_path(const char *path, struct error *err);
