@@ -5,6 +5,7 @@
 #include "base/fs.h"
 #include "base/text.h"
 #include "cli/lesson.h"
+#include "sandbox/exposure.h"
 
 enum {
     OMISSIONS_SHOWN = 20,
@@ -48,8 +49,10 @@ static void report_omissions(const struct lesson *lesson)
 /* The folder often lies in a workspace, where the sandbox could have planted a link for us to write through. */
 static int write_kit(const char *folder, const char *descriptor, struct error *err)
 {
-    int r = make_dirs(folder, 0777);
+    int r = exposure_check_path(folder, err);
     if (r < 0)
+        return r;
+    if ((r = make_dirs(folder, 0777)) < 0)
         return error_code(err, r, "cannot make %s", folder);
     AUTO_CLOSE int dir = open(folder, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     AUTO_FREE char *absolute = dir < 0 ? NULL : realpath(FD_PATH(dir), NULL);

@@ -2,6 +2,7 @@
 
 #include "base/dirs.h"
 #include "base/fs.h"
+#include "image/reference.h"
 #include "sandbox/state.h"
 #include "sandbox/workspace.h"
 
@@ -36,4 +37,12 @@ int exposure_check_path(const char *path, struct error *err)
     int r = state_query("SELECT path FROM exposed", NULL, &rows, err);
     json_object_set(as_one_sandbox, "workspaces", rows);
     return r < 0 ? r : workspaces_resolve(as_one_sandbox, path, true, &real, err);
+}
+
+int exposure_check_layout(const char *ref, struct error *err)
+{
+    AUTO_REFERENCE struct reference parsed = { 0 };
+    return after_prefix(ref, LAYOUT_PREFIX)
+               ? reference_parse(ref, &parsed, err) ?: exposure_check_path(parsed.layout, err)
+               : 0;
 }

@@ -6,6 +6,7 @@
 #include "compose/lock.h"
 #include "image/template.h"
 #include "policy/policy.h"
+#include "sandbox/exposure.h"
 #include "sandbox/planner_source.h"
 #include "sandbox/support.h"
 
@@ -57,7 +58,8 @@ static int apply_template(struct member *workload, const struct plan_request *re
     if (request->locked)
         return error_refuse(err, "a lock file does not cover --template; leave out one of the two");
     AUTO_IMAGE struct image image = { 0 };
-    int r = template_resolve(request->template, &request->pull, &image, err);
+    int r = exposure_check_layout(request->template, err)
+                ?: template_resolve(request->template, &request->pull, &image, err);
     if (r < 0)
         return r;
     bool needs_host = json_get_str(json_object_get(image.config, "Labels"), TEMPLATE_HOST_LABEL);

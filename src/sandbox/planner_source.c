@@ -207,7 +207,8 @@ int source_load(const char *ref, enum source_use use, const char *pin, const str
     if (holds_descriptor(ref))
         return error_set(err, -EINVAL, "%s could be the folder here or an image; write ./%s, or the image with its tag",
                          ref, ref);
-    return load_image(ref, pin, pull, ret, err);
+    int r = use == SOURCE_TO_RUN ? exposure_check_layout(ref, err) : 0;
+    return r < 0 ? r : load_image(ref, pin, pull, ret, err);
 }
 
 int source_publish(const char *ref, const struct pull_options *pull, const struct publishing *publishing,

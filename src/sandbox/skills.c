@@ -9,6 +9,7 @@
 #include "base/fs.h"
 #include "compose/plan.h"
 #include "image/view.h"
+#include "sandbox/exposure.h"
 #include "sandbox/workspace.h"
 
 #define DESTINATION SANDBOX_TYPE("agent-skills@1")
@@ -25,6 +26,9 @@ int skills_choose(const char *option, json_t *settings, struct error *err)
 
 int skills_choose_store(const char *option, json_t *settings, struct error *err)
 {
+    int r = exposure_check_path(option, err);
+    if (r < 0)
+        return r;
     AUTO_FREE char *cwd = option[0] == '/' ? NULL : getcwd(NULL, 0);
     AUTO_FREE char *absolute = cwd ? path_join(cwd, option) : xstrdup(option), *path = path_resolve(absolute);
     if (!*option || json_object_set_new(settings, "skillsDir", json_string(path)) < 0)
@@ -34,7 +38,7 @@ int skills_choose_store(const char *option, json_t *settings, struct error *err)
         return 0;
     }
     AUTO_JSON json_t *shareable = NULL;
-    int r = workspaces_parse(&(struct strv){ .items = (char *[]){ path, NULL }, .len = 1 }, false, &shareable, err);
+    r = workspaces_parse(&(struct strv){ .items = (char *[]){ path, NULL }, .len = 1 }, false, &shareable, err);
     return r < 0 ? error_wrap(err, r, "--skills-dir is held to the rules for a workspace") : 0;
 }
 

@@ -7,6 +7,7 @@
 #include "base/fs.h"
 #include "base/text.h"
 #include "sandbox/builtin.h"
+#include "sandbox/exposure.h"
 #include "sandbox/workspace_git.h"
 
 enum {
@@ -132,6 +133,9 @@ static int add_workspace(json_t *workspaces, const char *operand, bool expose_ho
     bool read_only = streq(suffix, ":ro");
     AUTO_FREE char *given =
         read_only || streq(suffix, ":rw") ? xstrndup(operand, (size_t)(suffix - operand)) : xstrdup(operand);
+    int r = exposure_check_path(given, err);
+    if (r < 0)
+        return r;
     AUTO_FREE char *path = realpath(given, NULL);
     struct stat st;
     if (!path && errno == ENOENT)
@@ -154,7 +158,7 @@ static int add_workspace(json_t *workspaces, const char *operand, bool expose_ho
     AUTO_FREE char *repository = git_linked_repository(path);
     if (repository && !text_is_utf8(slice_of(repository)))
         return error_set(err, -EINVAL, "the path of repository %s is not UTF-8; rename it", repository);
-    int r = check_shareable(path, expose_home, err);
+    r = check_shareable(path, expose_home, err);
     if (r == 0 && repository)
         r = check_shareable(repository, false, err);
     if (r == 0)

@@ -89,6 +89,7 @@ def test_the_kit_is_not_written_through_a_planted_link(kitbox):
     elsewhere = kitbox.mkdir(kitbox.home / "elsewhere")
     sandbox = kitbox.create()
     sandbox.sh(f"curl -s https://a.test/; ln -s {elsewhere} {sandbox.name}-network")
-    kitbox("network", "learn", sandbox.name, status=1)
+    kitbox("network", "learn", sandbox.name, status=2)
+    kitbox("network", "learn", sandbox.name, "-o", f"{sandbox.name}-network/below", status=2)
     assert not list(elsewhere.iterdir())
     assert learn(sandbox, "-o", elsewhere)[1] == ["a.test:443"]
