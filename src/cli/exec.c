@@ -1,4 +1,4 @@
-#include "base/alloc.h"
+#include "base/fs.h"
 #include "cli/commands.h"
 #include "cli/environment.h"
 #include "cli/naming.h"
@@ -27,7 +27,7 @@ static int run(const struct args *args, struct error *err)
         return r;
 
     const char *workdir = args_value(args, "workdir");
-    AUTO_FREE char *below = workdir && workdir[0] != '/' ? xasprintf("%s/%s", launch.cwd ?: "", workdir) : NULL;
+    AUTO_FREE char *below = workdir && workdir[0] != '/' && launch.cwd ? path_join(launch.cwd, workdir) : NULL;
     launch.cwd = below ?: workdir ?: launch.cwd;
     STRV_EACH(word, &args->rest)
         strv_add(&launch.argv, word);

@@ -119,7 +119,9 @@ static int become_command(const struct launch *launch, struct error *err)
     int r = user_become(&launch->user, err);
     if (r < 0)
         return r;
-    const char *cwd = json_get_str(launch->request, "cwd") ?: launch->user.home;
+    const char *given = json_get_str(launch->request, "cwd");
+    AUTO_FREE char *below_home = given && given[0] != '/' ? path_join(launch->user.home, given) : NULL;
+    const char *cwd = below_home ?: given ?: launch->user.home;
     if (chdir(cwd) < 0) {
         error_format(err, false, errno, "cannot enter %s", cwd);
         return CANNOT_EXECUTE;

@@ -9,7 +9,7 @@ struct launch {
     json_t *env;
     json_t *declared; /* for a hook, the variables that it may see */
     const char *user;
-    const char *cwd; /* null for the user's home */
+    const char *cwd; /* null for the user's home, where a relative one starts too */
 };
 
 void launch_free(struct launch *launch);

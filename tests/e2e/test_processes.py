@@ -89,6 +89,9 @@ def test_exec_options(kitbox):
     assert "no user 'nemo'" in kitbox("exec", "-u", "nemo", box.name, "true", status=125).err
     assert "/absent" in kitbox("exec", "-w", "/absent", box.name, "true", status=126).err
     assert kitbox("exec", "-t", box.name, "tty").out.startswith("/dev/pts/")
+    assert kitbox("exec", "-w", "..", box.name, "pwd").out == f"{kitbox.home}\n"
+    kitbox("create", "--name", "bare", "host")
+    assert kitbox("exec", "-w", "..", "bare", "pwd").out == "/home\n"
 
 
 @pytest.mark.parametrize("content, cause", [
