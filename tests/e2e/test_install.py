@@ -53,6 +53,8 @@ def test_a_staged_install_works_from_any_prefix(kitbox, origins, debian, gh, tmp
     prefix = tmp_path / "opt/my tools"
     assert 'profile kitbox "/opt/my tools/libexec/kitbox/' in (prefix / "share/kitbox/apparmor/kitbox").read_text()
     run_the_main_job(kitbox, origins, debian, gh, prefix / "bin/kitbox")
+    (prefix / "libexec/kitbox/kitbox-secret").unlink()
+    assert "kitbox-secret" in kitbox.host(prefix / "bin/kitbox", "doctor", status=1).out
 
 
 def test_both_suites_run_from_an_install(kitbox, gh, tmp_path):
