@@ -1,6 +1,6 @@
 #include "base/alloc.h"
 #include "cli/commands.h"
-#include "cli/kit.h"
+#include "cli/output.h"
 #include "cli/table.h"
 #include "image/reference.h"
 #include "sandbox/approvals.h"
@@ -13,7 +13,7 @@ static int run_ls(const struct args *args, struct error *err)
         return r;
     if (args_flag(args, "json")) {
         AUTO_JSON json_t *result = json_pack("{sO}", "approvals", approvals);
-        kit_print_json(result);
+        output_json(result);
         return 0;
     }
     AUTO_TABLE struct table table = { 0 };

@@ -5,6 +5,7 @@
 #include "base/alloc.h"
 #include "base/ask.h"
 #include "base/buf.h"
+#include "cli/output.h"
 #include "compose/gate.h"
 #include "sandbox/approvals.h"
 
@@ -13,11 +14,6 @@ struct review {
     json_t *to_record;
     bool color;
 };
-
-bool wants_color(int fd)
-{
-    return isatty(fd) && !*(getenv("NO_COLOR") ?: "") && !streq(getenv("TERM"), "dumb");
-}
 
 static void show(struct review *review, const json_t *changes, const char *heading, const char *other)
 {
@@ -63,7 +59,7 @@ static void review_composition(struct review *review, const json_t *plan, const 
 int approve_plan(const json_t *plan, const json_t *previous, const json_t *user_rules, bool yes, struct error *err)
 {
     AUTO_JSON json_t *to_record = json_array();
-    struct review review = { .to_record = to_record, .color = wants_color(STDERR_FILENO) };
+    struct review review = { .to_record = to_record, .color = output_wants_color(STDERR_FILENO) };
     int r = 0;
     JSON_EACH(kit, json_object_get(plan, "kits"))
         if (r == 0 && !json_get_bool(kit, "builtin"))

@@ -10,5 +10,3 @@
  * dropping a Kit's bounded entry lifts the bound, and so widens.
  */
 int approve_plan(const json_t *plan, const json_t *previous, const json_t *user_rules, bool yes, struct error *err);
-
-bool wants_color(int fd);

@@ -142,6 +142,20 @@ void args_values(const struct args *args, const char *name, struct strv *values)
             strv_add(values, args->given[i].value);
 }
 
+int args_assignments(const struct args *args, const char *name, json_t *values, struct error *err)
+{
+    for (size_t i = 0; i < args->given_count; i++) {
+        const struct given_option *given = &args->given[i];
+        if (!streq(given->option->name, name))
+            continue;
+        const char *equals = strchr(given->value, '=');
+        if (!equals)
+            return error_set(err, -EINVAL, "--%s takes %s", name, given->option->value);
+        json_object_setn_new(values, given->value, (size_t)(equals - given->value), json_string(equals + 1));
+    }
+    return 0;
+}
+
 int command_call(const struct command *root, const struct command *command, const char *path, char **words,
                  struct error *err)
 {

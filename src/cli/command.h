@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/error.h"
+#include "base/json.h"
 #include "base/slice.h"
 #include "base/strv.h"
 
@@ -53,6 +54,8 @@ bool args_flag(const struct args *args, const char *name);
 const char *args_value(const struct args *args, const char *name);
 /* Appends every value given, in order. */
 void args_values(const struct args *args, const char *name, struct strv *values);
+/* Sets {KEY: VALUE} in `values` for each KEY=VALUE given. */
+int args_assignments(const struct args *args, const char *name, json_t *values, struct error *err);
 
 const struct command *command_find(const struct command *group, const char *name);
 /* By `name` where it is not empty, else by `letter`. */

@@ -1,5 +1,6 @@
 #include "cli/commands.h"
-#include "cli/kit.h"
+#include "cli/kit_options.h"
+#include "cli/output.h"
 #include "judge/judge.h"
 
 static void print_report(const char *reference, const json_t *report)
@@ -8,14 +9,14 @@ static void print_report(const char *reference, const json_t *report)
     JSON_EACH(finding, json_object_get(report, "findings")) {
         const char *severity = json_get_text(finding, "severity");
         AUTO_FREE char *line = judge_describe(report, finding);
-        kit_print_line("%s: %s", severity, line);
+        output_line("%s: %s", severity, line);
         ++*(streq(severity, "error") ? &errors : &warnings);
     }
     AUTO_STRV struct strv platforms = { 0 };
     json_to_strv(json_object_get(report, "platforms"), &platforms);
     AUTO_FREE char *list = strv_join(&platforms, ", ");
-    kit_print_line("%s (%s) %s: %zu error%s, %zu warning%s", reference, list, errors ? "does not conform" : "conforms",
-                   errors, errors == 1 ? "" : "s", warnings, warnings == 1 ? "" : "s");
+    output_line("%s (%s) %s: %zu error%s, %zu warning%s", reference, list, errors ? "does not conform" : "conforms",
+                errors, errors == 1 ? "" : "s", warnings, warnings == 1 ? "" : "s");
 }
 
 static int run(const struct args *args, struct error *err)
@@ -42,7 +43,7 @@ static int run(const struct args *args, struct error *err)
         return error_wrap(err, r, "cannot judge %s", reference);
     json_object_set_new(report, "digest", json_string(digest));
     if (args_flag(args, "json"))
-        kit_print_json(report);
+        output_json(report);
     else
         print_report(reference, report);
     return json_get_bool(report, "conforms") ? 0 : EXIT_FAILED;

@@ -4,7 +4,7 @@
 #include "base/fs.h"
 #include "base/text.h"
 #include "cli/commands.h"
-#include "cli/summary.h"
+#include "cli/output.h"
 #include "cli/table.h"
 #include "image/closure.h"
 #include "image/prune.h"
@@ -114,7 +114,7 @@ static int run_df(const struct args *args, struct error *err)
         return r;
     AUTO_JSON json_t *report = json_pack("{s:O, s:I}", "usage", rows, "reclaimable", (json_int_t)reclaimable);
     if (args_flag(args, "json"))
-        summary_print_json(report);
+        output_json(report);
     else
         print_usage(rows, reclaimable);
     return 0;

@@ -111,8 +111,8 @@ static int choose_sources(const struct args *args, json_t *settings, struct erro
 {
     AUTO_JSON json_t *signer = NULL;
     json_object_update_missing_new(settings, json_pack("{s{}}", "buildArgs"));
-    int r =
-        build_args_from_args(args, json_object_get(settings, "buildArgs"), err) ?: signer_from_args(args, &signer, err);
+    int r = args_assignments(args, "build-arg", json_object_get(settings, "buildArgs"), err)
+                ?: signer_from_args(args, &signer, err);
     json_object_set(settings, "signer", signer);
     return r;
 }
@@ -177,22 +177,6 @@ int draft_read_environment(const struct args *args, const json_t *settings, stru
         strv_add_owned(&names, xstrndup(assignment, strcspn(assignment, "=")));
     json_object_set_new(draft->settings, "typedEnv", json_from_strv(&names));
     return environment_from_args(args, settings, &env, err) ?: json_object_set_new(draft->settings, "env", env);
-}
-
-int draft_pull_options(const struct args *args, struct pull_options *ret, struct error *err)
-{
-    static const char *const policies[] = {
-        [PULL_MISSING] = "missing", [PULL_ALWAYS] = "always", [PULL_NEVER] = "never"
-    };
-    const char *wanted = args_value(args, "pull") ?: "missing";
-    TABLE_EACH(policy, policies) {
-        if (streq(*policy, wanted)) {
-            *ret = (struct pull_options){ .policy = (enum pull_policy)(policy - policies),
-                                          .quiet = args_flag(args, "quiet") };
-            return 0;
-        }
-    }
-    return error_set(err, -EINVAL, "--pull is always, missing or never, not '%s'", wanted);
 }
 
 static int make_plan(const struct args *args, const struct pull_options *pull, const json_t *unmet_skills,
@@ -279,14 +263,14 @@ int draft_complete(const struct args *args, const json_t *previous, struct sandb
         return error_set(err, -EINVAL, "--hide has nothing to hide without a workspace; name one");
     struct pull_options pull;
     AUTO_JSON json_t *unused_args = json_object();
-    int r = draft_pull_options(args, &pull, err);
+    int r = kit_pull_from_args(args, &pull, err);
     pull.unused_args = unused_args;
     pull.build_args = json_object_get(draft->settings, "buildArgs");
     pull.signer = json_object_get(draft->settings, "signer");
     pull.yes = args_flag(args, "yes");
     pull.settings = draft->settings;
     if (r >= 0)
-        r = build_args_from_args(args, unused_args, err);
+        r = args_assignments(args, "build-arg", unused_args, err);
     if (r >= 0)
         r = settle_plan(args, &pull, previous, draft, err);
     if (r >= 0)

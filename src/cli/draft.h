@@ -19,7 +19,6 @@ int draft_read_environment(const struct args *args, const json_t *settings, stru
 int draft_add_hidden(const struct args *args, json_t *settings, struct error *err);
 /* Stores those of draft_plan_options that a later recreate keeps, apart from the Kits and their args. */
 int draft_store_plan_options(const struct args *args, json_t *settings, struct error *err);
-int draft_pull_options(const struct args *args, struct pull_options *ret, struct error *err);
 
 /* Makes the plan, has it approved, and fetches its layers. `previous` is the plan that it replaces, or null. */
 int draft_complete(const struct args *args, const json_t *previous, struct sandbox *draft, struct error *err);

@@ -1,6 +1,8 @@
 #include "base/alloc.h"
 #include "cli/commands.h"
+#include "cli/kit.h"
 #include "cli/naming.h"
+#include "cli/output.h"
 #include "cli/provisions.h"
 #include "cli/summary.h"
 #include "cli/table.h"
@@ -43,17 +45,6 @@ static void print_facts(const json_t *description)
     table_print(&table);
 }
 
-static void print_kits(const json_t *description)
-{
-    AUTO_TABLE struct table table = { 0 };
-    table_add(&table, "KIT", "KIND", "REFERENCE", "DIGEST");
-    JSON_EACH(kit, json_object_get(description, "kits"))
-        table_add(&table, json_get_str(kit, "name"), json_get_str(kit, "kind"), json_get_str(kit, "ref"),
-                  json_get_str(kit, "digest"));
-    putchar('\n');
-    table_print(&table);
-}
-
 static void print_selection(const json_t *records)
 {
     AUTO_TABLE struct table table = { 0 };
@@ -82,11 +73,12 @@ static int run(const struct args *args, struct error *err)
         return r;
     AUTO_JSON json_t *description = describe(&sandbox);
     if (args_flag(args, "json")) {
-        summary_print_json(description);
+        output_json(description);
         return 0;
     }
     print_facts(description);
-    print_kits(description);
+    putchar('\n');
+    kit_print_table(json_object_get(description, "kits"));
     print_selection(json_object_get(description, "selection"));
     return 0;
 }

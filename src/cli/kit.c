@@ -2,42 +2,18 @@
 
 #include <stdio.h>
 
-#include "base/alloc.h"
-#include "base/text.h"
 #include "cli/commands.h"
+#include "cli/table.h"
 #include "compose/gate.h"
 
-const struct cli_option kit_pull_options[] = {
-    { "pull", 0, "WHEN", "Ask the registry: always, missing (the default) or never" },
-    { NULL },
-};
-
-int kit_pull_from_args(const struct args *args, struct pull_options *ret, struct error *err)
+void kit_print_table(const json_t *kits)
 {
-    static const char *const names[] = { [PULL_MISSING] = "missing", [PULL_ALWAYS] = "always", [PULL_NEVER] = "never" };
-    const char *given = args_value(args, "pull") ?: "missing";
-    TABLE_EACH(name, names)
-        if (streq(*name, given)) {
-            *ret = (struct pull_options){ .policy = (enum pull_policy)(name - names) };
-            return 0;
-        }
-    return error_set(err, -EINVAL, "--pull takes always, missing or never, not \"%s\"", given);
-}
-
-void kit_print_json(const json_t *value)
-{
-    json_dumpf(value, stdout, JSON_INDENT(2) | JSON_ENSURE_ASCII);
-    putchar('\n');
-}
-
-void kit_print_line(const char *format, ...)
-{
-    va_list args;
-    va_start(args, format);
-    AUTO_FREE char *line = xvasprintf(format, args);
-    va_end(args);
-    AUTO_FREE char *safe = text_printable(line);
-    puts(safe);
+    AUTO_TABLE struct table table = { 0 };
+    table_add(&table, "KIT", "KIND", "REFERENCE", "DIGEST");
+    JSON_EACH(kit, kits)
+        table_add(&table, json_get_str(kit, "name"), json_get_str(kit, "kind"), json_get_str(kit, "ref"),
+                  json_get_str(kit, "digest"));
+    table_print(&table);
 }
 
 void kit_print_surface(const json_t *surface, const json_t *kits)

@@ -67,7 +67,7 @@ static int run_build(const struct args *args, struct error *err)
     struct pull_options pull;
     int r = read_outputs(args, &outputs, err) ?: kit_pull_from_args(args, &pull, err);
     if (r == 0)
-        r = build_args_from_args(args, values, err) ?: signer_from_args(args, &signer, err);
+        r = args_assignments(args, "build-arg", values, err) ?: signer_from_args(args, &signer, err);
     args_values(args, "platform", &lists);
     STRV_EACH(list, &lists)
         r = r < 0 ? r : build_parse_platforms(list, &platforms, err);

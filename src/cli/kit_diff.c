@@ -1,7 +1,8 @@
 #include <stdio.h>
 
-#include "cli/approve.h"
 #include "cli/kit.h"
+#include "cli/kit_options.h"
+#include "cli/output.h"
 #include "compose/compose.h"
 #include "compose/gate.h"
 #include "sandbox/planner_source.h"
@@ -36,10 +37,10 @@ static int run(const struct args *args, struct error *err)
 
     if (args_flag(args, "json")) {
         AUTO_JSON json_t *result = json_pack("{sb sO}", "widens", widens, "changes", changes);
-        kit_print_json(result);
+        output_json(result);
     } else {
         AUTO_FREE char *text = gate_render(changes, "Wider, and so in need of approval:",
-                                           "Narrower, or within what it had:", wants_color(STDOUT_FILENO));
+                                           "Narrower, or within what it had:", output_wants_color(STDOUT_FILENO));
         fputs(*text ? text : "No change in permissions.\n", stdout);
     }
     return widens ? EXIT_REFUSED : 0;

@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 #include "base/fs.h"
 #include "cli/kit.h"
+#include "cli/output.h"
 #include "kit/formats.h"
 #include "sandbox/planner_folder.h"
 
@@ -54,7 +55,7 @@ static int create(const char *folder, const char *name, const char *extension, c
     int r = fd < 0 ? negative_errno() : write_all(fd, filled, strlen(filled));
     if (r < 0)
         return error_code(err, r, "cannot create %s", path);
-    kit_print_line("%s", path);
+    output_line("%s", path);
     return 0;
 }
 

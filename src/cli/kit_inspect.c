@@ -1,4 +1,6 @@
 #include "cli/kit.h"
+#include "cli/kit_options.h"
+#include "cli/output.h"
 #include "compose/compose.h"
 #include "kit/args.h"
 #include "kit/requests.h"
@@ -11,19 +13,19 @@ static void print_field(const char *label, const json_t *value)
     AUTO_FREE char *joined = strv_join(&list, "; ");
     struct slice text = slice_trim(slice_of(json_string_value(value) ?: joined));
     if (text.len > 0)
-        kit_print_line("%-13s%.*s", label, SLICE_ARGS(text));
+        output_line("%-13s%.*s", label, SLICE_ARGS(text));
 }
 
 static void print_args(const json_t *args)
 {
     if (json_object_size(args) > 0)
-        kit_print_line("Args:");
+        output_line("Args:");
     JSON_EACH_KEY(name, arg, args) {
         const char *fallback = json_get_str(arg, "default"), *description = json_get_str(arg, "description");
-        kit_print_line("  %s%s%s (%s%s)%s%s", name, fallback ? "=" : "", fallback ?: "",
-                       json_get_bool(arg, "required") ? "required, " : "",
-                       arg_phase_of(arg) == ARGS_BUILD ? "set at build" : "set with --kit-arg", description ? ": " : "",
-                       description ?: "");
+        output_line("  %s%s%s (%s%s)%s%s", name, fallback ? "=" : "", fallback ?: "",
+                    json_get_bool(arg, "required") ? "required, " : "",
+                    arg_phase_of(arg) == ARGS_BUILD ? "set at build" : "set with --kit-arg", description ? ": " : "",
+                    description ?: "");
     }
 }
 
@@ -31,13 +33,13 @@ static void print_requests(const json_t *items)
 {
     AUTO_JSON json_t *requests = requests_of(items);
     if (json_array_size(requests) > 0)
-        kit_print_line("Capabilities:");
+        output_line("Capabilities:");
     JSON_EACH(request, requests) {
         const char *label = json_get_str(request, "description") ?: json_get_str(request, "name");
         bool grouped = strstr(json_get_text(request, "path"), ".group.");
-        kit_print_line("  %s%s%s%s%s", json_get_text(request, "type"),
-                       json_get_bool(request, "optional") ? " (optional)" : "", grouped ? " (in a group)" : "",
-                       label ? ": " : "", label ?: "");
+        output_line("  %s%s%s%s%s", json_get_text(request, "type"),
+                    json_get_bool(request, "optional") ? " (optional)" : "", grouped ? " (in a group)" : "",
+                    label ? ": " : "", label ?: "");
     }
 }
 
@@ -49,8 +51,8 @@ static void print_text(const struct member *member, const json_t *surface)
         { "Licenses", "licenses" },     { "Provides", "provides" },   { "Requires", "requires" },
         { "Integrates", "integrates" }, { "Conflicts", "conflicts" },
     };
-    kit_print_line("%-13s%s", "Reference", member->ref);
-    kit_print_line("%-13s%s", "Digest", member->digest);
+    output_line("%-13s%s", "Reference", member->ref);
+    output_line("%-13s%s", "Digest", member->digest);
     TABLE_EACH(field, fields)
         print_field((*field)[0], member_field(member, (*field)[1]));
     JSON_EACH(kit, member_field(member, "kits"))
@@ -78,7 +80,7 @@ static int run(const struct args *args, struct error *err)
     }
     AUTO_JSON json_t *result = json_pack("{ss ss ss sO sO}", "ref", member.ref, "origin", member.origin, "digest",
                                          member.digest, "descriptor", member.kit.written, "surface", surface);
-    kit_print_json(result);
+    output_json(result);
     return 0;
 }
 

@@ -2,6 +2,11 @@
 
 #include "base/alloc.h"
 
+const struct cli_option kit_pull_options[] = {
+    { "pull", 0, "WHEN", "Ask the registry: always, missing (the default) or never" },
+    { NULL },
+};
+
 const struct cli_option build_arg_options[] = {
     { "build-arg", 0, "[KIT.]NAME=VALUE", "Give a value to a build-phase arg of a Kit that is built; repeatable" },
     { 0 },
@@ -15,16 +20,17 @@ const struct cli_option signer_options[] = {
     { 0 },
 };
 
-int build_args_from_args(const struct args *args, json_t *values, struct error *err)
+int kit_pull_from_args(const struct args *args, struct pull_options *ret, struct error *err)
 {
-    AUTO_STRV struct strv settings = { 0 };
-    args_values(args, "build-arg", &settings);
-    STRV_EACH(setting, &settings) {
-        const char *equals = strchr(setting, '=');
-        if (!equals || json_object_setn_new(values, setting, (size_t)(equals - setting), json_string(equals + 1)) < 0)
-            return error_set(err, -EINVAL, "--build-arg takes [KIT.]NAME=VALUE, in UTF-8");
-    }
-    return 0;
+    static const char *const names[] = { [PULL_MISSING] = "missing", [PULL_ALWAYS] = "always", [PULL_NEVER] = "never" };
+    const char *given = args_value(args, "pull") ?: "missing";
+    TABLE_EACH(name, names)
+        if (streq(*name, given)) {
+            *ret =
+                (struct pull_options){ .policy = (enum pull_policy)(name - names), .quiet = args_flag(args, "quiet") };
+            return 0;
+        }
+    return error_set(err, -EINVAL, "--pull is always, missing or never, not '%s'", given);
 }
 
 int build_args_check_used(const json_t *unused, struct error *err)

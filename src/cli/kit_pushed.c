@@ -1,4 +1,5 @@
 #include "cli/kit.h"
+#include "cli/output.h"
 #include "sandbox/kit_registry.h"
 
 static int run(UNUSED const struct args *args, UNUSED struct error *err)
@@ -6,7 +7,7 @@ static int run(UNUSED const struct args *args, UNUSED struct error *err)
     AUTO_STRV struct strv references = { 0 };
     kit_registry_list(&references);
     STRV_EACH(reference, &references)
-        kit_print_line("%s", reference);
+        output_line("%s", reference);
     return 0;
 }
 

@@ -4,7 +4,7 @@
 #include "base/fs.h"
 #include "cli/kit.h"
 #include "cli/kit_options.h"
-#include "cli/table.h"
+#include "cli/output.h"
 #include "compose/lock.h"
 #include "sandbox/planner.h"
 
@@ -16,18 +16,6 @@ static const struct cli_option composition_options[] = {
     { "", .include = kit_pull_options },
     { NULL },
 };
-
-static int read_env(const struct args *args, json_t *env, struct error *err)
-{
-    AUTO_STRV struct strv settings = { 0 };
-    args_values(args, "env", &settings);
-    STRV_EACH(setting, &settings) {
-        const char *equals = strchr(setting, '=');
-        if (!equals || json_object_setn_new(env, setting, (size_t)(equals - setting), json_string(equals + 1)) < 0)
-            return error_set(err, -EINVAL, "--env takes NAME=VALUE, in UTF-8");
-    }
-    return 0;
-}
 
 static int make_plan(const struct args *args, json_t **ret_plan, struct error *err)
 {
@@ -44,9 +32,9 @@ static int make_plan(const struct args *args, json_t **ret_plan, struct error *e
         .locked = args_value(args, "locked"),
     };
     AUTO_JSON json_t *build_args = json_object();
-    int r = read_env(args, env, err) ?: kit_pull_from_args(args, &request.pull, err);
+    int r = args_assignments(args, "env", env, err) ?: kit_pull_from_args(args, &request.pull, err);
     if (r == 0)
-        r = build_args_from_args(args, build_args, err);
+        r = args_assignments(args, "build-arg", build_args, err);
     AUTO_JSON json_t *unused = json_copy(build_args);
     request.pull.build_args = build_args;
     request.pull.unused_args = unused;
@@ -63,24 +51,19 @@ static void print_json(const json_t *plan)
                                         json_object_get(kit, "kind"), "surface", json_object_get(kit, "surface")));
     AUTO_JSON json_t *result = json_pack("{so sO sO}", "kits", kits, "surface", json_object_get(plan, "surface"),
                                          "skipped", json_object_get(plan, "skipped"));
-    kit_print_json(result);
+    output_json(result);
 }
 
 static void print_text(const json_t *plan)
 {
-    AUTO_TABLE struct table table = { 0 };
-    table_add(&table, "KIT", "KIND", "REFERENCE", "DIGEST");
-    JSON_EACH(kit, json_object_get(plan, "kits"))
-        table_add(&table, json_get_str(kit, "name"), json_get_str(kit, "kind"), json_get_str(kit, "ref"),
-                  json_get_str(kit, "digest"));
-    table_print(&table);
+    kit_print_table(json_object_get(plan, "kits"));
     putchar('\n');
     kit_print_surface(json_object_get(plan, "surface"), json_object_get(plan, "kits"));
     JSON_EACH(skip, json_object_get(plan, "skipped")) {
         if (skip_index == 0)
             puts("Skipped:");
-        kit_print_line("  %s  [%s, %s]: %s", json_get_text(skip, "type"), json_get_text(skip, "kit"),
-                       json_get_text(skip, "path"), json_get_text(skip, "reason"));
+        output_line("  %s  [%s, %s]: %s", json_get_text(skip, "type"), json_get_text(skip, "kit"),
+                    json_get_text(skip, "path"), json_get_text(skip, "reason"));
     }
 }
 

@@ -2,6 +2,8 @@
 
 #include "base/text.h"
 #include "cli/kit.h"
+#include "cli/kit_options.h"
+#include "cli/output.h"
 #include "kit/report.h"
 #include "sandbox/planner_source.h"
 
@@ -23,7 +25,7 @@ static void print_json(const struct kit *kit, const struct error *failure)
     }
     AUTO_JSON json_t *result = json_pack("{sb so so}", "valid", !failure, "errors", errors, "warnings",
                                          with_severity(kit->problems, "warning"));
-    kit_print_json(result);
+    output_json(result);
 }
 
 static int run(const struct args *args, struct error *err)
@@ -46,7 +48,7 @@ static int run(const struct args *args, struct error *err)
         fprintf(stderr, "%s\n", report);
     if (r < 0)
         return EXIT_FAILED;
-    kit_print_line("%s: valid %s", member.kit.label, json_string_value(member_field(&member, "kind")));
+    output_line("%s: valid %s", member.kit.label, json_string_value(member_field(&member, "kind")));
     return 0;
 }
 

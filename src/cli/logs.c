@@ -2,8 +2,8 @@
 
 #include "base/slice.h"
 #include "cli/commands.h"
-#include "cli/kit.h"
 #include "cli/naming.h"
+#include "cli/output.h"
 #include "sandbox/hooks.h"
 
 static int run(const struct args *args, struct error *err)
@@ -17,7 +17,7 @@ static int run(const struct args *args, struct error *err)
         return r;
     if (args_flag(args, "json")) {
         AUTO_JSON json_t *result = json_pack("{s:O}", "hooks", logs);
-        kit_print_json(result);
+        output_json(result);
         return 0;
     }
     JSON_EACH(log, logs) {

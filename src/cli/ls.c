@@ -1,5 +1,6 @@
 #include "cli/commands.h"
 #include "cli/naming.h"
+#include "cli/output.h"
 #include "cli/summary.h"
 #include "cli/table.h"
 #include "sandbox/sweep.h"
@@ -47,7 +48,7 @@ static int run(const struct args *args, struct error *err)
     if (streq(args->root->name, DOCKER_PLUGIN_NAME))
         json_object_set(listing, "vms", sandboxes);
     if (args_flag(args, "json"))
-        summary_print_json(listing);
+        output_json(listing);
     else if (!args_flag(args, "quiet"))
         print_table(sandboxes);
     else

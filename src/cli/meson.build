@@ -46,6 +46,7 @@ cli_sources = files(
   'recreate.c',
   'run.c',
   'other_names.c',
+  'output.c',
   'sbx_policy.c',
   'sessions.c',
   'ssh.c',

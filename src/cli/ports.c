@@ -3,7 +3,7 @@
 #include "base/alloc.h"
 #include "cli/commands.h"
 #include "cli/naming.h"
-#include "cli/summary.h"
+#include "cli/output.h"
 #include "cli/table.h"
 #include "sandbox/control.h"
 #include "sandbox/ports.h"
@@ -66,7 +66,7 @@ static int run(const struct args *args, struct error *err)
 
     AUTO_JSON json_t *listing = json_pack("{s:o}", "ports", ports_current(&sandbox));
     if (args_flag(args, "json")) {
-        summary_print_json(listing);
+        output_json(listing);
         return 0;
     }
     AUTO_TABLE struct table table = { 0 };

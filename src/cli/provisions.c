@@ -5,23 +5,32 @@
 #include "sandbox/ports.h"
 #include "sandbox/resources.h"
 
-const struct cli_option provision_options[] = {
-    { "publish", 'p', "SPEC", "Publish [[HOST_IP:]HOST_PORT:]SANDBOX_PORT[/udp], by default on loopback; repeatable" },
+const struct cli_option resource_options[] = {
     { "cpus", 0, "NUMBER", "Limit CPU time to this many cores" },
     { "memory", 'm', "SIZE", "Limit memory, as in 512m or 8g" },
     { "pids-limit", 0, "NUMBER", "Limit processes and threads under ns; the default is 4096" },
+    { 0 },
+};
+
+const struct cli_option provision_options[] = {
+    { "publish", 'p', "SPEC", "Publish [[HOST_IP:]HOST_PORT:]SANDBOX_PORT[/udp], by default on loopback; repeatable" },
+    { "", .include = resource_options },
     { "", .include = ssh_options },
     { 0 },
 };
+
+int resources_from_args(const struct args *args, json_t *settings, struct error *err)
+{
+    return resources_choose(settings, args_value(args, "cpus"), args_value(args, "memory"), err)
+               ?: resources_choose_processes(settings, args_value(args, "pids-limit"), err);
+}
 
 int provisions_from_args(const struct args *args, json_t *settings, struct error *err)
 {
     AUTO_STRV struct strv ports = { 0 };
     args_values(args, "publish", &ports);
     strv_sort_unique(&ports);
-    int r = resources_choose(settings, args_value(args, "cpus"), args_value(args, "memory"), err);
-    if (r >= 0)
-        r = resources_choose_processes(settings, args_value(args, "pids-limit"), err);
+    int r = resources_from_args(args, settings, err);
     for (size_t i = 0; r >= 0 && i < ports.len; i++)
         r = ports_publish(settings, ports.items[i], err);
     return r < 0 ? r : ssh_from_args(args, settings, err);

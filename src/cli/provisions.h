@@ -5,8 +5,10 @@
 #include "cli/table.h"
 #include "sandbox/record.h"
 
-extern const struct cli_option provision_options[];
+/* The first are the part of the second that `recreate` takes too. */
+extern const struct cli_option resource_options[], provision_options[];
 
+int resources_from_args(const struct args *args, json_t *settings, struct error *err);
 int provisions_from_args(const struct args *args, json_t *settings, struct error *err);
 
 /* For `inspect`: adds to its JSON, and shows what was added. */

@@ -1,12 +1,13 @@
 #include "base/alloc.h"
 #include "cli/commands.h"
 #include "cli/draft.h"
+#include "cli/kit_options.h"
 #include "cli/naming.h"
+#include "cli/provisions.h"
 #include "compose/plan.h"
 #include "image/template.h"
 #include "sandbox/manage.h"
 #include "sandbox/planner_source.h"
-#include "sandbox/resources.h"
 
 static char *origin_of(const char *reference, const struct pull_options *pull, struct error *err)
 {
@@ -69,7 +70,7 @@ static int choose_mixins(const struct args *args, const json_t *plan, json_t *mi
     args_values(args, "without", &dropped);
     args_values(args, "kit", &added);
     struct pull_options pull;
-    int r = draft_pull_options(args, &pull, err);
+    int r = kit_pull_from_args(args, &pull, err);
     for (size_t i = 0; r >= 0 && i < dropped.len; i++)
         r = drop_mixin(mixins, dropped.items[i], err);
     for (size_t i = 0; r >= 0 && i < added.len; i++)
@@ -115,7 +116,7 @@ static int choose_workload(const struct args *args, const json_t *plan, json_t *
     if (args->operands.len < 2)
         return 0;
     struct pull_options pull;
-    int r = draft_pull_options(args, &pull, err);
+    int r = kit_pull_from_args(args, &pull, err);
     AUTO_FREE char *reference = draft_reference(args->operands.items[1]);
     AUTO_FREE char *origin = r < 0 ? NULL : origin_of(reference, &pull, err);
     if (!origin)
@@ -166,9 +167,7 @@ static int revise_settings(const struct args *args, const json_t *plan, json_t *
     if (r >= 0)
         r = draft_add_hidden(args, settings, err);
     if (r >= 0)
-        r = resources_choose(settings, args_value(args, "cpus"), args_value(args, "memory"), err);
-    if (r >= 0)
-        r = resources_choose_processes(settings, args_value(args, "pids-limit"), err);
+        r = resources_from_args(args, settings, err);
     if (r < 0)
         return r;
 
@@ -227,9 +226,7 @@ static const struct cli_option options[] = {
     { "without-template", 0, NULL, "Go back to the workload's own root filesystem" },
     { "no-install", 0, NULL, "Run no install hooks on the fresh root filesystem" },
     { "hide", 0, "GLOB", "Hide the workspaces' files that match, too; repeatable" },
-    { "cpus", 0, "NUMBER", "Limit CPU time to this many cores" },
-    { "memory", 'm', "SIZE", "Limit memory, as in 512m or 8g" },
-    { "pids-limit", 0, "NUMBER", "Limit processes and threads under ns; the default is 4096" },
+    { "", .include = resource_options },
     { 0 },
 };
 

@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 #include "cli/commands.h"
 #include "cli/draft.h"
+#include "cli/kit_options.h"
 #include "cli/naming.h"
 #include "cli/network_summary.h"
 #include "sandbox/control.h"
@@ -74,7 +75,7 @@ static int check_reuse(const struct args *args, const struct sandbox *draft, con
     if ((args->operands.len > 1 || args_flag(args, "no-workspace")) && !same_setting(draft, existing, "workspaces"))
         return refuse_reuse(existing, "workspaces", NULL, err);
     struct pull_options pull;
-    int r = draft_pull_options(args, &pull, err);
+    int r = kit_pull_from_args(args, &pull, err);
     if (r < 0)
         return r;
     if (pull.policy == PULL_ALWAYS)

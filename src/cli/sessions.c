@@ -7,7 +7,7 @@
 #include "cli/commands.h"
 #include "cli/environment.h"
 #include "cli/naming.h"
-#include "cli/summary.h"
+#include "cli/output.h"
 #include "kit/names.h"
 #include "sandbox/acp.h"
 #include "sandbox/drivers.h"
@@ -82,7 +82,7 @@ static int print_ids(int to_command, int from_command, const void *args, struct 
             puts(shown);
     }
     if (args_flag(args, "json"))
-        summary_print_json(listing);
+        output_json(listing);
     return 0;
 }
 

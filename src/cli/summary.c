@@ -13,9 +13,3 @@ json_t *summary_of(const struct sandbox *sandbox)
                      control_is_running(sandbox) ? "running" : "stopped", "isolation",
                      json_get_text(sandbox->settings, "isolation"), "workspaces", workspaces);
 }
-
-void summary_print_json(const json_t *value)
-{
-    json_dumpf(value, stdout, JSON_INDENT(2) | JSON_ENSURE_ASCII);
-    putchar('\n');
-}

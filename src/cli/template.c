@@ -6,7 +6,7 @@
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/naming.h"
-#include "cli/summary.h"
+#include "cli/output.h"
 #include "cli/table.h"
 #include "image/template.h"
 #include "sandbox/manage.h"
@@ -104,7 +104,7 @@ static int run_ls(const struct args *args, struct error *err)
     }
     AUTO_JSON json_t *listing = json_pack("{s:O}", "templates", templates);
     if (args_flag(args, "json"))
-        summary_print_json(listing);
+        output_json(listing);
     else if (!args_flag(args, "quiet"))
         table_print(&table);
     else

@@ -2,7 +2,7 @@
 
 #include "base/alloc.h"
 #include "cli/commands.h"
-#include "cli/kit.h"
+#include "cli/output.h"
 #include "cli/table.h"
 #include "sandbox/storage.h"
 
@@ -18,7 +18,7 @@ static int run_ls(const struct args *args, struct error *err)
         return r;
     if (args_flag(args, "json")) {
         AUTO_JSON json_t *result = json_pack("{s:O}", "volumes", volumes);
-        kit_print_json(result);
+        output_json(result);
         return 0;
     }
     AUTO_TABLE struct table table = { 0 };
