@@ -10,8 +10,8 @@
 #include "sandbox/context.h"
 #include "sandbox/control.h"
 #include "sandbox/credentials.h"
+#include "sandbox/dockerd.h"
 #include "sandbox/git_identity.h"
-#include "sandbox/guest.h"
 #include "sandbox/hooks.h"
 #include "sandbox/kit_registry.h"
 #include "sandbox/layout.h"
@@ -191,7 +191,7 @@ int boot_sandbox(const struct sandbox *sandbox, int dir, struct error *err)
     if (r == 0)
         r = ssh_agent_open(sandbox, control, "runtime", err);
     if (r == 0)
-        r = guest_start_engine(sandbox, dir, control, err);
+        r = dockerd_start(sandbox, dir, control, err);
     if (r == 0)
         r = hooks_run(sandbox, "startup", dir, control, err);
     if (r == 0)

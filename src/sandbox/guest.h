@@ -9,6 +9,3 @@ char *guest_refusal(const char *isolation);
 char *guest_usb_refusal(const char *isolation, const json_t *config);
 
 int guest_describe(const struct sandbox *sandbox, struct isolate_spec *spec, struct error *err);
-
-/* If the plan has an engine that starts by itself: starts it through `control`, and waits until it answers. */
-int guest_start_engine(const struct sandbox *sandbox, int dir, int control, struct error *err);

@@ -11,6 +11,7 @@ sandbox_sources = files(
   'credential_file.c',
   'credentials.c',
   'credentials_live.c',
+  'dockerd.c',
   'git_identity.c',
   'guest.c',
   'hooks.c',
