@@ -49,17 +49,15 @@ static int copy(const struct args *args, const struct sandbox *sandbox, int cont
     int r = workspaces_resolve(sandbox->settings, from ? destination : source, follow && !from, &real, err);
     if (r == 0)
         r = launch_prepare(sandbox, args_value(args, "user"), NULL, &launch, err);
-    AUTO_CLOSE int stream = r < 0 ? r : control_open_stream(control, err);
-    if (stream < 0)
-        return stream;
-
-    AUTO_JSON json_t *request =
-        json_pack("{s:s, s:s, s:s, s:s, s:s*, s:b}", "op", from ? "get" : "put", "path", streq(path, "") ? "." : path,
-                  "name", name, "user", launch.user, "cwd", launch.cwd, "follow", follow);
-    message_send(stream, request, NULL);
-    r = message_receive_reply(stream, "the sandbox", NULL, NULL, err);
     if (r < 0)
         return r;
+
+    json_t *request =
+        json_pack("{s:s, s:s, s:s, s:s, s:s*, s:b}", "op", from ? "get" : "put", "path", streq(path, "") ? "." : path,
+                  "name", name, "user", launch.user, "cwd", launch.cwd, "follow", follow);
+    AUTO_CLOSE int stream = control_ask_init(control, request, 0, err);
+    if (stream < 0)
+        return stream;
     if (!from)
         return copy_in(stream, source, real, err);
     const char *slash = strrchr(destination, '/');

@@ -1,7 +1,5 @@
 #include "sandbox/boot.h"
 
-#include <sys/socket.h>
-
 #include "base/alloc.h"
 #include "base/dirs.h"
 #include "base/fs.h"
@@ -50,16 +48,9 @@ static int start_supervisor(const struct sandbox *sandbox, bool installs, int di
 /* Takes ownership of `request`. */
 static int ask_init(int control, const char *op, json_t *request, struct error *err)
 {
-    AUTO_JSON json_t *owned = request;
-    AUTO_CLOSE int stream = control_open_stream(control, err);
-    if (stream < 0)
-        return stream;
-    struct timeval timeout = { .tv_sec = STEP_TIMEOUT_S };
-    setsockopt(stream, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof timeout);
-    json_object_set_new(owned, "op", json_string(op));
-    /* If init is gone, the missing reply says so. */
-    message_send(stream, owned, NULL);
-    return message_receive_reply(stream, "the sandbox's init", NULL, NULL, err);
+    json_object_set_new(request, "op", json_string(op));
+    AUTO_CLOSE int stream = control_ask_init(control, request, STEP_TIMEOUT_S, err);
+    return MIN(stream, 0);
 }
 
 static int set_up(const struct sandbox *sandbox, int control, struct error *err)

@@ -34,6 +34,11 @@ int control_call(int control, json_t *request, struct message_fds *fds, struct e
 #define CONTROL_OP(op) json_pack("{s:s}", "op", op)
 /* Returns a new stream to the sandbox's init. */
 int control_open_stream(int control, struct error *err);
+/*
+ * The same once init has answered `request` (init/protocol.h), of which it takes ownership. `patience_s`, unless 0,
+ * bounds the wait for that answer alone.
+ */
+int control_ask_init(int control, json_t *request, int patience_s, struct error *err);
 
 /* Ends the supervisor, by force if it does not go, and waits until it is gone. */
 int control_stop(const struct sandbox *sandbox, struct error *err);

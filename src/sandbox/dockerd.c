@@ -1,7 +1,5 @@
 #include "sandbox/dockerd.h"
 
-#include <sys/socket.h>
-
 #include "base/alloc.h"
 #include "base/buf.h"
 #include "base/clock.h"
@@ -46,16 +44,10 @@ static int launch_engine(const struct sandbox *sandbox, int dir, int control, st
 
 static int await_engine(const struct sandbox *sandbox, int limit_s, int control, struct error *err)
 {
-    AUTO_CLOSE int stream = control_open_stream(control, err);
-    if (stream < 0)
-        return stream;
-    struct timeval patience = { .tv_sec = limit_s + 30 };
-    setsockopt(stream, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
-    AUTO_JSON json_t *request = json_pack("{s:s, s:i, s:s}", "op", "engine", "timeoutMs", limit_s * 1000, "user",
-                                          json_get_text(json_object_get(sandbox->settings, "user"), "spec"));
-    /* If init is gone, the missing reply says so. */
-    message_send(stream, request, NULL);
-    return message_receive_reply(stream, "the sandbox's init", NULL, NULL, err);
+    json_t *request = json_pack("{s:s, s:i, s:s}", "op", "engine", "timeoutMs", limit_s * 1000, "user",
+                                json_get_text(json_object_get(sandbox->settings, "user"), "spec"));
+    AUTO_CLOSE int stream = control_ask_init(control, request, limit_s + 30, err);
+    return MIN(stream, 0);
 }
 
 /* Returns whether the engine has exited, and gives the last line that it wrote itself. */

@@ -75,7 +75,8 @@ static json_t *image_config(const json_t *plan)
     return config;
 }
 
-static int request_root(const struct sandbox *sandbox, int stream, struct error *err)
+/* Returns the stream on which the root then comes. */
+static int request_root(const struct sandbox *sandbox, int control, struct error *err)
 {
     AUTO_STRV struct strv omitted = { 0 };
     add_generated_files(sandbox->plan, &omitted);
@@ -86,24 +87,23 @@ static int request_root(const struct sandbox *sandbox, int stream, struct error 
     if (r < 0)
         return r;
 
-    AUTO_JSON json_t *request = json_pack("{s:s, s:s, s:s}", "op", "save", "ca", json_get_text(trust, "ca"), "user",
-                                          json_get_text(json_object_get(sandbox->settings, "user"), "spec"));
-    /* If init is gone, the missing reply or tree says so. */
-    message_send(stream, request, NULL);
-    r = message_receive_reply(stream, "the sandbox", NULL, NULL, err);
+    json_t *request = json_pack("{s:s, s:s, s:s}", "op", "save", "ca", json_get_text(trust, "ca"), "user",
+                                json_get_text(json_object_get(sandbox->settings, "user"), "spec"));
+    AUTO_CLOSE int stream = control_ask_init(control, request, 0, err);
+    if (stream < 0)
+        return stream;
+    /* If init is gone by now, the missing tree says so. */
     STRV_EACH(path, &omitted)
         frame_send(stream, FRAME_ARG, slice_of(path));
     frame_send(stream, FRAME_LEAVE, slice_of(""));
-    return r;
+    return take_fd(&stream);
 }
 
 int snapshot_take(const struct sandbox *sandbox, int control, char **ret_digest, struct error *err)
 {
     AUTO_JSON json_t *secrets = json_object(), *config = image_config(sandbox->plan);
     int r = credentials_exposed(sandbox, secrets, err);
-    AUTO_CLOSE int stream = r < 0 ? r : control_open_stream(control, err);
-    r = stream < 0 ? stream : request_root(sandbox, stream, err);
-    if (r == 0)
-        r = template_capture(stream, config, secrets, ret_digest, err);
+    AUTO_CLOSE int stream = r < 0 ? r : request_root(sandbox, control, err);
+    r = stream < 0 ? stream : template_capture(stream, config, secrets, ret_digest, err);
     return r < 0 ? error_wrap(err, r, "cannot save sandbox '%s'", sandbox->name) : 0;
 }

@@ -1,7 +1,5 @@
 #include "sandbox/ssh_agent.h"
 
-#include <sys/socket.h>
-
 #include "base/alloc.h"
 #include "base/dirs.h"
 #include "base/fs.h"
@@ -114,16 +112,10 @@ int ssh_agent_open(const struct sandbox *sandbox, int control, const char *phase
     AUTO_FREE char *trouble = ssh_agent_refusal(ssh_agent_socket(sandbox->settings));
     if (trouble)
         notice("warning: signing will fail: %s", trouble);
-    AUTO_CLOSE int stream = control_open_stream(control, err);
+    json_t *request = json_pack("{s:s, s:o}", "op", "agent", "path", json_sprintf(SOCKET_FORMAT, phase));
+    AUTO_CLOSE int stream = control_ask_init(control, request, INIT_PATIENCE_S, err);
     if (stream < 0)
         return stream;
-    AUTO_JSON json_t *request = json_pack("{s:s, s:o}", "op", "agent", "path", json_sprintf(SOCKET_FORMAT, phase));
-    setsockopt(stream, SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){ INIT_PATIENCE_S }, sizeof(struct timeval));
-    message_send(stream, request, NULL);
-    int r = message_receive_reply(stream, "the sandbox's init", NULL, NULL, err);
-    if (r < 0)
-        return r;
-    setsockopt(stream, SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){ 0 }, sizeof(struct timeval));
     AUTO_FDS struct message_fds fds = { { take_fd(&stream) }, 1 };
     return control_call(control, json_pack("{s:s, s:o}", "op", "ssh-agent", "grant", grant_for(sandbox, config)), &fds,
                         err);
