@@ -105,11 +105,11 @@ static int make_image(struct build *build, char **ret_digest, struct error *err)
     struct idmap map;
     idmap_for_host(AGENT_ID, AGENT_ID, &map);
     /* Once before the builder, so that a wrong descriptor costs no build, and once with the derived provides. */
-    int r = declare_check(build, NULL, err);
+    int r = declare_check(build, err);
     if (r == 0)
         r = build->recipe_text ? content_make(build, &map, err) : set_fetch_layers(build, &map, err);
     if (r == 0 && build->recipe_text && member_is_workload(build->source))
-        r = packages_derive(build, &map, err) ?: declare_check(build, NULL, err);
+        r = packages_derive(build, &map, err) ?: declare_check(build, err);
     if (r == 0)
         r = assemble(build, &map, ret_digest, err);
     if (r == 0)

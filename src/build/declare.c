@@ -82,7 +82,7 @@ void declare_own(struct build *build)
     }
 }
 
-int declare_check(const struct build *build, struct kit *ret, struct error *err)
+int declare_check(const struct build *build, struct error *err)
 {
     AUTO_FREE char *text = json_canonical(build->descriptor);
     AUTO_KIT struct kit kit;
@@ -92,10 +92,6 @@ int declare_check(const struct build *build, struct kit *ret, struct error *err)
         AUTO_FREE char *spread = json_dumps(build->descriptor, JSON_INDENT(1));
         kit_free(&kit);
         kit_parse("the published descriptor", slice_of(spread), KIT_PUBLISHED, &kit, err);
-    }
-    if (r == 0 && ret) {
-        *ret = kit;
-        kit = (struct kit){ 0 };
     }
     return r;
 }

@@ -9,8 +9,8 @@
 json_t *declare_substitute(const json_t *written, const json_t *values, const json_t *effective);
 /* Sets `descriptor` and `staged`. */
 void declare_own(struct build *build);
-/* Checks `descriptor` as a consumer will. `ret` may be null. */
-int declare_check(const struct build *build, struct kit *ret, struct error *err);
+/* Checks `descriptor` as a consumer will. */
+int declare_check(const struct build *build, struct error *err);
 json_t *declare_annotations(const struct build *build);
 
 /* content.c */

@@ -32,13 +32,6 @@ static int mount_root(const json_t *config, struct error *err)
     return root < 0 ? error_code(err, root, "cannot mount the sandbox's root") : root;
 }
 
-static int attach_at(int mount, int root, const char *path)
-{
-    AUTO_CLOSE int owned = mount;
-    AUTO_CLOSE int place = owned < 0 ? owned : make_dirs_in_root(root, path, 0755);
-    return place < 0 ? place : mount_attach(owned, place, "");
-}
-
 /*
  * The host's programs stay read-only, and outside the overlay: that opens files with O_NOATIME, which the host refuses
  * for those of its own root.
@@ -52,10 +45,12 @@ static int mount_host_programs(int root, struct error *err)
         const char *path = found.gl_pathv[i];
         struct stat st;
         if (lstat(path, &st) == 0 && S_ISDIR(st.st_mode))
-            r = attach_at(mount_copy(AT_FDCWD, path, MOUNT_INERT | MOUNT_ATTR_RDONLY, -1), root, path + strlen(LOWER));
+            r = mount_attach_in_root(mount_copy(AT_FDCWD, path, MOUNT_INERT | MOUNT_ATTR_RDONLY, -1), root,
+                                     path + strlen(LOWER));
     }
     if (r >= 0)
-        r = attach_at(mount_new("tmpfs", MOUNT_OPTIONS("mode", "755"), MOUNT_INERT), root, HOSTROOT_CA_FOLDER);
+        r = mount_attach_in_root(mount_new("tmpfs", MOUNT_OPTIONS("mode", "755"), MOUNT_INERT), root,
+                                 HOSTROOT_CA_FOLDER);
     return r < 0 ? error_code(err, r, "cannot mount the host's programs") : 0;
 }
 
@@ -99,7 +94,7 @@ static int mount_whole_machine(int root, struct error *err)
         { "tmpfs", "dev/shm", { "mode", "1777" } },
     };
     TABLE_EACH(row, mounts) {
-        int r = attach_at(mount_new(row->type, row->options, MOUNT_ATTR_NOSUID), root, row->path);
+        int r = mount_attach_in_root(mount_new(row->type, row->options, MOUNT_ATTR_NOSUID), root, row->path);
         if (r < 0)
             return error_code(err, r, "cannot mount /%s", row->path);
     }
@@ -113,7 +108,7 @@ static int mount_whole_machine(int root, struct error *err)
     struct utsname kernel;
     uname(&kernel);
     AUTO_FREE char *modules = xasprintf("lib/modules/%s", kernel.release);
-    int r = attach_at(mount_copy(AT_FDCWD, GUEST_MODULES, MOUNT_ATTR_RDONLY, -1), root, modules);
+    int r = mount_attach_in_root(mount_copy(AT_FDCWD, GUEST_MODULES, MOUNT_ATTR_RDONLY, -1), root, modules);
     /* The `host` workload has no place for them. The kernel still loads those that it needs. */
     return r < 0 && r != -EROFS ? error_code(err, r, "cannot mount /%s", modules) : 0;
 }
@@ -136,12 +131,12 @@ static int mount_few_devices(int root, struct error *err)
 static int mount_engine(int root, struct error *err)
 {
     mkdir("/" DISK_ENGINE "/store", 0710);
-    int r = attach_at(mount_copy(AT_FDCWD, "/" DISK_ENGINE "/store", 0, -1), root, ENGINE_STORE);
+    int r = mount_attach_in_root(mount_copy(AT_FDCWD, "/" DISK_ENGINE "/store", 0, -1), root, ENGINE_STORE);
     /* What an engine keeps here must not outlive a boot. */
     static const char *const fresh[] = { "/run/docker", "/run/containerd", ENGINE_TOOLS };
     TABLE_EACH(path, fresh)
         if (r >= 0)
-            r = attach_at(mount_new("tmpfs", MOUNT_OPTIONS("mode", "711"), 0), root, *path);
+            r = mount_attach_in_root(mount_new("tmpfs", MOUNT_OPTIONS("mode", "711"), 0), root, *path);
     AUTO_CLOSE int tools = r < 0 ? r : open_in_root(root, ENGINE_TOOLS, O_PATH | O_DIRECTORY, 0);
     r = tools < 0 ? tools : mount_attach_new(mount_copy(AT_FDCWD, GUEST_INIT, MOUNT_ATTR_RDONLY, -1), tools, "runc");
     return r < 0 ? error_code(err, r, "cannot mount the Docker engine's folders") : 0;

@@ -15,25 +15,6 @@ void isolate_spec_add(struct isolate_spec *spec, struct isolate_share share)
     spec->shares[spec->share_count++] = share;
 }
 
-void isolate_spec_free(struct isolate_spec *spec)
-{
-    for (size_t i = 0; i < spec->share_count; i++) {
-        free(spec->shares[i].source);
-        free(spec->shares[i].target);
-        for (size_t k = 0; k < spec->shares[i].cover_count; k++)
-            free(spec->shares[i].covers[k].path);
-        free(spec->shares[i].covers);
-    }
-    free(spec->shares);
-    free(spec->hostname);
-    free(spec->home);
-    free(spec->root_dir);
-    free(spec->engine_disk);
-    strv_free(&spec->layers);
-    strv_free(&spec->usb_devices);
-    *spec = (struct isolate_spec){ 0 };
-}
-
 int isolate_find(const char *name, const struct isolate_backend **ret, struct error *err)
 {
     *ret = streq(name, vm_backend.name) ? &vm_backend : &ns_backend;

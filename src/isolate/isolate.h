@@ -78,7 +78,6 @@ struct isolate_spec {
 
 /* Takes ownership of the share's strings. */
 void isolate_spec_add(struct isolate_spec *spec, struct isolate_share share);
-void isolate_spec_free(struct isolate_spec *spec);
 
 /* A running sandbox. Each back end keeps its own state behind this. */
 struct isolate {

@@ -136,10 +136,7 @@ static void on_lost(void *context)
 
 static int send_configure(struct boundary *boundary, struct error *err)
 {
-    json_t *credentials = NULL;
-    int r = credentials_for_proxy(boundary->credentials, boundary->phase, &credentials, err);
-    if (r < 0)
-        return r;
+    json_t *credentials = credentials_for_proxy(boundary->credentials, boundary->phase);
     AUTO_JSON json_t *request =
         json_pack("{s:s, s:o, s:o}", "op", "configure", "rules", network_rules(boundary->sandbox, boundary->phase),
                   "credentials", credentials);

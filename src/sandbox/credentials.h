@@ -37,6 +37,6 @@ struct credentials *credentials_open(uv_loop_t *loop, const struct sandbox *sand
 void credentials_close(struct credentials *credentials);
 
 /* What credential_configure() takes, from the store as it is now. It holds secrets. */
-int credentials_for_proxy(struct credentials *credentials, const char *phase, json_t **ret, struct error *err);
+json_t *credentials_for_proxy(struct credentials *credentials, const char *phase);
 /* Takes an event that the proxy emitted, which may be hostile. Never calls `changed` before it returns. */
 void credentials_event(struct credentials *credentials, const json_t *event);

@@ -267,22 +267,21 @@ static void mark_unreadable(json_t *entry, const struct error *err)
     json_object_set(entry, SECRET_LOGIN, secret);
 }
 
-int credentials_for_proxy(struct credentials *credentials, const char *phase, json_t **ret, struct error *err)
+json_t *credentials_for_proxy(struct credentials *credentials, const char *phase)
 {
     for (struct slot *slot = credentials->slots; slot; slot = slot->next)
         slot->bound = false;
     AUTO_JSON json_t *configs = binding_configs(credentials->sandbox->plan, phase), *entries = json_array();
     JSON_EACH(config, configs) {
         AUTO_BINDING struct binding binding = { 0 };
-        int r = binding_load(credentials->sandbox->name, config, &binding, err);
+        AUTO_ERROR struct error err = { 0 };
+        int r = binding_load(credentials->sandbox->name, config, &binding, &err);
         json_t *entry = describe_binding(credentials, &binding);
         if (r < 0)
-            mark_unreadable(entry, err);
-        error_clear(err);
+            mark_unreadable(entry, &err);
         json_array_append_new(entries, entry);
     }
-    *ret = take_ptr(&entries);
-    return 0;
+    return take_ptr(&entries);
 }
 
 static void free_slot(uv_handle_t *timer)

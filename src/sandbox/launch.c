@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/netplan.h"
+#include "compose/environment.h"
 #include "compose/plan.h"
 #include "sandbox/credentials.h"
 #include "sandbox/kit_registry.h"
@@ -57,9 +58,7 @@ int launch_prepare_in(const char *phase, const struct sandbox *sandbox, const ch
 {
     json_t *planned = json_object_get(sandbox->plan, "env");
     const char *usual_user = json_get_text(json_object_get(sandbox->settings, "user"), "spec");
-    AUTO_JSON json_t *env =
-        json_pack("{s:s, s:s}", "PATH", "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin", "BASH_ENV",
-                  "/etc/sandbox-persistent.sh");
+    AUTO_JSON json_t *env = json_pack("{s:s, s:s}", "PATH", STANDARD_PATH, "BASH_ENV", "/etc/sandbox-persistent.sh");
     json_object_update(env, planned);
     if (user && !streq(user, usual_user))
         json_object_del(env, "HOME");

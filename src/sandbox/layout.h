@@ -14,7 +14,7 @@ int layout_prepare(struct sandbox *sandbox, const struct pull_options *pull, jso
 /* Tells the user of each file and mount that the Kits put in a workspace. */
 void layout_review(const struct sandbox *sandbox);
 
-/* Fills a zeroed `spec`, which the caller frees even on failure. */
+/* Fills a zeroed `spec`, which lasts as long as the supervisor. */
 int layout_describe(const struct sandbox *sandbox, struct isolate_spec *spec, struct error *err);
 
 /* The map with which the sandbox's files were made. */

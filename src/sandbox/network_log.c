@@ -26,9 +26,7 @@ struct network_log {
 
 int64_t network_log_now(void)
 {
-    struct timespec now;
-    clock_gettime(CLOCK_REALTIME, &now);
-    return (int64_t)now.tv_sec * 1000 + now.tv_nsec / 1000000;
+    return realtime_ns() / 1000000;
 }
 
 struct network_log *network_log_open(int dir)

@@ -1,8 +1,7 @@
 #include "sandbox/secrets.h"
 
-#include <time.h>
-
 #include "base/alloc.h"
+#include "base/clock.h"
 #include "base/digest.h"
 #include "base/dirs.h"
 #include "base/fs.h"
@@ -174,12 +173,10 @@ int secret_save(struct secret_name name, json_t *record, json_t *value, enum sec
         return r;
     error_clear(err);
 
-    struct timespec now;
-    clock_gettime(CLOCK_REALTIME, &now);
     AUTO_FREE char *revision = text_random_hex(12);
     json_object_update_new(record, name_to_json(name));
     json_object_update_new(record, json_pack("{s:i, s:s, s:I}", "format", SECRET_FORMAT, "revision", revision,
-                                             "updated", (json_int_t)now.tv_sec * 1000 + now.tv_nsec / 1000000));
+                                             "updated", (json_int_t)(realtime_ns() / 1000000)));
     r = value ? place_value(record, value, place, err) : 0;
     if (r < 0)
         return r;

@@ -10,6 +10,7 @@
 #include "sandbox/control.h"
 #include "sandbox/credentials.h"
 #include "sandbox/git_identity.h"
+#include "sandbox/hooks.h"
 #include "sandbox/layout.h"
 #include "sandbox/skills.h"
 #include "sandbox/trust.h"
@@ -42,8 +43,7 @@ static void add_generated_files(const json_t *plan, struct strv *paths)
     if (json_get_bool(plan_workload(plan), "host"))
         TABLE_EACH(path, of_host)
             strv_add(paths, *path);
-    const json_t *lifecycle = json_object_get(plan_capability(plan, SANDBOX_TYPE("lifecycle@1")), "config");
-    JSON_EACH(file, json_object_get(lifecycle, "files"))
+    JSON_EACH(file, hooks_of(plan, "files"))
         strv_add(paths, json_get_text(file, "path"));
     AUTO_JSON json_t *configs = binding_configs(plan, NULL);
     JSON_EACH(config, configs)

@@ -12,7 +12,6 @@
 
 #include <grp.h>
 #include <limits.h>
-#include <linux/capability.h>
 #include <linux/seccomp.h>
 #include <sched.h>
 #include <sys/ioctl.h>
@@ -24,6 +23,7 @@
 #include "base/alloc.h"
 #include "base/fs.h"
 #include "base/process.h"
+#include "isolate/ns/rights.h"
 
 struct chmod_call {
     int fd; /* the file, or the folder that `path` starts from */
@@ -96,10 +96,8 @@ static int become_caller(int process)
         fchdir(root) < 0 || chroot(".") < 0 || setresgid(gid, gid, gid) < 0 || setresuid(uid, uid, uid) < 0)
         return -EPERM;
 
-    struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
     uint32_t rights = uid == 0 ? 1 << CAP_DAC_OVERRIDE | 1 << CAP_FOWNER | 1 << CAP_FSETID : 0;
-    struct __user_cap_data_struct capabilities[2] = { { .effective = rights, .permitted = rights } };
-    return syscall(SYS_capset, &header, capabilities) < 0 ? -EPERM : 0;
+    return rights_keep(rights) < 0 ? -EPERM : 0;
 }
 
 static int change_mode(int proc, int file, mode_t mode)

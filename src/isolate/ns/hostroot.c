@@ -104,13 +104,6 @@ int hostroot_make_layer(int dir, const char *name, struct error *err)
     return r < 0 ? error_code(err, r, "cannot make the host workload's root") : take_fd(&layer);
 }
 
-static int attach_at(int mount, int root, const char *path)
-{
-    AUTO_CLOSE int owned = mount;
-    AUTO_CLOSE int place = owned < 0 ? owned : make_dirs_in_root(root, path, 0755);
-    return place < 0 ? place : mount_attach(owned, place, "");
-}
-
 /*
  * Puts the layers' files at `path` over the host's. A folder with other mounts below it, as /usr/lib has on WSL, cannot
  * be stacked on: it is shown as it is, and each folder in it that a layer adds to is stacked by itself.
@@ -134,7 +127,7 @@ static int stack_on_host(const struct overlay *layers, int root, const char *pat
     if (mounted != -EINVAL)
         return mounted < 0 ? error_code(err, mounted, "cannot stack the host's %s", path) : 0;
 
-    int r = attach_at(mount_copy(AT_FDCWD, path, MOUNT_INERT | MOUNT_ATTR_RDONLY, -1), root, path);
+    int r = mount_attach_in_root(mount_copy(AT_FDCWD, path, MOUNT_INERT | MOUNT_ATTR_RDONLY, -1), root, path);
     if (r < 0)
         return error_code(err, r, "cannot mount the host's %s", path);
     strv_sort_unique(&added);
@@ -148,13 +141,15 @@ static int stack_on_host(const struct overlay *layers, int root, const char *pat
 
 static int cover_folders(int root)
 {
-    int r = attach_at(mount_new("tmpfs", MOUNT_OPTIONS("mode", "755"), MOUNT_INERT), root, HOSTROOT_CA_FOLDER);
+    int r =
+        mount_attach_in_root(mount_new("tmpfs", MOUNT_OPTIONS("mode", "755"), MOUNT_INERT), root, HOSTROOT_CA_FOLDER);
     TABLE_EACH(folder, folders) {
         /* An empty folder needs no cover, and then a mixin's files there stay in sight. */
         AUTO_FREE char *on_host = xasprintf("/%s", folder->path);
         AUTO_STRV struct strv names = { 0 };
         if (r == 0 && folder->hides_host && list_dir_at(AT_FDCWD, on_host, &names) != -ENOENT && names.len > 0)
-            r = attach_at(mount_new("tmpfs", MOUNT_OPTIONS("mode", "755"), MOUNT_ATTR_RDONLY), root, folder->path);
+            r = mount_attach_in_root(mount_new("tmpfs", MOUNT_OPTIONS("mode", "755"), MOUNT_ATTR_RDONLY), root,
+                                     folder->path);
     }
     return r;
 }
@@ -188,7 +183,7 @@ static int share_folder(int root, const char *path)
     struct stat st;
     if (lstat(path, &st) < 0 || !S_ISDIR(st.st_mode))
         return 0;
-    return attach_at(mount_copy(AT_FDCWD, path, MOUNT_INERT | MOUNT_ATTR_RDONLY, -1), root, path);
+    return mount_attach_in_root(mount_copy(AT_FDCWD, path, MOUNT_INERT | MOUNT_ATTR_RDONLY, -1), root, path);
 }
 
 int hostroot_mount(const struct overlay *layers, int root, struct error *err)

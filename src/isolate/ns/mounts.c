@@ -51,3 +51,10 @@ int mount_attach_new(int mount, int dir, const char *name)
     AUTO_CLOSE int owned = mount;
     return owned < 0 ? owned : mount_attach(owned, dir, name);
 }
+
+int mount_attach_in_root(int mount, int root, const char *path)
+{
+    AUTO_CLOSE int owned = mount;
+    AUTO_CLOSE int place = owned < 0 ? owned : make_dirs_in_root(root, path, 0755);
+    return place < 0 ? place : mount_attach(owned, place, "");
+}

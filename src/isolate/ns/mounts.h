@@ -17,3 +17,5 @@ int mount_copy(int dir, const char *path, unsigned attributes, int userns);
 int mount_attach(int mount, int dir, const char *name);
 /* mount_attach() of a mount, or an error, that one of the two above has just returned. Closes it. */
 int mount_attach_new(int mount, int dir, const char *name);
+/* The same on the folder `path`, which is resolved and made as make_dirs_in_root() does. */
+int mount_attach_in_root(int mount, int root, const char *path);

@@ -1,8 +1,5 @@
 #include "isolate/ns/sources.h"
 
-#include <linux/openat2.h>
-#include <sys/syscall.h>
-
 #include "base/alloc.h"
 #include "base/dirs.h"
 #include "base/fs.h"
@@ -11,11 +8,10 @@
 
 int sources_open_folder(const struct isolate_share *share, struct error *err)
 {
-    struct open_how how = { .flags = O_RDONLY | O_DIRECTORY | O_CLOEXEC, .resolve = RESOLVE_NO_SYMLINKS };
-    int fd = (int)syscall(SYS_openat2, AT_FDCWD, share->source, &how, sizeof how);
-    if (fd < 0 && errno == ELOOP)
+    int fd = open_without_links(share->source, O_RDONLY | O_DIRECTORY);
+    if (fd == -ELOOP)
         return error_set(err, -ELOOP, "%s now leads through a symbolic link; put the folder back", share->source);
-    return fd < 0 ? error_errno(err, "cannot open %s", share->source) : fd;
+    return fd < 0 ? error_code(err, fd, "cannot open %s", share->source) : fd;
 }
 
 /* The folder's owner appears as the sandbox's user. Its other users keep their host ids, so that they can write. */
