@@ -207,7 +207,8 @@ const struct command command_run = {
     .name = "run",
     .summary = "Run a workload in a sandbox, which is made or reused",
     .usage = "WORKLOAD|SANDBOX [WORKSPACE[:ro]...] [-- ARGS...]",
-    .details = "WORKLOAD is 'host' (this machine's own programs), a registry reference, or oci:DIR[:TAG].\n"
+    .details = "WORKLOAD is 'host' (this machine's own programs), a built-in Kit such as claude, a Kit's folder as\n"
+               "./DIR, git+URL, a registry reference, or oci:DIR[:TAG].\n"
                "The workspace is the current folder unless others are named. ARGS are appended to the workload's\n"
                "command; where it has no entrypoint and the first is no option, they replace it.\n"
                "The exit status is the command's, or 125 when kitbox fails or refuses.",

@@ -7,18 +7,19 @@
  *   template     the image that --template named, if any
  *   agent        the workload's short name
  *   isolation    the back end
+ *   emulated     a VM runs without KVM
  *   workspaces   [{path, readOnly, repository}], the last only for a linked git worktree
  *   hide, clone  as the user gave them
  *   offline      nothing is reachable
  *   ephemeral    removed once it has stopped; `rm` sets this first
  *   anonymous    ephemeral, and with a name that nobody chose
- *   skills, gitIdentity   see skills.h and git_identity.h
+ *   skipInstall  the last recreate had --no-install
  *   created      RFC 3339
  *   generation   counts recreations, and names the folder of the root's changes
  *   user         {spec, uid, gid, home, addAgent}: whom commands run as
  *   owners       the idmap_tag() with which the root's files were made
  *
- * ports.h, resources.h and ssh_agent.h describe their own.
+ * git_identity.h, ports.h, resources.h, skills.h, ssh_agent.h, support.h and cli/packages.h describe their own.
  */
 #pragma once
 

@@ -4,6 +4,7 @@
  *   sshAgent          the chosen socket, or "none"
  *   sshAgentAtCreate  SSH_AUTH_SOCK at create, for a later start that has none
  *   sshKeys           the fingerprints of the keys that the sandbox may use
+ *   sshKnownHosts     the one file against which servers are matched
  *   sshConfirm        ask before each signature
  *   sshUntil          when access ends, in Unix time
  */

@@ -1,4 +1,4 @@
-/* The SQLite database that holds sandboxes, approvals and the list of volumes. */
+/* The SQLite database that holds sandboxes, approvals of Kits and recipes, exposed folders and the list of volumes. */
 #pragma once
 
 #include "base/json.h"
