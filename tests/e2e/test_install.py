@@ -33,6 +33,12 @@ def scratch_system(tmp_path):
         yield
 
 
+def make_install(stage):
+    command = ["make", "-C", places.SOURCE, "--old-file=all", "install", "PREFIX=/opt/my tools", f"DESTDIR={stage}"]
+    subprocess.run(command, env=BUILT, check=True)
+    return stage / "opt/my tools"
+
+
 def run_the_main_job(kitbox, origins, debian, gh, program):
     api = origins.http(github.API, github.api)
     with mounted("tmpfs", "ro", places.PROGRAMS), mounted("tmpfs", "ro", places.SOURCE):
@@ -49,8 +55,7 @@ def gh(registry):
 
 
 def test_a_staged_install_works_from_any_prefix(kitbox, origins, debian, gh, tmp_path):
-    subprocess.run([PACKAGING / "install", "/opt/my tools", tmp_path], env=BUILT, check=True)
-    prefix = tmp_path / "opt/my tools"
+    prefix = make_install(tmp_path)
     assert 'profile kitbox "/opt/my tools/libexec/kitbox/' in (prefix / "share/kitbox/apparmor/kitbox").read_text()
     run_the_main_job(kitbox, origins, debian, gh, prefix / "bin/kitbox")
     (prefix / "libexec/kitbox/kitbox-secret").unlink()
@@ -58,8 +63,7 @@ def test_a_staged_install_works_from_any_prefix(kitbox, origins, debian, gh, tmp
 
 
 def test_both_suites_run_from_an_install(kitbox, gh, tmp_path):
-    subprocess.run([PACKAGING / "install", "/opt/my tools", tmp_path], env=BUILT, check=True)
-    prefix = tmp_path / "opt/my tools"
+    prefix = make_install(tmp_path)
     suite = conformance.command(prefix / "libexec/kitbox/kitbox-adapter")
     env = conformance.environment(kitbox)
     with mounted("tmpfs", "ro", places.PROGRAMS), mounted("tmpfs", "ro", places.SOURCE):
