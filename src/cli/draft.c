@@ -12,13 +12,14 @@
 #include "cli/provisions.h"
 #include "compose/plan.h"
 #include "image/store.h"
+#include "kit/capability.h"
+#include "sandbox/exposure.h"
 #include "sandbox/git_identity.h"
 #include "sandbox/layout.h"
 #include "sandbox/manage.h"
 #include "sandbox/notices.h"
 #include "sandbox/planner.h"
 #include "sandbox/planner_source.h"
-#include "sandbox/recipe_gate.h"
 #include "sandbox/skills.h"
 #include "sandbox/storage.h"
 #include "sandbox/support.h"
@@ -66,7 +67,7 @@ char *draft_reference(const char *reference)
         return xstrdup(reference);
     /* A link that a sandbox could have made stays in the path, for the planner to refuse. */
     AUTO_ERROR struct error ignored = { 0 };
-    AUTO_FREE char *real = layout || recipe_gate_check_path(reference, &ignored) < 0 ? NULL : realpath(reference, NULL);
+    AUTO_FREE char *real = layout || exposure_check_path(reference, &ignored) < 0 ? NULL : realpath(reference, NULL);
     AUTO_FREE char *cwd = getcwd(NULL, 0);
     if (real)
         return take_ptr(&real);
@@ -105,12 +106,23 @@ int draft_add_hidden(const struct args *args, json_t *settings, struct error *er
     return json_object_set_new(settings, "hide", json_from_strv(&globs));
 }
 
-int draft_choose_sharing(const struct args *args, json_t *settings, struct error *err)
+/* Build args and the signer stay with the sandbox, so that a recreate builds and verifies as its create did. */
+static int choose_sources(const struct args *args, json_t *settings, struct error *err)
+{
+    AUTO_JSON json_t *signer = NULL;
+    json_object_update_missing_new(settings, json_pack("{s{}}", "buildArgs"));
+    int r = args_assignments(args, "build-arg", json_object_get(settings, "buildArgs"), err)
+                ?: signer_from_args(args, &signer, err);
+    json_object_set(settings, "signer", signer);
+    return r;
+}
+
+int draft_store_plan_options(const struct args *args, json_t *settings, struct error *err)
 {
     const char *skills = args_value(args, "skills"), *identity = args_value(args, "git-identity");
     AUTO_STRV struct strv rejected = { 0 };
     args_values(args, "reject-capability", &rejected);
-    int r = packages_from_args(args, settings, err);
+    int r = packages_from_args(args, settings, err) ?: choose_sources(args, settings, err);
     if (r >= 0 && skills)
         r = skills_choose(skills, settings, err);
     if (r >= 0 && args_flag(args, "skills-dir"))
@@ -142,8 +154,7 @@ int draft_from_args(const struct args *args, const char *workload, const struct 
                   args_flag(args, "offline"), "ephemeral", args_flag(args, "rm"), "created", now(), "generation", 1);
     if (!draft->settings)
         return error_set(err, -EINVAL, "the path of %s is not UTF-8; rename it", reference);
-    if (streq(args_value(args, "accel"), "tcg"))
-        json_object_set_new(draft->settings, "emulated", json_true());
+    json_object_set_new(draft->settings, "emulated", json_boolean(streq(args_value(args, "accel"), "tcg")));
     AUTO_FREE char *template = args_flag(args, "template") ? draft_reference(args_value(args, "template")) : NULL;
     json_object_set_new(draft->settings, "template", json_string(template));
     json_object_set_new(draft->settings, "clone", json_boolean(args_flag(args, "clone")));
@@ -151,7 +162,7 @@ int draft_from_args(const struct args *args, const char *workload, const struct 
     if (r >= 0)
         r = provisions_from_args(args, draft->settings, err);
     if (r >= 0)
-        r = draft_choose_sharing(args, draft->settings, err);
+        r = draft_store_plan_options(args, draft->settings, err);
     if (args_flag(args, "rm") && !args_flag(args, "name"))
         json_object_set_new(draft->settings, "anonymous", json_true());
     return r < 0 ? r : naming_choose(args_value(args, "name"), draft, err);
@@ -166,22 +177,6 @@ int draft_read_environment(const struct args *args, const json_t *settings, stru
         strv_add_owned(&names, xstrndup(assignment, strcspn(assignment, "=")));
     json_object_set_new(draft->settings, "typedEnv", json_from_strv(&names));
     return environment_from_args(args, settings, &env, err) ?: json_object_set_new(draft->settings, "env", env);
-}
-
-int draft_pull_options(const struct args *args, struct pull_options *ret, struct error *err)
-{
-    static const char *const policies[] = {
-        [PULL_MISSING] = "missing", [PULL_ALWAYS] = "always", [PULL_NEVER] = "never"
-    };
-    const char *wanted = args_value(args, "pull") ?: "missing";
-    TABLE_EACH(policy, policies) {
-        if (streq(*policy, wanted)) {
-            *ret = (struct pull_options){ .policy = (enum pull_policy)(policy - policies),
-                                          .quiet = args_flag(args, "quiet") };
-            return 0;
-        }
-    }
-    return error_set(err, -EINVAL, "--pull is always, missing or never, not '%s'", wanted);
 }
 
 static int make_plan(const struct args *args, const struct pull_options *pull, const json_t *unmet_skills,
@@ -234,19 +229,32 @@ static int settle_plan(const struct args *args, const struct pull_options *pull,
     return r;
 }
 
-/* Build args and the signer stay with the sandbox, so that a recreate builds and verifies as its create did. */
-static int choose_sources(const struct args *args, json_t *settings, struct pull_options *pull, struct error *err)
+static bool yields_to(const char *type, const char *other)
 {
-    AUTO_JSON json_t *signer = NULL;
-    int r = build_args_from_args(args, pull->unused_args, err) ?: signer_from_args(args, &signer, err);
-    json_object_update_missing_new(settings, json_pack("{s{}}", "buildArgs"));
-    json_object_update(json_object_get(settings, "buildArgs"), pull->unused_args);
-    json_object_set(settings, "signer", signer);
-    pull->build_args = json_object_get(settings, "buildArgs");
-    pull->signer = json_object_get(settings, "signer");
-    pull->yes = args_flag(args, "yes");
-    pull->settings = settings;
-    return r;
+    const struct capability_type *known = capability_find(other);
+    return known && streq(known->rival, type);
+}
+
+/* Whether the Kit asked for the same thing in another version too, and got that. */
+static bool has_stand_in(const json_t *plan, const json_t *skipped)
+{
+    const char *type = json_get_text(skipped, "type");
+    JSON_EACH(item, json_object_get(plan, "selection")) {
+        if (!json_get_bool(item, "selected") || !streq(json_get_str(item, "kit"), json_get_str(skipped, "kit")))
+            continue;
+        JSON_EACH(member, json_object_get(item, "members"))
+            if (yields_to(type, json_get_text(member, "type")) || yields_to(json_get_text(member, "type"), type))
+                return true;
+    }
+    return false;
+}
+
+static void report_skipped(const json_t *plan)
+{
+    JSON_EACH(skipped, json_object_get(plan, "skipped"))
+        if (!has_stand_in(plan, skipped))
+            notice("skipped the optional %s of %s: %s", json_get_text(skipped, "type"), json_get_text(skipped, "kit"),
+                   json_get_text(skipped, "reason"));
 }
 
 int draft_complete(const struct args *args, const json_t *previous, struct sandbox *draft, struct error *err)
@@ -255,22 +263,24 @@ int draft_complete(const struct args *args, const json_t *previous, struct sandb
         return error_set(err, -EINVAL, "--hide has nothing to hide without a workspace; name one");
     struct pull_options pull;
     AUTO_JSON json_t *unused_args = json_object();
-    int r = draft_pull_options(args, &pull, err);
+    int r = kit_pull_from_args(args, &pull, err);
     pull.unused_args = unused_args;
+    pull.build_args = json_object_get(draft->settings, "buildArgs");
+    pull.signer = json_object_get(draft->settings, "signer");
+    pull.yes = args_flag(args, "yes");
+    pull.settings = draft->settings;
     if (r >= 0)
-        r = choose_sources(args, draft->settings, &pull, err);
+        r = args_assignments(args, "build-arg", unused_args, err);
     if (r >= 0)
         r = settle_plan(args, &pull, previous, draft, err);
     if (r >= 0)
         r = packages_settle(args, previous, draft, err);
     if (r >= 0)
-        r = recipe_gate_expose(draft->settings, err);
+        r = exposure_record(draft->settings, err);
     if (r < 0)
         return r;
     if (!pull.quiet)
-        JSON_EACH(skipped, json_object_get(draft->plan, "skipped"))
-            notice("skipped the optional %s of %s: %s", json_get_text(skipped, "type"), json_get_text(skipped, "kit"),
-                   json_get_text(skipped, "reason"));
+        report_skipped(draft->plan);
     return git_identity_pin(draft, err);
 }
 

@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 #include "cli/commands.h"
 #include "cli/draft.h"
+#include "cli/kit_options.h"
 #include "cli/naming.h"
 #include "cli/network_summary.h"
 #include "sandbox/control.h"
@@ -17,7 +18,12 @@ static const struct {
 } fixed_at_create[] = {
     { "kit", "kits" },
     { "kit-arg", "kitArgs" },
+    { "build-arg", "buildArgs" },
+    { "verify-key", "signer" },
+    { "verify-identity", "signer" },
     { "isolation", "isolation" },
+    { "accel", "isolation" },
+    { "accel", "emulated" },
     { "offline", "offline" },
     { "rm", NULL },
     { "locked", NULL },
@@ -41,21 +47,12 @@ static const struct {
     { "ssh-known-hosts", "sshKnownHosts" },
 };
 
-static bool recreate_takes(const struct cli_option *options, const char *name)
-{
-    for (; options->name; options++)
-        if (options->include ? recreate_takes(options->include, name) : streq(options->name, name))
-            return true;
-    return false;
-}
-
 /* `option` is the one that was given, or null for a change of `what`. */
 static int refuse_reuse(const struct sandbox *sandbox, const char *what, const char *option, struct error *err)
 {
-    const char *remedy = streq(option, "publish") ? "'kitbox ports', "
-                         : (option ? recreate_takes(command_recreate.options, option) : !streq(what, "workspaces"))
-                             ? "'kitbox recreate', "
-                             : "";
+    bool recreate_can = option ? command_find_option(command_recreate.options, slice_of(option), 0) != NULL
+                               : !streq(what, "workspaces");
+    const char *remedy = streq(option, "publish") ? "'kitbox ports', " : recreate_can ? "'kitbox recreate', " : "";
     return error_set(err, -EEXIST,
                      "sandbox '%s' exists already, and this run cannot change its %s%s; use %s'kitbox rm' or another "
                      "--name",
@@ -78,7 +75,7 @@ static int check_reuse(const struct args *args, const struct sandbox *draft, con
     if ((args->operands.len > 1 || args_flag(args, "no-workspace")) && !same_setting(draft, existing, "workspaces"))
         return refuse_reuse(existing, "workspaces", NULL, err);
     struct pull_options pull;
-    int r = draft_pull_options(args, &pull, err);
+    int r = kit_pull_from_args(args, &pull, err);
     if (r < 0)
         return r;
     if (pull.policy == PULL_ALWAYS)
@@ -210,7 +207,8 @@ const struct command command_run = {
     .name = "run",
     .summary = "Run a workload in a sandbox, which is made or reused",
     .usage = "WORKLOAD|SANDBOX [WORKSPACE[:ro]...] [-- ARGS...]",
-    .details = "WORKLOAD is 'host' (this machine's own programs), a registry reference, or oci:DIR[:TAG].\n"
+    .details = "WORKLOAD is 'host' (this machine's own programs), a built-in Kit such as claude, a Kit's folder as\n"
+               "./DIR, git+URL, a registry reference, or oci:DIR[:TAG].\n"
                "The workspace is the current folder unless others are named. ARGS are appended to the workload's\n"
                "command; where it has no entrypoint and the first is no option, they replace it.\n"
                "The exit status is the command's, or 125 when kitbox fails or refuses.",

@@ -1,7 +1,5 @@
 #include "sandbox/boot.h"
 
-#include <sys/socket.h>
-
 #include "base/alloc.h"
 #include "base/dirs.h"
 #include "base/fs.h"
@@ -10,8 +8,8 @@
 #include "sandbox/context.h"
 #include "sandbox/control.h"
 #include "sandbox/credentials.h"
+#include "sandbox/dockerd.h"
 #include "sandbox/git_identity.h"
-#include "sandbox/guest.h"
 #include "sandbox/hooks.h"
 #include "sandbox/kit_registry.h"
 #include "sandbox/layout.h"
@@ -50,16 +48,9 @@ static int start_supervisor(const struct sandbox *sandbox, bool installs, int di
 /* Takes ownership of `request`. */
 static int ask_init(int control, const char *op, json_t *request, struct error *err)
 {
-    AUTO_JSON json_t *owned = request;
-    AUTO_CLOSE int stream = control_open_stream(control, err);
-    if (stream < 0)
-        return stream;
-    struct timeval timeout = { .tv_sec = STEP_TIMEOUT_S };
-    setsockopt(stream, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof timeout);
-    json_object_set_new(owned, "op", json_string(op));
-    /* If init is gone, the missing reply says so. */
-    message_send(stream, owned, NULL);
-    return message_receive_reply(stream, "the sandbox's init", NULL, NULL, err);
+    json_object_set_new(request, "op", json_string(op));
+    AUTO_CLOSE int stream = control_ask_init(control, request, STEP_TIMEOUT_S, err);
+    return MIN(stream, 0);
 }
 
 static int set_up(const struct sandbox *sandbox, int control, struct error *err)
@@ -191,7 +182,7 @@ int boot_sandbox(const struct sandbox *sandbox, int dir, struct error *err)
     if (r == 0)
         r = ssh_agent_open(sandbox, control, "runtime", err);
     if (r == 0)
-        r = guest_start_engine(sandbox, dir, control, err);
+        r = dockerd_start(sandbox, dir, control, err);
     if (r == 0)
         r = hooks_run(sandbox, "startup", dir, control, err);
     if (r == 0)

@@ -10,8 +10,8 @@
 #include "image/manifest.h"
 #include "kit/names.h"
 #include "sandbox/builtin.h"
+#include "sandbox/exposure.h"
 #include "sandbox/planner_folder.h"
-#include "sandbox/recipe_gate.h"
 
 /* The descriptor of `host`, and of an image that is no Kit. */
 #define ASKS_NOTHING "{\"schemaVersion\":\"3\",\"kind\":\"workload\"}"
@@ -76,7 +76,7 @@ static int load_path(const char *path, enum source_use use, const struct pull_op
     bool is_own_folder = !ret->origin;
     int r = find_descriptor(path, ret, &file, &is_folder, err);
     if (r == 0 && is_own_folder && use == SOURCE_TO_RUN)
-        r = recipe_gate_check_path(file, err);
+        r = exposure_check_path(file, err);
     if (r == 0)
         r = read_descriptor(file, &ret->kit, err);
     if (r == 0 && use != SOURCE_TO_CHECK)
@@ -207,7 +207,8 @@ int source_load(const char *ref, enum source_use use, const char *pin, const str
     if (holds_descriptor(ref))
         return error_set(err, -EINVAL, "%s could be the folder here or an image; write ./%s, or the image with its tag",
                          ref, ref);
-    return load_image(ref, pin, pull, ret, err);
+    int r = use == SOURCE_TO_RUN ? exposure_check_layout(ref, err) : 0;
+    return r < 0 ? r : load_image(ref, pin, pull, ret, err);
 }
 
 int source_publish(const char *ref, const struct pull_options *pull, const struct publishing *publishing,
