@@ -6,6 +6,7 @@
 #include "base/buf.h"
 #include "base/text.h"
 #include "cli/help.h"
+#include "sandbox/exposure.h"
 
 struct given_option {
     const struct cli_option *option;
@@ -167,7 +168,9 @@ int command_call(const struct command *root, const struct command *command, cons
         help_print(stdout, command, path);
         return 0;
     }
-    return command->run(&args, err);
+    for (const struct given_option *given = args.given; r == 0 && given < args.given + args.given_count; given++)
+        r = given->option->is_path ? exposure_check_path(given->value, err) : 0;
+    return r < 0 ? r : command->run(&args, err);
 }
 
 const struct command *command_find(const struct command *group, const char *name)

@@ -19,6 +19,7 @@ struct cli_option {
     const char *help;
     const struct cli_option *include; /* with a name of "": the rows of another table */
     const char *alias;                /* what `docker sandbox` or `sbx` calls it */
+    bool is_path;                     /* of the host, which must not lead through a link that a sandbox left */
 };
 
 struct args {

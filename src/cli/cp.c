@@ -6,9 +6,9 @@
 #include "cli/naming.h"
 #include "init/walk.h"
 #include "sandbox/control.h"
+#include "sandbox/exposure.h"
 #include "sandbox/launch.h"
 #include "sandbox/manage.h"
-#include "sandbox/workspace.h"
 
 /* The path in SANDBOX:PATH, or null for a path on the host. */
 static const char *inner_path(const char *operand)
@@ -46,7 +46,7 @@ static int copy(const struct args *args, const struct sandbox *sandbox, int cont
     AUTO_LAUNCH struct launch launch = { 0 };
     bool follow = args_flag(args, "follow-link");
     AUTO_FREE char *real = NULL;
-    int r = workspaces_resolve(sandbox->settings, from ? destination : source, follow && !from, &real, err);
+    int r = exposure_resolve(from ? destination : source, follow && !from, &real, err);
     if (r == 0)
         r = launch_prepare(sandbox, args_value(args, "user"), NULL, &launch, err);
     if (r < 0)

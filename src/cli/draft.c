@@ -33,7 +33,7 @@ const struct cli_option draft_plan_options[] = {
     { "", .include = build_arg_options },
     { "", .include = signer_options },
     { "yes", 'y', NULL, "Approve the permissions and recipes shown" },
-    { "locked", 0, "FILE", "Use exactly the digests and permissions in a lock file" },
+    { "locked", 0, "FILE", "Use exactly the digests and permissions in a lock file", .is_path = true },
     { "pull", 0, "WHEN", "Ask the registry: always, missing (the default) or never", .alias = "pull-template" },
     { "skills", 0, "ACCESS", "The most that Kits may do with your skills: off, readonly (the default) or readwrite" },
     { "skills-dir", 0, "DIR", "Share the skills in this folder, not those in 'kitbox skills'" },

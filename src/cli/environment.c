@@ -11,7 +11,7 @@ enum {
 
 const struct cli_option environment_options[] = {
     { "env", 'e', "NAME[=VALUE]", "Set a variable; repeatable" },
-    { "env-file", 0, "FILE", "Read NAME=VALUE lines from a file; repeatable" },
+    { "env-file", 0, "FILE", "Read NAME=VALUE lines from a file; repeatable", .is_path = true },
     { 0 },
 };
 

@@ -8,6 +8,7 @@
 #include "image/closure.h"
 #include "image/reference.h"
 #include "image/store.h"
+#include "sandbox/exposure.h"
 #include "sandbox/planner_source.h"
 
 static int parse_name(const char *text, struct reference *ret, struct error *err)
@@ -37,7 +38,7 @@ static int read_outputs(const struct args *args, struct outputs *ret, struct err
         return error_set(err, -EINVAL, "--push needs a name to push to; add -t REGISTRY/NAME:TAG");
     if (output && (!after_prefix(output, LAYOUT_PREFIX) || strstr(output, "@sha256:")))
         return error_set(err, -EINVAL, "-o takes oci:DIR[:TAG]");
-    int r = output ? reference_parse(output, &ret->layout, err) : 0;
+    int r = output ? reference_parse(output, &ret->layout, err) ?: exposure_check_path(ret->layout.layout, err) : 0;
     STRV_EACH(name, &ret->names) {
         AUTO_REFERENCE struct reference parsed = { 0 };
         r = r < 0 ? r : parse_name(name, &parsed, err);

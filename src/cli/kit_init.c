@@ -5,6 +5,7 @@
 #include "cli/kit.h"
 #include "cli/output.h"
 #include "kit/formats.h"
+#include "sandbox/exposure.h"
 #include "sandbox/planner_folder.h"
 
 #define HEAD(kind)                                                                                                     \
@@ -67,7 +68,10 @@ static int run(const struct args *args, struct error *err)
         starter = streq(row->kind, kind) ? row : starter;
     if (!starter)
         return error_set(err, -EINVAL, "--kind is mixin, workload or set, not \"%s\"", kind);
-    int r = make_dirs(folder, 0777);
+    int r = exposure_check_path(folder, err);
+    if (r < 0)
+        return r;
+    r = make_dirs(folder, 0777);
     AUTO_FREE char *real = r < 0 ? NULL : realpath(folder, NULL), *existing = NULL;
     if (!real)
         return error_code(err, r < 0 ? r : negative_errno(), "cannot make %s", folder);

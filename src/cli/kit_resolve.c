@@ -98,7 +98,7 @@ const struct command command_kit_resolve = {
     .usage = "WORKLOAD",
     .details = "Every known type counts as granted. A sandbox gets less where this host skips an optional request.",
     .options = (const struct cli_option[]){ { "", .include = composition_options },
-                                            { "locked", 0, "FILE", "Refuse unless it stays within this lock file" },
+                                            { "locked", 0, "FILE", "Refuse unless it stays within this lock file", .is_path = true },
                                             { "json", 0, NULL, "Print {kits, surface, skipped}" },
                                             { NULL } },
     .min_operands = 1,
@@ -113,7 +113,7 @@ const struct command command_kit_lock = {
     .details = "`kitbox run --locked FILE` then runs exactly those, or refuses. The file holds the values of "
                "--kit-arg.",
     .options = (const struct cli_option[]){ { "", .include = composition_options },
-                                            { "output", 'o', "FILE", "Write it here, not to standard output" },
+                                            { "output", 'o', "FILE", "Write it here, not to standard output", .is_path = true },
                                             { NULL } },
     .min_operands = 1,
     .max_operands = 1,

@@ -15,9 +15,9 @@ enum {
 };
 
 const struct cli_option ssh_options[] = {
-    { "ssh-agent", 0, "SOCKET", "The agent for Kits that ask for one, instead of SSH_AUTH_SOCK; or none" },
-    { "ssh-key", 0, "KEY", "Offer only this key, by SHA256: fingerprint or .pub file; repeatable" },
-    { "ssh-known-hosts", 0, "FILE", "Match the servers that Kits may log in to against this file alone" },
+    { "ssh-agent", 0, "SOCKET", "The agent for Kits that ask for one, instead of SSH_AUTH_SOCK; or none", .is_path = true },
+    { "ssh-key", 0, "KEY", "Offer only this key, by SHA256: fingerprint or .pub file; repeatable", .is_path = true },
+    { "ssh-known-hosts", 0, "FILE", "Match the servers that Kits may log in to against this file alone", .is_path = true },
     { "ssh-confirm", 0, NULL, "Ask through ssh-askpass before each signature" },
     { "ssh-for", 0, "DURATION", "End access to the agent after this long, as in 90s, 30m, 8h or 7d" },
     { 0 },

@@ -9,10 +9,10 @@
 #include "cli/output.h"
 #include "cli/table.h"
 #include "image/template.h"
+#include "sandbox/exposure.h"
 #include "sandbox/manage.h"
 #include "sandbox/snapshot.h"
 #include "sandbox/sweep.h"
-#include "sandbox/workspace.h"
 
 /* The sandbox's name, in the characters that an image's may have. */
 static char *default_tag(const char *sandbox)
@@ -57,10 +57,8 @@ static int run_save(const struct args *args, struct error *err)
     r = control < 0 ? control : snapshot_take(&sandbox, control, &digest, err);
     if (r == 0)
         r = template_put(name, digest, err);
-    /* Only checked: the real path of /dev/stdout may be none that can be opened. */
-    AUTO_FREE char *real = NULL;
     if (r == 0 && output)
-        r = workspaces_resolve(sandbox.settings, output, true, &real, err) ?: export_to(output, name, digest, err);
+        r = export_to(output, name, digest, err);
     if (r == 0)
         printf("%s\n", name);
     return r;
@@ -74,7 +72,7 @@ const struct command command_save = {
                "files, the sandbox's CA and the files of its mixins are left out.",
     .options =
         (const struct cli_option[]){
-            { "output", 'o', "FILE", "Also write a tar file for 'kitbox template load' or 'docker load'" },
+            { "output", 'o', "FILE", "Also write a tar file for 'kitbox template load' or 'docker load'", .is_path = true },
             { 0 },
         },
     .min_operands = 1,
@@ -130,11 +128,14 @@ static int put_names(const json_t *names, const char *digest, struct error *err)
 static int run_load(const struct args *args, struct error *err)
 {
     const char *path = args->operands.items[0], *tag = args->operands.items[1];
+    int r = exposure_check_path(path, err);
+    if (r < 0)
+        return r;
     AUTO_CLOSE int fd = streq(path, "-") ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0) : open(path, O_RDONLY | O_CLOEXEC);
     if (fd < 0)
         return error_errno(err, "cannot read %s", path);
     AUTO_JSON json_t *images = NULL, *given = tag ? json_pack("[s]", tag) : NULL;
-    int r = template_load(fd, &images, err);
+    r = template_load(fd, &images, err);
     if (r == 0 && tag && json_array_size(images) > 1)
         r = error_set(err, -EINVAL, "it holds several images, which cannot all be %s", tag);
     JSON_EACH(image, images) {

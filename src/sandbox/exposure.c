@@ -30,13 +30,18 @@ int exposure_list(json_t **ret, struct error *err)
     return r;
 }
 
-int exposure_check_path(const char *path, struct error *err)
+int exposure_resolve(const char *path, bool follow, char **ret, struct error *err)
 {
     AUTO_JSON json_t *as_one_sandbox = json_object(), *rows = NULL;
-    AUTO_FREE char *real = NULL;
     int r = state_query("SELECT path FROM exposed", NULL, &rows, err);
     json_object_set(as_one_sandbox, "workspaces", rows);
-    return r < 0 ? r : workspaces_resolve(as_one_sandbox, path, true, &real, err);
+    return r < 0 ? r : workspaces_resolve(as_one_sandbox, path, follow, ret, err);
+}
+
+int exposure_check_path(const char *path, struct error *err)
+{
+    AUTO_FREE char *real = NULL;
+    return exposure_resolve(path, true, &real, err);
 }
 
 int exposure_check_layout(const char *ref, struct error *err)

@@ -10,5 +10,7 @@ int exposure_record(const json_t *settings, struct error *err);
 int exposure_list(json_t **ret, struct error *err);
 /* Refuses a path that leads through a link in a recorded folder, since the user may not have chosen where it ends. */
 int exposure_check_path(const char *path, struct error *err);
+/* The same, with the `follow` and the result of workspaces_resolve(). */
+int exposure_resolve(const char *path, bool follow, char **ret, struct error *err);
 /* The same for the folder of an oci: reference. Any other reference passes. */
 int exposure_check_layout(const char *ref, struct error *err);

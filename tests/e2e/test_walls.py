@@ -158,6 +158,29 @@ def test_a_link_that_one_sandbox_left_does_not_choose_what_the_next_one_gets(kit
     assert kitbox("run", "--rm", "host", ".", *words, "--", "cat", private / "key").out == "the user's own"
 
 
+def test_no_command_reads_or_writes_through_a_link_that_a_sandbox_left(kitbox):
+    private = kitbox.write(kitbox.home / "private/env", "A=1\n").parent
+    kitbox.run("ln", "-s", private, "out")
+    kitbox("create", "--name", "other", "host", kitbox.mkdir(kitbox.home / "elsewhere"))
+    kit = kitbox.mixin(oci.descriptor())
+
+    def commands(at):
+        return (["kit", "init", f"{at}/new"], ["kit", "lock", "host", "-o", f"{at}/lock"],
+                ["kit", "resolve", "host", "--locked", f"{at}/lock"], ["kit", "build", kit, "-o", f"oci:{at}/layout"],
+                ["cp", "other:/etc/hostname", f"{at}/copy"], ["exec", "--env-file", f"{at}/env", "other", "true"])
+
+    only_refused = (["template", "load", "out/env"], ["save", "other", "-o", "out/saved"],
+                    *(["create", option, "out/env", "host", "."]
+                      for option in ("--ssh-agent", "--ssh-key", "--ssh-known-hosts", "--verify-key", "--locked")))
+    for words in (*commands("out"), *only_refused):
+        refused = kitbox(*words, status=None)
+        assert refused.status != 0 and "symbolic link" in refused.err, words
+    assert os.listdir(private) == ["env"]
+    for words in commands(private):
+        kitbox(*words)
+    assert sorted(os.listdir(private)) == ["copy", "env", "layout", "lock", "new"]
+
+
 def test_sandboxes_do_not_see_each_other(kitbox):
     first, second = kitbox.create(), kitbox.create()
     kitbox("exec", "-d", first.name, "python3", "-m", "http.server", "8000")
