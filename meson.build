@@ -16,12 +16,15 @@ project(
 
 cc = meson.get_compiler('c')
 add_project_arguments(
-  '-D_GNU_SOURCE',
-  '-DKITBOX_VERSION="@0@"'.format(meson.project_version()),
   '-U_FORTIFY_SOURCE',
   '-D_FORTIFY_SOURCE=@0@'.format(get_option('b_sanitize') == 'none' ? 2 : 0),
   '-fstack-protector-strong',
   '-fstack-clash-protection',
+  language: ['c', 'cpp'],
+)
+add_project_arguments(
+  '-D_GNU_SOURCE',
+  '-DKITBOX_VERSION="@0@"'.format(meson.project_version()),
   '-ffunction-sections',
   '-fdata-sections',
   '-Wconversion',

@@ -2,6 +2,7 @@
 #include <time.h>
 
 #include "base/alloc.h"
+#include "base/text.h"
 #include "build/steps.h"
 #include "image/manifest.h"
 #include "kit/expand.h"
@@ -15,7 +16,7 @@
 static char *substitute_text(const char *text, const json_t *values)
 {
     AUTO_BUF struct buf out = { 0 };
-    for (struct reference found; reference_find(text, &found); text = found.whole.data + found.whole.len) {
+    for (struct placeholder found; placeholder_find(text, &found); text = found.whole.data + found.whole.len) {
         const char *value = json_string_value(json_object_getn(values, found.name.data, found.name.len));
         struct slice put = value && !found.is_env ? slice_of(value) : found.whole;
         buf_printf(&out, "%.*s%.*s", (int)(found.whole.data - text), text, SLICE_ARGS(put));
@@ -144,10 +145,6 @@ json_t *declare_annotations(const struct build *build)
     json_to_strv(json_object_get(build->descriptor, "licenses"), &licenses);
     annotate(annotations, OCI_ANNOTATION("licenses"), strv_join(&licenses, ","));
 
-    char created[32] = "";
-    struct tm utc;
-    if (build->epoch >= 0)
-        (void)strftime(created, sizeof created, "%FT%TZ", gmtime_r(&(time_t){ build->epoch }, &utc));
-    annotate(annotations, OCI_ANNOTATION("created"), xstrdup(created));
+    annotate(annotations, OCI_ANNOTATION("created"), build->epoch >= 0 ? text_utc(build->epoch) : xstrdup(""));
     return annotations;
 }

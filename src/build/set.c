@@ -132,9 +132,9 @@ static int take_forwarded(const struct merging *merging, const struct member *me
 {
     JSON_EACH_KEY(name, value, member->given) {
         const json_t *theirs = json_object_get(declared, name);
-        struct reference found;
+        struct placeholder found;
         if (!is_one_arg_reference(json_string_value(value)) || !theirs || arg_phase_of(theirs) != ARGS_CREATE ||
-            !reference_find(json_string_value(value), &found))
+            !placeholder_find(json_string_value(value), &found))
             continue;
         const json_t *ours =
             json_object_getn(member_field(merging->build->source, "args"), found.name.data, found.name.len);

@@ -86,9 +86,7 @@ static json_t *sorted_values(const struct args *args, const char *option, char *
 
 static json_t *now(void)
 {
-    char text[32];
-    struct tm utc;
-    strftime(text, sizeof text, "%Y-%m-%dT%H:%M:%SZ", gmtime_r(&(time_t){ time(NULL) }, &utc));
+    AUTO_FREE char *text = text_utc(time(NULL));
     return json_string(text);
 }
 

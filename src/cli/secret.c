@@ -183,13 +183,9 @@ static void describe(json_t *entry)
     AUTO_JSON json_t *record = NULL;
     if (secret_load(secret_name_of(entry), &record, &err) < 0)
         error_print(&err);
-    time_t updated = json_get_int(record, "updated") / 1000;
-    struct tm parts;
-    char when[32];
-    bool dated = record && gmtime_r(&updated, &parts) && strftime(when, sizeof when, "%FT%TZ", &parts);
+    AUTO_FREE char *when = record ? text_utc(json_get_int(record, "updated") / 1000) : NULL;
     json_object_update_missing_new(entry, json_pack("{s:n, s:s, s:s?}", "sandbox", "source",
-                                                    json_get_str(record, "source") ?: "unreadable", "updated",
-                                                    dated ? when : NULL));
+                                                    json_get_str(record, "source") ?: "unreadable", "updated", when));
 }
 
 static int run_ls(const struct args *args, struct error *err)

@@ -15,9 +15,11 @@ enum {
 };
 
 const struct cli_option ssh_options[] = {
-    { "ssh-agent", 0, "SOCKET", "The agent for Kits that ask for one, instead of SSH_AUTH_SOCK; or none", .is_path = true },
+    { "ssh-agent", 0, "SOCKET", "The agent for Kits that ask for one, instead of SSH_AUTH_SOCK; or none",
+      .is_path = true },
     { "ssh-key", 0, "KEY", "Offer only this key, by SHA256: fingerprint or .pub file; repeatable", .is_path = true },
-    { "ssh-known-hosts", 0, "FILE", "Match the servers that Kits may log in to against this file alone", .is_path = true },
+    { "ssh-known-hosts", 0, "FILE", "Match the servers that Kits may log in to against this file alone",
+      .is_path = true },
     { "ssh-confirm", 0, NULL, "Ask through ssh-askpass before each signature" },
     { "ssh-for", 0, "DURATION", "End access to the agent after this long, as in 90s, 30m, 8h or 7d" },
     { 0 },
@@ -40,7 +42,7 @@ static int add_key(const char *given, struct strv *fingerprints, struct error *e
     bool sound = !memchr(line.data, '\n', line.len) && slice_take_field(&line, ' ', &type) &&
                  slice_take_field(&line, ' ', &encoded) && base64_decode(encoded, &decoded);
     struct slice key = buf_slice(&decoded);
-    if (!sound || !ssh_take_string(&key, &inner_type) || !ssh_same(type, inner_type))
+    if (!sound || !ssh_take_string(&key, &inner_type) || !slice_equal(type, inner_type))
         return error_set(err, -EINVAL, "%s is not one public key; give the key's .pub file", given);
     strv_add_owned(fingerprints, ssh_fingerprint(buf_slice(&decoded)));
     return 0;

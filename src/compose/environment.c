@@ -136,7 +136,7 @@ json_t *environment_of_one(const struct member *member, const json_t *exports)
     AUTO_JSON json_t *env = json_object();
     AUTO_FREE char *text = json_canonical(member->kit.descriptor);
     const char *rest = text;
-    for (struct reference found; reference_find(rest, &found); rest = found.whole.data + found.whole.len)
+    for (struct placeholder found; placeholder_find(rest, &found); rest = found.whole.data + found.whole.len)
         if (found.is_env)
             json_object_setn_new(env, found.name.data, found.name.len, json_null());
     add_variables(env, member->image, NULL);

@@ -136,8 +136,8 @@ static const char *unmet_duty(const json_t *theirs, const json_t *ours)
 static void check_re_exports(const struct subject *subject, const struct listed *listed)
 {
     JSON_EACH_KEY(name, value, json_object_get(listed->record, "args")) {
-        struct reference found;
-        if (!is_one_arg_reference(json_string_value(value)) || !reference_find(json_string_value(value), &found))
+        struct placeholder found;
+        if (!is_one_arg_reference(json_string_value(value)) || !placeholder_find(json_string_value(value), &found))
             continue;
         const char *duty =
             unmet_duty(json_object_get(json_object_get(listed->kit.descriptor, "args"), name),

@@ -8,7 +8,7 @@
 
 #define SPACES " \t\r\n\f"
 
-bool reference_find(const char *text, struct reference *ret)
+bool placeholder_find(const char *text, struct placeholder *ret)
 {
     for (const char *open = text; (open = strstr(open, "${{")); open++) {
         const char *body = open + 3 + strspn(open + 3, SPACES);
@@ -19,7 +19,7 @@ bool reference_find(const char *text, struct reference *ret)
         size_t len = strspn(name, LETTERS DIGITS "_");
         const char *end = after_prefix(name + len + strspn(name + len, SPACES), "}}");
         if (end) {
-            *ret = (struct reference){ { open, (size_t)(end - open) }, { name, len }, env != NULL };
+            *ret = (struct placeholder){ { open, (size_t)(end - open) }, { name, len }, env != NULL };
             return true;
         }
     }
@@ -28,20 +28,20 @@ bool reference_find(const char *text, struct reference *ret)
 
 bool has_reference(const char *text)
 {
-    struct reference found;
-    return text && reference_find(text, &found);
+    struct placeholder found;
+    return text && placeholder_find(text, &found);
 }
 
 bool is_one_arg_reference(const char *text)
 {
-    struct reference found;
-    return text && reference_find(text, &found) && !found.is_env && found.whole.len == strlen(text);
+    struct placeholder found;
+    return text && placeholder_find(text, &found) && !found.is_env && found.whole.len == strlen(text);
 }
 
 static size_t count_references(const char *text)
 {
     size_t count = 0;
-    for (struct reference found; reference_find(text, &found); count++)
+    for (struct placeholder found; placeholder_find(text, &found); count++)
         text = found.whole.data + found.whole.len;
     return count;
 }
@@ -86,7 +86,7 @@ static const json_t *env_value(struct check *c, const char *name, enum reference
     return value;
 }
 
-static void substitute(struct check *c, const struct reference *found, enum references allowed, bool is_key,
+static void substitute(struct check *c, const struct placeholder *found, enum references allowed, bool is_key,
                        struct buf *out, size_t *kept)
 {
     if (found->is_env && !c->in_config && allowed == REFERENCES_ALLOWED) {
@@ -115,8 +115,8 @@ char *expand_text(struct check *c, const char *text, enum references allowed, bo
         check_warn(c, NULL, "this stays as text: a reference is ${{ kit.args.NAME }} or ${{ kit.env.NAME }}");
     AUTO_BUF struct buf out = { 0 };
     size_t errors = c->errors, kept = 0;
-    struct reference found;
-    while (allowed != REFERENCES_IGNORED && c->bytes + out.len <= KIT_SIZE_LIMIT && reference_find(text, &found)) {
+    struct placeholder found;
+    while (allowed != REFERENCES_IGNORED && c->bytes + out.len <= KIT_SIZE_LIMIT && placeholder_find(text, &found)) {
         buf_add(&out, text, (size_t)(found.whole.data - text));
         substitute(c, &found, allowed, is_key, &out, &kept);
         text = found.whole.data + found.whole.len;

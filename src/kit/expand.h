@@ -10,13 +10,13 @@ enum references {
     REFERENCES_IGNORED, /* the text is never a template */
 };
 
-struct reference {
+struct placeholder {
     struct slice whole, name;
     bool is_env;
 };
 
 /* Finds the first reference in `text`. */
-bool reference_find(const char *text, struct reference *ret);
+bool placeholder_find(const char *text, struct placeholder *ret);
 /* Accepts null. */
 bool has_reference(const char *text);
 bool is_one_arg_reference(const char *text);

@@ -85,7 +85,7 @@ static void check_choice(struct check *c, const struct shape *shape, const char 
 /* Outside a config, kit.env is never expanded, so a rule that waited for it would never be applied. */
 static bool awaits_value(const struct check *c, const char *text)
 {
-    for (struct reference found; reference_find(text, &found); text = found.whole.data + found.whole.len)
+    for (struct placeholder found; placeholder_find(text, &found); text = found.whole.data + found.whole.len)
         if (c->in_config || !found.is_env)
             return true;
     return false;

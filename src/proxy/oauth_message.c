@@ -15,11 +15,6 @@ enum {
     SHORTEST_SOUGHT = 8, /* a shorter token would be found inside other values by chance */
 };
 
-int64_t oauth_now(void)
-{
-    return realtime_ms();
-}
-
 bool oauth_is_token(const char *text)
 {
     size_t len = 0;

@@ -13,7 +13,6 @@
 /* Published Kits write this word where a key belongs. Every sentinel that kitbox chooses starts with it. */
 #define PLAIN_SENTINEL "proxy-managed"
 
-int64_t oauth_now(void);
 /* Whether it is not empty and can stand in a header. */
 bool oauth_is_token(const char *text);
 

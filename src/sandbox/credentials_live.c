@@ -8,6 +8,7 @@
 #include <sys/ioctl.h>
 
 #include "base/alloc.h"
+#include "base/clock.h"
 #include "base/message.h"
 #include "base/process.h"
 #include "base/text.h"
@@ -132,7 +133,7 @@ static void finish_job(struct slot *slot, json_t *result, const struct error *er
         result = json_pack("{s:s}", "problem", problem);
     }
     if (json_get_str(slot->running, "stale"))
-        slot->trusted_until = oauth_now() + TRUST_AFTER_RENEWAL_MS;
+        slot->trusted_until = realtime_ms() + TRUST_AFTER_RENEWAL_MS;
     if (!stores_login(slot->running))
         slot->next_job_at = uv_now(slot->owner->loop) + JOB_SPACING_MS;
     if (stores_login(slot->waiting))

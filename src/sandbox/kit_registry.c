@@ -5,6 +5,7 @@
 #include "base/fs.h"
 #include "base/process.h"
 #include "compose/plan.h"
+#include "image/manifest.h"
 #include "sandbox/control.h"
 
 static bool is_granted(const struct sandbox *sandbox)
@@ -40,7 +41,7 @@ static void list_tags(const char *layout, struct strv *references)
     AUTO_FREE char *path = path_join(layout, "index.json");
     AUTO_JSON json_t *index = json_load_file(path, 0, NULL);
     JSON_EACH(entry, json_object_get(index, "manifests")) {
-        const char *tag = json_get_text(json_object_get(entry, "annotations"), KIT_REGISTRY_TAG_ANNOTATION);
+        const char *tag = json_get_text(json_object_get(entry, "annotations"), OCI_TAG_ANNOTATION);
         strv_add_owned(references, xasprintf("oci:%s:%s", layout, tag));
     }
 }

@@ -5,7 +5,6 @@
 
 /* Below the data folder. It holds an OCI layout for each sandbox name and repository: NAME/REPOSITORY. */
 #define KIT_REGISTRY_FOLDER "kit-registry/v1"
-#define KIT_REGISTRY_TAG_ANNOTATION "org.opencontainers.image.ref.name"
 
 enum {
     KIT_REGISTRY_PORT = 1022, /* on the sandbox's loopback, where clients accept plain HTTP */

@@ -10,11 +10,6 @@ bool ssh_take_string(struct slice *in, struct slice *ret)
     return slice_take_uint(in, 4, &len) && slice_take(in, len, ret);
 }
 
-bool ssh_same(struct slice a, struct slice b)
-{
-    return slice_equal(a, b);
-}
-
 static bool take_byte(struct slice *in, uint32_t wanted)
 {
     uint32_t byte;

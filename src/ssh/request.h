@@ -46,4 +46,3 @@ struct ssh_request ssh_request_parse(struct slice message);
 
 /* A string as RFC 4251 has it: a four-byte length, then that many bytes. */
 bool ssh_take_string(struct slice *in, struct slice *ret);
-bool ssh_same(struct slice a, struct slice b);
