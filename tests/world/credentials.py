@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from urllib.parse import parse_qsl
 
-from world import oci
+from world import oci, processes
 from world.kitbox import Kitbox
 from world.network import wait_for
 from world.origins import Origins
@@ -42,12 +42,15 @@ def places_holding(kitbox: Kitbox, secret: str) -> set[str]:
     """The files of the account's state and home, and the argument lists and environments of all processes."""
     files = [file for top in (kitbox.state, kitbox.home) for entry in top.iterdir() if entry.name != "layers"
              for file in [entry, *entry.rglob("*")]]
-    files += [*Path("/proc").glob("[0-9]*/cmdline"), *Path("/proc").glob("[0-9]*/environ")]
     found = set()
     for file in files:
         with contextlib.suppress(OSError):
-            if file.is_file() and not file.is_symlink() and secret.encode() in file.read_bytes():
+            if file.is_file() and not file.is_symlink() and processes.holds(file, secret.encode()):
                 found.add(str(file).removeprefix(f"{kitbox.state}/"))
+    for file in [*Path("/proc").glob("[0-9]*/cmdline"), *Path("/proc").glob("[0-9]*/environ")]:
+        with contextlib.suppress(OSError):
+            if secret.encode() in file.read_bytes():
+                found.add(str(file))
     return found
 
 

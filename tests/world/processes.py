@@ -89,6 +89,9 @@ def guest_memory(qemu: int) -> Path:
 
 
 def holds(sparse_file: Path, text: bytes) -> bool:
+    """Skips the holes, since a guest's disk is larger than the host's memory."""
+    if sparse_file.stat().st_size == 0:
+        return False
     with sparse_file.open("rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as content:
         end = 0
         with contextlib.suppress(OSError):  # there is no more data
