@@ -2,6 +2,30 @@
 
 #include <assert.h>
 
+size_t json_count_values(struct slice text)
+{
+    size_t count = 1;
+    bool quoted = false;
+    for (size_t i = 0; i < text.len; i++) {
+        char c = text.data[i];
+        quoted ^= c == '"';
+        i += quoted && c == '\\';
+        count += !quoted && (c == ',' || c == '[' || c == '{');
+    }
+    return count;
+}
+
+json_t *json_load_bounded(struct slice text, size_t flags, json_error_t *problem)
+{
+    if (text.len < JSON_MAX_VALUES || json_count_values(text) <= JSON_MAX_VALUES)
+        return json_loadb(text.data, text.len, flags, problem);
+    if (problem) {
+        *problem = (json_error_t){ .line = 1 };
+        snprintf(problem->text, sizeof problem->text, "it passes the limit of %d values", JSON_MAX_VALUES);
+    }
+    return NULL;
+}
+
 bool json_has_str(const json_t *array, const char *text)
 {
     JSON_EACH(item, array)

@@ -4,7 +4,12 @@
 #include <jansson.h>
 
 #include "base/error.h"
+#include "base/slice.h"
 #include "base/strv.h"
+
+enum {
+    JSON_MAX_VALUES = 1000000
+};
 
 #define AUTO_JSON CLEANUP(json_decrefp)
 
@@ -39,6 +44,11 @@ static inline bool json_get_bool(const json_t *object, const char *key)
 {
     return json_is_true(json_object_get(object, key));
 }
+
+/* At least as many as `text` has. */
+size_t json_count_values(struct slice text);
+/* json_loadb() for hostile text, in which three bytes can stand for an object that takes hundreds. */
+json_t *json_load_bounded(struct slice text, size_t flags, json_error_t *problem);
 
 /* Whether `array` holds the string `text`. */
 bool json_has_str(const json_t *array, const char *text);

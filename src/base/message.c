@@ -99,7 +99,7 @@ int message_receive(int sock, json_t **ret, struct message_fds *fds)
     r = read_exact(sock, buf_reserve(&body, len), len);
     if (r < 0)
         return r;
-    AUTO_JSON json_t *message = json_loadb(body.data, len, JSON_REJECT_DUPLICATES, NULL);
+    AUTO_JSON json_t *message = json_load_bounded((struct slice){ body.data, len }, JSON_REJECT_DUPLICATES, NULL);
     if (!json_is_object(message))
         return -EBADMSG;
     *ret = take_ptr(&message);

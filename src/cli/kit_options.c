@@ -13,7 +13,8 @@ const struct cli_option build_arg_options[] = {
 };
 
 const struct cli_option signer_options[] = {
-    { "verify-key", 0, "KEY", "Use Kits from registries only if cosign finds them signed with this key", .is_path = true },
+    { "verify-key", 0, "KEY", "Use Kits from registries only if cosign finds them signed with this key",
+      .is_path = true },
     { "verify-identity", 0, "IDENTITY", "The same for a keyless signature; it needs --verify-issuer" },
     { "verify-issuer", 0, "URL", "The OIDC issuer of that identity" },
     { "verify-without-log", 0, NULL, "Accept a signature that is in no transparency log" },

@@ -72,7 +72,8 @@ const struct command command_save = {
                "files, the sandbox's CA and the files of its mixins are left out.",
     .options =
         (const struct cli_option[]){
-            { "output", 'o', "FILE", "Also write a tar file for 'kitbox template load' or 'docker load'", .is_path = true },
+            { "output", 'o', "FILE", "Also write a tar file for 'kitbox template load' or 'docker load'",
+              .is_path = true },
             { 0 },
         },
     .min_operands = 1,

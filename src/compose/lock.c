@@ -43,7 +43,7 @@ int lock_parse(struct slice text, json_t **ret, struct error *err)
     if (!text_is_utf8(text))
         return error_set(err, -EINVAL,
                          "it is not UTF-8 (did a shell redirect it?); write it with `kitbox kit lock -o`");
-    AUTO_JSON json_t *lock = json_loadb(text.data, text.len, JSON_REJECT_DUPLICATES, &problem);
+    AUTO_JSON json_t *lock = json_load_bounded(text, JSON_REJECT_DUPLICATES, &problem);
     if (!lock)
         return error_set(err, -EINVAL, "line %d: not a lock file: %s", problem.line, problem.text);
     if (json_get_int(lock, "lockVersion") > LOCK_FORMAT)

@@ -35,7 +35,7 @@ static int add_manifest(const char *digest, int depth, json_t *found, struct err
         return 0;
     if (depth > IMAGE_MAX_INDEX_DEPTH || !store_read_document(digest, &text))
         return missing(digest, err);
-    AUTO_JSON json_t *document = json_loadb(buf_str(&text), text.len, 0, NULL);
+    AUTO_JSON json_t *document = json_load_bounded(buf_slice(&text), 0, NULL);
     const json_t *config = json_object_get(document, "config");
     int r = config ? add_content(config, found, err) : 0;
     JSON_EACH(layer, json_object_get(document, "layers"))
@@ -82,7 +82,7 @@ static int read_index(int dir, const char *folder, json_t **ret, struct error *e
     bool is_new =
         r == -ENOENT && list_dir_at(dir, ".", &names) == 0 && (names.len == 0 || strv_contains(&names, "oci-layout"));
     *ret = is_new ? json_pack("{si ss s[]}", "schemaVersion", 2, "mediaType", OCI_INDEX_TYPE, "manifests")
-                  : json_loadb(buf_str(&text), text.len, 0, NULL);
+                  : json_load_bounded(buf_slice(&text), 0, NULL);
     return json_is_object(*ret) ? 0 : error_set(err, -EEXIST, "%s is neither empty nor an OCI layout", folder);
 }
 

@@ -51,7 +51,7 @@ static int read_index(const char *folder, json_t **ret, struct error *err)
         return r;
     struct slice text = slice_skip_bom(buf_slice(&bytes));
     json_error_t problem;
-    *ret = json_loadb(text.data, text.len, JSON_REJECT_DUPLICATES, &problem);
+    *ret = json_load_bounded(text, JSON_REJECT_DUPLICATES, &problem);
     return *ret ? 0 : error_set(err, -EINVAL, "index.json, line %d: %s", problem.line, problem.text);
 }
 

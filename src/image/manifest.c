@@ -107,7 +107,7 @@ static int load_document(const struct document_source *source, enum blob_kind ki
         return r;
 
     json_error_t problem;
-    AUTO_JSON json_t *document = json_loadb(buf_str(&bytes), bytes.len, JSON_REJECT_DUPLICATES, &problem);
+    AUTO_JSON json_t *document = json_load_bounded(buf_slice(&bytes), JSON_REJECT_DUPLICATES, &problem);
     if (!json_is_object(document))
         return error_set(err, -EINVAL, "%s is not a JSON object%s%s", digest, document ? "" : ": ",
                          document ? "" : problem.text);
@@ -320,16 +320,22 @@ struct listing {
     json_t *platforms;
     size_t visited;
     json_int_t bytes;
+    size_t values;
 };
 
 static int load_listed(struct listing *listing, enum blob_kind kind, const json_t *descriptor, json_t **ret,
                        struct error *err)
 {
     int r = load_described(listing->source, kind, descriptor, ret, err);
-    if (r == 0 && (listing->bytes += json_get_int(descriptor, "size")) > MAX_LISTED_BYTES)
-        return error_set(err, -EFBIG, "its manifests and configs together pass the limit of %d MiB",
-                         MAX_LISTED_BYTES >> 20);
-    return r;
+    if (r < 0)
+        return r;
+    AUTO_FREE char *text = json_canonical(*ret);
+    listing->bytes += json_get_int(descriptor, "size");
+    listing->values += json_count_values(slice_of(text));
+    if (listing->bytes > MAX_LISTED_BYTES || listing->values > JSON_MAX_VALUES)
+        return error_set(err, -EFBIG, "its manifests and configs together pass the limit of %d MiB or %d values",
+                         MAX_LISTED_BYTES >> 20, JSON_MAX_VALUES);
+    return 0;
 }
 
 static bool is_attachment(const json_t *entry)

@@ -33,7 +33,7 @@ static int is_own(const struct subject *subject, const char *path, struct error 
         return r == -EFBIG ? 0 : r;
 
     /* Indented JSON may be over the size limit where its compact form is not. */
-    AUTO_JSON json_t *value = json_loadb(buf_str(&text), text.len, JSON_REJECT_DUPLICATES, NULL);
+    AUTO_JSON json_t *value = json_load_bounded(buf_slice(&text), JSON_REJECT_DUPLICATES, NULL);
     AUTO_FREE char *compact = value ? json_canonical(value) : NULL;
     AUTO_KIT struct kit staged;
     kit_parse(path, compact ? slice_of(compact) : buf_slice(&text), KIT_PUBLISHED, &staged, &ignored);

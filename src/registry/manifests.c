@@ -31,8 +31,7 @@ static json_t *load_entries(const struct target *target)
 static json_t *load_document(const struct target *target, const char *digest, struct buf *text)
 {
     AUTO_CLOSE int blob = api_open_blob(target, digest);
-    return blob >= 0 && read_all(blob, MANIFEST_LIMIT, text) == 0 ? json_loadb(buf_str(text), text->len, 0, NULL)
-                                                                  : NULL;
+    return blob >= 0 && read_all(blob, MANIFEST_LIMIT, text) == 0 ? json_load_bounded(buf_slice(text), 0, NULL) : NULL;
 }
 
 /* Null for what is neither a manifest nor an index. */
@@ -135,7 +134,7 @@ int manifests_put(struct client *client, const struct target *target)
     if (r < 0)
         return r;
     AUTO_FREE char *digest = digest_of(buf_slice(&text));
-    AUTO_JSON json_t *document = json_loadb(buf_str(&text), text.len, JSON_REJECT_DUPLICATES, NULL);
+    AUTO_JSON json_t *document = json_load_bounded(buf_slice(&text), JSON_REJECT_DUPLICATES, NULL);
     bool tagged = reference_is_tag(target->item);
     if (!media_type(document) || (!tagged && !streq(target->item, digest)))
         return client_reply_error(client, HTTP_BAD_REQUEST, "MANIFEST_INVALID",

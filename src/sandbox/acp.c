@@ -139,7 +139,7 @@ static void from_adapter(struct relay *relay, json_t *message)
 static void take_line(struct relay *relay, const struct side *side, struct slice line)
 {
     line = slice_trim(slice_skip_bom(line));
-    AUTO_JSON json_t *message = json_loadb(line.data, line.len, JSON_ALLOW_NUL, NULL);
+    AUTO_JSON json_t *message = json_load_bounded(line, JSON_ALLOW_NUL, NULL);
     if (json_is_object(message))
         side->take(relay, message);
     else if (line.len > 0)

@@ -78,6 +78,19 @@ def manifest_bytes(_: Kitbox, size: int) -> Arguments:
     return pull({"a": ""}, annotations={"a": "x" * (size - empty)})
 
 
+def manifest_values(_: Kitbox, count: int) -> Arguments:
+    """In the form that takes the most memory. Each empty object counts twice."""
+    command = pull({"a": ""})
+    layout = Path(str(command[-1]).split(":")[1])
+    top = json.loads((layout / "index.json").read_text())
+    [entry] = top["manifests"]
+    text = (layout / "blobs" / entry["digest"].replace(":", "/")).read_text()
+    left = count - 2 - sum(map(text.count, ",[{"))
+    entry |= oci.write_blob(layout, entry["mediaType"], json.loads(text) | {"x": [{}] * (left // 2) + [0] * (left % 2)})
+    (layout / "index.json").write_text(json.dumps(top))
+    return command
+
+
 def nested_indexes(_: Kitbox, count: int) -> Arguments:
     command = pull({"a": ""})
     layout = Path(str(command[-1]).split(":")[1])
@@ -186,6 +199,7 @@ LIMITS = [
     Limit("Kits", kits, 4096, "limit of 4096"),
     Limit("lock file", lock_bytes, 16 << 20, "limit of 16 MiB"),
     Limit("manifest size", manifest_bytes, 8 << 20, "limit of 8 MiB"),
+    Limit("manifest values", manifest_values, 1_000_000, "limit of 1000000 values"),
     Limit("nested indexes", nested_indexes, 4, "limit of 4"),
     Limit("layers", lambda _, n: pull(*[{"a": ""}] * n), 256, "limit of 256 layers"),
     Limit("entries", entries, 1_000_000, "limit of 1000000 entries"),

@@ -62,5 +62,5 @@ int blob_put_manifest(json_t *config, json_t *layers, json_t **ret, struct error
 json_t *blob_read_json(const char *digest)
 {
     AUTO_BUF struct buf bytes = { 0 };
-    return store_read_document(digest, &bytes) ? json_loadb(buf_str(&bytes), bytes.len, 0, NULL) : NULL;
+    return store_read_document(digest, &bytes) ? json_load_bounded(buf_slice(&bytes), 0, NULL) : NULL;
 }
