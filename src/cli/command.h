@@ -12,6 +12,7 @@ enum {
     EXIT_KITBOX = 125, /* kitbox's own failure or refusal, where the status is otherwise a command's */
 };
 
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): the order is that in which tables give the fields */
 struct cli_option {
     const char *name; /* without the dashes; null ends a table */
     char letter;
