@@ -14,8 +14,8 @@
 #include "proxy/confine.h"
 #include "proxy/events.h"
 #include "proxy/resolver.h"
+#include "proxy/roots.h"
 #include "proxy/session.h"
-#include "proxy/tls.h"
 
 struct request {
     json_t *message;
@@ -128,7 +128,7 @@ static void prepare_process(void)
     mallopt(M_MMAP_THRESHOLD, 4 * WINDOW_BYTES);
     mallopt(M_TRIM_THRESHOLD, 16 * WINDOW_BYTES);
     OPENSSL_init_crypto(OPENSSL_INIT_NO_LOAD_CONFIG | OPENSSL_INIT_NO_ATEXIT, NULL);
-    tls_open_trust();
+    roots_open();
 }
 
 int main(void)
@@ -137,7 +137,7 @@ int main(void)
     AUTO_ERROR struct error err = { 0 };
     static uv_poll_t channel;
     prepare_process();
-    if (confine(tls_trust_folders(), &err) < 0) {
+    if (confine(roots_folders(), &err) < 0) {
         error_print(&err);
         message_send_result(HELPER_CHANNEL_FD, -EPERM, &err);
         return EXIT_FAILURE;

@@ -30,6 +30,7 @@ proxy_library = static_library(
   'pool.c',
   'queue.c',
   'resolver.c',
+  'roots.c',
   'session.c',
   'sniff.c',
   'task.c',

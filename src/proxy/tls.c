@@ -1,48 +1,13 @@
 #include "proxy/tls.h"
 
-#include <fcntl.h>
 #include <openssl/err.h>
-#include <openssl/pem.h>
 #include <openssl/x509v3.h>
 
-#include "base/fs.h"
 #include "proxy/ca.h"
+#include "proxy/roots.h"
 
 #define ALPN_HTTP1 "\x08http/1.1"
 #define ALPN_BOTH "\x02h2" ALPN_HTTP1
-
-enum {
-    BUNDLE_MAX_BYTES = 16 << 20
-};
-
-static int bundle_fd = -1;
-
-void tls_open_trust(void)
-{
-    const char *path = getenv(X509_get_default_cert_file_env());
-    bundle_fd = open(path && *path ? path : X509_get_default_cert_file(), O_RDONLY | O_CLOEXEC);
-}
-
-const char *tls_trust_folders(void)
-{
-    const char *folders = getenv(X509_get_default_cert_dir_env());
-    return folders && *folders ? folders : X509_get_default_cert_dir();
-}
-
-static void load_trust(SSL_CTX *context)
-{
-    AUTO_BUF struct buf bundle = { 0 };
-    if (bundle_fd >= 0 && read_all(bundle_fd, BUNDLE_MAX_BYTES, &bundle) >= 0) {
-        struct slice text = slice_skip_bom(buf_slice(&bundle));
-        BIO *pem = BIO_new_mem_buf(text.data, (int)text.len);
-        for (X509 *root; (root = PEM_read_bio_X509_AUX(pem, NULL, NULL, NULL)); X509_free(root))
-            X509_STORE_add_cert(SSL_CTX_get_cert_store(context), root);
-        BIO_free(pem);
-    }
-    close_fd(&bundle_fd);
-    SSL_CTX_load_verify_dir(context, tls_trust_folders());
-    ERR_clear_error();
-}
 
 static SSL_CTX *new_context(const SSL_METHOD *method)
 {
@@ -107,7 +72,7 @@ SSL *tls_connect_to(const struct host *host, bool offer_http2)
         SSL_CTX_set_verify(context, SSL_VERIFY_PEER, NULL);
         /* As curl does, accept a company's intermediate that was installed without its root. */
         X509_STORE_set_flags(SSL_CTX_get_cert_store(context), X509_V_FLAG_PARTIAL_CHAIN);
-        load_trust(context);
+        roots_attach(SSL_CTX_get_cert_store(context));
     }
     struct slice offer = slice_of(offer_http2 ? ALPN_BOTH : ALPN_HTTP1);
     SSL *tls = SSL_new(context);

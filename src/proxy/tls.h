@@ -5,11 +5,6 @@
 
 #include "policy/host.h"
 
-/* Opens the host's bundle of roots, which the confined proxy may no longer be able to. */
-void tls_open_trust(void);
-/* The folders of hashed roots, separated by colons. */
-const char *tls_trust_folders(void);
-
 /* These return null on failure. */
 SSL *tls_accept_as(const struct host *host);
 /* The handshake fails unless the origin's certificate is trusted and names `host`. */

@@ -99,3 +99,21 @@ def test_only_certificates_are_taken_from_ssl_cert_file(kitbox, kit):
     sandbox = kitbox.create(kits=[kit], env={"SSL_CERT_FILE": str(kitbox.write(kitbox.home / "ca.pem", saved))})
     sandbox.sh("curl -fsS https://tunnelled.test/")
     assert sandbox.exec("grep", "-rlsF", key.splitlines()[1], "/etc", "/usr/local/share", status=None).out == ""
+
+
+def test_the_proxy_finds_its_root_among_namesakes_and_in_a_hashed_folder(kitbox, kit):
+    root = places.CA_CERTIFICATE.read_text()
+    namesake = pki.issue(pki.AUTHORITY, trusted=False).certificate.read_text()
+    broken = "-----BEGIN CERTIFICATE-----\nMIIBAA==\n-----END CERTIFICATE-----\n"
+    system = Path(BUNDLE).read_text()
+    folder = kitbox.write(kitbox.home / "roots/world.pem", root).parent
+    kitbox.host("openssl", "rehash", folder)
+
+    def status(bundle, **env):
+        env["SSL_CERT_FILE"] = str(kitbox.write(kitbox.home / "ca.pem", bundle))
+        return kitbox.run("curl", "-so", "/dev/null", "-w", "%{http_code}", "https://intercepted.test/", kits=[kit],
+                          env=env).out
+
+    assert status(system + namesake + broken + root + namesake) == "200"
+    assert status(system + namesake + broken) == "502"
+    assert status(system, SSL_CERT_DIR=str(folder)) == "200"
