@@ -102,6 +102,10 @@ class Route:
         load = partial(self.load, "/small", self.small_requests, "-c8", *options)
         return self.cpu_seconds(load) / self.small_requests * 1e6
 
+    def microseconds_per_logged_request(self) -> float:
+        """One client that alternates two paths, so that no two lines of the log are merged."""
+        return self.microseconds_per_request("--h1", "-c1", f"{self.url}/other")
+
     def megabytes_per_second(self) -> float:
         return LARGE_BYTES / self.load("/large", 1, "--h1") / 1e6
 
@@ -147,6 +151,7 @@ class Servers:
                        "ca": places.CA_CERTIFICATE, "pem": self._pem, "files": kitbox.workspace,
                        "tunnelled": origins.host(TUNNELLED)}
         sparse_file(kitbox, "small", 1024)
+        sparse_file(kitbox, "other", 1024)
         sparse_file(kitbox, "large", LARGE_BYTES)
         origins.process(github.API, 443, self._nginx("origin.conf", ORIGIN))
 
@@ -189,6 +194,9 @@ def speed(kitbox: Kitbox, origins: Origins) -> Iterator[Figure]:
     yield Figure(what, "µs", ours, "nginx", nginx, at_most=1)
     yield Figure(what, "µs", ours, "haproxy", haproxy)
     yield Figure(what, "µs", ours, "mitmproxy", alternate(1, partial(mitmproxy.microseconds_per_request, "--h1"))[0])
+
+    ours, nginx = alternate(SHORT_ROUNDS, *(route.microseconds_per_logged_request for route in routes[:2]))
+    yield Figure("The same from one client, with changing paths", "µs", ours, "nginx", nginx)
 
     what = "The same from an HTTP/2 client"
     ours, nginx, haproxy = alternate(SHORT_ROUNDS, *(route.microseconds_per_request for route in routes))

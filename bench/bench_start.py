@@ -6,6 +6,7 @@ rules and credential in force. crun has its default specification, with a writab
 
 import json
 import os
+import statistics
 import subprocess
 import tempfile
 import time
@@ -22,13 +23,14 @@ from world.registry import Registry
 ROUNDS = 60
 SLOW_ROUNDS = 7
 CROWD = 200
+BURST = 20
 CURL = ["curl", "-fsS", f"https://{github.API}/user"]
 SRT = debian.cache_folder() / "bench/node_modules/.bin/srt"
 
 Probe = Callable[[], float]
 
 
-def timed(kitbox: Kitbox, *argv: Argument) -> Probe:
+def timed(kitbox: Kitbox, *argv: Argument, pause: float = 0.05) -> Probe:
     """The account is changed before the clock starts, since that makes Python fork, which is slow."""
     words = list(map(str, argv))
     silent = [(os.POSIX_SPAWN_OPEN, fd, os.devnull, os.O_RDWR, 0) for fd in (0, 1)]
@@ -39,7 +41,7 @@ def timed(kitbox: Kitbox, *argv: Argument) -> Probe:
 
     def probe() -> float:
         # The kernel frees namespaces in the background, which would slow whichever runtime came next.
-        time.sleep(0.05)
+        time.sleep(pause)
         os.chdir(kitbox.workspace)
         os.setresgid(kitbox.uid, kitbox.uid, 0)
         os.setresuid(kitbox.uid, kitbox.uid, 0)
@@ -50,6 +52,19 @@ def timed(kitbox: Kitbox, *argv: Argument) -> Probe:
             os.setresgid(0, 0, 0)
 
     return probe
+
+
+def trust_as_a_usual_host(*accounts: Kitbox) -> None:
+    """The world's CA becomes the last of the system's roots, so that the proxy has all of them to go through."""
+    with Path("/etc/ssl/certs/ca-certificates.crt").open("a") as system:
+        system.write(places.CA_CERTIFICATE.read_text())
+    for kitbox in accounts:
+        del kitbox.env["SSL_CERT_FILE"]
+
+
+def back_to_back(probe: Probe) -> Probe:
+    """Each run pays for what the kernel still has to free of the one before."""
+    return lambda: statistics.mean(probe() for _ in range(BURST))
 
 
 def unpack_root(folder: Path, origin: str) -> Path:
@@ -140,13 +155,20 @@ def measure() -> Iterator[Figure]:
         workload = registry.push_workload("shell:1", oci.descriptor(oci.capability("sbx@1"), kind="workload"))
         gh = registry.push_kit("gh:1", github.MIXIN.read_text())
         root = unpack_root(Path(scratch), api.address)
+        trust_as_a_usual_host(kitbox, user)
         run = prepare(kitbox, workload, gh)
         start = timed(kitbox, *run, "true")
-        crun = timed(kitbox, "crun", "run", "-b", bundle(root, kitbox.workspace, ["true"]), "bench")
+        contained: list[Argument] = ["run", "-b", bundle(root, kitbox.workspace, ["true"]), "bench"]
+        crun = timed(kitbox, "crun", *contained)
 
         ours, rootless, theirs = alternate(ROUNDS, start, timed(user, *prepare(user, workload, gh), "true"), crun)
         yield Figure("Start", "ms", ours, "crun", theirs, at_most=2)
         yield Figure("Start as an ordinary user", "ms", rootless, "crun as root", theirs)
+        ours, theirs = alternate(ROUNDS, start, timed(kitbox, "crun", "--cgroup-manager=disabled", *contained))
+        yield Figure("Start, neither making a cgroup", "ms", ours, "crun", theirs)
+        ours, theirs = alternate(SLOW_ROUNDS, back_to_back(timed(kitbox, *run, "true", pause=0)),
+                                 back_to_back(timed(kitbox, "crun", *contained, pause=0)))
+        yield Figure(f"Start, {BURST} without a pause", "ms", ours, "crun", theirs)
         for name, probe in other_runtimes(kitbox, root).items():
             ours, theirs = alternate(SLOW_ROUNDS, start, probe)
             yield Figure("Start", "ms", ours, name, theirs)
