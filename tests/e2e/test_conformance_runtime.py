@@ -17,7 +17,8 @@ def test_kitbox_passes_the_whole_suite(kitbox):
     listed = kitbox("conformance", "runtime", "--list", "--json").json()["checks"]
     due = {id for check in listed for id in check["ids"]
            if all(f"com.docker.sandbox/{need}" in report["claims"] for need in check["needs"])}
-    assert due - set(ids(report, "pass")) == {
+    all_claimed = {"protocol/unclaimed-refused"} if kitbox.isolation == "vm" else set()
+    assert due - set(ids(report, "pass")) == all_claimed | {
         "protocol/workspace-internal", "host-mount@1/unadvertised-is-unmet",
         "lifecycle@1/required-unsatisfiable-refused", "long-running@1/required-unsatisfiable-refused"}
 
