@@ -6,6 +6,7 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/fs.h"
+#include "base/log_rate.h"
 #include "base/text.h"
 #include "proxy/conn.h"
 #include "proxy/protocol.h"
@@ -33,6 +34,7 @@ struct entry {
 
 static struct task task;
 static struct conn *conn;
+static struct log_rate rate;
 static json_int_t dropped;
 
 /* The latest entry, which is not in the queue yet. */
@@ -63,20 +65,22 @@ static json_t *printable_string(struct slice text)
     return json_string(printable);
 }
 
+static bool is_backed_up(void)
+{
+    return conn_unsent(conn) > BACKLOG_BYTES;
+}
+
 static void release_held(void)
 {
     static const char *const keys[TEXT_COUNT] = { "host", "method", "path", "rule", "kit", "reason" };
     json_int_t count = held.count;
     held.count = 0;
-    if (conn_unsent(conn) > BACKLOG_BYTES) {
+    if (count == 0)
+        return;
+    if (is_backed_up() || !log_rate_admits(&rate, held.entry.allowed, held.entry.text[HOST], held.entry.port)) {
         dropped += count;
         return;
     }
-    if (dropped > 0)
-        enqueue(json_pack("{s:s, s:I}", "event", "dropped", "count", dropped));
-    dropped = 0;
-    if (count == 0)
-        return;
 
     json_t *event = json_pack("{s:s, s:I, s:s, s:i, s:I}", "event", "log", "time", held.time, "decision",
                               held.entry.allowed ? "allow" : "deny", "port", held.entry.port, "count", count);
@@ -90,6 +94,10 @@ static void flush(UNUSED struct task *unused)
 {
     task_clear_timeout(&task);
     release_held();
+    if (dropped > 0 && !is_backed_up()) {
+        enqueue(json_pack("{s:s, s:I}", "event", "dropped", "count", dropped));
+        dropped = 0;
+    }
     conn_flush(conn);
 }
 

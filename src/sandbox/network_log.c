@@ -4,23 +4,15 @@
 
 #include "base/alloc.h"
 #include "base/fs.h"
+#include "base/log_rate.h"
 #include "base/process.h"
 #include "base/text.h"
-
-enum {
-    MS_PER_ENTRY = 1000 / NETWORK_LOG_PER_SECOND,
-};
-
-struct allowance {
-    int64_t paid_until; /* each entry moves this on by MS_PER_ENTRY; it may run a burst ahead of the clock */
-    json_t *seen;       /* "PORT HOST" of entries that were kept as the first of their kind */
-};
 
 struct network_log {
     int dir;
     int file; /* opened for the first entry */
     size_t size;
-    struct allowance allowed, denied;
+    struct log_rate rate;
     json_int_t dropped;
 };
 
@@ -32,12 +24,7 @@ int64_t network_log_now(void)
 struct network_log *network_log_open(int dir)
 {
     struct network_log *log = xmalloc(sizeof *log);
-    *log = (struct network_log){
-        .dir = dir,
-        .file = -1,
-        .allowed.seen = json_object(),
-        .denied.seen = json_object(),
-    };
+    *log = (struct network_log){ .dir = dir, .file = -1 };
     return log;
 }
 
@@ -105,32 +92,18 @@ static json_int_t clamped(const json_t *event, const char *key, json_int_t least
     return MAX(least, MIN(json_get_int(event, key), most));
 }
 
-static bool may_keep(struct allowance *allowance, const json_t *event)
-{
-    AUTO_FREE char *key =
-        xasprintf("%lld %.*s", json_get_int(event, "port"), NETWORK_LOG_TEXT_BYTES, json_get_text(event, "host"));
-    if (!json_object_get(allowance->seen, key) && json_object_size(allowance->seen) < NETWORK_LOG_FIRSTS) {
-        json_object_set_new_nocheck(allowance->seen, key, json_true());
-        return true;
-    }
-
-    int64_t now = monotonic_ms();
-    if (allowance->paid_until - now >= (int64_t)NETWORK_LOG_BURST * MS_PER_ENTRY)
-        return false;
-    allowance->paid_until = MAX(allowance->paid_until, now) + MS_PER_ENTRY;
-    return true;
-}
-
 static bool keep(struct network_log *log, const json_t *event, json_int_t count, const char *phase)
 {
     bool allowed = streq(json_get_str(event, "decision"), "allow");
-    if (!streq(json_get_str(event, "event"), "log") || !may_keep(allowed ? &log->allowed : &log->denied, event))
+    uint16_t port = (uint16_t)clamped(event, "port", 0, UINT16_MAX);
+    if (!streq(json_get_str(event, "event"), "log") ||
+        !log_rate_admits(&log->rate, allowed, slice_of(json_get_text(event, "host")), port))
         return false;
 
     AUTO_JSON json_t *entry = new_entry();
     json_object_set_new(entry, "decision", json_string(allowed ? "allow" : "deny"));
     copy_text(entry, event, "host");
-    json_object_set_new(entry, "port", json_integer(clamped(event, "port", 0, UINT16_MAX)));
+    json_object_set_new(entry, "port", json_integer(port));
     json_object_set_new(entry, "count", json_integer(count));
     json_object_set_new(entry, "phase", json_string(phase));
     static const char *const texts[] = { "method", "path", "rule", "kit", "reason" };
@@ -162,7 +135,6 @@ void network_log_close(struct network_log *log)
 {
     network_log_note_drops(log);
     close_fd(&log->file);
-    json_decref(log->allowed.seen);
-    json_decref(log->denied.seen);
+    log_rate_free(&log->rate);
     free(log);
 }

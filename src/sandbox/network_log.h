@@ -17,11 +17,6 @@ enum {
     NETWORK_LOG_FORMAT = 1,
     NETWORK_LOG_FILE_BYTES = 4 << 20,
     NETWORK_LOG_TEXT_BYTES = 1024, /* a longer path, or any other text, is cut here */
-    /* Refusals and the rest each have this allowance, so that neither can drown the other. */
-    NETWORK_LOG_BURST = 5000,
-    NETWORK_LOG_PER_SECOND = 100,
-    /* Past it, the first entry for a host and port is still kept, for this many. */
-    NETWORK_LOG_FIRSTS = 4096,
 };
 
 int64_t network_log_now(void);

@@ -111,6 +111,18 @@ def test_resets_that_nobody_reads_do_not_pile_up(wire, origins):
     assert processes.peak_mebibytes(wire.proxy) < 40
 
 
+def test_the_log_counts_what_comes_too_fast_to_keep(wire, kitbox):
+    burst, sent = 5000, 8000
+    with wire.connect(GATEWAY, 3128) as connection:
+        for host, number in [*(("denied.test", number) for number in range(sent)), ("late.test", 0)]:
+            connection.sendall(f"GET http://{host}/{number} HTTP/1.1\r\nHost: {host}\r\n\r\n".encode())
+            assert read_response(connection)[0] == 403
+    wait_for(lambda: wire.sandbox.network_log()[-1]["host"] == "late.test", "the first entry for another host")
+    kept = len(wire.sandbox.network_log()) - 1
+    assert burst <= kept < sent
+    wait_for(lambda: f" {sent - kept} entries came faster" in kitbox("network", "log", wire.sandbox.name).err)
+
+
 def test_names(wire):
     known, connection = wire.resolve("open.test"), wire.connect(GATEWAY, 53)
     codes = []
