@@ -173,13 +173,13 @@ int qemu_run(const struct machine *machine, struct error *err)
     /* An ordinary user's QEMU keeps their ids, by which it may open the devices. Root's must not. */
     const struct idmap *map = &machine->spec->map;
     int r = map->kind == IDMAP_SHIFTED ? idmap_become_root(map, err) : 0;
-    AUTO_CLOSE int program = open(HOST_QEMU, O_PATH | O_CLOEXEC);
+    AUTO_CLOSE int program = mount_copy(AT_FDCWD, HOST_QEMU, MOUNT_INERT | MOUNT_ATTR_RDONLY, -1);
     AUTO_CLOSE int memory = r < 0 ? r : make_memory(machine, err);
     AUTO_CLOSE int jail = memory < 0 ? memory : jail_begin(err);
     r = jail < 0 ? jail : jail_add_programs(jail, err);
-    /* QEMU finds its modules and firmware by way of its own folder. */
-    if (r >= 0 && mkdirat(jail, "usr/bin", 0755) < 0)
-        r = error_errno(err, "cannot make QEMU's folder");
+    /* QEMU finds its modules and firmware by way of the path that it runs from. */
+    if (r >= 0)
+        r = jail_add(jail, program, HOST_QEMU, err);
     if (r >= 0)
         r = add_nodes(machine, jail, err);
     if (r >= 0)
