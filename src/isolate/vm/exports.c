@@ -40,6 +40,18 @@ const char *exports_tag(const struct isolate_spec *spec, enum export_kind kind)
     return needed ? tags[kind] : NULL;
 }
 
+/* The guest cannot write to the host's /usr, so not to the empty folder that hides a home there either. */
+static void make_places_in_usr(const struct isolate_spec *spec, int root)
+{
+    for (size_t i = 0; spec->host_programs && i < spec->share_count; i++) {
+        const struct isolate_share *share = &spec->shares[i];
+        if (share->kind == SHARE_FOLDER && after_prefix(share->target, "/usr/")) {
+            int made = make_dirs_in_root(root, share->target, 0755);
+            close_fd(&made);
+        }
+    }
+}
+
 static int build_system(const struct machine *machine, struct error *err)
 {
     AUTO_CLOSE int modules = mount_copy(AT_FDCWD, machine->host.kernel.modules, MOUNT_INERT | MOUNT_ATTR_RDONLY, -1);
@@ -47,6 +59,7 @@ static int build_system(const struct machine *machine, struct error *err)
     AUTO_CLOSE int jail = stacked < 0 ? stacked : jail_begin(err);
     if (jail < 0)
         return jail;
+    make_places_in_usr(machine->spec, stacked);
     AUTO_CLOSE int root = mount_copy(stacked, "", MOUNT_INERT | MOUNT_ATTR_RDONLY, -1);
     int r = jail_add(jail, root, SERVED "/root", err) ?: jail_add(jail, modules, SERVED "/modules", err);
     return r < 0 ? r : take_fd(&jail);
