@@ -42,12 +42,13 @@ static int lock_folder(const struct sandbox *sandbox, int how, struct error *err
 /* Whoever holds the lock may be waiting for a sandbox that is stuck, and fails once that is stopped. */
 static int stop_and_lock(const struct sandbox *sandbox, struct error *err)
 {
-    int64_t deadline = monotonic_ms() + EVICT_TIMEOUT_MS;
-    for (;;) {
+    for (int64_t deadline = 0;;) {
         AUTO_CLOSE int dir = lock_folder(sandbox, LOCK_NB, err);
         int r = dir >= 0 || dir == -EWOULDBLOCK ? control_stop(sandbox, err) : dir;
         if (r < 0 || dir >= 0)
             return r < 0 ? r : take_fd(&dir);
+        /* The holder's time begins after the first stop, which is slow for a VM that is stuck. */
+        deadline = deadline ?: monotonic_ms() + EVICT_TIMEOUT_MS;
         if (monotonic_ms() > deadline)
             return error_set(err, -EBUSY, "another command is busy with sandbox '%s'; end it first", sandbox->name);
         usleep(5000);
