@@ -3,6 +3,8 @@
 
 #include "base/defs.h"
 
+/* Sets disk space aside, so that a sandbox that fills the disk cannot silence them. */
+void notices_reserve(void);
 void notices_post(const char *format, ...) PRINTF_LIKE(1);
 /* Prints, once, all that were posted. */
 void notices_show(void);

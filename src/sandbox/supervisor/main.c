@@ -67,6 +67,7 @@ static int start(struct error *err)
     if (r >= 0)
         r = layout_describe(&supervisor.sandbox, &supervisor.spec, err);
     resources_limits(&supervisor.sandbox, &supervisor.spec.limits);
+    notices_reserve();
     if (r >= 0)
         r = watch_begin(&supervisor.sandbox, err);
     if (r >= 0)
