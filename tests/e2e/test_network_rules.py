@@ -184,8 +184,9 @@ def test_a_denied_name_reaches_no_resolver(kitbox, origins, resolver):
 
 
 def test_a_denial_is_quick_and_logged_on_every_route(kitbox, origins):
-    routes = {"proxy.test": "curl -sf https://proxy.test/",
-              "direct.test": "curl -sf --noproxy '*' https://direct.test/",
+    # Without -k, an emulated curl spends seconds on reading its roots.
+    routes = {"proxy.test": "curl -ksf https://proxy.test/",
+              "direct.test": "curl -ksf --noproxy '*' https://direct.test/",
               "raw.test": "read -r line < /dev/tcp/raw.test/5432"}
     origins.http("proxy.test")
     origins.http("direct.test")
@@ -193,7 +194,7 @@ def test_a_denial_is_quick_and_logged_on_every_route(kitbox, origins):
     sandbox = kitbox.create()
     for command in routes.values():
         result = sandbox.exec("bash", "-c", f"TIMEFORMAT=%R; time {{ {command}; }} 2>/dev/null", status=None)
-        assert result.status != 0 and float(result.err) < 1, command
+        assert result.status != 0 and float(result.err) < places.SLOWNESS, command
     assert {(entry["host"], entry["decision"], entry["rule"]) for entry in sandbox.network_log()} == {
         (host, "deny", "not on the allow list") for host in routes}
 

@@ -142,7 +142,7 @@ def test_a_stuck_sandbox_holds_up_no_other(kitbox):
 
 def test_a_sandbox_ends_with_its_supervisor(kitbox):
     box = kitbox.create()
-    command = kitbox.start("exec", box.name, "sh", "-c", "touch ~/mark; echo started; sleep 60")
+    command = kitbox.start("exec", box.name, "sh", "-c", "touch ~/mark; sync -f ~; echo started; sleep 60")
     command.stdout.readline()
     os.kill(supervisor_of(kitbox, box.name), signal.SIGKILL)
     # Init may see its channel close, and begin an ordinary stop, just before the kernel kills it.

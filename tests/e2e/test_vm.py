@@ -230,8 +230,8 @@ def test_a_killed_qemu_and_a_full_disk_stop_it_with_a_reason(kitbox):
     slow = qemu()
     os.kill(slow, signal.SIGSTOP)
     stopping = kitbox.start("stop", box.name)
-    with pytest.raises(subprocess.TimeoutExpired):
-        stopping.wait(7)
+    time.sleep(7)
+    assert stopping.poll() is None
     os.kill(slow, signal.SIGKILL)
     assert b"may have lost its last writes" in stopping.communicate(timeout=30)[1] and status(kitbox) == ["stopped"]
 

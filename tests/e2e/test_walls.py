@@ -131,7 +131,11 @@ def test_only_root_makes_set_id_programs_inside_and_never_capabilities(kitbox, d
 def test_one_id_works_with_stated_limits(kitbox, debian):
     assert "sudo does not work" in kitbox("create", "--name", "dev", debian, ".").err
     assert kitbox("exec", "dev", "sh", "-c", "touch made; id -un").out == "agent\n"
-    assert "kitbox doctor" in kitbox("exec", "-u", "root", "dev", "true", status=125).err
+    kitbox("exec", "dev", "sudo", "true", status=1)
+    if kitbox.isolation == "vm":
+        assert kitbox("exec", "-u", "root", "dev", "id", "-u").out == "0\n"
+    else:
+        assert "kitbox doctor" in kitbox("exec", "-u", "root", "dev", "true", status=125).err
 
 
 def test_a_workspace_swapped_for_a_link_is_not_followed(kitbox):
