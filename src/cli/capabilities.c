@@ -6,12 +6,12 @@
 
 static int run(const struct args *args, struct error *err)
 {
-    const struct isolate_backend *backend = NULL;
+    const char *backend = NULL;
     int r = isolate_choose(args_value(args, "isolation") ?: "auto", args_value(args, "accel"), &backend, err);
     if (r < 0)
         return r;
     AUTO_STRV struct strv types = { 0 };
-    support_types(backend->name, &types);
+    support_types(backend, &types);
     STRV_EACH(type, &types)
         puts(type);
     return 0;

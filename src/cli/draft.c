@@ -134,7 +134,7 @@ int draft_from_args(const struct args *args, const char *workload, const struct 
                     struct error *err)
 {
     AUTO_JSON json_t *folders = NULL;
-    const struct isolate_backend *backend = NULL;
+    const char *backend = NULL;
     int r = workspaces_parse(workspaces, args_flag(args, "expose-home"), &folders, err);
     if (r >= 0)
         r = isolate_choose(args_value(args, "isolation") ?: "auto", args_value(args, "accel"), &backend, err);
@@ -148,7 +148,7 @@ int draft_from_args(const struct args *args, const char *workload, const struct 
     draft->settings =
         json_pack("{s:s, s:o, s:o, s:o, s:s, s:s, s:O, s:b, s:b, s:o, s:i}", "workload", reference, "kits",
                   sorted_values(args, "kit", draft_reference), "kitArgs", sorted_values(args, "kit-arg", xstrdup),
-                  "env", json_object(), "agent", agent, "isolation", backend->name, "workspaces", folders, "offline",
+                  "env", json_object(), "agent", agent, "isolation", backend, "workspaces", folders, "offline",
                   args_flag(args, "offline"), "ephemeral", args_flag(args, "rm"), "created", now(), "generation", 1);
     if (!draft->settings)
         return error_set(err, -EINVAL, "the path of %s is not UTF-8; rename it", reference);
@@ -284,10 +284,8 @@ int draft_complete(const struct args *args, const json_t *previous, struct sandb
 
 static void announce(const struct sandbox *sandbox)
 {
-    const struct isolate_backend *backend = NULL;
-    AUTO_ERROR struct error err = { 0 };
-    if (isolate_find(json_get_text(sandbox->settings, "isolation"), &backend, &err) == 0 && backend->caveat)
-        notice("sandbox '%s' is %s", sandbox->name, backend->caveat);
+    if (streq(json_get_str(sandbox->settings, "isolation"), "ns"))
+        notice("sandbox '%s' is isolated by namespaces, so it shares this host's kernel", sandbox->name);
     JSON_EACH(workspace, json_object_get(sandbox->settings, "workspaces"))
         if (json_get_str(workspace, "repository") &&
             (workspace_index > 0 || !json_get_bool(sandbox->settings, "clone")))

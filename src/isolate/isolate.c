@@ -5,9 +5,7 @@
 #include "base/alloc.h"
 #include "base/message.h"
 #include "isolate/ns/cgroup.h"
-#include "isolate/ns/ns.h"
 #include "isolate/vm/host.h"
-#include "isolate/vm/vm.h"
 
 void isolate_spec_add(struct isolate_spec *spec, struct isolate_share share)
 {
@@ -15,27 +13,24 @@ void isolate_spec_add(struct isolate_spec *spec, struct isolate_share share)
     spec->shares[spec->share_count++] = share;
 }
 
-int isolate_find(const char *name, const struct isolate_backend **ret, struct error *err)
-{
-    *ret = streq(name, vm_backend.name) ? &vm_backend : &ns_backend;
-    return streq(name, (*ret)->name) ? 0 : error_set(err, -EINVAL, "--isolation is auto, vm or ns, not '%s'", name);
-}
-
-int isolate_choose(const char *name, const char *accel, const struct isolate_backend **ret, struct error *err)
+int isolate_choose(const char *name, const char *accel, const char **ret, struct error *err)
 {
     if (accel && !streq(accel, "kvm") && !streq(accel, "tcg"))
         return error_set(err, -EINVAL, "--accel is kvm or tcg, not '%s'", accel);
+    *ret = "ns";
+    if (streq(name, "ns"))
+        return accel ? error_set(err, -EINVAL, "--accel is for --isolation vm, not ns") : 0;
     bool automatic = streq(name, "auto");
-    int r = isolate_find(automatic ? vm_backend.name : name, ret, err);
-    if (r < 0 || *ret == &ns_backend)
-        return r == 0 && accel ? error_set(err, -EINVAL, "--accel is for --isolation vm, not ns") : r;
+    if (!automatic && !streq(name, "vm"))
+        return error_set(err, -EINVAL, "--isolation is auto, vm or ns, not '%s'", name);
 
     AUTO_VM_HOST struct vm_host host = { 0 };
-    r = vm_host_find(streq(accel, "tcg"), &host, err);
-    if (r == 0 || !automatic || accel)
+    int r = vm_host_find(streq(accel, "tcg"), &host, err);
+    if (r == 0 || !automatic || accel) {
+        *ret = "vm";
         return r;
+    }
     error_clear(err);
-    *ret = &ns_backend;
     return 0;
 }
 

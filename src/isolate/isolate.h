@@ -88,9 +88,6 @@ struct isolate {
 };
 
 struct isolate_backend {
-    const char *name;
-    const char *caveat; /* said in one line at create; may be null */
-
     /* `spec` outlives the sandbox. The caller is single-threaded, and the sandbox ends with it. */
     int (*start)(uv_loop_t *loop, const struct isolate_spec *spec, struct isolate **ret, struct error *err);
     /* Returns a new stream to init (init/protocol.h), without waiting for it. */
@@ -107,8 +104,8 @@ struct isolate_backend {
 };
 
 int isolate_find(const char *name, const struct isolate_backend **ret, struct error *err);
-/* For a new sandbox: the one named, if it can work here, or the best that can for "auto". `accel` may be null. */
-int isolate_choose(const char *name, const char *accel, const struct isolate_backend **ret, struct error *err);
+/* For a new sandbox: `name`, if it can work here, or for "auto" the name of the best that can. `accel` may be null. */
+int isolate_choose(const char *name, const char *accel, const char **ret, struct error *err);
 /* For back ends: passes one end of a new stream over an INIT_CONTROL_FD socket, and returns the other. */
 int isolate_open_stream(int control, struct error *err);
 /* Removes what the back end of a killed supervisor has left on the host. */

@@ -7,6 +7,7 @@ filter_compiler = executable(
 filter = custom_target(output: 'filter.c', command: filter_compiler, capture: true)
 
 isolate_sources = files(
+  'backends.c',
   'covers.c',
   'isolate.c',
   'ns/attach.c',

@@ -288,8 +288,6 @@ static int ns_stop(struct isolate *isolate, UNUSED struct error *lost_writes)
 }
 
 const struct isolate_backend ns_backend = {
-    .name = "ns",
-    .caveat = "isolated by namespaces, so it shares this host's kernel",
     .start = ns_start,
     .connect = ns_connect,
     .settle = ns_settle,

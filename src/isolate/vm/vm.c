@@ -241,7 +241,6 @@ static int vm_stop(struct isolate *isolate, struct error *err)
 }
 
 const struct isolate_backend vm_backend = {
-    .name = "vm",
     .start = vm_start,
     .connect = vm_connect,
     .settle = vm_settle,
