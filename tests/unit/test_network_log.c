@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/fs.h"
+#include "base/log_rate.h"
 #include "sandbox/network_log.h"
 
 struct fixture {
@@ -69,7 +70,7 @@ static void a_flood_hides_neither_new_hosts_nor_the_other_decision(void **state)
 {
     struct fixture *fixture = *state;
     json_int_t lost = 0;
-    for (int i = 0; i < 10 * NETWORK_LOG_BURST && lost < 100; i++)
+    for (int i = 0; i < 10 * LOG_RATE_BURST && lost < 100; i++)
         lost += !add(fixture, "deny", "flood.test", "/");
     assert_int_equal(lost, 100);
     assert_true(add(fixture, "deny", "new.test", "/"));
@@ -78,7 +79,7 @@ static void a_flood_hides_neither_new_hosts_nor_the_other_decision(void **state)
 
     network_log_note_drops(fixture->log);
     AUTO_JSON json_t *entries = read_new(&fixture->reader);
-    assert_true(json_array_size(entries) > NETWORK_LOG_BURST);
+    assert_true(json_array_size(entries) > LOG_RATE_BURST);
     assert_int_equal(json_get_int(json_array_get(entries, json_array_size(entries) - 1), "dropped"), lost);
 }
 
