@@ -58,6 +58,7 @@ def test_a_folder_does_not_pass_for_a_built_in_kit(kitbox):
 
 
 def test_a_repository_starts_none_of_the_users_filters_and_has_no_signature(kitbox):
+    kitbox.use_empty_store()
     write_folder(kitbox, "tool", descriptor(), files={".gitattributes": "* filter=mine\n"})
     git = ["git", "-c", "user.name=T", "-c", "user.email=t@example.test"]
     for words in (["init"], ["add", "."], ["commit", "-m", "one"]):

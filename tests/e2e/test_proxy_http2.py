@@ -1,5 +1,6 @@
 """HTTP/2 on either side of the proxy, and both."""
 
+import contextlib
 import os
 import socket
 
@@ -138,7 +139,8 @@ def test_an_origin_that_goes_away_is_dialled_again(wire, origins):
         http2.echo(peer, stream, request)
         peer.h2.close_connection()
         peer.flush()
-        socket.socket.shutdown(peer.socket, socket.SHUT_WR)
+        with contextlib.suppress(OSError):  # The proxy may have hung up first.
+            socket.socket.shutdown(peer.socket, socket.SHUT_WR)
         read_to_end(peer.socket)
 
     site, connection = http2.Origin(origins, "api.test", last_answer), wire.tls("api.test")

@@ -1,6 +1,7 @@
 """Runs kitbox as one of the world's accounts, with an empty environment and a scratch home."""
 
 import contextlib
+import ctypes
 import itertools
 import json
 import os
@@ -140,12 +141,16 @@ class Kitbox(contextlib.ExitStack):
         """Starts any program on the host as the account. It is killed at the end, if it still runs."""
         argv = self._on_back_end(argv)
         on_terminal = stdin >= 0 and os.isatty(stdin)
-        process = _Process(
-            ["setsid", "--ctty", *argv] if on_terminal else argv,
-            env={**self.env, **(env or {})}, cwd=cwd or self.workspace, stdin=stdin, stdout=stdout,
-            stderr=stderr, user=self.uid, group=self.uid, extra_groups=[], start_new_session=not on_terminal)
-        for pipe in filter(None, [process.stdin, process.stdout, process.stderr]):
-            os.fchown(pipe.fileno(), self.uid, self.uid)  # or it could not open /dev/stdout
+        # The pipes must be the account's from the start, or it could not open /dev/stdin. This affects one thread.
+        setfsuid = ctypes.CDLL(None).setfsuid
+        before = setfsuid(self.uid)
+        try:
+            process = _Process(
+                ["setsid", "--ctty", *argv] if on_terminal else argv,
+                env={**self.env, **(env or {})}, cwd=cwd or self.workspace, stdin=stdin, stdout=stdout,
+                stderr=stderr, user=self.uid, group=self.uid, extra_groups=[], start_new_session=not on_terminal)
+        finally:
+            setfsuid(before)
         self.callback(process.wait)
         self.callback(process.kill)
         return process
