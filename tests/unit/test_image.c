@@ -247,10 +247,9 @@ static void indexes_are_checked_and_bounded(UNUSED void **state)
     assert_string_equal(image.foreign, "linux/s390x");
 }
 
-static void the_platforms_share_one_size_limit(UNUSED void **state)
+static void assert_only_four_platforms_fit(const char *config, const char *limit)
 {
-    AUTO_FREE char *padding = xasprintf("{'padding': '%*s'}", 7 << 20, "");
-    AUTO_JSON json_t *large = make_image("{}", padding), *entries = json_array();
+    AUTO_JSON json_t *large = make_image("{}", config), *entries = json_array();
     for (int count = 1; count <= 5; count++) {
         json_array_append(entries, large);
         AUTO_JSON json_t *index = make_index(json_copy(entries), "{}");
@@ -259,8 +258,24 @@ static void the_platforms_share_one_size_limit(UNUSED void **state)
                                         &err);
         assert_int_equal(r, count < 5 ? 0 : -EFBIG);
         if (r < 0)
-            assert_contains(err.message, "limit of 32 MiB");
+            assert_contains(err.message, limit);
     }
+}
+
+static void the_platforms_share_one_size_limit(UNUSED void **state)
+{
+    AUTO_FREE char *padding = xasprintf("{'padding': '%*s'}", 7 << 20, "");
+    assert_only_four_platforms_fit(padding, "limit of 32 MiB");
+}
+
+static void the_platforms_share_one_count_of_values(UNUSED void **state)
+{
+    AUTO_BUF struct buf padding = { 0 };
+    buf_add_str(&padding, "{'padding': [0");
+    for (int i = 0; i < 210000; i++)
+        buf_add_str(&padding, ",0");
+    buf_add_str(&padding, "]}");
+    assert_only_four_platforms_fit(buf_str(&padding), "1000000 values");
 }
 
 int main(void)
@@ -275,6 +290,7 @@ int main(void)
         cmocka_unit_test(bad_images_are_explained),
         cmocka_unit_test(indexes_are_checked_and_bounded),
         cmocka_unit_test(the_platforms_share_one_size_limit),
+        cmocka_unit_test(the_platforms_share_one_count_of_values),
     };
     documents = json_object();
     return cmocka_run_group_tests(tests, NULL, NULL);
