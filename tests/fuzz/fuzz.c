@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 #include <sys/socket.h>
 
+#include "base/digest.h"
 #include "base/fs.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
@@ -44,6 +45,16 @@ struct slice take_piece(struct slice *in, size_t step)
     struct slice piece = slice_of("");
     slice_take(in, step > 0 ? MIN(step, in->len) : in->len, &piece);
     return piece;
+}
+
+void add_described(struct buf *out, const char *text, struct slice described)
+{
+    AUTO_FREE char *digest = digest_of(described);
+    for (; *text; text++)
+        if (*text == '@')
+            buf_printf(out, "\"digest\":\"%s\",\"size\":%zu", digest, described.len);
+        else
+            buf_add_char(out, *text);
 }
 
 bool holds_text(struct slice bytes, const char *text)

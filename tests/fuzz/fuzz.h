@@ -19,6 +19,9 @@ char *take_text(struct slice *in, char separator) __attribute__((returns_nonnull
 /* The next piece of a stream that arrives in pieces of at most `step` bytes, or at once if `step` is 0. */
 struct slice take_piece(struct slice *in, size_t step);
 
+/* Appends `text`, with the JSON fields for the digest and size of `described` in place of each "@". */
+void add_described(struct buf *out, const char *text, struct slice described);
+
 bool holds_text(struct slice bytes, const char *text);
 
 /* Two connected sockets that never block. */

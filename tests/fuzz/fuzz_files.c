@@ -1,9 +1,12 @@
-/* Input: a form, then a file that an image or a sandbox may have written. */
+/* Input: a form, then a file that a Kit, an image or a sandbox may have written. */
 #include "base/account.h"
 #include "base/json.h"
 #include "base/text.h"
+#include "build/recipe.h"
+#include "build/steps.h"
 #include "fuzz.h"
 #include "init/trust_formats.h"
+#include "kit/names.h"
 #include "sandbox/workspace_git.h"
 
 enum {
@@ -87,10 +90,36 @@ static void fuzz_text(struct slice input)
         CHECK(*c >= ' ' && *c != 0x7f && !(c[0] == 0xc2 && c[1] < 0xa0));
 }
 
+/* The builder gets the end of the file unchanged, and text is put in only where a line starts. */
+static void fuzz_recipe(struct slice input)
+{
+    bool in_comment = take_choice(&input, 2);
+    AUTO_FREE char *text = take_text(&input, '\0');
+    CLEANUP(recipe_free) struct recipe recipe = { 0 };
+    if (!text_is_utf8(slice_of(text)))
+        return;
+    recipe_scan(text, in_comment, &recipe);
+    size_t len = strlen(recipe.text);
+    CHECK(len <= strlen(text) && streq(text + strlen(text) - len, recipe.text) && recipe.from_end <= len);
+    CHECK(recipe.from_end == 0 || recipe.from_end == len || recipe.text[recipe.from_end - 1] == '\n');
+}
+
+/* A package database can claim no name outside its own namespace. */
+static void fuzz_packages(struct slice input)
+{
+    AUTO_JSON json_t *debs = json_object(), *apks = json_object();
+    packages_from_dpkg(input, debs);
+    packages_from_apk(input, apks);
+    JSON_EACH_KEY(entry, present, debs)
+        CHECK(after_prefix(entry, "deb/") && name_is_derived(entry));
+    JSON_EACH_KEY(entry, present, apks)
+        CHECK(after_prefix(entry, "apk/") && name_is_derived(entry));
+}
+
 void fuzz(struct slice input)
 {
-    static void (*const forms[])(struct slice) = { fuzz_git_config,  fuzz_git_index, fuzz_accounts,
-                                                   fuzz_certificate, fuzz_keystore,  fuzz_text };
+    static void (*const forms[])(struct slice) = { fuzz_git_config, fuzz_git_index, fuzz_accounts, fuzz_certificate,
+                                                   fuzz_keystore,   fuzz_text,      fuzz_recipe,   fuzz_packages };
     void (*run)(struct slice) = forms[take_choice(&input, ARRAY_LEN(forms))];
     run(input);
 }

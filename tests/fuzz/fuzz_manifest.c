@@ -79,12 +79,7 @@ static void add_document(struct documents *documents, const char *text)
 {
     struct buf filled = { 0 };
     size_t count = documents->texts.len;
-    for (; *text; text++)
-        if (*text == '@' && count > 0)
-            buf_printf(&filled, "\"digest\":\"%s\",\"size\":%zu", documents->digests.items[count - 1],
-                       strlen(documents->texts.items[count - 1]));
-        else
-            buf_add_char(&filled, *text);
+    add_described(&filled, text, slice_of(count > 0 ? documents->texts.items[count - 1] : ""));
     strv_add_owned(&documents->digests, digest_of(buf_slice(&filled)));
     strv_add_owned(&documents->texts, buf_take(&filled));
 }

@@ -3,18 +3,21 @@ scratch = declare_dependency(sources: 'scratch.c')
 # tests/fuzz/fuzz_NAME.c, and what it links.
 fuzz_targets = {
   'acp': [sandbox],
+  'archive': [image_helper, scratch],
   'descriptor': [compose],
   'dns': [proxy],
-  'files': [sandbox, declare_dependency(sources: '../../src/init/trust_formats.c')],
+  'files': [sandbox, building, declare_dependency(sources: '../../src/init/trust_formats.c')],
   'hello': [proxy],
   'http1': [proxy],
   'http2': [proxy, declare_dependency(sources: 'wiretap.c')],
   'init': [image_helper, scratch, declare_dependency(sources: ['init_mux.c', 'init_tree.c'])],
+  'judge': [judge, image_helper, scratch],
   'layer': [image_helper, scratch],
   'manifest': [image_helper],
   'patterns': [policy],
   'registry': [proxy, image_helper, scratch, declare_dependency(sources: registry_api_sources)],
   'ssh': [ssh_relay],
+  'tunnel': [proxy],
 }
 
 if get_option('fuzzers') or get_option('tests').enabled()
