@@ -3,6 +3,7 @@ policy_sources = files(
   'compile.c',
   'host.c',
   'index.c',
+  'inject.c',
   'override.c',
   'path.c',
   'policy.c',

@@ -4,6 +4,7 @@
 
 #include "base/alloc.h"
 #include "base/base64.h"
+#include "policy/inject.h"
 #include "policy/override.h"
 #include "proxy/oauth_message.h"
 
@@ -53,22 +54,21 @@ static int set_header_name(struct credential_rule *rule, const char *name, struc
 
 int credential_rule_parse(const json_t *declared, struct credential_rule *ret, struct error *err)
 {
-    const char *header = json_get_text(declared, "header"), *format = json_get_text(declared, "format");
+    struct inject_form form = inject_form_of(declared);
     const char *scheme = json_get_text(declared, "scheme");
-    *ret = (struct credential_rule){ .username = json_get_text(declared, "username") };
+    *ret = (struct credential_rule){ .format = form.format, .username = json_get_text(declared, "username") };
     int r = credential_host_parse(json_get_str(declared, "domain"), &ret->host, err);
     if (r == 0)
-        r = set_header_name(ret, *header ? header : "authorization", err);
+        r = set_header_name(ret, form.header, err);
     if (r < 0)
         return r;
 
-    if (strcasecmp(scheme, "basic") == 0 || (!*scheme && !*format && *ret->username))
+    if (!ret->format)
         return strchr(ret->username, ':') ? error_set(err, -EINVAL, "a Basic username cannot hold a colon") : 0;
     if (*scheme && strcasecmp(scheme, "bearer") != 0)
         return error_set(err, -EINVAL, "the scheme \"%s\" is not supported; use basic, bearer, or a header", scheme);
-    ret->format = *format ? format : *scheme || !*header ? "Bearer %s" : "%s";
     if (!oauth_is_token(ret->format) || !strstr(ret->format, "%s"))
-        return error_set(err, -EINVAL, "the format \"%s\" must be printable ASCII that holds %%s", format);
+        return error_set(err, -EINVAL, "the format \"%s\" must be printable ASCII that holds %%s", ret->format);
     return 0;
 }
 

@@ -65,6 +65,19 @@ def test_each_presentation(kitbox, origins, api):
     assert sandbox.sh("compgen -e").out == plain.sh("compgen -e").out
 
 
+def test_another_header_or_format_needs_approval(kitbox, api):
+    def asking(**form):
+        key = {"service": "github", "apiKey": {"inject": [{"domain": "api.test", **form}]}}
+        return credential_kit(kitbox, ["api.test"], key)
+
+    kitbox.set_secret("github", SECRET)
+    usual = asking(header="Authorization", format="Bearer %s")
+    kitbox("kit", "diff", usual, asking(scheme="bearer"))
+    for form, shown in [({"header": "User-Agent"}, "(user-agent: %s)"), ({"username": "me"}, "(authorization: Basic)"),
+                        ({"format": "echo %s"}, "(authorization: echo %s)")]:
+        assert shown in kitbox("kit", "diff", usual, asking(**form), status=2).out
+
+
 def test_a_sentinel_in_basic_is_replaced_only_for_a_bound_host(kitbox, origins, api, kit):
     other = origins.http("other.test")
     kitbox.set_secret("github", SECRET)

@@ -1,5 +1,8 @@
 /* credential@1 */
+#include <ctype.h>
+
 #include "kit/types/types.h"
+#include "policy/inject.h"
 
 static const char *rule_service(const char *text)
 {
@@ -163,6 +166,18 @@ static void add_host_grant(json_t *surface, const char *start, const char *use, 
     surface_add(surface, "%s %s %s%s", start, use, name, end);
 }
 
+/* An origin may echo or publish one header and keep another to itself, so the form counts as well as the host. */
+static void add_inject_grant(json_t *surface, const char *start, const json_t *rule)
+{
+    struct inject_form form = inject_form_of(rule);
+    AUTO_FREE char *header = xstrdup(form.header);
+    for (char *c = header; *c; c++)
+        *c = (char)tolower((unsigned char)*c);
+    bool is_usual = streq(header, INJECT_USUAL_HEADER) && streq(form.format, INJECT_USUAL_FORMAT);
+    AUTO_FREE char *end = is_usual ? NULL : xasprintf(" (%s: %s)", header, form.format ?: "Basic");
+    add_host_grant(surface, start, "inject", json_get_text(rule, "domain"), end ?: "");
+}
+
 /* The proxy masks the fields that `responseFields` names, so naming others could let a real token through. */
 static void add_oauth_grants(json_t *surface, const char *start, const json_t *oauth)
 {
@@ -189,7 +204,7 @@ static void grants(const json_t *config, json_t *surface)
             xasprintf("credential %s %s", json_string_value(phase), json_get_text(config, "service"));
         surface_add(surface, "%s", start);
         JSON_EACH(rule, inject_rules(config))
-            add_host_grant(surface, start, "inject", json_get_text(rule, "domain"), "");
+            add_inject_grant(surface, start, rule);
         if (key && json_array_size(inject_rules(config)) == 0 && !json_get_bool(key, "proxyManaged"))
             surface_add(surface, "%s exposed", start);
         add_oauth_grants(surface, start, json_object_get(config, "oauth"));
