@@ -37,9 +37,11 @@ image_helper_sources = files(
   'helper/push.c',
   'helper/registry.c',
   'helper/resolve.c',
+  'helper/split.c',
   'helper/stage.c',
   'helper/tar.c',
   'helper/unpack.c',
+  'helper/unpacker.c',
 )
 image_helper_needs = [image, init_protocol, dependency('threads')]
 foreach name : ['libarchive', 'libcrypto', 'libcurl', 'libisal', 'libseccomp', 'libzstd']

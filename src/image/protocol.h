@@ -6,6 +6,7 @@
  *   unpack   {origin, layers, map, offline, quiet}: puts the blobs and the unpacked layers in the store
  *   apply    {size, map}, with the descriptors below: from kitbox-image to a confined copy of itself, which
  *            unpacks one blob and answers {diffId}
+ *   split    {map}: likewise, with an image archive as the blob; see helper/image_archive.h
  *   stage    {files: {path: text}, mtime}: stores a layer of these, and answers {layer}
  *   push     {reference, digest, quiet}: sends an image from the store
  *   load, capture, export: see image/template.h. Each comes with one descriptor, its stream

@@ -20,6 +20,7 @@ from cryptography.hazmat.primitives.asymmetric import ec, utils
 from world import oci, pki, places
 from world.mock_registry import MockRegistry
 from world.network import wait_for
+from world.processes import descendants, status_of
 from world.registry import Registry
 from world.web import Response
 
@@ -399,11 +400,6 @@ def stall(mock):
     return release
 
 
-def descendants(pid):
-    children = [int(child) for child in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
-    return [each for child in children for each in (child, *descendants(child))]
-
-
 def is_running(pid):
     try:
         return "State:\tZ" not in Path(f"/proc/{pid}/status").read_text()
@@ -418,7 +414,7 @@ def test_the_unpacker_is_confined_and_a_killed_pull_leaves_nothing(kitbox, store
     wait_for(lambda: list(store.glob("tmp/*/layer/fs/noise")), "the unpacker to start", 30)
     family = descendants(process.pid)
     unpacker = Path(f"/proc/{family[-1]}")
-    status = dict(line.split(":\t", 1) for line in (unpacker / "status").read_text().splitlines())
+    status = status_of(family[-1])
     assert (status["Seccomp"], status["NoNewPrivs"], status["CapEff"]) == ("2", "1", "000000008000001b")
     assert "0" not in status["Uid"].split()
     assert sorted(os.listdir(unpacker / "root")) == ["hello", "noise"]

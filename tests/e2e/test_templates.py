@@ -5,11 +5,15 @@ import io
 import json
 import os
 import ssl
+import subprocess
 import tarfile
+from pathlib import Path
 
 import pytest
 
 from world import oci
+from world.network import wait_for
+from world.processes import descendants, status_of
 
 CA = "/usr/local/share/ca-certificates/proxy-ca.crt"
 
@@ -113,6 +117,20 @@ def test_an_archive_cannot_expand_without_bound(kitbox, size, start, words):
     member.pax_headers = {"GNU.sparse.size": str(size), "GNU.sparse.numblocks": "1", "GNU.sparse.map": f"{start - 1},1"}
     kitbox.write("sparse.tar", member.tobuf(tarfile.PAX_FORMAT) + bytes(3 * 512))
     assert words in kitbox("template", "load", "sparse.tar", status=1).err
+
+
+@pytest.mark.accounts("root", "user", "nosubid")
+def test_an_archive_is_read_by_a_confined_process(kitbox):
+    kitbox("save", kitbox.create().name, "mine", "-o", "mine.tar")
+    archive = (kitbox.workspace / "mine.tar").read_bytes()
+    loading = kitbox.start("template", "load", "-", stdin=subprocess.PIPE)
+    wait_for(lambda: any(status_of(pid)["Seccomp"] == "2" for pid in descendants(loading.pid)[1:2]), "the unpacker")
+    unpacker = descendants(loading.pid)[1]
+    assert "0" not in status_of(unpacker)["Uid"].split()
+    assert os.listdir(f"/proc/{unpacker}/root") == []
+    assert Path(f"/proc/{unpacker}/environ").read_bytes() == b""
+    loading.communicate(archive)
+    assert loading.returncode == 0
 
 
 @pytest.mark.accounts("root")

@@ -3,10 +3,14 @@
  * where "@" stands for the digest and size of the member before, or "NAME>TARGET". No name may be used as a path,
  * and an image that is accepted must be whole.
  */
+#include <pthread.h>
+
 #include "base/digest.h"
+#include "base/fs.h"
+#include "base/message.h"
+#include "base/process.h"
 #include "fuzz.h"
 #include "image/helper/image_archive.h"
-#include "image/helper/operations.h"
 #include "image/store.h"
 #include "scratch.h"
 
@@ -57,14 +61,39 @@ static void check_image(const char *digest)
     }
 }
 
+struct splitter {
+    int archive, channel;
+};
+
+static void *split(void *context)
+{
+    const struct splitter *splitter = context;
+    AUTO_ERROR struct error err = { 0 };
+    message_send_result(splitter->channel, split_archive(splitter->archive, splitter->channel, &err), &err);
+    return NULL;
+}
+
+/* As operation_load(), with a thread in place of the confined process. */
+static int load(int archive, json_t *reply, struct error *err)
+{
+    AUTO_CLOSE int ours = -1, theirs = -1;
+    CHECK(make_socket_pair(&ours, &theirs, err) == 0);
+    struct splitter splitter = { archive, theirs };
+    pthread_t thread;
+    CHECK(pthread_create(&thread, NULL, split, &splitter) == 0);
+    int r = load_split_archive(ours, reply, err);
+    close_fd(&ours);
+    CHECK(pthread_join(thread, NULL) == 0);
+    return r;
+}
+
 void fuzz(struct slice input)
 {
     AUTO_CLOSE int archive = take_choice(&input, 2) ? archive_of(input) : file_of(input);
     AUTO_SCRATCH UNUSED int home = scratch_begin();
     AUTO_JSON json_t *reply = json_object();
     struct error err = { 0 };
-    CHECK(dup2(archive, STDIN_FILENO) == STDIN_FILENO);
-    if (!succeeded(operation_load(NULL, reply, &err), &err))
+    if (!succeeded(load(archive, reply, &err), &err))
         return;
     CHECK(json_array_size(json_object_get(reply, "images")) > 0);
     JSON_EACH(found, json_object_get(reply, "images"))

@@ -115,3 +115,12 @@ def memory_holds(pid: int, needle: bytes) -> bool:
             if rights.startswith("rw") and needle in os.pread(memory.fileno(), end - start, start):
                 return True
     return False
+
+
+def descendants(pid: int) -> list[int]:
+    children = [int(child) for child in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
+    return [each for child in children for each in (child, *descendants(child))]
+
+
+def status_of(pid: int) -> dict[str, str]:
+    return dict(line.split(":\t", 1) for line in Path(f"/proc/{pid}/status").read_text().splitlines())

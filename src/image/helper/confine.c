@@ -34,6 +34,7 @@ static const int allowed_calls[] = {
     SCMP_SYS(getdents64),
     SCMP_SYS(getrandom),
     SCMP_SYS(linkat),
+    SCMP_SYS(lseek),
     SCMP_SYS(madvise),
     SCMP_SYS(mkdirat),
     SCMP_SYS(mknodat),

@@ -1,13 +1,11 @@
 #include "image/helper/layer.h"
 
-#include <signal.h>
-
 #include "base/alloc.h"
-#include "base/dirs.h"
 #include "base/fs.h"
 #include "base/message.h"
 #include "base/process.h"
 #include "image/helper/hasher.h"
+#include "image/helper/unpacker.h"
 #include "image/layout.h"
 #include "image/protocol.h"
 #include "image/store.h"
@@ -20,9 +18,10 @@ enum {
     WRITEBACK_BYTES = 4 << 20,
 };
 
-struct unpacker {
-    pid_t pid;
-    int channel, input;
+/* The blob on its way to an unpacker. */
+struct feed {
+    struct unpacker unpacker;
+    int input;
     bool found_damage; /* it has ended early, and `damage` says why */
     struct error damage;
 };
@@ -32,67 +31,45 @@ struct transfer {
     uint64_t size, received, written_back;
     _Atomic uint64_t *progress;
     struct hasher hasher;
-    struct unpacker *unpacker;
+    struct feed *feed;
     int copy; /* -1 when the blob is read from the store */
 };
 
-static void unpacker_stop(struct unpacker *unpacker)
+static void feed_stop(struct feed *feed)
 {
-    close_fd(&unpacker->input);
-    close_fd(&unpacker->channel);
-    if (unpacker->pid > 0) {
-        kill(unpacker->pid, SIGKILL);
-        spawn_wait(unpacker->pid);
-    }
-    unpacker->pid = 0;
-    error_clear(&unpacker->damage);
+    close_fd(&feed->input);
+    unpacker_stop(&feed->unpacker);
+    error_clear(&feed->damage);
 }
 
-/* A fresh program with an empty environment, so that no registry login is in its memory. */
-static int unpacker_start(struct unpacker *unpacker, int files, int inventory, const json_t *request, struct error *err)
+static int feed_start(struct feed *feed, int files, int inventory, const json_t *request, struct error *err)
 {
-    AUTO_CLOSE int their_input = -1, their_channel = -1;
-    int r = make_pipe(&their_input, &unpacker->input, err);
-    if (r == 0)
-        r = make_socket_pair(&unpacker->channel, &their_channel, err);
+    AUTO_CLOSE int their_input = -1;
+    int r = make_pipe(&their_input, &feed->input, err);
     if (r < 0)
         return r;
-    fcntl(unpacker->input, F_SETPIPE_SZ, PIPE_BYTES);
-
-    AUTO_FREE char *program = dir_program(IMAGE_HELPER);
-    const int fds[] = {
-        [APPLY_BLOB_FD] = their_input,       [STDOUT_FILENO] = -1,     [STDERR_FILENO] = -1,
-        [HELPER_CHANNEL_FD] = their_channel, [APPLY_FILES_FD] = files, [APPLY_INVENTORY_FD] = inventory,
-    };
-    struct spawn spawn = { .argv = (const char *[]){ program, NULL },
-                           .env = (const char *[]){ NULL },
-                           .fds = fds,
-                           .fd_count = ARRAY_LEN(fds) };
-    r = spawn_process(&spawn, &unpacker->pid, err);
-    if (r < 0)
-        return r;
-    r = message_send(unpacker->channel, request, NULL);
-    return r < 0 ? error_code(err, r, "cannot reach the unpacker") : 0;
+    fcntl(feed->input, F_SETPIPE_SZ, PIPE_BYTES);
+    return unpacker_start(&feed->unpacker, request, their_input, files, inventory, err);
 }
 
 /* Damaged data is no failure yet: the rest of the blob will show whether a wrong digest is the real cause. */
-static int unpacker_feed(struct unpacker *unpacker, struct slice bytes, struct error *err)
+static int feed_add(struct feed *feed, struct slice bytes, struct error *err)
 {
-    if (unpacker->found_damage || write_all(unpacker->input, bytes.data, bytes.len) == 0)
+    if (feed->found_damage || write_all(feed->input, bytes.data, bytes.len) == 0)
         return 0;
-    int r = message_receive_reply(unpacker->channel, "the unpacker", NULL, NULL, &unpacker->damage);
-    unpacker->found_damage = r == -EBADMSG;
-    return unpacker->found_damage ? 0 : error_set(err, r, "%s", unpacker->damage.message ?: "the unpacker ended early");
+    int r = message_receive_reply(feed->unpacker.channel, UNPACKER_NAME, NULL, NULL, &feed->damage);
+    feed->found_damage = r == -EBADMSG;
+    return feed->found_damage ? 0 : error_set(err, r, "%s", feed->damage.message ?: UNPACKER_NAME " ended early");
 }
 
-static int unpacker_finish(struct unpacker *unpacker, const char *diff_id, struct error *err)
+static int feed_finish(struct feed *feed, const char *diff_id, struct error *err)
 {
-    if (unpacker->found_damage)
-        return error_set(err, -EBADMSG, "%s", unpacker->damage.message);
-    close_fd(&unpacker->input);
+    if (feed->found_damage)
+        return error_set(err, -EBADMSG, "%s", feed->damage.message);
+    close_fd(&feed->input);
     AUTO_JSON json_t *reply = NULL;
-    int r = message_receive_reply(unpacker->channel, "the unpacker", &reply, NULL, err);
-    unpacker_stop(unpacker);
+    int r = message_receive_reply(feed->unpacker.channel, UNPACKER_NAME, &reply, NULL, err);
+    feed_stop(feed);
     if (r == 0 && (r = verify_digest(diff_id, json_get_text(reply, "diffId"), err)) < 0)
         return error_wrap(err, r, "it is not the layer that the image config's diff_ids name");
     return r;
@@ -105,7 +82,7 @@ static int take_bytes(void *context, struct slice bytes, struct error *err)
     if (transfer->received > transfer->size)
         return verify_size(transfer->digest, transfer->size, transfer->received, err);
 
-    int r = unpacker_feed(transfer->unpacker, bytes, err);
+    int r = feed_add(transfer->feed, bytes, err);
     hasher_add(&transfer->hasher, bytes);
     if (r < 0 || transfer->copy < 0)
         return r;
@@ -193,17 +170,17 @@ int layer_fetch(const json_t *layer, const struct blob_origin *origin, const str
     if (inventory < 0)
         return inventory;
 
-    CLEANUP(unpacker_stop) struct unpacker unpacker = { .channel = -1, .input = -1 };
+    CLEANUP(feed_stop) struct feed feed = { .unpacker = UNPACKER_INIT, .input = -1 };
     AUTO_JSON json_t *request =
         json_pack("{s:s, s:O, s:o}", "op", "apply", "size", json_object_get(layer, "size"), "map", idmap_to_json(map));
-    r = unpacker_start(&unpacker, files, inventory, request, err);
+    r = feed_start(&feed, files, inventory, request, err);
     if (r < 0)
         return r;
 
     struct transfer transfer = {
         .digest = json_get_text(layer, "digest"),
         .size = (uint64_t)json_get_int(layer, "size"),
-        .unpacker = &unpacker,
+        .feed = &feed,
         .copy = -1,
     };
     transfer.progress = progress;
@@ -211,7 +188,7 @@ int layer_fetch(const json_t *layer, const struct blob_origin *origin, const str
     r = take_blob(origin, &work, &transfer, err);
     hasher_free(&transfer.hasher);
     if (r == 0)
-        r = unpacker_finish(&unpacker, json_get_text(layer, "diffId"), err);
+        r = feed_finish(&feed, json_get_text(layer, "diffId"), err);
     if (r == 0 && transfer.copy >= 0)
         r = store_commit_blob(&work, NEW_BLOB, transfer.digest, err);
     return r < 0 ? r : store_layer_commit(&work, folder, err);

@@ -1,32 +1,29 @@
 /* Stores the images of a Docker or OCI archive. No name in one is ever used as a path. */
 #include "base/alloc.h"
+#include "base/fs.h"
+#include "base/message.h"
 #include "image/helper/blob.h"
 #include "image/helper/image_archive.h"
 #include "image/helper/operations.h"
-#include "image/helper/tar.h"
+#include "image/helper/unpacker.h"
 #include "image/manifest.h"
+#include "image/protocol.h"
 
-enum {
-    MAX_MEMBERS = 10000,
-};
-
-static int read_failure(struct archive *tar, struct error *err)
-{
-    return error_set(err, -EBADMSG, "not a whole tar file (%s)", archive_error_string(tar) ?: "it ends early");
-}
-
-static int store_member(struct archive *tar, uint64_t size, json_t **ret, struct error *err)
+static int store_content(int channel, json_t **ret, struct error *err)
 {
     AUTO_BLOB struct blob blob = BLOB_INIT;
     AUTO_FREE char *block = xmalloc(ARCHIVE_BLOCK_BYTES);
-    int r = blob_begin(&blob, err);
     const char *type = NULL;
-    for (la_ssize_t n; r == 0 && (n = archive_read_data(tar, block, ARCHIVE_BLOCK_BYTES)) != 0;) {
-        if (n < 0)
-            return read_failure(tar, err);
-        if (blob.size + (uint64_t)n > size)
-            return error_set(err, -EBADMSG, "the data of one of its files lies outside its stated size");
-        r = blob_add(&blob, (struct slice){ block, (size_t)n }, err);
+    int r = blob_begin(&blob, err);
+    while (r == 0) {
+        AUTO_JSON json_t *part = NULL;
+        r = message_receive_reply(channel, UNPACKER_NAME, &part, NULL, err);
+        size_t n = (size_t)json_get_int(part, "bytes");
+        if (n == 0)
+            break;
+        if (n > ARCHIVE_BLOCK_BYTES || read_exact(channel, block, n) < 0)
+            return error_set(err, -EPIPE, UNPACKER_NAME " ended early");
+        r = blob_add(&blob, (struct slice){ block, n }, err);
         type = type ?: n > 1 && memcmp(block, "\x1f\x8b", 2) == 0 ? OCI_LAYER_TYPE "+gzip" : OCI_LAYER_TYPE;
     }
     return r < 0 ? r : blob_commit(&blob, type ?: OCI_LAYER_TYPE, ret, err);
@@ -38,35 +35,19 @@ static const char *plain_name(const char *name)
 }
 
 /* Fills `members` with {name: a blob's descriptor, or the name that a link leads to}. */
-static int store_members(json_t *members, struct error *err)
+static int store_members(int channel, json_t *members, struct error *err)
 {
-    CLEANUP(free_archive) struct archive *tar = archive_read_new();
-    archive_read_support_format_tar(tar);
-    archive_read_support_filter_gzip(tar);
-    archive_read_support_filter_zstd(tar);
-    if (archive_read_open_fd(tar, STDIN_FILENO, ARCHIVE_BLOCK_BYTES) != ARCHIVE_OK)
-        return read_failure(tar, err);
-    struct stat st;
-    bool has_size = fstat(STDIN_FILENO, &st) == 0 && S_ISREG(st.st_mode);
-    uint64_t limit = expansion_limit(has_size ? (uint64_t)st.st_size : UINT64_MAX), total = 0;
-    struct archive_entry *header;
-    for (int count = 0, status; (status = archive_read_next_header(tar, &header)) != ARCHIVE_EOF; count++) {
-        if (status < ARCHIVE_WARN)
-            return read_failure(tar, err);
-        if (count == MAX_MEMBERS)
-            return error_set(err, -E2BIG, "it passes the limit of %d files for an image archive", MAX_MEMBERS);
-        uint64_t size = (uint64_t)archive_entry_size(header);
-        if (size > limit - total)
-            return expansion_error(limit, err);
-        total += size;
-        const char *link = archive_entry_symlink(header) ?: archive_entry_hardlink(header);
-        json_t *member = link ? json_string(plain_name(link)) : NULL;
-        int r = !link && archive_entry_filetype(header) == AE_IFREG ? store_member(tar, size, &member, err) : 0;
-        json_object_set_new(members, plain_name(archive_entry_pathname(header) ?: ""), member);
-        if (r < 0)
+    for (;;) {
+        AUTO_JSON json_t *header = NULL;
+        int r = message_receive_reply(channel, UNPACKER_NAME, &header, NULL, err);
+        const char *name = json_get_str(header, "name"), *link = json_get_str(header, "link");
+        if (!name)
             return r;
+        json_t *member = link ? json_string(plain_name(link)) : NULL;
+        if (!link && (r = store_content(channel, &member, err)) < 0)
+            return r;
+        json_object_set_new(members, plain_name(name), member);
     }
-    return 0;
 }
 
 static json_t *find_member(const json_t *members, const char *name)
@@ -109,10 +90,10 @@ static int find_images(const json_t *members, json_t *images, struct error *err)
     return r;
 }
 
-int operation_load(UNUSED const json_t *request, json_t *reply, struct error *err)
+int load_split_archive(int channel, json_t *reply, struct error *err)
 {
     AUTO_JSON json_t *members = json_object(), *images = json_array();
-    int r = store_members(members, err);
+    int r = store_members(channel, members, err);
     if (r == 0)
         r = find_images(members, images, err);
     JSON_EACH(found, images) {
@@ -124,4 +105,22 @@ int operation_load(UNUSED const json_t *request, json_t *reply, struct error *er
     }
     json_object_set(reply, "images", images);
     return r;
+}
+
+int operation_load(UNUSED const json_t *request, json_t *reply, struct error *err)
+{
+    AUTO_WORK struct store_work empty = STORE_WORK_INIT;
+    int r = store_work_begin(NULL, &empty, err);
+    if (r < 0)
+        return r;
+    /* The unpacker, under other ids, makes it its root. */
+    if (fchmod(empty.dir, 0711) < 0)
+        return error_errno(err, "cannot write to the image store");
+
+    struct idmap map;
+    idmap_for_host(AGENT_ID, AGENT_ID, &map);
+    AUTO_JSON json_t *split = json_pack("{s:s, s:o}", "op", "split", "map", idmap_to_json(&map));
+    CLEANUP(unpacker_stop) struct unpacker unpacker = UNPACKER_INIT;
+    r = unpacker_start(&unpacker, split, STDIN_FILENO, empty.dir, -1, err);
+    return r < 0 ? r : load_split_archive(unpacker.channel, reply, err);
 }
