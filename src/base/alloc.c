@@ -51,6 +51,17 @@ char *xasprintf(const char *format, ...)
     return text;
 }
 
+char *join_secret(const char *const *parts)
+{
+    size_t size = 1;
+    for (const char *const *part = parts; *part; part++)
+        size += strlen(*part);
+    char *text = xcalloc(size, 1), *end = text;
+    for (; *parts; parts++)
+        end = stpcpy(end, *parts);
+    return text;
+}
+
 void free_secret(char **secret)
 {
     if (*secret)

@@ -1,9 +1,16 @@
 #include "base/error.h"
 
 #include <stdio.h>
+#include <sys/stat.h>
 
 #include "base/alloc.h"
 #include "base/text.h"
+
+enum {
+    LOG_MAX_BYTES = 1 << 20,
+};
+
+static bool stderr_is_log;
 
 void error_clear(struct error *err)
 {
@@ -34,8 +41,22 @@ void error_prepend(struct error *err, const char *format, ...)
     err->message = cause ? xasprintf("%s: %s", context, cause) : take_ptr(&context);
 }
 
+void log_trim(int log)
+{
+    struct stat st;
+    if (fstat(log, &st) == 0 && st.st_size > LOG_MAX_BYTES && ftruncate(log, 0) == 0)
+        dprintf(log, "kitbox: this log passed the limit of %d MiB, and was emptied\n", LOG_MAX_BYTES >> 20);
+}
+
+void messages_go_to_log(void)
+{
+    stderr_is_log = true;
+}
+
 static void print_message(const char *message)
 {
+    if (stderr_is_log)
+        log_trim(STDERR_FILENO);
     AUTO_FREE char *safe = text_printable_lines(message);
     fprintf(stderr, "kitbox: %s\n", safe);
 }

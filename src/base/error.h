@@ -37,3 +37,8 @@ void error_prepend(struct error *err, const char *format, ...) PRINTF_LIKE(2);
 /* Print "kitbox: MESSAGE" on standard error, with control characters made visible. A notice is one line. */
 void error_print(const struct error *err);
 void notice(const char *format, ...) PRINTF_LIKE(1);
+
+/* Empties a log, open for appending, that has passed its limit. */
+void log_trim(int log);
+/* Says that standard error is such a log, to be trimmed before each message. */
+void messages_go_to_log(void);

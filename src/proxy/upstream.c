@@ -11,7 +11,7 @@ static char *authorization_line(struct slice user_info)
     if (!memchr(user_info.data, ':', user_info.len))
         buf_add_char(&login, ':');
     AUTO_SECRET char *encoded = base64_encode(buf_slice(&login));
-    return xasprintf("Proxy-Authorization: Basic %s\r\n", encoded);
+    return JOIN_SECRET("Proxy-Authorization: Basic ", encoded, "\r\n");
 }
 
 void upstream_parse(const char *url, struct upstream *ret)

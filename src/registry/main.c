@@ -66,6 +66,7 @@ static void serve(int control, int folder)
 
 int main(void)
 {
+    messages_go_to_log();
     signal(SIGPIPE, SIG_IGN);
     AUTO_JSON json_t *request = NULL;
     AUTO_FDS struct message_fds fds = { 0 };

@@ -175,6 +175,7 @@ static int launch(struct boundary *boundary, struct error *err)
                   json_object_get(boundary->ca, "ca_certificate"));
     struct link_handlers handlers = { on_event, on_lost, boundary };
     boundary->launched_at = uv_now(boundary->loop);
+    log_trim(boundary->proxy_errors);
     int r = link_open(boundary->loop, start, boundary->proxy_errors, handlers, &boundary->link, err);
     return r < 0 ? r : send_configure(boundary, err);
 }

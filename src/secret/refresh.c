@@ -24,7 +24,7 @@ static struct curl_slist *add_header(struct curl_slist *headers, const char *nam
 {
     if (!oauth_is_token(value))
         return headers;
-    AUTO_SECRET char *line = xasprintf("%s: %s", name, value);
+    AUTO_SECRET char *line = JOIN_SECRET(name, ": ", value);
     return curl_slist_append(headers, line);
 }
 

@@ -37,6 +37,7 @@ static void serve(const json_t *grant, int stream, int dir)
 
 int main(void)
 {
+    messages_go_to_log();
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     signal(SIGPIPE, SIG_IGN);
     AUTO_JSON json_t *grant = NULL;

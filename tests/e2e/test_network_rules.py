@@ -335,6 +335,22 @@ def test_a_dead_proxy_comes_back_with_the_same_rules_ca_and_addresses(kitbox, or
     assert api.seen == ["GET /"] * 3
 
 
+@pytest.mark.parametrize(("size", "kept"), [(1 << 19, True), ((1 << 20) + 1, False)])
+def test_the_logs_of_warnings_are_bounded(kitbox, origins, size, kept):
+    origins.http("a.test")
+    sandbox = kitbox.create(kits=[policy_kit(kitbox, ["a.test"])])
+    assert direct(sandbox, "https://a.test/") == 200
+    logs = [next(kitbox.state.rglob(name)) for name in ["supervisor.log", "proxy.log"]]
+    for log in logs:
+        log.write_text("x" * size)
+    old = wait_for(the_proxy)
+    os.kill(old, signal.SIGKILL)
+    wait_for(lambda: old not in processes.running("kitbox-proxy"))
+    assert direct(sandbox, "https://a.test/") == 200
+    for log in logs:
+        assert (log.stat().st_size >= size, "limit of 1 MiB" in log.read_text()) == (kept, not kept)
+
+
 def test_a_stuck_proxy_is_replaced_when_the_rules_change(kitbox, origins):
     origins.http("a.test")
     origins.http("b.test")

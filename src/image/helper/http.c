@@ -167,7 +167,7 @@ static void add_header(struct curl_slist **headers, const char *name, const char
 {
     if (!value)
         return;
-    AUTO_SECRET char *line = xasprintf("%s: %s", name, value);
+    AUTO_SECRET char *line = JOIN_SECRET(name, ": ", value);
     *headers = curl_slist_append(*headers, line);
 }
 

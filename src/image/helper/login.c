@@ -26,7 +26,7 @@ void login_free(struct login *login)
 
 static char *encode_basic(const char *user, const char *password)
 {
-    AUTO_SECRET char *plain = xasprintf("%s:%s", user, password);
+    AUTO_SECRET char *plain = JOIN_SECRET(user, ":", password);
     return base64_encode(slice_of(plain));
 }
 

@@ -61,7 +61,7 @@ static int set_authorization(struct registry *registry, const char *scheme, cons
             return error_set(err, -EPROTO, "the credential for %s has characters that no HTTP header may hold",
                              registry->host);
     free_secret(&registry->authorization);
-    registry->authorization = xasprintf("%s %s", scheme, credential);
+    registry->authorization = JOIN_SECRET(scheme, " ", credential);
     return 0;
 }
 
@@ -75,7 +75,7 @@ static int fetch_token(struct registry *registry, const struct challenge *challe
         http_add_field(&fields, "service", challenge->service);
     http_add_field(&fields, "scope", scope);
     AUTO_FREE char *url = xasprintf("%s%c%s", challenge->realm, strchr(challenge->realm, '?') ? '&' : '?', fields.data);
-    AUTO_SECRET char *basic = login->basic ? xasprintf("Basic %s", login->basic) : NULL;
+    AUTO_SECRET char *basic = login->basic ? JOIN_SECRET("Basic ", login->basic) : NULL;
     struct http_request request = { .url = url, .authorization = basic, .limit = ANSWER_MAX_BYTES };
     if (login->identity_token) {
         http_add_field(&fields, "client_id", "kitbox");

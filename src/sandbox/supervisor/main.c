@@ -130,6 +130,7 @@ static void finish(void)
 int main(void)
 {
     secrecy_begin();
+    messages_go_to_log();
     settle_in();
     AUTO_ERROR struct error err = { 0 };
     int r = start(&err);
