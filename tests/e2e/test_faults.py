@@ -3,6 +3,7 @@
 import json
 import os
 import random
+import re
 import subprocess
 
 import pytest
@@ -14,6 +15,7 @@ from world.web import Response
 
 SEED = os.environ.get("KITBOX_FAULT_SEED", "1")
 SCALE = float(os.environ.get("KITBOX_FAULT_SCALE", "0.1"))
+LOST_RACE = "no sandbox"
 # Operation, victim, account, points.
 SCENES = [
     ("pull", "kitbox", "user", 6),
@@ -75,6 +77,26 @@ def kill_at_points(kitbox, origins, operation, victim, count):
 @pytest.mark.parametrize("operation, victim, account, count", SCENES)
 def test_the_next_command_recovers_from_a_kill(kitbox, origins, operation, victim, count):
     kill_at_points(kitbox, origins, operation, victim, count)
+
+
+def test_a_kill_while_a_kit_is_first_approved_grants_nothing_unrecorded(kitbox):
+    def create(number, point=None):
+        policy = oci.capability("network-policy@1", {"runtime": {"allow": [f"h{number}.test"]}})
+        options = kitbox.options([kitbox.mixin(oci.descriptor(policy))])
+        return trace(kitbox, ["create", "--name", f"box{number}", *options, "host", "."], "kitbox", point)
+
+    def approved():
+        return set(re.findall(r"h(\d+)\.test", kitbox("approval", "ls", "--json").out))
+
+    create(0)
+    points = [point for point in create(1).points if re.search("sync|pwrite|rename", point.call)]
+    kills = 0
+    for number, point in enumerate(shuffled(points, SEED)[:share(20)], 2):
+        before = approved()
+        kills += create(number, point).killed
+        names = kitbox("ls", "-q").out.split()
+        assert before | {name.removeprefix("box") for name in names} <= approved() <= before | {str(number)}
+    assert kills > 0 and {"0", "1"} <= approved()
 
 
 # Each point takes several boots, so the sample has none.
@@ -152,12 +174,13 @@ def test_a_registry_that_drops_or_lies_changes_nothing(kitbox, origins):
     kitbox.use_empty_store()
     stage = Stage(kitbox, origins)
     mock = stage.registry
-    cases = [(operation, part, how) for operation in ("create", "recreate") for part in range(3) for how in BREAKS]
+    cases = [(operation, part, how) for operation in ("pull", "create", "recreate")
+             for part in range(3) for how in BREAKS]
     for operation, part, how in random.Random(SEED).sample(cases, min(len(cases), share(len(cases)))):
         stage.prepare(operation)
         kitbox("prune")
         version = stage.version
-        tag = "1" if operation == "create" else "2"
+        tag = {"pull": "cargo", "create": "1", "recreate": "2"}[operation]
         manifest = json.loads(mock.blob(mock.tags[tag]).read_bytes())
         target = [f"/manifests/{tag}", manifest["config"]["digest"], manifest["layers"][0]["digest"]][part]
         mock.handler = lambda request: (BREAKS[how] if target in request.path else lambda same: same)(
@@ -172,6 +195,12 @@ def race(kitbox, commands):
     racers = [kitbox.start(*command) for command in commands]
     errors = [racer.communicate(timeout=300)[1].decode() for racer in racers]
     return [(racer.returncode, error) for racer, error in zip(racers, errors)]
+
+
+def unexplained(ends):
+    """A loser is a command that a rival's stop has killed, or one that says what the rival did."""
+    return [(status, error) for status, error in ends
+            if status not in (0, 137, 143) and not (status in (1, 125) and re.search(LOST_RACE, error))]
 
 
 def test_sixteen_commands_race_on_one_image_or_name(kitbox, origins):
@@ -193,10 +222,9 @@ def test_sixteen_commands_race_on_one_image_or_name(kitbox, origins):
     for number in range(share(10)):
         stage.prepare("recreate")
         ends = race(kitbox, random.Random(f"{SEED} {number}").choices(mixed, k=16))
-        assert {status for status, _ in ends} <= {0, 1, 125, 137, 143}, ends
+        assert unexplained(ends) == []
         stage.check("save")
         ends = race(kitbox, random.Random(f"{SEED} {number}").sample([*mixed, stage.command("rm")] * 2, 16))
-        print(*ends, sep="\n")
-        assert {status for status, _ in ends} <= {0, 1, 125, 137, 143}, ends
+        assert unexplained(ends) == []
         stage.check("rm")
         assert stage.version is None

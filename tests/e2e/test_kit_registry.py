@@ -84,3 +84,23 @@ def test_it_takes_only_kits_and_shows_a_sandbox_only_its_own(kitbox, registry):
     assert status_of(first, "/v2/tool/manifests/2", "-XPUT", "-d", incomplete) == 400
     kitbox.write("huge", " " * (5 << 20))
     assert status_of(first, "/v2/tool/manifests/2", "-T", "huge") == 413
+
+
+def test_the_most_is_taken_and_one_more_refused(kitbox):
+    sandbox = kitbox.create(kits=[kitbox.mixin(GRANT)])
+    part = {"digest": oci.digest(b"part")}
+    upload = f"blobs/uploads/?digest={part['digest']}"
+    assert [status_of(sandbox, f"/v2/{'a' * size}/{upload}", "-d", "part") for size in (200, 201)] == [201, 400]
+    assert status_of(sandbox, f"/v2/tool/{upload}", "-d", "part") == 201
+
+    def put(tag, parts=1, size=0):
+        manifest = {"schemaVersion": 2, "mediaType": oci.MEDIA + "manifest.v1+json", "config": part,
+                    "layers": [part] * (parts - 1), "annotations": {"vnd.docker.sandbox.kit.descriptor": "{}"}}
+        kitbox.write("manifest", json.dumps(manifest).ljust(size))
+        return status_of(sandbox, f"/v2/tool/manifests/{tag}", "-T", "manifest")
+
+    assert [put(1, size=(4 << 20) + more) for more in (0, 1)] == [201, 413]
+    assert [put(1, parts=512 + more) for more in (0, 1)] == [201, 400]
+    assert put(1) == 201
+    sandbox.sh('curl -fsS -T manifest "http://$KIT_REGISTRY/v2/tool/manifests/[2-1000]"')
+    assert [put(tag) for tag in (1000, 1001)] == [201, 403]

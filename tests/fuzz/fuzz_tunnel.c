@@ -4,6 +4,7 @@
  * Input: steps, each an action, a length, and that many bytes. The bytes are what a side sends, or the name in a
  * ClientHello.
  */
+#include <ctype.h>
 #include <openssl/sha.h>
 #include <signal.h>
 #include <sys/socket.h>
@@ -15,6 +16,7 @@
 
 enum {
     TURNS = 3,
+    WATCHED_READS = 8,
     RANDOM_BYTES = 32,
     CLIENT_HELLO = 1,
     SERVER_HELLO = 2,
@@ -30,6 +32,14 @@ enum action {
     ACTIONS,
 };
 
+/* How far the steps have kept to a protocol, judged without the proxy's own parsers. */
+enum stage {
+    STAGE_LINES, /* as before STARTTLS */
+    STAGE_HELLO_SENT,
+    STAGE_ASKED_AGAIN,
+    STAGE_UNWATCHED,
+};
+
 struct side {
     int fd;
     struct buf said, heard;
@@ -42,6 +52,10 @@ static struct {
     enum front_result result;
     struct side inside, origin;
     bool origin_spoke_first; /* before it had a whole hello, as no TLS server does */
+    enum stage stage;
+    unsigned lines;
+    bool misbehaved;  /* the client has sent something else than opening lines and hellos for HOST */
+    size_t must_stop; /* the offset of a watched hello for another name */
 } world;
 
 static void add_number(struct buf *out, size_t number)
@@ -110,10 +124,30 @@ static void take_turns(void)
     }
 }
 
+static void follow(enum action action, struct slice bytes)
+{
+    bool watched = world.stage == STAGE_ASKED_AGAIN || (world.stage == STAGE_LINES && world.lines < WATCHED_READS);
+    if (action == CLIENT_SENDS_HELLO) {
+        if (watched && bytes.len > 0 && tolower((unsigned char)bytes.data[0]) != HOST[0])
+            world.must_stop = MIN(world.must_stop, world.inside.said.len);
+        world.misbehaved |= !slice_is(bytes, HOST);
+        world.stage = watched && world.stage == STAGE_LINES && !world.misbehaved ? STAGE_HELLO_SENT : STAGE_UNWATCHED;
+    } else if (action == CLIENT_SENDS && bytes.len > 0) {
+        world.lines++;
+        world.misbehaved |= world.stage != STAGE_LINES || !isalpha((unsigned char)bytes.data[0]);
+        world.stage = world.misbehaved ? STAGE_UNWATCHED : world.stage;
+    } else if (action == ORIGIN_ASKS_AGAIN && world.stage == STAGE_HELLO_SENT) {
+        world.stage = STAGE_ASKED_AGAIN;
+    } else if (action == ORIGIN_ENDS || (world.stage == STAGE_HELLO_SENT && action == ORIGIN_SENDS && bytes.len > 0)) {
+        world.stage = STAGE_UNWATCHED;
+    }
+}
+
 static void act(enum action action, struct slice bytes)
 {
     struct side *side = action < ORIGIN_SENDS ? &world.inside : &world.origin;
     AUTO_BUF struct buf out = { 0 };
+    follow(action, bytes);
     if (action == CLIENT_SENDS_HELLO)
         add_hello(&out, bytes);
     else if (action == ORIGIN_ASKS_AGAIN)
@@ -170,7 +204,7 @@ static void configure(void)
 void fuzz(struct slice input)
 {
     configure();
-    world = (typeof(world)){ { run_tunnel }, { .target = { { HOST }, PORT_HTTPS } } };
+    world = (typeof(world)){ { run_tunnel }, { .target = { { HOST }, PORT_HTTPS } }, .must_stop = SIZE_MAX };
     world.client.conn = conn_new(open_pair(&world.inside.fd), &world.task);
     world.front = tunnel_new(&world.client, conn_new(open_pair(&world.origin.fd), &world.task), &(struct route){ 0 });
 
@@ -186,6 +220,8 @@ void fuzz(struct slice input)
     CHECK(!world.front && (world.result == FRONT_DONE) == (world.client.refusal.status == 0));
     CHECK(starts_with(&world.inside.said, &world.origin.heard) && starts_with(&world.origin.said, &world.inside.heard));
     CHECK(world.result != FRONT_DONE || world.inside.heard.len == world.origin.said.len);
+    CHECK(world.origin.heard.len <= world.must_stop);
+    CHECK(world.misbehaved || (world.result == FRONT_DONE && world.origin.heard.len == world.inside.said.len));
     check_hellos();
 
     task_end(&world.task);

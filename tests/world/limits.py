@@ -123,6 +123,18 @@ def hole_mebibytes(_: Kitbox, size: int) -> Arguments:
     return pull(oci.Layer(archive, oci.digest(archive), oci.MEDIA + "layer.v1.tar"))
 
 
+def archive_files(kitbox: Kitbox, count: int) -> Arguments:
+    """An OCI archive, filled up with links."""
+    layout = Path(str(pull({"a": ""})[-1]).split(":")[1])
+    with tarfile.open(kitbox.write("image.tar", ""), "w") as archive:
+        archive.add(layout, ".")
+        for n in range(count - len(archive.getmembers())):
+            link = tarfile.TarInfo(f"link{n}")
+            link.type, link.linkname = tarfile.SYMTYPE, "index.json"
+            archive.addfile(link)
+    return ["template", "load", "image.tar", "loaded"]
+
+
 def run(kitbox: Kitbox, *options: Argument) -> Arguments:
     return ["run", "--rm", *kitbox.options(), *options, "host", ".", "--", "true"]
 
@@ -207,6 +219,7 @@ LIMITS = [
     Limit("path length", lambda _, n: pull({(("d" * 199 + "/") * 20).ljust(n - 1, "f"): ""}), 4095, "4095 bytes"),
     Limit("links in a path", link_chain, 40, "limit of 40 symbolic links"),
     Limit("layer expansion", hole_mebibytes, 2048, "expands past the limit"),
+    Limit("archive files", archive_files, 10_000, "limit of 10000 files"),
     Limit("sandbox name", lambda kitbox, n: run(kitbox, "--name", "a" * n), 128, "limit of 128"),
     Limit("mounts", mounts, 256, "limit of 256"),
     Limit("hide glob", lambda kitbox, n: run(kitbox, "--hide", "a" * n), 1024, "limit of 1024 bytes"),
