@@ -93,7 +93,10 @@ int control_call(int control, json_t *request, struct message_fds *fds, struct e
         return error_set(err, r, "the sandbox has stopped");
     if (fds)
         message_fds_close(fds);
-    return message_receive_reply(control, "the sandbox's supervisor", NULL, fds, err);
+    int answered = message_receive_reply(control, "the sandbox's supervisor", NULL, fds, err);
+    if (answered == -EPIPE)
+        error_format(err, false, 0, "%s, as it does when another command stops the sandbox; try again", err->message);
+    return answered;
 }
 
 int control_open_stream(int control, struct error *err)

@@ -15,7 +15,7 @@ from world.web import Response
 
 SEED = os.environ.get("KITBOX_FAULT_SEED", "1")
 SCALE = float(os.environ.get("KITBOX_FAULT_SCALE", "0.1"))
-LOST_RACE = "no sandbox"
+LOST_RACE = "no sandbox|another command|has stopped"
 # Operation, victim, account, points.
 SCENES = [
     ("pull", "kitbox", "user", 6),
@@ -176,7 +176,9 @@ def test_a_registry_that_drops_or_lies_changes_nothing(kitbox, origins):
     mock = stage.registry
     cases = [(operation, part, how) for operation in ("pull", "create", "recreate")
              for part in range(3) for how in BREAKS]
-    for operation, part, how in random.Random(SEED).sample(cases, min(len(cases), share(len(cases)))):
+    # In order, since a pull is prepared by emptying the store.
+    for operation, part, how in sorted(random.Random(SEED).sample(cases, min(len(cases), share(len(cases)))),
+                                       key=cases.index):
         stage.prepare(operation)
         kitbox("prune")
         version = stage.version

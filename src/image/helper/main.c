@@ -14,7 +14,7 @@ static const struct {
 } operations[] = {
     { "apply", operation_apply }, { "capture", operation_capture }, { "export", operation_export },
     { "load", operation_load },   { "resolve", operation_resolve }, { "unpack", operation_unpack },
-    { "stage", operation_stage }, { "push", operation_push }, { "split", operation_split },
+    { "stage", operation_stage }, { "push", operation_push },       { "split", operation_split },
 };
 
 int main(void)

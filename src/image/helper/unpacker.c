@@ -19,8 +19,9 @@ int unpacker_start(struct unpacker *unpacker, const json_t *request, int input, 
 
     AUTO_FREE char *program = dir_program(IMAGE_HELPER);
     const int fds[] = {
-        [APPLY_BLOB_FD] = input,       [STDOUT_FILENO] = -1,     [STDERR_FILENO] = -1,
-        [HELPER_CHANNEL_FD] = their_channel, [APPLY_FILES_FD] = files, [APPLY_INVENTORY_FD] = inventory,
+        [APPLY_BLOB_FD] = input,  [STDOUT_FILENO] = -1,
+        [STDERR_FILENO] = -1,     [HELPER_CHANNEL_FD] = their_channel,
+        [APPLY_FILES_FD] = files, [APPLY_INVENTORY_FD] = inventory,
     };
     struct spawn spawn = { .argv = (const char *[]){ program, NULL },
                            .env = (const char *[]){ NULL },
