@@ -196,7 +196,8 @@ static int run(const struct args *args, struct error *err)
     if (r < 0)
         return r;
     if (json_get_bool(current.settings, "ephemeral"))
-        return error_set(err, -EINVAL, "sandbox '%s' was run with --rm, and ends with its command", current.name);
+        return error_set(err, -EINVAL, "sandbox '%s' is being removed, or was run with --rm and ends with its command",
+                         current.name);
 
     AUTO_SANDBOX struct sandbox next = {
         .id = xstrdup(current.id),

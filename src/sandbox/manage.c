@@ -142,7 +142,8 @@ int manage_attach(struct sandbox *sandbox, struct error *err)
         return r < 0 ? r : take_fd(&control);
 
     if (json_get_bool(sandbox->settings, "ephemeral"))
-        return error_set(err, -ESRCH, "sandbox '%s' was run with --rm, and has ended", sandbox->name);
+        return error_set(err, -ESRCH, "sandbox '%s' is being removed, or was run with --rm and has ended",
+                         sandbox->name);
     /* A supervisor that no longer answers may still be on its way out. */
     r = control_stop(sandbox, err);
     return r < 0 ? r : boot_sandbox(sandbox, dir, err);

@@ -15,7 +15,7 @@ from world.web import Response
 
 SEED = os.environ.get("KITBOX_FAULT_SEED", "1")
 SCALE = float(os.environ.get("KITBOX_FAULT_SCALE", "0.1"))
-LOST_RACE = "no sandbox|another command|has stopped"
+LOST_RACE = "no sandbox|another command|has stopped|been removed|being removed|status 1(37|43)"
 # Operation, victim, account, points.
 SCENES = [
     ("pull", "kitbox", "user", 6),

@@ -9,21 +9,29 @@
 #include "image/manifest.h"
 #include "image/protocol.h"
 
+/* Returns its size, which is 0 at the end of a file. */
+static int receive_block(int channel, char block[static ARCHIVE_BLOCK_BYTES], struct error *err)
+{
+    AUTO_JSON json_t *part = NULL;
+    int r = message_receive_reply(channel, UNPACKER_NAME, &part, NULL, err);
+    if (r < 0)
+        return r;
+    size_t size = (size_t)json_get_int(part, "bytes");
+    if (size > ARCHIVE_BLOCK_BYTES || read_exact(channel, block, size) < 0)
+        return error_set(err, -EPIPE, UNPACKER_NAME " ended early");
+    return (int)size;
+}
+
 static int store_content(int channel, json_t **ret, struct error *err)
 {
     AUTO_BLOB struct blob blob = BLOB_INIT;
     AUTO_FREE char *block = xmalloc(ARCHIVE_BLOCK_BYTES);
-    const char *type = NULL;
     int r = blob_begin(&blob, err);
-    while (r == 0) {
-        AUTO_JSON json_t *part = NULL;
-        r = message_receive_reply(channel, UNPACKER_NAME, &part, NULL, err);
-        size_t n = (size_t)json_get_int(part, "bytes");
-        if (n == 0)
-            break;
-        if (n > ARCHIVE_BLOCK_BYTES || read_exact(channel, block, n) < 0)
-            return error_set(err, -EPIPE, UNPACKER_NAME " ended early");
-        r = blob_add(&blob, (struct slice){ block, n }, err);
+    const char *type = NULL;
+    for (int n; r == 0 && (n = receive_block(channel, block, err)) != 0;) {
+        if (n < 0)
+            return n;
+        r = blob_add(&blob, (struct slice){ block, (size_t)n }, err);
         type = type ?: n > 1 && memcmp(block, "\x1f\x8b", 2) == 0 ? OCI_LAYER_TYPE "+gzip" : OCI_LAYER_TYPE;
     }
     return r < 0 ? r : blob_commit(&blob, type ?: OCI_LAYER_TYPE, ret, err);
