@@ -27,7 +27,7 @@ static int write_content(void *content, int fd, UNUSED struct error *err)
     return write_all(fd, content, strlen(content));
 }
 
-static bool write_entries(struct writer *writer, struct slice entries, char *descriptor)
+static bool write_entries(struct writer *writer, struct slice entries, const char *descriptor)
 {
     static const enum entry_kind kinds[] = { ENTRY_FILE, ENTRY_FOLDER, ENTRY_SYMLINK, ENTRY_HARD_LINK };
     static const struct attributes flavours[] = { { 0755 }, { 0644 }, { 0700, AGENT_ID }, { 0750, 0, AGENT_ID } };
@@ -40,7 +40,7 @@ static bool write_entries(struct writer *writer, struct slice entries, char *des
                                      rest,
                                      attributes,
                                      .write_content = write_content,
-                                     .context = streq(rest, "=") ? descriptor : rest };
+                                     .context = streq(rest, "=") ? (char *)descriptor : rest };
         struct error err = { 0 };
         if (!succeeded(writer_add(writer, &added, &err), &err))
             return false;
@@ -49,7 +49,7 @@ static bool write_entries(struct writer *writer, struct slice entries, char *des
 }
 
 /* It is put in the store as if it had been unpacked, and has no blob. One that the writer refuses stays absent. */
-static json_t *put_layer(struct slice entries, char *descriptor, const struct idmap *map)
+static json_t *put_layer(struct slice entries, const char *descriptor, const struct idmap *map)
 {
     AUTO_FREE char *digest = digest_of(entries);
     json_t *layer =
