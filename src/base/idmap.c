@@ -157,11 +157,13 @@ int idmap_apply(const struct idmap *map, pid_t pid, struct error *err)
 /* A user namespace exists only through a process, so one holds it until the map is written. */
 static pid_t start_holder(void)
 {
-    pid_t pid = (pid_t)syscall(SYS_clone, CLONE_NEWUSER | SIGCHLD, NULL, NULL, NULL, NULL);
+    pid_t parent = getpid(), pid = (pid_t)syscall(SYS_clone, CLONE_NEWUSER | SIGCHLD, NULL, NULL, NULL, NULL);
     if (pid == 0) {
         prctl(PR_SET_PDEATHSIG, SIGKILL);
         close_range(0, ~0U, 0);
-        sleep(60);
+        /* No signal comes for a parent that died before we asked. */
+        if (getppid() == parent)
+            sleep(60);
         _exit(0);
     }
     return pid < 0 ? negative_errno() : pid;

@@ -113,6 +113,8 @@ static void sweep(bool every_sandbox)
     sweep_temporaries(DIR_DATA, TEMPLATE_FOLDER);
     sweep_temporaries(DIR_DATA, PACKAGES_FOLDER);
     sweep_temporaries(DIR_CONFIG, SECRET_FOLDER);
+    if (sandboxes >= 0)
+        state_keep_reserve();
 }
 
 void sweep_now(void)

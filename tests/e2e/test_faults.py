@@ -15,7 +15,7 @@ from world.web import Response
 
 SEED = os.environ.get("KITBOX_FAULT_SEED", "1")
 SCALE = float(os.environ.get("KITBOX_FAULT_SCALE", "0.1"))
-LOST_RACE = "no sandbox|another command|has stopped|been removed|being removed|status 1(37|43)"
+LOST_RACE = "no sandbox|another command|sandbox (has )?stopped|been removed|being removed|status 1(37|43)"
 # Operation, victim, account, points.
 SCENES = [
     ("pull", "kitbox", "user", 6),
@@ -160,6 +160,18 @@ def test_a_sandbox_that_has_filled_the_disk_can_be_removed(kitbox, disk):
         for removal in removals:
             kitbox(*removal)
         assert free_blocks(disk) > 4000
+
+
+def test_the_space_that_rm_needs_is_set_aside_again(kitbox, disk):
+    names = [kitbox.create().name for _ in range(2)]
+    for name in names:
+        kitbox("ls")
+        assert (kitbox.state / "reserve").exists()
+        fill(disk, 0)
+        kitbox("rm", name)
+        assert not (kitbox.state / "reserve").exists()
+        (disk / "filler").unlink()
+        free_blocks(disk)
 
 
 BREAKS = {
