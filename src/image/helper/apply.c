@@ -97,7 +97,7 @@ int operation_apply(const json_t *request, json_t *reply, struct error *err)
     hasher_start(&ring.hasher); /* while OpenSSL can still read its settings */
     umask(0);
 
-    int r = confine_to_layer(APPLY_FILES_FD, &map, err);
+    int r = confine_to_layer(APPLY_FILES_FD, &map, MAY_WRITE, err);
     if (r < 0)
         return r;
     pthread_t thread;

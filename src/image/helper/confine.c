@@ -15,18 +15,35 @@
 #define MAX_DATA_BYTES ((rlim_t)2 << 30)
 #endif
 
-static const int allowed_calls[] = {
-    SCMP_SYS(brk),          SCMP_SYS(clock_gettime),   SCMP_SYS(close),     SCMP_SYS(exit),
-    SCMP_SYS(exit_group),   SCMP_SYS(fchmod),          SCMP_SYS(fchmodat),  SCMP_SYS(fchown),
-    SCMP_SYS(fchownat),     SCMP_SYS(flock),           SCMP_SYS(fsetxattr), SCMP_SYS(fstat),
-    SCMP_SYS(fsync),        SCMP_SYS(ftruncate),       SCMP_SYS(futex),     SCMP_SYS(getdents64),
-    SCMP_SYS(getrandom),    SCMP_SYS(linkat),          SCMP_SYS(lseek),     SCMP_SYS(madvise),
-    SCMP_SYS(mkdirat),      SCMP_SYS(mknodat),         SCMP_SYS(mremap),    SCMP_SYS(munmap),
-    SCMP_SYS(newfstatat),   SCMP_SYS(openat),          SCMP_SYS(openat2),   SCMP_SYS(pwrite64),
-    SCMP_SYS(read),         SCMP_SYS(renameat),        SCMP_SYS(renameat2), SCMP_SYS(rseq),
-    SCMP_SYS(rt_sigaction), SCMP_SYS(rt_sigprocmask),  SCMP_SYS(sendmsg),   SCMP_SYS(set_robust_list),
-    SCMP_SYS(symlinkat),    SCMP_SYS(sync_file_range), SCMP_SYS(unlinkat),  SCMP_SYS(utimensat),
-    SCMP_SYS(write),        SCMP_SYS(sigaltstack),
+static const int reading_calls[] = {
+    SCMP_SYS(brk),
+    SCMP_SYS(clock_gettime),
+    SCMP_SYS(close),
+    SCMP_SYS(exit),
+    SCMP_SYS(exit_group),
+    SCMP_SYS(fstat),
+    SCMP_SYS(futex),
+    SCMP_SYS(getrandom),
+    SCMP_SYS(lseek),
+    SCMP_SYS(madvise),
+    SCMP_SYS(mremap),
+    SCMP_SYS(munmap),
+    SCMP_SYS(newfstatat),
+    SCMP_SYS(read),
+    SCMP_SYS(rseq),
+    SCMP_SYS(rt_sigaction),
+    SCMP_SYS(rt_sigprocmask),
+    SCMP_SYS(sendmsg),
+    SCMP_SYS(set_robust_list),
+    SCMP_SYS(sigaltstack),
+};
+
+static const int writing_calls[] = {
+    SCMP_SYS(fchmod),    SCMP_SYS(fchmodat),  SCMP_SYS(fchown),    SCMP_SYS(fchownat),        SCMP_SYS(flock),
+    SCMP_SYS(fsetxattr), SCMP_SYS(fsync),     SCMP_SYS(ftruncate), SCMP_SYS(getdents64),      SCMP_SYS(linkat),
+    SCMP_SYS(mkdirat),   SCMP_SYS(mknodat),   SCMP_SYS(openat),    SCMP_SYS(openat2),         SCMP_SYS(pwrite64),
+    SCMP_SYS(renameat),  SCMP_SYS(renameat2), SCMP_SYS(symlinkat), SCMP_SYS(sync_file_range), SCMP_SYS(unlinkat),
+    SCMP_SYS(utimensat), SCMP_SYS(write),
 };
 
 /* Without executable mappings, glibc cannot be led to load a module that the layer has just planted. */
@@ -40,12 +57,15 @@ static const struct {
 };
 
 /* ENOSYS is what makes glibc fall back from clone3(), whose flags a filter cannot see, to clone(). */
-static int filter_calls(void)
+static int filter_calls(enum confinement confinement)
 {
     scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ERRNO(ENOSYS));
     int r = filter ? 0 : -ENOMEM;
-    TABLE_EACH(call, allowed_calls)
+    TABLE_EACH(call, reading_calls)
         r = r ?: seccomp_rule_add(filter, SCMP_ACT_ALLOW, *call, 0);
+    TABLE_EACH(call, writing_calls)
+        if (confinement == MAY_WRITE)
+            r = r ?: seccomp_rule_add(filter, SCMP_ACT_ALLOW, *call, 0);
     TABLE_EACH(rule, limited_calls)
         r = r ?: seccomp_rule_add_array(filter, SCMP_ACT_ALLOW, rule->call, 1, &rule->condition);
     r = r ?: seccomp_load(filter);
@@ -61,7 +81,7 @@ static int keep_file_capabilities(void)
     return (int)syscall(SYS_capset, &header, sets);
 }
 
-int confine_to_layer(int root, const struct idmap *map, struct error *err)
+int confine_to_layer(int root, const struct idmap *map, enum confinement confinement, struct error *err)
 {
     int r = idmap_enter(map, err);
     if (r < 0)
@@ -71,6 +91,6 @@ int confine_to_layer(int root, const struct idmap *map, struct error *err)
     if (fchdir(root) < 0 || chroot(".") < 0 || keep_file_capabilities() < 0 ||
         prctl(PR_SET_PDEATHSIG, SIGKILL) < 0) /* which a change of ids has cleared */
         return userns_error(negative_errno(), err);
-    r = filter_calls();
+    r = filter_calls(confinement);
     return r < 0 ? error_code(err, r, "cannot confine the unpacker with seccomp") : 0;
 }

@@ -85,5 +85,6 @@ int operation_split(const json_t *request, UNUSED json_t *reply, struct error *e
 {
     struct idmap map;
     idmap_from_json(json_object_get(request, "map"), &map);
-    return confine_to_layer(APPLY_FILES_FD, &map, err) ?: split_archive(APPLY_BLOB_FD, HELPER_CHANNEL_FD, err);
+    return confine_to_layer(APPLY_FILES_FD, &map, MAY_READ, err)
+               ?: split_archive(APPLY_BLOB_FD, HELPER_CHANNEL_FD, err);
 }
