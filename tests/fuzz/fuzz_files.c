@@ -19,7 +19,8 @@ static void fuzz_git_config(struct slice input)
 {
     AUTO_STRV struct strv pairs = { 0 }, more = { 0 };
     AUTO_BUF struct buf longer = { 0 };
-    if (!git_parse_config(input, &pairs))
+    /* After a last CR, the added newline would make a CRLF. */
+    if (!git_parse_config(input, &pairs) || (input.len > 0 && input.data[input.len - 1] == '\r'))
         return;
     buf_add(&longer, input.data, input.len);
     buf_add_str(&longer, "\n\n[Core]\n\tPager = x\n");
