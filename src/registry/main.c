@@ -66,7 +66,6 @@ static void serve(int control, int folder)
 
 int main(void)
 {
-    messages_go_to_log();
     signal(SIGPIPE, SIG_IGN);
     AUTO_JSON json_t *request = NULL;
     AUTO_FDS struct message_fds fds = { 0 };
@@ -74,6 +73,7 @@ int main(void)
         notice("kitbox-registry is started by kitbox, and is of no use alone");
         return EXIT_FAILURE;
     }
+    messages_go_to_log();
     int control = fds.fd[0], folder = fds.fd[1];
     remove_tree_at(folder, API_UPLOADS);
 

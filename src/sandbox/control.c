@@ -14,6 +14,7 @@
 
 #define LOCK_FILE "running"
 #define SOCKET_FILE "control"
+#define SUPERVISOR "the sandbox's supervisor"
 
 enum {
     ANSWER_TIMEOUT_S = 120, /* a secret's command, or a walk over a large workspace, may take long */
@@ -87,16 +88,18 @@ int control_connect(const struct sandbox *sandbox, struct error *err)
 
 int control_call(int control, json_t *request, struct message_fds *fds, struct error *err)
 {
+    bool is_start = streq(json_get_str(request, "op"), "start");
     int r = message_send(control, request, fds);
     json_decref(request);
     if (r < 0)
         return error_set(err, r, "the sandbox has stopped");
     if (fds)
         message_fds_close(fds);
-    int answered = message_receive_reply(control, "the sandbox's supervisor", NULL, fds, err);
-    if (answered == -EPIPE)
-        error_format(err, false, 0, "%s, as it does when another command stops the sandbox; try again", err->message);
-    return answered;
+    r = message_receive_reply(control, SUPERVISOR, NULL, fds, err);
+    /* A start is answered even then. */
+    if (r == -EPIPE && !is_start && after_prefix(err->message, SUPERVISOR))
+        error_format(err, false, 0, "%s, as it does when another command stops the sandbox", err->message);
+    return r;
 }
 
 int control_open_stream(int control, struct error *err)

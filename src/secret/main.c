@@ -156,6 +156,7 @@ int main(void)
         notice("kitbox-secret is a helper that kitbox starts by itself");
         return 1;
     }
+    messages_go_to_log();
     AUTO_ERROR struct error err = { 0 };
     struct job job = { request };
     int r = json_object_get(request, "login")                    ? store_login(&job, &err)

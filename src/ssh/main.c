@@ -37,7 +37,6 @@ static void serve(const json_t *grant, int stream, int dir)
 
 int main(void)
 {
-    messages_go_to_log();
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     signal(SIGPIPE, SIG_IGN);
     AUTO_JSON json_t *grant = NULL;
@@ -46,6 +45,7 @@ int main(void)
         notice("kitbox-ssh-agent is started by kitbox, not by hand");
         return 1;
     }
+    messages_go_to_log();
     close(HELPER_CHANNEL_FD);
     serve(grant, fds.fd[0], fds.fd[1]);
     return 0;

@@ -74,7 +74,8 @@ def test_another_header_or_format_needs_approval(kitbox, api):
     usual = asking(header="Authorization", format="Bearer %s")
     kitbox("kit", "diff", usual, asking(scheme="bearer"))
     for form, shown in [({"header": "User-Agent"}, "(user-agent: %s)"), ({"username": "me"}, "(authorization: Basic)"),
-                        ({"format": "echo %s"}, "(authorization: echo %s)")]:
+                        ({"format": "echo %s"}, "(authorization: echo %s)"),
+                        ({"scheme": "${{ kit.env.SCHEME }}"}, "kit.env.SCHEME")]:
         assert shown in kitbox("kit", "diff", usual, asking(**form), status=2).out
 
 

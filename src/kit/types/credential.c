@@ -1,6 +1,7 @@
 /* credential@1 */
 #include <ctype.h>
 
+#include "kit/expand.h"
 #include "kit/types/types.h"
 #include "policy/inject.h"
 
@@ -167,15 +168,17 @@ static void add_host_grant(json_t *surface, const char *start, const char *use, 
 }
 
 /* An origin may echo or publish one header and keep another to itself, so the form counts as well as the host. */
-static void add_inject_grant(json_t *surface, const char *start, const json_t *rule)
+static char *describe_form(const json_t *rule)
 {
     struct inject_form form = inject_form_of(rule);
+    const char *scheme = json_get_text(rule, "scheme");
+    if (has_reference(scheme) || has_reference(form.header))
+        return xasprintf(" (%s: %s %s)", form.header, scheme, form.format ?: "Basic");
     AUTO_FREE char *header = xstrdup(form.header);
     for (char *c = header; *c; c++)
         *c = (char)tolower((unsigned char)*c);
     bool is_usual = streq(header, INJECT_USUAL_HEADER) && streq(form.format, INJECT_USUAL_FORMAT);
-    AUTO_FREE char *end = is_usual ? NULL : xasprintf(" (%s: %s)", header, form.format ?: "Basic");
-    add_host_grant(surface, start, "inject", json_get_text(rule, "domain"), end ?: "");
+    return is_usual ? xstrdup("") : xasprintf(" (%s: %s)", header, form.format ?: "Basic");
 }
 
 /* The proxy masks the fields that `responseFields` names, so naming others could let a real token through. */
@@ -203,8 +206,10 @@ static void grants(const json_t *config, json_t *surface)
         AUTO_FREE char *start =
             xasprintf("credential %s %s", json_string_value(phase), json_get_text(config, "service"));
         surface_add(surface, "%s", start);
-        JSON_EACH(rule, inject_rules(config))
-            add_inject_grant(surface, start, rule);
+        JSON_EACH(rule, inject_rules(config)) {
+            AUTO_FREE char *form = describe_form(rule);
+            add_host_grant(surface, start, "inject", json_get_text(rule, "domain"), form);
+        }
         if (key && json_array_size(inject_rules(config)) == 0 && !json_get_bool(key, "proxyManaged"))
             surface_add(surface, "%s exposed", start);
         add_oauth_grants(surface, start, json_object_get(config, "oauth"));

@@ -46,6 +46,7 @@ static int claim(struct error *err)
     int r = message_receive(HELPER_CHANNEL_FD, &request, &starters_lock);
     if (r < 0)
         return error_set(err, r, "kitbox-supervisor is started by kitbox, not by hand");
+    messages_go_to_log();
     if (json_get_bool(request, "install"))
         supervisor.phase = "install";
     AUTO_SANDBOX struct sandbox named = { .id = xstrdup(json_get_text(request, "id")) };
@@ -130,7 +131,6 @@ static void finish(void)
 int main(void)
 {
     secrecy_begin();
-    messages_go_to_log();
     settle_in();
     AUTO_ERROR struct error err = { 0 };
     int r = start(&err);
