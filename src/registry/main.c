@@ -40,7 +40,7 @@ static int serve_confined(int stream, int folder)
     if (dup2(stream, STDIN_FILENO) < 0 || dup2(folder, STDOUT_FILENO) < 0 || close_range(3, ~0U, 0) < 0)
         return EXIT_FAILURE;
     struct idmap own = { .kind = IDMAP_SINGLE, .uid.own = geteuid(), .gid.own = getegid() };
-    if (confine_to_layer(STDOUT_FILENO, &own, &err) < 0) {
+    if (confine_to_layer(STDOUT_FILENO, &own, MAY_WRITE, &err) < 0) {
         error_print(&err);
         return EXIT_FAILURE;
     }

@@ -226,7 +226,7 @@ static int abilities_of_child(bool confined)
     if (pid == 0) {
         struct error err = { 0 };
         int root = open_dir_at(AT_FDCWD, home);
-        _exit((confined ? confine_to_layer(root, &map, &err) : fchdir(root)) < 0 ? 255 : abilities());
+        _exit((confined ? confine_to_layer(root, &map, MAY_WRITE, &err) : fchdir(root)) < 0 ? 255 : abilities());
     }
     return spawn_wait(pid);
 }
