@@ -210,23 +210,24 @@ static void zstd_frames_are_joined_and_must_be_whole(UNUSED void **state)
     assert_int_equal(decode((struct slice){ blob, len + 8 }, out, sizeof out, &err), -EBADMSG);
 }
 
-/* One bit for each thing that works. The one that always should is bit 5, so that no crash looks like it. */
-static int abilities(void)
+/* One bit for each thing that works. Those that a writer should have are high, so that no crash looks like it. */
+static int abilities(int root)
 {
     int executable = mmap(NULL, 4096, PROT_READ | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) != MAP_FAILED;
     AUTO_CLOSE int sock = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
     AUTO_CLOSE int outside = open(home, O_PATH | O_CLOEXEC),
                    inside = open("made", O_CREAT | O_WRONLY | O_CLOEXEC, 0600);
-    return (inside >= 0) << 5 | (outside >= 0) << 1 | (sock >= 0) << 2 | executable << 3 | (kill(0, 0) == 0) << 4;
+    return (fchmod(root, 0700) == 0) << 6 | (inside >= 0) << 5 | (outside >= 0) << 1 | (sock >= 0) << 2 |
+           executable << 3 | (kill(0, 0) == 0) << 4;
 }
 
-static int abilities_of_child(bool confined)
+static int abilities_of_child(bool confined, enum confinement confinement)
 {
     pid_t pid = fork();
     if (pid == 0) {
         struct error err = { 0 };
         int root = open_dir_at(AT_FDCWD, home);
-        _exit((confined ? confine_to_layer(root, &map, MAY_WRITE, &err) : fchdir(root)) < 0 ? 255 : abilities());
+        _exit((confined ? confine_to_layer(root, &map, confinement, &err) : fchdir(root)) < 0 ? 255 : abilities(root));
     }
     return spawn_wait(pid);
 }
@@ -239,8 +240,9 @@ static void the_unpacker_can_only_make_files(UNUSED void **state)
         print_message("%s\n", err.message);
         skip();
     }
-    assert_int_equal(abilities_of_child(true), 0x20);
-    assert_int_equal(abilities_of_child(false), 0x3e);
+    assert_int_equal(abilities_of_child(true, MAY_READ), 0);
+    assert_int_equal(abilities_of_child(true, MAY_WRITE), 0x60);
+    assert_int_equal(abilities_of_child(false, MAY_WRITE), 0x7e);
 }
 
 int main(void)
