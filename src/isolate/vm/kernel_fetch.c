@@ -60,8 +60,14 @@ static int unpack_packages(const char *package, struct error *err)
 
 static int decompress(struct slice packed, struct buf *out, struct error *err)
 {
-    const char *tool = packed.data[0] == '\xfd' ? "xz" : packed.data[0] == '\x1f' ? "gzip" : "zstd";
-    return RUN(packed, out, tool, "-dc");
+    static const struct {
+        char first_byte;
+        const char *tool;
+    } formats[] = { { '\x1f', "gzip" }, { '\x02', "lz4" }, { '\xfd', "xz" }, { '\x28', "zstd" } };
+    TABLE_EACH(format, formats)
+        if (format->first_byte == packed.data[0])
+            return RUN(packed, out, format->tool, "-dc");
+    return error_set(err, -ENOTSUP, "it is not packed with gzip, lz4, xz or zstd; name a kernel in KITBOX_KERNEL");
 }
 
 static uint32_t little_endian(const char *bytes)
