@@ -144,6 +144,7 @@ def main(command: list[str]) -> int:
     pki.create_authority()
 
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # a shell ignores it for a job in the background
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)  # as nohup does this one
     child = subprocess.Popen(command, env=environment())
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the terminal sends it to the command too
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
