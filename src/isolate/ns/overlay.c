@@ -1,6 +1,7 @@
 #include "isolate/ns/overlay.h"
 
 #include <sys/mount.h>
+#include <sys/statvfs.h>
 
 #include "base/alloc.h"
 #include "base/fs.h"
@@ -36,5 +37,10 @@ int overlay_mount(const struct overlay *overlay, int changes, bool disposable, i
     unsigned long flags = MS_NODEV | (changes < 0 ? MS_RDONLY | MS_NOSUID : 0);
     if (chdir("/proc/self/fd") < 0 || mount("overlay", FD_PATH(place), "overlay", flags, options.data) < 0)
         return negative_errno();
-    return open_in_root(dir, name, O_PATH | O_DIRECTORY, 0);
+    AUTO_CLOSE int root = open_in_root(dir, name, O_PATH | O_DIRECTORY, 0);
+    /* If the kernel cannot make its own folder in `work`, it mounts read-only and tells nobody. Our try finds why. */
+    struct statvfs mounted;
+    if (root >= 0 && work >= 0 && fstatvfs(root, &mounted) == 0 && (mounted.f_flag & ST_RDONLY))
+        return mkdirat(work, "work", 0) < 0 ? negative_errno() : -EROFS;
+    return take_fd(&root);
 }
