@@ -124,7 +124,7 @@ bench:
 	@$(INSTALL_PACKAGES) world test bench vm
 	@scripts/install-peers
 	@$(MAKE) all
-	@ninja -C build bench-matcher
+	@ninja -C build bench/bench-matcher
 	@scripts/world --debian /usr/bin/python3 bench/harness.py $(ONLY)
 
 install: all

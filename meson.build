@@ -44,44 +44,60 @@ add_project_link_arguments('-Wl,-z,relro,-z,now,--gc-sections', language: ['c', 
 src = include_directories('src')
 subdir('libraries')
 
-# Each folder declares its libraries. The programs are declared here so that they land side by side.
+# init runs in images that have no C library of ours, so it is static, which rules out the sanitizers. A folder that
+# init uses builds a second library with these arguments.
+for_init = {
+  'include_directories': src,
+  'dependencies': jansson_header,
+  'override_options': ['b_sanitize=none'],
+}
+# {name: {main: a library with main(), needs: what it links}}. Folders add to it, and the programs are linked here so
+# that they land side by side.
+programs = {}
+subdir('tests')
+
+# The libraries, in order: each may use only those before it. scripts/layers.py checks that.
 subdir('src/base')
 subdir('src/policy')
 subdir('src/kit')
 subdir('src/compose')
-subdir('src/init')
-subdir('src/ssh')
+subdir('src/linux')
+subdir('src/wire')
+subdir('src/trust')
+subdir('src/http')
+subdir('src/credential')
 subdir('src/image')
 subdir('src/judge')
 subdir('src/build')
-subdir('src/secret')
-subdir('src/proxy')
 subdir('src/isolate')
-subdir('src/monitor')
+subdir('src/store')
+subdir('src/control')
+subdir('src/secret')
+subdir('src/workspace')
+subdir('src/caps')
+subdir('src/planner')
 subdir('src/sandbox')
-subdir('src/registry')
-subdir('src/cli')
-subdir('src/conformance')
 
-executable('kitbox', 'src/cli/main.c', dependencies: cli)
-executable('kitbox-supervisor', supervisor_sources, dependencies: sandbox)
+# The programs, which nothing else uses.
+subdir('src/cli')
+subdir('src/init')
+subdir('src/monitor')
+subdir('src/proxy')
+subdir('src/supervisor')
+
+foreach name, program : programs
+  executable(name, link_whole: program['main'], dependencies: program['needs'])
+endforeach
 executable(
   'kitbox-init',
-  init_sources,
-  include_directories: src,
-  dependencies: jansson_header,
+  link_whole: init_code,
+  link_with: init_needs,
   link_args: '-static-pie',
   pie: true,
   override_options: ['b_sanitize=none'],
 )
-executable('kitbox-broker', broker_sources, dependencies: isolate)
-executable('kitbox-image', 'src/image/helper/main.c', dependencies: image_helper)
-executable('kitbox-monitor', monitor_sources, dependencies: isolate)
-executable('kitbox-proxy', 'src/proxy/main.c', dependencies: proxy)
-executable('kitbox-registry', registry_sources, dependencies: [sandbox, proxy, image_helper])
-executable('kitbox-secret', secret_sources, dependencies: [sandbox, libraries['libcurl']])
-executable('kitbox-ssh-agent', 'src/ssh/main.c', dependencies: ssh_relay)
-executable('kitbox-keyring', 'src/secret/keyring_main.c', dependencies: [base, libraries['libsecret-1']])
+
+subdir('tools/conformance')
 configure_file(input: adapter_source, output: 'kitbox-adapter', copy: true)
 configure_file(input: 'packaging/kitbox-apparmor', output: 'kitbox-apparmor', copy: true)
 custom_target(
@@ -91,8 +107,8 @@ custom_target(
   depend_files: suite_sources,
   build_by_default: true,
 )
-executable('bench-matcher', 'bench/matcher.c', dependencies: policy, build_by_default: false)
 
+subdir('bench')
 subdir('kits')
 subdir('tests/unit')
 subdir('tests/fuzz')

@@ -8,7 +8,7 @@ from world import places
 
 
 def nanoseconds(rules: int) -> float:
-    return float(subprocess.check_output([places.PROGRAMS / "bench-matcher", str(rules)]))
+    return float(subprocess.check_output([places.PROGRAMS / "bench/bench-matcher", str(rules)]))
 
 
 def measure() -> Iterator[Figure]:

@@ -71,6 +71,7 @@ def commands(files: list[Path]) -> Iterator[Command]:
         if paths:
             yield [*tool.split(), *map(str, paths)]
     yield ["scripts/requirements.py", "--check"]
+    yield ["scripts/layers.py", str(BUILD)]
     yield from analyses([path for path in files if path.suffix in (".c", ".cc")])
 
 

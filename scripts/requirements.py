@@ -68,7 +68,7 @@ def claims() -> Iterator[Claim]:
         for names, test in re.findall(r"\* requirement:(.*?)\*/\s*[^(]*?(\w+)\(", path.read_text("utf-8"), re.DOTALL):
             for name in names.split(","):
                 yield name.strip(" \n*"), f"{path.name}::{test}"
-    for path in sorted(CHECKOUT.glob("src/conformance/runtime/suite/checks/*.py")):
+    for path in sorted(CHECKOUT.glob("tools/conformance/runtime/suite/checks/*.py")):
         for function in functions(path):
             for node in ast.walk(function) if decorators(function, "check") else []:
                 if isinstance(node, ast.Constant) and ID.fullmatch(str(node.value)):

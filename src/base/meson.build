@@ -13,13 +13,23 @@ base_shared_sources = files(
   'strv.c',
   'text.c',
 )
-base_sources = base_shared_sources + files('digest.c', 'dirs.c', 'idmap.c', 'log_rate.c', 'process.c', 'secrecy.c')
-base_sources += files('ca_bundle.c', 'distro.c', 'programs.c', 'spelling.c', 'terminal_state.c', 'warnings.c')
-if get_option('b_sanitize') != 'none' and not get_option('fuzzers')
-  base_sources += files('../../tests/sanitizer_hook.c')
-  add_project_link_arguments('-Wl,--undefined=sanitizer_hook', language: ['c', 'cpp'])
-endif
-base_needs = [libraries['jansson'], libraries['libmd']]
+base_for_init = static_library('base-for-init', base_shared_sources, kwargs: for_init)
+
+base_sources = base_shared_sources + files(
+  'ca_bundle.c',
+  'digest.c',
+  'dirs.c',
+  'distro.c',
+  'idmap.c',
+  'log_rate.c',
+  'process.c',
+  'programs.c',
+  'secrecy.c',
+  'spelling.c',
+  'terminal_state.c',
+  'warnings.c',
+)
+base_needs = [libraries['jansson'], libraries['libmd'], sanitizer_hook]
 base = declare_dependency(
   link_with: static_library('base', base_sources, include_directories: src, dependencies: base_needs),
   include_directories: src,

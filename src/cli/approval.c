@@ -4,7 +4,7 @@
 #include "cli/reuse.h"
 #include "cli/table.h"
 #include "image/reference.h"
-#include "sandbox/approvals.h"
+#include "store/approvals.h"
 
 static int run_ls(const struct args *args, struct error *err)
 {

@@ -7,7 +7,7 @@
 #include "base/buf.h"
 #include "cli/output.h"
 #include "compose/gate.h"
-#include "sandbox/approvals.h"
+#include "store/approvals.h"
 
 struct review {
     struct buf text; /* empty when there is nothing to ask */

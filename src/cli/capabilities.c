@@ -1,8 +1,8 @@
 #include <stdio.h>
 
+#include "caps/table.h"
 #include "cli/commands.h"
 #include "isolate/isolate.h"
-#include "sandbox/support.h"
 
 static int run(const struct args *args, struct error *err)
 {

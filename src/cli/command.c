@@ -7,7 +7,7 @@
 #include "base/spelling.h"
 #include "base/text.h"
 #include "cli/help.h"
-#include "sandbox/exposure.h"
+#include "workspace/exposure.h"
 
 struct given_option {
     const struct cli_option *option;

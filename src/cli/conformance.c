@@ -13,7 +13,7 @@ static const struct cli_option runtime_options[] = {
     { 0 },
 };
 
-/* The suite is a program of its own, in src/conformance, and takes the same options. */
+/* The suite is a program of its own, in tools/conformance, and takes the same options. */
 static int run_runtime(const struct args *args, struct error *err)
 {
     if (!args_flag(args, "adapter") && !args_flag(args, "list"))

@@ -1,5 +1,5 @@
 #include "cli/commands.h"
-#include "cli/kit_options.h"
+#include "cli/kit/options.h"
 #include "cli/output.h"
 #include "judge/judge.h"
 

@@ -2,14 +2,14 @@
 
 #include "base/alloc.h"
 #include "base/fs.h"
+#include "caps/launch.h"
 #include "cli/commands.h"
 #include "cli/naming.h"
 #include "cli/reuse.h"
-#include "init/walk.h"
-#include "isolate/disk_reserve.h"
-#include "sandbox/control.h"
-#include "sandbox/exposure.h"
-#include "sandbox/launch.h"
+#include "control/control.h"
+#include "linux/disk_reserve.h"
+#include "wire/walk.h"
+#include "workspace/exposure.h"
 
 /* The path in SANDBOX:PATH, or null for a path on the host. */
 static const char *inner_path(const char *operand)

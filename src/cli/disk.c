@@ -1,18 +1,18 @@
 /* df and prune. */
 #include "base/alloc.h"
 #include "base/text.h"
+#include "caps/kit_registry/kit_registry.h"
+#include "caps/skills.h"
+#include "caps/storage.h"
 #include "cli/commands.h"
 #include "cli/output.h"
 #include "cli/table.h"
 #include "image/closure.h"
 #include "image/prune.h"
 #include "image/store.h"
-#include "sandbox/kit_registry.h"
-#include "sandbox/skills.h"
-#include "sandbox/state.h"
-#include "sandbox/storage.h"
 #include "sandbox/sweep.h"
 #include "sandbox/usage.h"
+#include "store/state.h"
 
 static int add_usage(json_t *rows, const char *kind, const char *name, const char *path, struct error *err)
 {

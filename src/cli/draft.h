@@ -3,7 +3,7 @@
 
 #include "cli/command.h"
 #include "image/image.h"
-#include "sandbox/record.h"
+#include "store/record.h"
 
 /* What `run`, `create` and `recreate` share, and what the first two add. */
 extern const struct cli_option draft_plan_options[];

@@ -2,15 +2,14 @@
 
 #include "base/alloc.h"
 #include "base/fs.h"
+#include "caps/lifecycle.h"
+#include "caps/resources.h"
+#include "caps/sessions/verbs.h"
 #include "cli/approve.h"
 #include "compose/plan.h"
 #include "image/manifest.h"
-#include "sandbox/hooks.h"
-#include "sandbox/layout.h"
-#include "sandbox/resources.h"
 #include "sandbox/revision.h"
-#include "sandbox/verbs.h"
-#include "sandbox/workspace.h"
+#include "workspace/workspace.h"
 
 #define SSH_AGENT SANDBOX_TYPE("ssh-agent@1")
 #define READ_ONLY_USR "with the host workload /usr is the host's own, and read-only; use an image, or another path"
@@ -126,7 +125,7 @@ static bool is_missing_for_good(const struct sandbox *draft, const char *path)
         if (json_array_size(json_object_get(kit, "layers")) > 0)
             return false;
     return json_get_bool(plan_workload(draft->plan), "host") && path_is_within(path, "/usr") &&
-           !layout_in_workspace(draft, path) && access(path, F_OK) < 0;
+           !workspaces_hold_inside(draft, path) && access(path, F_OK) < 0;
 }
 
 static bool lies_below_any(const char *path, const struct strv *folders)
@@ -146,7 +145,7 @@ static bool mounts_storage(const json_t *request)
 /* The start checks each mount and file in full. These are the faults that the plan alone shows. */
 static int check_places(const struct sandbox *draft, struct error *err)
 {
-    AUTO_JSON json_t *workspaces = layout_workspace_folders(draft);
+    AUTO_JSON json_t *workspaces = workspaces_inside(draft);
     bool has_link = json_get_bool(plan_workload(draft->plan), "host") && workspaces_first(draft->settings);
     AUTO_STRV struct strv mounts = { 0 };
     JSON_EACH(request, json_object_get(draft->plan, "capabilities"))
@@ -160,7 +159,7 @@ static int check_places(const struct sandbox *draft, struct error *err)
         if (json_has_str(workspaces, path))
             return error_refuse(err, "the Kit %s's mount at %s would hide the workspace there; change one of the two",
                                 kit, path);
-        if (has_link && after_prefix(path, "/home/agent/workspace/") && !layout_in_workspace(draft, path))
+        if (has_link && after_prefix(path, "/home/agent/workspace/") && !workspaces_hold_inside(draft, path))
             return error_refuse(err,
                                 "the Kit %s's mount at %s lies below ~/workspace, which is only a link here; put it "
                                 "below %s, or elsewhere",

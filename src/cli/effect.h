@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/command.h"
-#include "sandbox/record.h"
+#include "store/record.h"
 
 /* A request that was skipped counts: its note gives the reason. */
 bool effect_is_asked_for(const json_t *plan, const char *type);

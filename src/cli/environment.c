@@ -3,7 +3,7 @@
 #include "base/alloc.h"
 #include "base/fs.h"
 #include "base/text.h"
-#include "sandbox/workspace.h"
+#include "workspace/workspace.h"
 
 enum {
     ENV_FILE_LIMIT = 1 << 20

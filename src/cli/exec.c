@@ -5,18 +5,18 @@
 #include "cli/naming.h"
 #include "cli/reuse.h"
 #include "cli/warnings_report.h"
-#include "sandbox/control.h"
-#include "sandbox/logins.h"
-#include "sandbox/session.h"
-#include "sandbox/workspace_watch.h"
+#include "control/control.h"
+#include "sandbox/exec_relay.h"
+#include "secret/logins.h"
+#include "workspace/watch.h"
 
 static int run(const struct args *args, struct error *err)
 {
     if (args->rest.len == 0)
         return error_set(err, -EINVAL, "missing command; see 'kitbox exec --help'");
-    struct session_mode mode = { .input = args_flag(args, "interactive"),
-                                 .terminal = args_flag(args, "tty"),
-                                 .detached = args_flag(args, "detach") };
+    struct exec_mode mode = { .input = args_flag(args, "interactive"),
+                              .terminal = args_flag(args, "tty"),
+                              .detached = args_flag(args, "detach") };
     if (mode.detached && mode.input)
         return error_set(err, -EINVAL, "-d leaves nobody to pass input on; drop -i or -d");
     AUTO_JSON json_t *env = NULL;
@@ -38,7 +38,7 @@ static int run(const struct args *args, struct error *err)
         strv_add(&launch.argv, word);
     warnings_show_new();
     int64_t began = realtime_ms();
-    int status = session_run(control, &launch, &mode, err);
+    int status = exec_relay(control, &launch, &mode, err);
     logins_report(&sandbox, began);
     if (status == 0 && mode.detached)
         control_warn_if_tied(&sandbox);

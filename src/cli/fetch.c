@@ -1,6 +1,6 @@
+#include "sandbox/clone/fetch.h"
 #include "cli/commands.h"
 #include "cli/naming.h"
-#include "sandbox/clone_fetch.h"
 
 static int run(const struct args *args, struct error *err)
 {

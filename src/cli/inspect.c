@@ -1,6 +1,6 @@
 #include "base/alloc.h"
 #include "cli/commands.h"
-#include "cli/kit.h"
+#include "cli/kit/kit.h"
 #include "cli/naming.h"
 #include "cli/output.h"
 #include "cli/provisions.h"
@@ -8,7 +8,7 @@
 #include "cli/summary.h"
 #include "cli/table.h"
 #include "cli/warnings_report.h"
-#include "sandbox/workspace_watch.h"
+#include "workspace/watch.h"
 
 /* Those of the workspaces that are linked worktrees. */
 static json_t *shared_repositories(const json_t *settings)

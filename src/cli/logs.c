@@ -1,10 +1,10 @@
 #include <stdio.h>
 
 #include "base/slice.h"
+#include "caps/lifecycle.h"
 #include "cli/commands.h"
 #include "cli/naming.h"
 #include "cli/output.h"
-#include "sandbox/hooks.h"
 
 static int run(const struct args *args, struct error *err)
 {

@@ -5,7 +5,7 @@
 #include "cli/table.h"
 #include "cli/warnings_report.h"
 #include "sandbox/sweep.h"
-#include "sandbox/workspace_watch.h"
+#include "workspace/watch.h"
 
 static void print_table(const json_t *sandboxes)
 {

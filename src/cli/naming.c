@@ -9,7 +9,7 @@
 #include "sandbox/manage.h"
 #include "sandbox/names.h"
 #include "sandbox/sweep.h"
-#include "sandbox/workspace.h"
+#include "workspace/workspace.h"
 
 enum {
     NAME_LIMIT = 128,

@@ -1,7 +1,7 @@
 /* What sandboxes are called. */
 #pragma once
 
-#include "sandbox/record.h"
+#include "store/record.h"
 
 /* The short name in a workload's reference: "shell" for "localhost:5000/team/shell:1.0". */
 char *naming_agent(const char *reference);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/command.h"
-#include "sandbox/record.h"
+#include "store/record.h"
 
 int packages_from_args(const struct args *args, json_t *settings, struct error *err);
 /* By the user's choice, or by default. */

@@ -1,13 +1,13 @@
 #include <sys/file.h>
 
 #include "base/alloc.h"
+#include "caps/ports.h"
 #include "cli/commands.h"
 #include "cli/naming.h"
 #include "cli/output.h"
 #include "cli/table.h"
-#include "sandbox/control.h"
-#include "sandbox/ports.h"
-#include "sandbox/state.h"
+#include "control/control.h"
+#include "store/state.h"
 
 static int tell_supervisor(const struct sandbox *sandbox, struct error *err)
 {

@@ -1,10 +1,10 @@
 #include "cli/provisions.h"
 
 #include "base/alloc.h"
+#include "caps/ports.h"
+#include "caps/resources.h"
 #include "cli/ssh.h"
-#include "sandbox/ports.h"
-#include "sandbox/resources.h"
-#include "sandbox/shared_sockets.h"
+#include "workspace/shared_sockets.h"
 
 const struct cli_option resource_options[] = {
     { "cpus", 0, "NUMBER", "Limit CPU time to this many cores" },

@@ -3,7 +3,7 @@
 
 #include "cli/command.h"
 #include "cli/table.h"
-#include "sandbox/record.h"
+#include "store/record.h"
 
 /* The first two are the parts of the third that `recreate` takes too. */
 extern const struct cli_option resource_options[], socket_options[], provision_options[];

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/table.h"
-#include "sandbox/record.h"
+#include "store/record.h"
 
 /* Sorted lines, as in a plan's surface. */
 json_t *reach_surface(const struct sandbox *sandbox);

@@ -2,16 +2,16 @@
 #include "base/spelling.h"
 #include "cli/commands.h"
 #include "cli/draft.h"
-#include "cli/kit_options.h"
+#include "cli/kit/options.h"
 #include "cli/naming.h"
 #include "cli/provisions.h"
 #include "compose/narrow.h"
 #include "compose/plan.h"
 #include "image/template.h"
-#include "sandbox/clone_fetch.h"
+#include "planner/source.h"
+#include "sandbox/clone/fetch.h"
 #include "sandbox/manage.h"
-#include "sandbox/planner_source.h"
-#include "sandbox/shared_sockets.h"
+#include "workspace/shared_sockets.h"
 
 static char *origin_of(const char *reference, const struct pull_options *pull, struct error *err)
 {

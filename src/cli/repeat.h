@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/command.h"
-#include "sandbox/record.h"
+#include "store/record.h"
 
 /* `draft` is the sandbox that this command line would make, with its environment read. */
 int repeat_check(const struct args *args, const struct sandbox *draft, const struct sandbox *existing,

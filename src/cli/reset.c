@@ -3,20 +3,20 @@
 
 #include "base/alloc.h"
 #include "base/dirs.h"
+#include "caps/kit_registry/kit_registry.h"
+#include "caps/storage.h"
 #include "cli/commands.h"
+#include "control/control.h"
 #include "image/prune.h"
 #include "image/store.h"
 #include "image/template.h"
-#include "sandbox/clone_fetch.h"
-#include "sandbox/control.h"
-#include "sandbox/kit_registry.h"
+#include "sandbox/clone/fetch.h"
 #include "sandbox/manage.h"
 #include "sandbox/packages.h"
-#include "sandbox/secrets.h"
-#include "sandbox/state.h"
-#include "sandbox/storage.h"
 #include "sandbox/sweep.h"
 #include "sandbox/usage.h"
+#include "secret/secrets.h"
+#include "store/state.h"
 
 /* The answer may come from a pipe, as scripts for `docker sandbox` give it. */
 static int confirm(const struct args *args, const char *question, struct error *err)

@@ -4,18 +4,17 @@
 
 #include "base/alloc.h"
 #include "base/ask.h"
+#include "caps/storage.h"
 #include "cli/approve.h"
 #include "cli/output.h"
 #include "compose/gate.h"
 #include "compose/narrow.h"
 #include "compose/plan.h"
+#include "control/control.h"
 #include "image/store.h"
-#include "sandbox/approvals.h"
-#include "sandbox/control.h"
-#include "sandbox/layout.h"
 #include "sandbox/manage.h"
 #include "sandbox/revision.h"
-#include "sandbox/storage.h"
+#include "store/approvals.h"
 
 enum {
     MAX_ATTEMPTS = 8, /* each lost to another command that changed the record first */

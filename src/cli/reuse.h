@@ -2,7 +2,7 @@
 #pragma once
 
 #include "image/image.h"
-#include "sandbox/record.h"
+#include "store/record.h"
 
 struct reuse {
     bool yes;     /* approves what is shown */

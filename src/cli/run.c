@@ -1,22 +1,22 @@
 #include <stdio.h>
 
 #include "base/alloc.h"
+#include "caps/sessions/locks.h"
 #include "cli/commands.h"
 #include "cli/draft.h"
-#include "cli/kit_options.h"
+#include "cli/kit/options.h"
 #include "cli/naming.h"
-#include "cli/network_edit.h"
+#include "cli/network/edit.h"
 #include "cli/repeat.h"
 #include "cli/reuse.h"
 #include "cli/warnings_report.h"
-#include "sandbox/control.h"
-#include "sandbox/drivers.h"
-#include "sandbox/logins.h"
+#include "control/control.h"
+#include "sandbox/exec_relay.h"
 #include "sandbox/manage.h"
-#include "sandbox/network_log.h"
 #include "sandbox/network_summary.h"
-#include "sandbox/session.h"
-#include "sandbox/workspace_watch.h"
+#include "secret/logins.h"
+#include "store/network_log.h"
+#include "workspace/watch.h"
 
 enum {
     MAX_ATTEMPTS = 4, /* each lost to another run that took the name first */
@@ -76,16 +76,16 @@ static int run_workload(const struct args *args, struct invocation invocation, c
 {
     bool detached = args_flag(args, "detach");
     invocation.terminal = wants_terminal(args, sandbox->plan, invocation.verb);
-    struct session_mode mode = { .input = !detached, .terminal = invocation.terminal, .detached = detached };
+    struct exec_mode mode = { .input = !detached, .terminal = invocation.terminal, .detached = detached };
     AUTO_CLOSE int driving = -1;
     AUTO_LAUNCH struct launch launch = { 0 };
     int r = launch_prepare(sandbox, NULL, env, &launch, err);
     if (r == 0)
         r = launch_add_workload(sandbox, &invocation, &args->rest, &launch, err);
     if (r == 0)
-        r = drivers_claim_for_run(sandbox, &invocation, &driving, err);
+        r = session_lock_claim_for_run(sandbox, &invocation, &driving, err);
     if (r == 0)
-        r = session_run(control, &launch, &mode, err);
+        r = exec_relay(control, &launch, &mode, err);
     if (r != 0 || !detached)
         return r;
     puts(sandbox->name);

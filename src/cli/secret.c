@@ -10,11 +10,11 @@
 #include "cli/commands.h"
 #include "cli/secret_spelling.h"
 #include "cli/table.h"
-#include "proxy/masker.h"
-#include "sandbox/credentials.h"
-#include "sandbox/logins.h"
+#include "credential/masker.h"
 #include "sandbox/names.h"
-#include "sandbox/secrets.h"
+#include "secret/announce.h"
+#include "secret/logins.h"
+#include "secret/secrets.h"
 
 enum {
     DEFAULT_EVERY_SECONDS = 60,
@@ -172,7 +172,7 @@ static int run_set(const struct args *args, struct error *err)
     if (value && json_string_length(value) < MASK_SHORTEST_WORD)
         notice("with fewer than %d characters it is too short to be masked, should its host repeat it in an answer",
                MASK_SHORTEST_WORD);
-    return credentials_announce(name, err);
+    return secret_announce(name, err);
 }
 
 /* The service is not repeated: it may be the secret, typed in the wrong place. */
@@ -215,7 +215,7 @@ static int run_rm(const struct args *args, struct error *err)
                name.service, owner);
     if (logins + keys == 0)
         return no_such_secret(name, err);
-    return credentials_announce(name, err);
+    return secret_announce(name, err);
 }
 
 /* Without --sandbox, the sandboxes that could be meant are named, but none is chosen: any of them can make a login. */
@@ -242,7 +242,7 @@ static int run_share(const struct args *args, struct error *err)
         return r;
     notice("the login for %s now serves every sandbox that is granted it", name.service);
     name.sandbox = NULL;
-    return credentials_announce(name, err);
+    return secret_announce(name, err);
 }
 
 /* Neither a value nor a command, which may quote one, is ever shown. */

@@ -5,8 +5,8 @@
 #include "base/spelling.h"
 #include "kit/capability.h"
 #include "kit/descriptor.h"
-#include "sandbox/builtin.h"
-#include "sandbox/record.h"
+#include "store/builtin.h"
+#include "store/record.h"
 
 /* At any depth, since requests may be in groups. */
 static void add_services(const json_t *value, struct strv *services)

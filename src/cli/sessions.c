@@ -4,15 +4,15 @@
 #include "base/fs.h"
 #include "base/process.h"
 #include "base/text.h"
+#include "caps/sessions/locks.h"
 #include "cli/commands.h"
 #include "cli/environment.h"
 #include "cli/naming.h"
 #include "cli/output.h"
 #include "cli/reuse.h"
 #include "kit/names.h"
-#include "sandbox/acp.h"
-#include "sandbox/drivers.h"
-#include "sandbox/session.h"
+#include "sandbox/acp_relay.h"
+#include "sandbox/exec_relay.h"
 
 enum {
     LIST_LIMIT = 16 << 20,
@@ -56,7 +56,7 @@ static int run_filtered(int control, const struct launch *launch, filter_functio
     dup2(our_input, STDIN_FILENO);
     dup2(our_output, STDOUT_FILENO);
     close_fd(&our_output);
-    int status = session_run(control, launch, &(struct session_mode){ .input = true }, err);
+    int status = exec_relay(control, launch, &(struct exec_mode){ .input = true }, err);
     dup2(STDERR_FILENO, STDOUT_FILENO);
     return spawn_wait(pid) != 0 && status >= 0 ? EXIT_KITBOX : status;
 }
@@ -119,7 +119,7 @@ const struct command command_sessions = {
 
 static int choose_adapter(const struct sandbox *sandbox, const char *agent, const json_t **ret, struct error *err)
 {
-    AUTO_JSON json_t *adapters = drivers_adapters(sandbox->plan);
+    AUTO_JSON json_t *adapters = acp_adapters(sandbox->plan);
     AUTO_FREE char *wanted = agent ? name_normalized(agent) : NULL;
     AUTO_STRV struct strv names = { 0 };
     JSON_EACH(adapter, adapters) {
@@ -150,7 +150,7 @@ static int run_acp(const struct args *args, struct error *err)
     AUTO_CLOSE int control = r < 0 ? r : reuse_attach(&sandbox, &(struct reuse){ 0 }, err);
     const json_t *adapter = NULL;
     r = control < 0 ? control : choose_adapter(&sandbox, args->operands.items[1], &adapter, err);
-    AUTO_CLOSE int lock = r < 0 ? r : drivers_open(&sandbox, json_get_text(adapter, "agent"), err);
+    AUTO_CLOSE int lock = r < 0 ? r : session_lock_open(&sandbox, json_get_text(adapter, "agent"), err);
     json_object_update_missing(env, json_object_get(adapter, "env"));
     AUTO_LAUNCH struct launch launch = { 0 };
     r = lock < 0 ? lock : launch_prepare(&sandbox, NULL, env, &launch, err);

@@ -1,8 +1,8 @@
 #include <stdio.h>
 
 #include "base/dirs.h"
+#include "caps/skills.h"
 #include "cli/commands.h"
-#include "sandbox/skills.h"
 
 static int run(UNUSED const struct args *args, struct error *err)
 {

@@ -5,9 +5,9 @@
 #include "base/alloc.h"
 #include "base/base64.h"
 #include "base/fs.h"
-#include "sandbox/ssh_agent.h"
-#include "ssh/fingerprint.h"
-#include "ssh/request.h"
+#include "caps/ssh_agent/fingerprint.h"
+#include "caps/ssh_agent/request.h"
+#include "caps/ssh_agent/ssh_agent.h"
 
 enum {
     KEY_FILE_LIMIT = 64 << 10,

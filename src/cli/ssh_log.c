@@ -2,10 +2,10 @@
 
 #include "base/alloc.h"
 #include "base/fs.h"
+#include "caps/ssh_agent/helper/journal.h"
 #include "cli/commands.h"
 #include "cli/naming.h"
 #include "cli/table.h"
-#include "ssh/journal.h"
 
 static void add_row(struct table *table, const json_t *entry)
 {

@@ -1,6 +1,6 @@
 #include "cli/summary.h"
 
-#include "sandbox/control.h"
+#include "control/control.h"
 
 json_t *summary_of(const struct sandbox *sandbox)
 {

@@ -10,11 +10,11 @@
 #include "cli/reuse.h"
 #include "cli/table.h"
 #include "image/template.h"
-#include "isolate/disk_reserve.h"
-#include "sandbox/exposure.h"
+#include "linux/disk_reserve.h"
 #include "sandbox/snapshot.h"
 #include "sandbox/sweep.h"
-#include "sandbox/workspace.h"
+#include "workspace/exposure.h"
+#include "workspace/workspace.h"
 
 /* The sandbox's name, in the characters that an image's may have. */
 static char *default_tag(const char *sandbox)

@@ -2,10 +2,10 @@
 
 #include "base/alloc.h"
 #include "base/spelling.h"
+#include "caps/storage.h"
 #include "cli/commands.h"
 #include "cli/output.h"
 #include "cli/table.h"
-#include "sandbox/storage.h"
 
 enum {
     SHORT_ID = 12

@@ -2,7 +2,7 @@
 #include "cli/naming.h"
 #include "cli/output.h"
 #include "cli/warnings_report.h"
-#include "sandbox/workspace_watch.h"
+#include "workspace/watch.h"
 
 static bool is_about(const json_t *warning, const char *sandbox)
 {

@@ -5,7 +5,7 @@
 #include "base/terminal_state.h"
 #include "base/text.h"
 #include "cli/warnings_upgrade.h"
-#include "sandbox/workspace_watch.h"
+#include "workspace/watch.h"
 
 enum {
     DETAILS_IN_BRIEF = 10

@@ -8,7 +8,7 @@
 #include "base/fs.h"
 #include "base/text.h"
 #include "base/warnings.h"
-#include "sandbox/workspace_watch.h"
+#include "workspace/watch.h"
 
 #define NOTICES "notices-v1"
 #define BEFORE_NAME "sandbox '"

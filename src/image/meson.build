@@ -46,7 +46,7 @@ image_helper_sources = files(
   'helper/unpack.c',
   'helper/unpacker.c',
 )
-image_helper_needs = [image, init_protocol, dependency('threads')]
+image_helper_needs = [image, wire, dependency('threads')]
 foreach name : ['libarchive', 'libcrypto', 'libcurl', 'libisal', 'libseccomp', 'libzstd']
   image_helper_needs += libraries[name]
 endforeach
@@ -54,3 +54,7 @@ image_helper = declare_dependency(
   link_with: static_library('image_helper', image_helper_sources, dependencies: image_helper_needs),
   dependencies: image_helper_needs,
 )
+programs += {'kitbox-image': {
+  'main': static_library('kitbox-image', 'helper/main.c', dependencies: [image_helper]),
+  'needs': [image_helper],
+}}

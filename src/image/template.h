@@ -31,7 +31,7 @@ int template_resolve(const char *given, const struct pull_options *options, stru
 /* Stores the images of a Docker or OCI archive, and gives [{digest, names}]. */
 int template_load(int archive, json_t **ret, struct error *err);
 /*
- * Stores the tree on `stream` (init/walk.h) as an image with this "config" object. It refuses when a file holds
+ * Stores the tree on `stream` (wire/walk.h) as an image with this "config" object. It refuses when a file holds
  * one of `secrets`, {service: value}, and when the layer would be larger than `room`.
  */
 int template_capture(int stream, const json_t *config, const json_t *secrets, uint64_t room, char **ret_digest,

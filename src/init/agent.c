@@ -8,7 +8,7 @@
 #include <sys/un.h>
 
 #include "base/message.h"
-#include "init/protocol.h"
+#include "wire/init.h"
 
 enum {
     LENGTH_BYTES = 4,

@@ -3,12 +3,12 @@
 #include "base/alloc.h"
 #include "base/fs.h"
 #include "base/message.h"
-#include "init/protocol.h"
 #include "init/trust.h"
 #include "init/trust_files.h"
 #include "init/trust_removal.h"
 #include "init/user.h"
-#include "init/walk.h"
+#include "wire/init.h"
+#include "wire/walk.h"
 
 /* A relative path starts where a command would. */
 static int enter_folder(const json_t *request, struct account *user, struct error *err)

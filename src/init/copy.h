@@ -1,4 +1,4 @@
-/* The requests that move trees of files (init/walk.h). */
+/* The requests that move trees of files (wire/walk.h). */
 #pragma once
 
 #include "base/json.h"

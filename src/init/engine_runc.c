@@ -17,7 +17,7 @@
 #include "init/engine_trust.h"
 #include "init/trust.h"
 #include "init/trust_files.h"
-#include "init/trust_variables.h"
+#include "trust/variables.h"
 
 #define BUNDLE_INSIDE "/dev/kitbox-ca.crt"
 #define PYTHON_INSIDE "/dev/kitbox-python"

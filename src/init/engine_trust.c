@@ -13,8 +13,8 @@
 #include "init/trust_browsers.h"
 #include "init/trust_files.h"
 #include "init/trust_removal.h"
-#include "init/trust_variables.h"
 #include "init/user.h"
+#include "trust/variables.h"
 
 #define ANCHOR_NAME "kitbox-sandbox-ca"
 #define LOCAL_SHARE "/usr/local/share"

@@ -12,11 +12,11 @@
 #include "base/message.h"
 #include "base/text.h"
 #include "init/preferences.h"
-#include "init/protocol.h"
 #include "init/relay.h"
 #include "init/trust_command.h"
 #include "init/user.h"
-#include "isolate/oom_score.h"
+#include "linux/oom_score.h"
+#include "wire/init.h"
 
 enum {
     CANNOT_EXECUTE = 126,

@@ -2,6 +2,6 @@
 
 #include "base/json.h"
 
-/* The "files" and "sync" requests of init/protocol.h. The first gives the calling process the user's groups. */
+/* The "files" and "sync" requests of wire/init.h. The first gives the calling process the user's groups. */
 int files_write(const json_t *request, struct error *err);
 int files_sync(const json_t *request, struct error *err);

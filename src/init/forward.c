@@ -5,7 +5,7 @@
 #include <poll.h>
 #include <signal.h>
 
-#include "init/pump.h"
+#include "wire/pump.h"
 
 /* Returns a socket connected to the request's address of this index, or -1. */
 static int dial(const json_t *request, size_t index, int type)

@@ -16,10 +16,10 @@
 #include "base/message.h"
 #include "base/syscalls.h"
 #include "init/guest_cache.h"
-#include "init/modules.h"
-#include "init/mux.h"
-#include "init/protocol.h"
 #include "init/watch.h"
+#include "linux/modules.h"
+#include "wire/init.h"
+#include "wire/mux.h"
 
 enum {
     DEVICE_PATIENCE_MS = 10000,

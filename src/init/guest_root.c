@@ -9,11 +9,10 @@
 #include "base/fs.h"
 #include "init/engine.h"
 #include "init/guest.h"
-#include "isolate/ns/attach.h"
-#include "isolate/ns/hostroot.h"
-#include "isolate/ns/kernelfs.h"
-#include "isolate/ns/mounts.h"
-#include "isolate/ns/rights.h"
+#include "linux/attach.h"
+#include "linux/kernelfs.h"
+#include "linux/mounts.h"
+#include "linux/rights.h"
 
 #define NEW_ROOT "/new"
 #define LOWER GUEST_SYSTEM "/root"
@@ -56,24 +55,23 @@ static int mount_host_programs(int root, struct error *err)
 
 static int attach_shares(const json_t *config, int root, struct error *err)
 {
-    AUTO_FREE char *home = xstrdup(json_get_text(config, "home"));
-    const struct isolate_spec spec = { .home = home,
-                                       .map = { .uid.user = (uint32_t)json_get_int(config, "uid"),
-                                                .gid.user = (uint32_t)json_get_int(config, "gid") } };
+    const char *home = json_get_text(config, "home");
+    const struct idmap map = { .uid.user = (uint32_t)json_get_int(config, "uid"),
+                               .gid.user = (uint32_t)json_get_int(config, "gid") };
     JSON_EACH(entry, json_object_get(config, "shares")) {
         const char *export = json_get_str(entry, "export");
         AUTO_FREE char *target = xstrdup(json_get_text(entry, "target"));
         AUTO_FREE char *source = export ? xasprintf("/%s/%zu", export, entry_index) : NULL;
-        const struct isolate_share share = { .kind = export ? SHARE_FOLDER : SHARE_MEMORY,
-                                             .target = target,
-                                             .source = export ? target : NULL,
-                                             .read_only = json_get_bool(entry, "readOnly"),
-                                             .size = (uint64_t)json_get_int(entry, "size"),
-                                             .mode = (mode_t)json_get_int(entry, "mode") };
+        const struct share share = { .kind = export ? SHARE_FOLDER : SHARE_MEMORY,
+                                     .target = target,
+                                     .source = export ? target : NULL,
+                                     .read_only = json_get_bool(entry, "readOnly"),
+                                     .size = (uint64_t)json_get_int(entry, "size"),
+                                     .mode = (mode_t)json_get_int(entry, "mode") };
         unsigned attributes = MOUNT_INERT | (share.read_only ? MOUNT_ATTR_RDONLY : 0);
         AUTO_CLOSE int mount = export ? mount_copy(AT_FDCWD, source, attributes, -1) : -1;
         int r = export && mount < 0 ? error_code(err, mount, "cannot mount %s", target)
-                                    : attach_share(root, mount, &spec, &share, err);
+                                    : attach_share(root, mount, &map, home, &share, err);
         if (r < 0)
             return r;
     }

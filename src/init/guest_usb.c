@@ -4,7 +4,7 @@
 #include "base/clock.h"
 #include "base/fs.h"
 #include "init/guest.h"
-#include "init/modules.h"
+#include "linux/modules.h"
 
 enum {
     PATIENCE_MS = 10000

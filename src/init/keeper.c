@@ -13,7 +13,7 @@
 #include "base/message.h"
 #include "base/text.h"
 #include "init/allow_list.h"
-#include "init/mux.h"
+#include "wire/mux.h"
 
 enum {
     TAIL_BYTES = 16 << 10,

@@ -17,12 +17,12 @@
 #include "init/forward.h"
 #include "init/guest.h"
 #include "init/keeper.h"
-#include "init/modules.h"
-#include "init/protocol.h"
 #include "init/relay.h"
 #include "init/setup.h"
 #include "init/trust.h"
 #include "init/watch.h"
+#include "linux/modules.h"
+#include "wire/init.h"
 
 static int kill_everything(UNUSED const json_t *request, UNUSED struct error *err)
 {

@@ -12,7 +12,7 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/fs.h"
-#include "init/protocol.h"
+#include "wire/init.h"
 
 enum {
     VMSTAT_LIMIT = 64 << 10,

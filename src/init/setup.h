@@ -2,5 +2,5 @@
 
 #include "base/json.h"
 
-/* The "setup" request of init/protocol.h. It runs at every start, and changes only what is not yet right. */
+/* The "setup" request of wire/init.h. It runs at every start, and changes only what is not yet right. */
 int setup_apply(const json_t *request, struct error *err);

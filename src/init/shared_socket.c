@@ -7,9 +7,9 @@
 
 #include "base/alloc.h"
 #include "base/fs.h"
-#include "init/protocol.h"
-#include "isolate/ns/graft.h"
-#include "isolate/ns/rights.h"
+#include "linux/graft.h"
+#include "linux/rights.h"
+#include "wire/init.h"
 
 static int enter_folder_of(const char *path)
 {

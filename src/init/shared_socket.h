@@ -1,4 +1,4 @@
-/* The sandbox's end of a socket that the host shares with it. init/protocol.h has the request. */
+/* The sandbox's end of a socket that the host shares with it. wire/init.h has the request. */
 #pragma once
 
 #include "base/json.h"

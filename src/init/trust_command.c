@@ -4,10 +4,10 @@
 #include "base/text.h"
 #include "compose/environment.h"
 #include "init/engine.h"
-#include "init/hash.h"
 #include "init/trust.h"
 #include "init/trust_browsers.h"
-#include "init/trust_variables.h"
+#include "trust/hash.h"
+#include "trust/variables.h"
 
 /*
  * A bundle of the image's or the user's own lacks our roots. It may be read-only, or lie in a workspace, so the command

@@ -7,7 +7,7 @@
 #include "base/error.h"
 #include "base/fs.h"
 #include "base/text.h"
-#include "init/hash.h"
+#include "trust/hash.h"
 
 enum {
     PEM_LINE_BYTES = 48,

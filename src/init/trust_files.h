@@ -1,7 +1,7 @@
 /* What the parts of init/trust.h share: a list of roots, and reading and writing the files that hold them. */
 #pragma once
 
-#include "init/trust_formats.h"
+#include "trust/formats.h"
 
 enum {
     TRUST_MAX_STORE_BYTES = 8 << 20,

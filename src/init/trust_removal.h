@@ -1,7 +1,7 @@
 /* Undoes init/trust.h, for an image that is made of a root filesystem. It reads files and changes none. */
 #pragma once
 
-#include "init/trust_formats.h"
+#include "trust/formats.h"
 
 /* Whether a link with this target is one of those to the CA, or to our runc. */
 bool trust_made_link(const char *target);

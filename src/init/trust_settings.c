@@ -4,7 +4,7 @@
 #include "init/engine.h"
 #include "init/trust.h"
 #include "init/trust_files.h"
-#include "init/trust_variables.h"
+#include "trust/variables.h"
 
 #define HEADING                                                                                                        \
     "# Made by kitbox at each start, so that programs trust the sandbox's CA. Remove this line to edit it.\n"

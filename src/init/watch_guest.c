@@ -13,11 +13,11 @@
 #include "base/syscalls.h"
 #include "init/allow_list.h"
 #include "init/guest_cache.h"
-#include "init/protocol.h"
 #include "init/watch.h"
 #include "init/watch_caller.h"
 #include "init/watch_replay.h"
 #include "init/watch_users.h"
+#include "wire/init.h"
 
 #ifndef SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV
 #define SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV (1UL << 5) /* Linux 5.19 */

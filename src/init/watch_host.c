@@ -10,8 +10,8 @@
 #include "base/clock.h"
 #include "base/fs.h"
 #include "init/allow_list.h"
-#include "init/protocol.h"
 #include "init/watch.h"
+#include "wire/init.h"
 
 enum {
     BATCH_BYTES = 16 << 10,

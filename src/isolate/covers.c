@@ -5,7 +5,7 @@
 
 #include "base/fs.h"
 #include "base/syscalls.h"
-#include "isolate/ns/mounts.h"
+#include "linux/mounts.h"
 
 #define EMPTY_FILE "empty-file"
 #define EMPTY_FOLDER "empty"
@@ -30,7 +30,7 @@ static int mount_empty(int scratch, bool folder)
 }
 
 /* No link is followed, since another sandbox may be changing the folder. A link itself can be pinned. */
-static int apply_cover(int tree, int scratch, const struct isolate_cover *cover)
+static int apply_cover(int tree, int scratch, const struct cover *cover)
 {
     struct open_how how = { .flags = O_PATH | O_NOFOLLOW | O_CLOEXEC,
                             .resolve = RESOLVE_NO_SYMLINKS | RESOLVE_BENEATH };
@@ -53,7 +53,7 @@ static int apply_cover(int tree, int scratch, const struct isolate_cover *cover)
     return 0;
 }
 
-int covers_apply(const struct isolate_share *share, const char *scratch, int *tree, struct error *err)
+int covers_apply(const struct share *share, const char *scratch, int *tree, struct error *err)
 {
     if (share->cover_count == 0)
         return 0;

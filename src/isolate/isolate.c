@@ -4,10 +4,10 @@
 
 #include "base/alloc.h"
 #include "base/message.h"
-#include "isolate/ns/cgroup.h"
+#include "isolate/cgroup.h"
 #include "isolate/vm/host.h"
 
-void isolate_spec_add(struct isolate_spec *spec, struct isolate_share share)
+void isolate_spec_add(struct isolate_spec *spec, struct share share)
 {
     spec->shares = xreallocarray(spec->shares, spec->share_count + 1, sizeof *spec->shares);
     spec->shares[spec->share_count++] = share;

@@ -6,6 +6,7 @@
 #include "base/idmap.h"
 #include "base/netplan.h"
 #include "base/strv.h"
+#include "linux/share.h"
 
 enum {
     ISOLATE_MAX_LAYERS = 480, /* overlayfs stacks 500 */
@@ -13,40 +14,6 @@ enum {
     ISOLATE_MAX_USB = 15,
     ISOLATE_VM_STOP_LIMIT_S = 30, /* for a guest to end its processes and write out its disks */
     ISOLATE_MAX_COVERS = 2000,    /* in one share; each is a mount */
-};
-
-enum share_kind {
-    SHARE_FOLDER, /* a host folder. What the sandbox writes there belongs to the folder's owner */
-    SHARE_VOLUME, /* a host folder in which files keep the owners that the sandbox gave them */
-    SHARE_MEMORY, /* a fresh tmpfs of the sandbox's user or, when `read_only`, of its root */
-};
-
-/* Each is stricter than the one before, and includes it. */
-enum isolate_cover_kind {
-    COVER_PINNED = 1, /* cannot be renamed or removed */
-    COVER_READ_ONLY,
-    COVER_HIDDEN, /* looks empty */
-};
-
-/* A path within a share that exists already. Back ends enforce it on the host's side, with isolate/covers.h. */
-struct isolate_cover {
-    char *path; /* relative to the source. Only its last part may be a link, and only to be pinned */
-    enum isolate_cover_kind kind;
-    bool if_reachable; /* it is no error if the path is gone by now, or closed to the sandbox */
-};
-
-/* Something mounted in the sandbox. */
-struct isolate_share {
-    enum share_kind kind;
-    char *source; /* absolute, and without a symbolic link in it; null for SHARE_MEMORY */
-    char *target;
-    bool read_only;
-    uint64_t size; /* these two are for SHARE_MEMORY; a size of 0 is the kernel's default */
-    mode_t mode;
-    struct isolate_cover *covers; /* a folder comes before those below it */
-    size_t cover_count;
-    uid_t uid; /* who gets a SHARE_FOLDER back if the sandbox's root takes the folder itself */
-    gid_t gid;
 };
 
 struct isolate_limit {
@@ -63,12 +30,12 @@ struct isolate_spec {
     char *hostname;
     struct idmap map;
     struct isolate_limits limits;
-    char *home;                   /* folders made on the way to a share are the user's from here down */
-    struct strv layers;           /* lowest first, relative to the data folder */
-    bool host_programs;           /* the host's /usr lies below the layers */
-    char *root_dir;               /* where the back end keeps the root's changes, relative to the data folder */
-    bool disposable;              /* those changes need not outlast this run */
-    struct isolate_share *shares; /* a folder comes before those below it */
+    char *home;           /* folders made on the way to a share are the user's from here down */
+    struct strv layers;   /* lowest first, relative to the data folder */
+    bool host_programs;   /* the host's /usr lies below the layers */
+    char *root_dir;       /* where the back end keeps the root's changes, relative to the data folder */
+    bool disposable;      /* those changes need not outlast this run */
+    struct share *shares; /* a folder comes before those below it */
     size_t share_count;
 
     /* Only for `vm`. */
@@ -79,7 +46,7 @@ struct isolate_spec {
 };
 
 /* Takes ownership of the share's strings. */
-void isolate_spec_add(struct isolate_spec *spec, struct isolate_share share);
+void isolate_spec_add(struct isolate_spec *spec, struct share share);
 
 /* A running sandbox. Each back end keeps its own state behind this. */
 struct isolate {
@@ -97,9 +64,9 @@ struct isolate {
 struct isolate_backend {
     /* `spec` outlives the sandbox. The caller is single-threaded, and the sandbox ends with it. */
     int (*start)(uv_loop_t *loop, const struct isolate_spec *spec, struct isolate **ret, struct error *err);
-    /* Returns a new stream to init (init/protocol.h), without waiting for it. */
+    /* Returns a new stream to init (wire/init.h), without waiting for it. */
     int (*connect)(struct isolate *isolate, struct error *err);
-    /* Does graft_socket() of isolate/ns/graft.h in the sandbox. Null where init can do that itself. */
+    /* Does graft_socket() of linux/graft.h in the sandbox. Null where init can do that itself. */
     int (*graft)(struct isolate *isolate, const char *from, const char *to, struct error *err);
     /* Says why the sandbox has ended by itself. Null where that cannot be known. */
     int (*fault)(struct isolate *isolate, struct error *err);

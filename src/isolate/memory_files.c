@@ -2,7 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/fs.h"
-#include "isolate/ns/cgroup.h"
+#include "isolate/cgroup.h"
 
 enum {
     FILE_LIMIT = 64 << 10

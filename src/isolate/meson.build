@@ -9,34 +9,26 @@ filter = custom_target('filter', output: 'filter.c', command: filter_compiler, c
 
 isolate_sources = files(
   'backends.c',
+  'cgroup.c',
   'covers.c',
-  'disk_reserve.c',
+  'handover.c',
   'isolate.c',
   'memory_files.c',
   'ns/allocate.c',
-  'ns/attach.c',
   'ns/broker.c',
   'ns/caller.c',
-  'ns/cgroup.c',
   'ns/confine.c',
   'ns/firewall.c',
-  'ns/graft.c',
   'ns/guard.c',
-  'ns/handover.c',
   'ns/hostroot.c',
-  'ns/kernelfs.c',
-  'ns/mounts.c',
   'ns/netlink.c',
   'ns/network.c',
   'ns/ns.c',
   'ns/overlay.c',
-  'ns/owners.c',
-  'ns/rights.c',
   'ns/rootfs.c',
   'ns/socket_scope.c',
   'ns/sources.c',
-  'systemd.c',
-  'vm/cell.c',
+  'owners.c',
   'vm/disk.c',
   'vm/disk_check.c',
   'vm/exports.c',
@@ -46,13 +38,19 @@ isolate_sources = files(
   'vm/jail.c',
   'vm/kernel.c',
   'vm/kernel_fetch.c',
+  'vm/launcher.c',
   'vm/qemu.c',
   'vm/unpack.c',
   'vm/vm.c',
 )
-broker_sources = files('ns/broker_datagram.c', 'ns/broker_main.c', 'ns/broker_owned.c', 'ns/broker_worker.c')
-isolate_needs = [base, kit, init_protocol, libraries['libmnl'], libraries['libnftnl'], libraries['libuv']]
+isolate_needs = [linux, wire, libraries['libmnl'], libraries['libnftnl'], libraries['libuv']]
 isolate = declare_dependency(
   link_with: static_library('isolate', isolate_sources, filter, dependencies: isolate_needs),
   dependencies: isolate_needs,
 )
+
+broker_sources = files('ns/broker_datagram.c', 'ns/broker_main.c', 'ns/broker_owned.c', 'ns/broker_worker.c')
+programs += {'kitbox-broker': {
+  'main': static_library('kitbox-broker', broker_sources, dependencies: [isolate]),
+  'needs': [isolate],
+}}

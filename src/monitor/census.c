@@ -6,7 +6,7 @@
 #include "base/fs.h"
 #include "base/syscalls.h"
 #include "isolate/memory_files.h"
-#include "isolate/oom_score.h"
+#include "linux/oom_score.h"
 
 enum {
     FILE_LIMIT = 4096,

@@ -1,7 +1,7 @@
 /* The disks that a sandbox can write to, and how much of each one's reserve it has taken. */
 #pragma once
 
-#include "isolate/disk_reserve.h"
+#include "linux/disk_reserve.h"
 #include "monitor/census.h"
 
 /* Losses within the reserve that may be the sandbox's doing. */
@@ -26,7 +26,7 @@ struct disk {
     dev_t device;
     bool in_memory;
     bool had_room;      /* beyond its reserve, at some time in this run */
-    uint64_t unwritten; /* see monitor/protocol.h */
+    uint64_t unwritten; /* see wire/monitor.h */
     struct gauge bytes, inodes;
 };
 

@@ -1,4 +1,4 @@
-/* kitbox-monitor: see monitor/protocol.h. It sleeps for as long as the fastest program would need to do harm. */
+/* kitbox-monitor: see wire/monitor.h. It sleeps for as long as the fastest program would need to do harm. */
 #include <linux/nsfs.h>
 #include <poll.h>
 #include <sched.h>
@@ -8,10 +8,10 @@
 #include "base/message.h"
 #include "base/process.h"
 #include "base/text.h"
-#include "isolate/oom_score.h"
+#include "linux/oom_score.h"
 #include "monitor/disks.h"
 #include "monitor/memory.h"
-#include "monitor/protocol.h"
+#include "wire/monitor.h"
 
 enum {
     LONGEST_SLEEP_MS = 2000,

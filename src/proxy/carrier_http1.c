@@ -1,6 +1,6 @@
 #include "base/alloc.h"
+#include "http/http1.h"
 #include "proxy/carrier.h"
-#include "proxy/http1.h"
 #include "proxy/reading.h"
 
 struct http1_carrier {

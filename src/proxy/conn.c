@@ -12,7 +12,7 @@
 #include <sys/socket.h>
 
 #include "base/alloc.h"
-#include "proxy/bounds.h"
+#include "http/bounds.h"
 #include "proxy/liveness.h"
 
 enum {

@@ -6,7 +6,7 @@
 
 #include <openssl/ssl.h>
 
-#include "proxy/queue.h"
+#include "http/queue.h"
 #include "proxy/task.h"
 
 struct conn {

@@ -4,8 +4,8 @@
 #include <netinet/tcp.h>
 
 #include "base/alloc.h"
-#include "proxy/bounds.h"
-#include "proxy/http1.h"
+#include "http/bounds.h"
+#include "http/http1.h"
 #include "proxy/liveness.h"
 #include "proxy/lookup.h"
 
@@ -53,8 +53,8 @@ struct dial {
 bool route_allowed(const struct route *route, const struct target *target, struct refusal *refusal)
 {
     struct verdict verdict;
-    return gate_connection(target, &verdict, refusal) &&
-           (!route->has_address || gate_address(target, &route->address, route->is_own, refusal));
+    return enforcer_connection(target, &verdict, refusal) &&
+           (!route->has_address || enforcer_address(target, &route->address, route->is_own, refusal));
 }
 
 static void end_attempts(struct dial *dial)
@@ -90,10 +90,10 @@ static void start_connecting(struct dial *dial)
 static bool judge_for_upstream(struct dial *dial)
 {
     if (dial->addresses.count == 0)
-        return gate_unresolved(&dial->target, &dial->failure);
+        return enforcer_unresolved(&dial->target, &dial->failure);
     struct host address;
     for (size_t i = 0; lookup_nth_address(dial->lookup, i, &address); i++)
-        if (!gate_address(&dial->target, &address, lookup_is_own(&address), &dial->failure))
+        if (!enforcer_address(&dial->target, &address, lookup_is_own(&address), &dial->failure))
             return false;
     return true;
 }
@@ -105,7 +105,7 @@ static bool judge_addresses(struct dial *dial)
     size_t kept = 0;
     for (size_t i = 0; i < addresses->count; i++) {
         dial->is_own[kept] = lookup_is_own(&addresses->hosts[i]);
-        if (gate_address(&dial->target, &addresses->hosts[i], dial->is_own[kept], &dial->failure))
+        if (enforcer_address(&dial->target, &addresses->hosts[i], dial->is_own[kept], &dial->failure))
             addresses->hosts[kept++] = addresses->hosts[i];
     }
     if (kept == 0 && addresses->count > 0)

@@ -32,10 +32,10 @@ static bool judge(const struct host *name, struct verdict *ret, struct refusal *
 {
     struct host base = dns_prefix_remove(name);
     struct verdict of_base;
-    bool base_allowed = gate_name(&base, &of_base, refusal);
+    bool base_allowed = enforcer_name(&base, &of_base, refusal);
     if (is_vetoed(&of_base))
         return false;
-    if (gate_name(name, ret, refusal))
+    if (enforcer_name(name, ret, refusal))
         return true;
     if (is_vetoed(ret) || !base_allowed || !dns_prefix_is_known(name))
         return false;

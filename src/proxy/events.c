@@ -9,7 +9,7 @@
 #include "base/log_rate.h"
 #include "base/text.h"
 #include "proxy/conn.h"
-#include "proxy/protocol.h"
+#include "wire/proxy.h"
 
 enum {
     BACKLOG_BYTES = 1 << 20,

@@ -1,7 +1,7 @@
-/* The event socket of proxy/protocol.h. Sending never blocks. */
+/* The event socket of wire/proxy.h. Sending never blocks. */
 #pragma once
 
-#include "proxy/gate.h"
+#include "proxy/enforcer.h"
 
 /* Takes over `fd`. */
 void events_start(int fd);

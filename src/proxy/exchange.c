@@ -2,7 +2,7 @@
 
 #include "base/alloc.h"
 #include "proxy/events.h"
-#include "proxy/mask_filter.h"
+#include "proxy/mask/filter.h"
 #include "proxy/pool.h"
 #include "proxy/reading.h"
 
@@ -129,7 +129,7 @@ static void answer_for_credential(struct exchange *exchange)
         log_failure(exchange, "it was not sent, since the host could not supply its secret");
     log_allowed(exchange);
     if (exchange->stage == STAGE_TOKEN_RESPONSE &&
-        mask_text(credential_masker(gate_credentials()), buf_slice(&exchange->credential.answer.body)))
+        mask_text(credential_masker(enforcer_credentials()), buf_slice(&exchange->credential.answer.body)))
         events_log_masked(&exchange->target, &exchange->request.head);
     answer(exchange, exchange->credential.answer.status, exchange->credential.answer.content_type,
            buf_slice(&exchange->credential.answer.body));
@@ -164,19 +164,19 @@ static void start_buffering(struct exchange *exchange)
 static const char *masked_host(const struct exchange *exchange, struct host *named)
 {
     uint16_t port;
-    if (credential_masks(gate_credentials(), exchange->target.host.name))
+    if (credential_masks(enforcer_credentials(), exchange->target.host.name))
         return exchange->target.host.name;
     if (slice_is(exchange->request.head.authority, exchange->target.host.name) ||
         !host_parse_authority(exchange->request.head.authority, named, &port))
         return NULL;
-    return credential_masks(gate_credentials(), named->name) ? named->name : NULL;
+    return credential_masks(enforcer_credentials(), named->name) ? named->name : NULL;
 }
 
 static void forward(struct exchange *exchange)
 {
     exchange->stage = exchange->stage == STAGE_TOKEN_REQUEST ? STAGE_TOKEN_RESPONSE : STAGE_STREAM;
     if (exchange->stage == STAGE_STREAM && exchange->is_masked) {
-        exchange->filter = mask_filter_new(credential_masker(gate_credentials()), &exchange->request.head);
+        exchange->filter = mask_filter_new(credential_masker(enforcer_credentials()), &exchange->request.head);
         exchange->received = mask_filter_input(exchange->filter);
     }
     pool_submit(exchange);
@@ -186,7 +186,7 @@ static void run_filter(struct exchange *exchange)
 {
     size_t before = exchange->received->body.len;
     struct mask_result result =
-        mask_filter_run(exchange->filter, credential_masker(gate_credentials()), &exchange->response);
+        mask_filter_run(exchange->filter, credential_masker(enforcer_credentials()), &exchange->response);
     if (result.found)
         events_log_masked(&exchange->target, &exchange->request.head);
     if (result.wait_ms >= 0)
@@ -240,7 +240,7 @@ static void ask_for_credential(struct exchange *exchange)
                                           .headers = &head->fields,
                                           .get = get_header,
                                           .set = set_header };
-    struct credential_set *set = gate_credentials();
+    struct credential_set *set = enforcer_credentials();
     bool bypass = exchange->verdict.bypass && !credential_issues_tokens(set, request.host, request.port);
     struct host named;
     const char *masked = masked_host(exchange, &named);
@@ -259,11 +259,11 @@ static void take_token_response(struct exchange *exchange)
 {
     struct flow *response = &exchange->response;
     if (!exchange->has_read_tokens)
-        credential_on_token_response(gate_credentials(), &exchange->credential, response->head.status,
+        credential_on_token_response(enforcer_credentials(), &exchange->credential, response->head.status,
                                      queue_slice(&response->body));
     exchange->has_read_tokens = true;
     follow(exchange,
-           credential_is_storing(gate_credentials(), &exchange->credential) ? CREDENTIAL_WAIT : CREDENTIAL_ANSWER);
+           credential_is_storing(enforcer_credentials(), &exchange->credential) ? CREDENTIAL_WAIT : CREDENTIAL_ANSWER);
 }
 
 /* The stages in which the exchange stands between the two sides. */
@@ -279,7 +279,7 @@ static void run(struct task *task)
         refuse(exchange, HTTP_TOO_LARGE, "limit", "a token request is over the limit of 64 KiB");
     } else if (exchange->stage == STAGE_TOKEN_REQUEST && request->ended) {
         follow(exchange,
-               credential_on_token_request(gate_credentials(), &exchange->credential, queue_slice(&request->body)));
+               credential_on_token_request(enforcer_credentials(), &exchange->credential, queue_slice(&request->body)));
     } else if (exchange->stage == STAGE_TOKEN_RESPONSE && response->body.len > CREDENTIAL_BODY_LIMIT) {
         refuse(exchange, HTTP_BAD_GATEWAY, "", "its token response is over the limit of 64 KiB");
     } else if (exchange->stage == STAGE_TOKEN_RESPONSE && response->ended) {
@@ -356,7 +356,7 @@ void exchange_start(struct exchange *exchange, const struct refusal *standing)
         if (transport_is_secure(exchange->transport))
             reading_advise_bypass(&exchange->target, &refusal);
         exchange_refuse(exchange, &refusal);
-    } else if (!gate_request(&exchange->target, head, &exchange->verdict, &refusal)) {
+    } else if (!enforcer_request(&exchange->target, head, &exchange->verdict, &refusal)) {
         if (transport_is_secure(exchange->transport))
             reading_advise_on_authority(&exchange->target, head->authority, &refusal);
         exchange_refuse(exchange, &refusal);
@@ -410,7 +410,7 @@ void exchange_take_head(struct exchange *exchange)
     bool withheld = exchange->stage == STAGE_TOKEN_RESPONSE;
     if (head->status < HTTP_OK && head->status != HTTP_SWITCHING) {
         head->has_length = false;
-        if (exchange->filter && mask_head(credential_masker(gate_credentials()), head))
+        if (exchange->filter && mask_head(credential_masker(enforcer_credentials()), head))
             events_log_masked(&exchange->target, &exchange->request.head);
         if (withheld)
             http_head_free(head);
@@ -421,7 +421,7 @@ void exchange_take_head(struct exchange *exchange)
     exchange->received->started = true;
     queue_clear(&exchange->replay);
     if (!withheld)
-        credential_on_status(gate_credentials(), &exchange->credential, head->status);
+        credential_on_status(enforcer_credentials(), &exchange->credential, head->status);
     exchange_wake_client(exchange);
 }
 
@@ -458,9 +458,9 @@ void exchange_lose(struct exchange *exchange, bool may_repeat, const char *reaso
 static bool still_allowed(struct exchange *exchange, struct refusal *refusal)
 {
     const struct target *target = &exchange->target;
-    if (!gate_request(target, &exchange->request.head, &exchange->verdict, refusal))
+    if (!enforcer_request(target, &exchange->request.head, &exchange->verdict, refusal))
         return false;
-    const struct credential_set *set = gate_credentials();
+    const struct credential_set *set = enforcer_credentials();
     if (!credential_is_withdrawn(set, &exchange->credential) &&
         (!exchange->has_credential || credential_intercepts(set, target->host.name, target->port)))
         return true;

@@ -4,12 +4,12 @@
  *
  * The client's side owns the exchange. It fills `request` and drains `response`; a carrier, which is a
  * connection to the origin, does the reverse. Each wakes the other, and stops filling a flow that is full.
- * Where a host has been sent secrets, the carrier fills the flow of a filter instead (proxy/mask_filter.h).
+ * Where a host has been sent secrets, the carrier fills the flow of a filter instead (proxy/mask/filter.h).
  */
 #pragma once
 
+#include "proxy/enforcer.h"
 #include "proxy/flow.h"
-#include "proxy/gate.h"
 #include "proxy/task.h"
 
 enum transport {

@@ -1,9 +1,9 @@
 /* A message on its way through the proxy: one side fills it while the other drains it. */
 #pragma once
 
-#include "proxy/bounds.h"
-#include "proxy/http.h"
-#include "proxy/queue.h"
+#include "http/bounds.h"
+#include "http/http.h"
+#include "http/queue.h"
 
 struct flow {
     struct http_head head;

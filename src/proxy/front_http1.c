@@ -1,6 +1,6 @@
 #include "base/alloc.h"
+#include "http/http1.h"
 #include "proxy/front.h"
-#include "proxy/http1.h"
 #include "proxy/inside.h"
 #include "proxy/reading.h"
 #include "proxy/resolver.h"
@@ -68,7 +68,7 @@ static enum front_result open_tunnel(struct http1_front *front)
         refuse_malformed(front, -EBADMSG, "CONNECT takes HOST:PORT and no body");
     } else if (inside_is_meant(&target->host)) {
         turn_inside(front);
-    } else if (!port_is_web(target->port) && !gate_connection(target, &verdict, &refusal)) {
+    } else if (!port_is_web(target->port) && !enforcer_connection(target, &verdict, &refusal)) {
         front->last = true;
         exchange->request.head.method = slice_of("");
         exchange_refuse(exchange, &refusal);

@@ -1,6 +1,6 @@
 #include "proxy/handshake.h"
 
-#include "proxy/bounds.h"
+#include "http/bounds.h"
 #include "proxy/reading.h"
 #include "proxy/tls.h"
 
@@ -10,7 +10,7 @@ bool handshake_start(struct conn *conn, const struct target *target, bool offer_
     if (!tls)
         return refusal_set(failure, HTTP_BAD_GATEWAY, "", "OpenSSL cannot start a connection");
     /* Otherwise a login's tokens would stay in OpenSSL's buffer. */
-    if (credential_issues_tokens(gate_credentials(), target->host.name, target->port))
+    if (credential_issues_tokens(enforcer_credentials(), target->host.name, target->port))
         SSL_set_options(tls, SSL_OP_CLEANSE_PLAINTEXT);
     conn_start_tls(conn, tls);
     task_set_timeout(conn->owner, TIMEOUT_OPENING_MS);

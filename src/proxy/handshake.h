@@ -2,7 +2,7 @@
 #pragma once
 
 #include "proxy/conn.h"
-#include "proxy/gate.h"
+#include "proxy/enforcer.h"
 
 bool handshake_start(struct conn *conn, const struct target *target, bool offer_http2, struct refusal *failure);
 /* Returns 0 once it is complete and the origin is verified, -EAGAIN, or -EIO with `failure` set. */

@@ -6,8 +6,8 @@
 #include "proxy/inside.h"
 
 #include "base/alloc.h"
+#include "http/http1.h"
 #include "proxy/events.h"
-#include "proxy/http1.h"
 #include "proxy/resolver.h"
 
 struct inside {

@@ -3,7 +3,7 @@
  *
  * Either is often a link to a file elsewhere, which its owner replaces, or moves, whenever the network changes. A
  * Landlock rule is tied to an inode, so none can follow that without opening up all of /run or /mnt. Such a file is
- * read from a copy instead, which the supervisor makes on request (proxy/protocol.h). Landlock does not restrict
+ * read from a copy instead, which the supervisor makes on request (wire/proxy.h). Landlock does not restrict
  * stat(), so the proxy can tell when its copy is out of date.
  */
 #pragma once
@@ -12,8 +12,8 @@
 
 #include "base/error.h"
 #include "base/message.h"
-#include "proxy/protocol.h"
 #include "proxy/task.h"
+#include "wire/proxy.h"
 
 /* Starts out as zeros. */
 struct files_wait {

@@ -1,4 +1,4 @@
-/* kitbox-proxy: the only way out of one sandbox. It takes its orders as proxy/protocol.h describes. */
+/* kitbox-proxy: the only way out of one sandbox. It takes its orders as wire/proxy.h describes. */
 #include <fcntl.h>
 #include <malloc.h>
 #include <signal.h>
@@ -9,15 +9,15 @@
 #include "base/netplan.h"
 #include "base/process.h"
 #include "base/secrecy.h"
-#include "proxy/bounds.h"
+#include "http/bounds.h"
 #include "proxy/ca.h"
 #include "proxy/confine.h"
 #include "proxy/events.h"
+#include "proxy/incoming.h"
 #include "proxy/inside.h"
 #include "proxy/lookup_files.h"
 #include "proxy/resolver.h"
 #include "proxy/roots.h"
-#include "proxy/session.h"
 
 struct request {
     json_t *message;
@@ -42,7 +42,7 @@ static int handle_start(struct request *request, struct error *err)
 
     AUTO_SECRET char *new_key = NULL;
     AUTO_FREE char *new_certificate = NULL;
-    int r = gate_start(sandbox, on_credential_event, err);
+    int r = enforcer_start(sandbox, on_credential_event, err);
     if (r >= 0 && (!key || !certificate)) {
         r = ca_create(sandbox, &new_key, &new_certificate, err);
         key = new_key;
@@ -60,10 +60,10 @@ static int handle_start(struct request *request, struct error *err)
 
 static int handle_configure(struct request *request, struct error *err)
 {
-    sessions_log_refusals();
-    int r = gate_configure(json_object_get(request->message, "rules"), json_object_get(request->message, "credentials"),
-                           err);
-    sessions_recheck();
+    incoming_log_refusals();
+    int r = enforcer_configure(json_object_get(request->message, "rules"),
+                               json_object_get(request->message, "credentials"), err);
+    incoming_recheck();
     events_flush();
     return r;
 }
@@ -78,7 +78,7 @@ static int handle_listen(struct request *request, struct error *err)
         json_int_t kind = json_integer_value(item);
         int fd = take_fd(&request->fds.fd[item_index]);
         if (kind == NET_TCP4 || kind == NET_TCP6)
-            sessions_listen(fd, kind == NET_TCP6);
+            incoming_listen(fd, kind == NET_TCP6);
         else
             resolver_listen(fd, kind == NET_DNS6);
     }
@@ -163,7 +163,7 @@ int main(void)
     uv_poll_start(&channel, UV_READABLE, on_request);
     tasks_start();
     uv_run(uv_default_loop(), UV_RUN_DEFAULT);
-    sessions_log_refusals();
+    incoming_log_refusals();
     events_finish();
     return EXIT_SUCCESS;
 }

@@ -1,16 +1,4 @@
-proxy_needs = [
-  policy,
-  credential,
-  libraries['libcares'],
-  libraries['libnghttp2'],
-  libraries['libseccomp'],
-  libraries['libuv'],
-  libraries['libssl'],
-  libraries['libcrypto'],
-  libraries['zlib'],
-]
-proxy_library = static_library(
-  'proxy',
+proxy_sources = files(
   'ca.c',
   'carrier_http1.c',
   'carrier_http2.c',
@@ -21,42 +9,48 @@ proxy_library = static_library(
   'dns_prefix.c',
   'dns_records.c',
   'dns_relay.c',
+  'enforcer.c',
   'events.c',
   'exchange.c',
   'front.c',
   'front_http1.c',
   'front_http2.c',
-  'gate.c',
   'handshake.c',
-  'http.c',
-  'http1_read.c',
-  'http1_write.c',
   'http2.c',
+  'incoming.c',
   'inside.c',
   'liveness.c',
-  'inflater.c',
   'lookup.c',
   'lookup_files.c',
-  'mask_coded.c',
-  'mask_filter.c',
-  'mask_grpc.c',
-  'mask_range.c',
-  'mask_stream.c',
-  'mask_websocket.c',
+  'mask/coded.c',
+  'mask/filter.c',
+  'mask/grpc.c',
+  'mask/inflater.c',
+  'mask/range.c',
+  'mask/stream.c',
+  'mask/websocket.c',
   'names.c',
   'pinning.c',
   'pool.c',
   'probe.c',
-  'queue.c',
   'reading.c',
   'resolver.c',
   'roots.c',
-  'session.c',
   'sniff.c',
   'task.c',
   'tls.c',
   'tunnel.c',
   'upstream.c',
+)
+proxy_needs = [credential, http]
+foreach name : ['libcares', 'libnghttp2', 'libseccomp', 'libuv', 'libssl', 'libcrypto', 'zlib']
+  proxy_needs += libraries[name]
+endforeach
+proxy = declare_dependency(
+  link_with: static_library('proxy', proxy_sources, dependencies: proxy_needs),
   dependencies: proxy_needs,
 )
-proxy = declare_dependency(link_with: proxy_library, dependencies: proxy_needs)
+programs += {'kitbox-proxy': {
+  'main': static_library('kitbox-proxy', 'main.c', dependencies: [proxy]),
+  'needs': [proxy],
+}}

@@ -4,7 +4,7 @@
 
 #include "base/netplan.h"
 #include "policy/address.h"
-#include "proxy/protocol.h"
+#include "wire/proxy.h"
 
 /* Each range has 16 free bits. */
 enum {

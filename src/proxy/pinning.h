@@ -8,7 +8,7 @@
 #pragma once
 
 #include "proxy/conn.h"
-#include "proxy/gate.h"
+#include "proxy/enforcer.h"
 
 enum {
     PINNING_HANG_UP_MS = 1000, /* after the handshake. A later one is of an idle connection */

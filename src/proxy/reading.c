@@ -7,14 +7,14 @@
 
 static bool issues_tokens(const struct target *target)
 {
-    return credential_issues_tokens(gate_credentials(), target->host.name, target->port);
+    return credential_issues_tokens(enforcer_credentials(), target->host.name, target->port);
 }
 
 /* A connection to a bare address may name a host in its hello. */
 static bool has_credential(const struct target *target, const struct hello *hello, uint16_t port)
 {
-    return credential_masks_port(gate_credentials(), target->host.name, port) ||
-           (hello->has_name && credential_masks_port(gate_credentials(), hello->name.name, port));
+    return credential_masks_port(enforcer_credentials(), target->host.name, port) ||
+           (hello->has_name && credential_masks_port(enforcer_credentials(), hello->name.name, port));
 }
 
 /* Whether the server would give the client the site that it gives the proxy. */
@@ -66,7 +66,7 @@ void reading_advise_bypass(const struct target *target, struct refusal *refusal)
 {
     struct verdict verdict;
     struct refusal denial;
-    if (!gate_connection(target, &verdict, &denial))
+    if (!enforcer_connection(target, &verdict, &denial))
         return;
     if (verdict.action == POLICY_BOUNDED) {
         add_to_reason(refusal, "it can be bypassed only in a sandbox whose Kits put no method or path rules on it");
@@ -76,7 +76,7 @@ void reading_advise_bypass(const struct target *target, struct refusal *refusal)
         add_to_reason(refusal, "it can be bypassed only in a sandbox whose Kits have no OAuth token endpoint there");
         return;
     }
-    if (credential_intercepts(gate_credentials(), target->host.name, target->port))
+    if (credential_intercepts(enforcer_credentials(), target->host.name, target->port))
         add_to_reason(refusal, "a bypassed host gets no credential");
     refusal_advise(refusal, remedy_for_host(REMEDY_BYPASS_HOST, &target->host, target->port));
 }
@@ -89,8 +89,8 @@ void reading_advise_on_authority(const struct target *target, struct slice autho
     if (!streq(refusal->rule, RULE_NAMES_AGREE) || !host_parse_authority(authority, &named.host, &named.port))
         return;
     named.port = named.port ?: target->port;
-    if (gate_connection(&named, &verdict, &denial) && verdict.action != POLICY_BOUNDED &&
-        !credential_masks(gate_credentials(), named.host.name) && !issues_tokens(&named))
+    if (enforcer_connection(&named, &verdict, &denial) && verdict.action != POLICY_BOUNDED &&
+        !credential_masks(enforcer_credentials(), named.host.name) && !issues_tokens(&named))
         reading_advise_bypass(target, refusal);
 }
 

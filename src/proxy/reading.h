@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "proxy/gate.h"
+#include "proxy/enforcer.h"
 
 /* In order of strictness. */
 enum reading {

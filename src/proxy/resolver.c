@@ -6,7 +6,7 @@
 #include "base/alloc.h"
 #include "proxy/dns_relay.h"
 #include "proxy/events.h"
-#include "proxy/protocol.h"
+#include "wire/proxy.h"
 
 enum {
     DATAGRAM_BYTES = 1500
@@ -40,7 +40,7 @@ static bool with_ipv6;
 void resolver_start(const char *hostname, const json_t *earlier_names)
 {
     (void)snprintf(names.hostname, sizeof names.hostname, "%s", hostname);
-    names.is_claimed = gate_claims_address;
+    names.is_claimed = enforcer_claims_address;
     JSON_EACH(name, earlier_names)
         names_number(&names, json_string_value(name) ?: "");
 }

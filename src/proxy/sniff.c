@@ -4,8 +4,8 @@
 #include <limits.h>
 
 #include "base/buf.h"
-#include "proxy/bounds.h"
-#include "proxy/http.h"
+#include "http/bounds.h"
+#include "http/http.h"
 
 /* RFC 8446 sections 4 and 5.1. */
 enum {

@@ -100,15 +100,15 @@ static enum reading reading_now(const struct tunnel *tunnel)
     const struct target *target = &tunnel->base.client->target;
     struct verdict verdict;
     struct refusal unused;
-    return gate_connection(target, &verdict, &unused) ? reading_for_hello(target, &verdict, &tunnel->hello)
-                                                      : READING_ALWAYS;
+    return enforcer_connection(target, &verdict, &unused) ? reading_for_hello(target, &verdict, &tunnel->hello)
+                                                          : READING_ALWAYS;
 }
 
 static bool is_bypassed(const struct target *target)
 {
     struct verdict verdict;
     struct refusal unused;
-    return gate_connection(target, &verdict, &unused) && reading_is_bypassed(target, &verdict);
+    return enforcer_connection(target, &verdict, &unused) && reading_is_bypassed(target, &verdict);
 }
 
 static bool refuse_late_http(struct client *client)
@@ -128,7 +128,7 @@ static bool admit_http(struct tunnel *tunnel)
 /* Judges what the client opened with, once it has sent something. */
 static bool opening_allowed(const struct tunnel *tunnel, struct refusal *refusal)
 {
-    return gate_tunnel(&tunnel->base.client->target, tunnel->reads == 0 ? &tunnel->hello : NULL, refusal);
+    return enforcer_tunnel(&tunnel->base.client->target, tunnel->reads == 0 ? &tunnel->hello : NULL, refusal);
 }
 
 /* These steps return whether they made progress. A refusal is left in the client. */
@@ -138,8 +138,9 @@ static bool pass_hello(struct tunnel *tunnel, enum watch next)
     struct host earlier_name = tunnel->hello.name;
     int r = sniff_client_hello(queue_slice(&client->conn->in), &tunnel->hello);
     if (r < 0)
-        return r != -EAGAIN && gate_bad_hello(r, &client->refusal);
-    if (!gate_hello(&client->target, &tunnel->hello, &client->refusal) || !opening_allowed(tunnel, &client->refusal))
+        return r != -EAGAIN && enforcer_bad_hello(r, &client->refusal);
+    if (!enforcer_hello(&client->target, &tunnel->hello, &client->refusal) ||
+        !opening_allowed(tunnel, &client->refusal))
         return false;
     /* A bare address may be given any allowed name, but only one of them asked for a certificate. */
     if (tunnel->kind == TUNNEL_CLIENT_CERTIFICATE && tunnel->has_hello &&
@@ -287,7 +288,7 @@ static void report_cut(struct tunnel *tunnel)
     struct client *client = tunnel->base.client;
     struct verdict verdict;
     bool was_over = client->conn->ended && !tunnel->origin->lost;
-    if (was_over || !gate_connection(&client->target, &verdict, &client->refusal))
+    if (was_over || !enforcer_connection(&client->target, &verdict, &client->refusal))
         return;
     refusal_set(&client->refusal, HTTP_BAD_GATEWAY, "", "%s", tunnel->origin->lost ?: "it reset the connection");
     refusal_cite(&client->refusal, &verdict);
@@ -346,8 +347,8 @@ bool tunnel_still_allowed(const struct front *front, struct refusal *refusal)
     const struct tunnel *tunnel = CONTAINER_OF(front, struct tunnel, base);
     const struct target *target = &front->client->target;
     struct verdict verdict;
-    if (!route_allowed(&tunnel->route, target, refusal) || !gate_connection(target, &verdict, refusal) ||
-        !gate_opaque(&verdict, refusal) || !gate_hello(target, &tunnel->hello, refusal))
+    if (!route_allowed(&tunnel->route, target, refusal) || !enforcer_connection(target, &verdict, refusal) ||
+        !enforcer_opaque(&verdict, refusal) || !enforcer_hello(target, &tunnel->hello, refusal))
         return false;
     /* The client then connects again, and is read. */
     if (tunnel->has_hello && reading_now(tunnel) > tunnel->excused)

@@ -1,7 +1,7 @@
 /* The company's proxy, as the host's http_proxy, https_proxy, all_proxy and no_proxy variables name it. */
 #pragma once
 
-#include "proxy/gate.h"
+#include "proxy/enforcer.h"
 
 struct upstream {
     const char *problem; /* why it cannot be used. Traffic that should go through it then fails */

@@ -6,23 +6,23 @@
 #include "base/dirs.h"
 #include "base/fs.h"
 #include "base/process.h"
+#include "caps/agent_context.h"
+#include "caps/credential/credential.h"
+#include "caps/dockerd.h"
+#include "caps/git_identity.h"
+#include "caps/kit_registry/kit_registry.h"
+#include "caps/lifecycle.h"
+#include "caps/resources.h"
+#include "caps/skills.h"
+#include "caps/ssh_agent/ssh_agent.h"
+#include "caps/storage.h"
 #include "compose/plan.h"
-#include "isolate/systemd.h"
-#include "sandbox/context.h"
-#include "sandbox/control.h"
-#include "sandbox/credentials.h"
-#include "sandbox/dockerd.h"
-#include "sandbox/git_identity.h"
-#include "sandbox/hooks.h"
-#include "sandbox/kit_registry.h"
-#include "sandbox/layout.h"
-#include "sandbox/resources.h"
-#include "sandbox/shared_sockets.h"
-#include "sandbox/skills.h"
-#include "sandbox/ssh_agent.h"
+#include "control/control.h"
+#include "linux/systemd.h"
 #include "sandbox/started.h"
-#include "sandbox/storage.h"
 #include "sandbox/trust.h"
+#include "store/paths.h"
+#include "workspace/shared_sockets.h"
 
 enum {
     STEP_TIMEOUT_S = 60
@@ -80,7 +80,7 @@ static int set_up(const struct sandbox *sandbox, int control, struct error *err)
 {
     const json_t *user = json_object_get(sandbox->settings, "user");
     const char *workdir = json_get_text(json_object_get(sandbox->plan, "image"), "WorkingDir");
-    AUTO_FREE char *hostname = layout_hostname(sandbox);
+    AUTO_FREE char *hostname = sandbox_hostname(sandbox);
     return ask_init(control, "setup",
                     json_pack("{s:s, s:b, s:s, s:s*, s:s*}", "hostname", hostname, "addAgent",
                               json_get_bool(user, "addAgent"), "user", json_get_text(user, "spec"), "workspace",
@@ -111,7 +111,7 @@ static int write_files(const struct sandbox *sandbox, json_t *files, int control
 
 static char *mark_of_install(const struct sandbox *sandbox)
 {
-    AUTO_FREE char *root = layout_root_dir(sandbox);
+    AUTO_FREE char *root = path_of_root(sandbox);
     return xasprintf("%s/installed", root);
 }
 
@@ -120,7 +120,7 @@ static int needs_install(const struct sandbox *sandbox, struct error *err)
 {
     if (json_array_size(hooks_of(sandbox->plan, "install")) == 0 && !git_identity_is_given(sandbox))
         return 0;
-    AUTO_FREE char *root = layout_root_dir(sandbox), *mark = mark_of_install(sandbox);
+    AUTO_FREE char *root = path_of_root(sandbox), *mark = mark_of_install(sandbox);
     AUTO_CLOSE int data = dir_open(DIR_DATA, ".", err);
     if (data < 0 || faccessat(data, mark, F_OK, 0) == 0)
         return MIN(data, 0);

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "sandbox/record.h"
+#include "store/record.h"
 
 /* Returns a connection to the new supervisor. The caller holds the lock on `dir`, the sandbox's folder. */
 int boot_sandbox(const struct sandbox *sandbox, int dir, struct error *err);

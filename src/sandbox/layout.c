@@ -6,14 +6,15 @@
 #include "base/alloc.h"
 #include "base/dirs.h"
 #include "base/fs.h"
+#include "caps/agent_context.h"
+#include "caps/guest.h"
+#include "caps/lifecycle.h"
+#include "caps/skills.h"
+#include "caps/storage.h"
 #include "compose/plan.h"
-#include "sandbox/context.h"
-#include "sandbox/guest.h"
-#include "sandbox/hooks.h"
-#include "sandbox/pipes.h"
-#include "sandbox/skills.h"
-#include "sandbox/storage.h"
-#include "sandbox/workspace.h"
+#include "store/paths.h"
+#include "workspace/pipes.h"
+#include "workspace/workspace.h"
 
 static int unpack_kit(const json_t *kit, const struct idmap *map, const struct pull_options *pull, struct error *err)
 {
@@ -118,30 +119,7 @@ int layout_map(const struct sandbox *sandbox, struct idmap *ret, struct error *e
 
 static int by_target(const void *a, const void *b)
 {
-    return strcmp(((const struct isolate_share *)a)->target, ((const struct isolate_share *)b)->target);
-}
-
-json_t *layout_workspace_folders(const struct sandbox *sandbox)
-{
-    json_t *folders = json_array();
-    JSON_EACH(workspace, json_object_get(sandbox->settings, "workspaces")) {
-        json_array_append_new(folders, json_string(workspace_target(json_get_text(workspace, "path"))));
-        if (json_get_str(workspace, "repository"))
-            json_array_append(folders, json_object_get(workspace, "repository"));
-    }
-    const char *second_place = json_get_str(json_object_get(sandbox->plan, "env"), "WORKSPACE_DIR");
-    if (second_place)
-        json_array_append_new(folders, json_string(second_place));
-    return folders;
-}
-
-bool layout_in_workspace(const struct sandbox *sandbox, const char *path)
-{
-    AUTO_JSON json_t *folders = layout_workspace_folders(sandbox);
-    JSON_EACH(folder, folders)
-        if (path_is_within(path, json_string_value(folder)))
-            return true;
-    return false;
+    return strcmp(((const struct share *)a)->target, ((const struct share *)b)->target);
 }
 
 /* Whether `path` reaches the first workspace only through the link at ~/workspace. */
@@ -149,7 +127,7 @@ static bool is_below_link(const struct sandbox *sandbox, const char *path)
 {
     const char *home = json_get_str(json_object_get(sandbox->settings, "user"), "home") ?: "/home/agent";
     AUTO_FREE char *link = path_join(home, "workspace/");
-    return workspaces_first(sandbox->settings) && after_prefix(path, link) && !layout_in_workspace(sandbox, path);
+    return workspaces_first(sandbox->settings) && after_prefix(path, link) && !workspaces_hold_inside(sandbox, path);
 }
 
 void layout_review(const struct sandbox *sandbox)
@@ -159,7 +137,7 @@ void layout_review(const struct sandbox *sandbox)
     context_files(sandbox, files);
     JSON_EACH(file, files) {
         const char *path = json_get_text(file, "path");
-        if (layout_in_workspace(sandbox, path) || is_below_link(sandbox, path))
+        if (workspaces_hold_inside(sandbox, path) || is_below_link(sandbox, path))
             notice("the Kit %s writes %s in your workspace%s", json_get_text(file, "kit"), path,
                    json_get_bool(file, "overwrite") ? ", replacing what is there at every start" : "");
     }
@@ -168,7 +146,7 @@ void layout_review(const struct sandbox *sandbox)
     JSON_EACH(request, json_object_get(sandbox->plan, "capabilities")) {
         const char *path = json_get_text(json_object_get(request, "config"), "path");
         TABLE_EACH(type, mounts)
-            if (streq(*type, json_get_str(request, "type")) && layout_in_workspace(sandbox, path))
+            if (streq(*type, json_get_str(request, "type")) && workspaces_hold_inside(sandbox, path))
                 notice("the Kit %s mounts over %s in your workspace, which gains that folder if it lacks it",
                        json_get_text(request, "kit"), path);
     }
@@ -200,27 +178,13 @@ static int check_targets(const struct isolate_spec *spec, size_t first, struct e
     return 0;
 }
 
-char *layout_root_dir(const struct sandbox *sandbox)
-{
-    return xasprintf("sandboxes/%s/root-%" JSON_INTEGER_FORMAT, sandbox->id,
-                     json_get_int(sandbox->settings, "generation"));
-}
-
-char *layout_hostname(const struct sandbox *sandbox)
-{
-    char *name = xstrndup(sandbox->name, 63);
-    for (char *c = name; *c; c++)
-        *c = isalnum((unsigned char)*c) ? (char)tolower((unsigned char)*c) : '-';
-    return name;
-}
-
 int layout_describe(const struct sandbox *sandbox, struct isolate_spec *spec, struct error *err)
 {
     spec->id = sandbox->id;
     spec->name = sandbox->name;
-    spec->hostname = layout_hostname(sandbox);
+    spec->hostname = sandbox_hostname(sandbox);
     spec->home = xstrdup(json_get_text(json_object_get(sandbox->settings, "user"), "home"));
-    spec->root_dir = layout_root_dir(sandbox);
+    spec->root_dir = path_of_root(sandbox);
     spec->host_programs = json_get_bool(plan_workload(sandbox->plan), "host");
     spec->disposable = json_get_bool(sandbox->settings, "ephemeral");
     int shared = workspaces_add_shares(sandbox, spec, err);

@@ -3,7 +3,7 @@
 
 #include "image/image.h"
 #include "isolate/isolate.h"
-#include "sandbox/record.h"
+#include "store/record.h"
 
 /*
  * Unpacks the plan's layers and checks that they fit together. Fills in the settings "user" and "owners", and adds the
@@ -19,13 +19,3 @@ int layout_describe(const struct sandbox *sandbox, struct isolate_spec *spec, st
 
 /* The map with which the sandbox's files were made. */
 int layout_map(const struct sandbox *sandbox, struct idmap *ret, struct error *err);
-
-/* Whether this path in the sandbox lies in one of the user's workspaces. */
-bool layout_in_workspace(const struct sandbox *sandbox, const char *path);
-/* Each folder at which the sandbox sees a workspace, or a workspace's repository. */
-json_t *layout_workspace_folders(const struct sandbox *sandbox);
-
-/* The folder of the root's changes, relative to the data folder. */
-char *layout_root_dir(const struct sandbox *sandbox);
-/* The sandbox's name, in the characters and length that a host name may have. */
-char *layout_hostname(const struct sandbox *sandbox);

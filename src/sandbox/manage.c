@@ -1,5 +1,5 @@
 #include "sandbox/manage.h"
-#include "sandbox/logins.h"
+#include "secret/logins.h"
 
 #include <sys/file.h>
 
@@ -7,20 +7,20 @@
 #include "base/dirs.h"
 #include "base/fs.h"
 #include "base/process.h"
-#include "isolate/ns/handover.h"
+#include "caps/credential/credential.h"
+#include "caps/storage.h"
+#include "control/control.h"
+#include "control/edition.h"
+#include "isolate/handover.h"
 #include "sandbox/boot.h"
-#include "sandbox/clone_fetch.h"
-#include "sandbox/control.h"
-#include "sandbox/credentials.h"
-#include "sandbox/disk_stops.h"
-#include "sandbox/edition.h"
-#include "sandbox/layout.h"
+#include "sandbox/clone/fetch.h"
+#include "sandbox/clone/make.h"
 #include "sandbox/network_summary.h"
 #include "sandbox/started.h"
-#include "sandbox/state.h"
-#include "sandbox/storage.h"
-#include "sandbox/workspace_clone.h"
-#include "sandbox/workspace_watch.h"
+#include "store/disk_stops.h"
+#include "store/paths.h"
+#include "store/state.h"
+#include "workspace/watch.h"
 
 enum {
     EVICT_TIMEOUT_MS = 30000,
@@ -237,7 +237,7 @@ int manage_revise(struct sandbox *sandbox, json_t *plan, json_t *settings, struc
 
 static int remove_root(const struct sandbox *sandbox, struct error *err)
 {
-    AUTO_FREE char *path = layout_root_dir(sandbox);
+    AUTO_FREE char *path = path_of_root(sandbox);
     return remove_from_data(path, err);
 }
 

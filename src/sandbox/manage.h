@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "sandbox/record.h"
+#include "store/record.h"
 
 /* Stores and starts a sandbox whose layout is prepared. On failure nothing of it is left. */
 int manage_create(const struct sandbox *sandbox, struct error *err);

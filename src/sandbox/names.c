@@ -5,10 +5,10 @@
 #include "base/dirs.h"
 #include "base/fs.h"
 #include "base/text.h"
-#include "sandbox/kit_registry.h"
-#include "sandbox/secrets.h"
-#include "sandbox/state.h"
-#include "sandbox/workspace.h"
+#include "caps/kit_registry/kit_registry.h"
+#include "secret/secrets.h"
+#include "store/state.h"
+#include "workspace/workspace.h"
 
 void name_use_free(struct name_use *use)
 {

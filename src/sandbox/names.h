@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "sandbox/record.h"
+#include "store/record.h"
 
 struct name_use {
     bool has_data;    /* a removed sandbox left volumes or pushed Kits */

@@ -2,7 +2,7 @@
 
 #include "base/alloc.h"
 #include "policy/remedy.h"
-#include "sandbox/network_log.h"
+#include "store/network_log.h"
 
 enum {
     HOSTS_NAMED = 3,

@@ -1,7 +1,7 @@
 /* The closing line about what the network refused. */
 #pragma once
 
-#include "sandbox/record.h"
+#include "store/record.h"
 
 /*
  * Prints one line on what was refused or failed since `since`, and on how to let it through; nothing if all went

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/buf.h"
-#include "sandbox/record.h"
+#include "store/record.h"
 
 /* Below the data folder: the answers of images, which never change. */
 #define PACKAGES_FOLDER "package-sources/v1"

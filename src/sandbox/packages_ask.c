@@ -7,12 +7,11 @@
 #include "base/fs.h"
 #include "base/text.h"
 #include "compose/plan.h"
-#include "init/protocol.h"
-#include "sandbox/layout.h"
+#include "sandbox/exec_relay.h"
 #include "sandbox/manage.h"
 #include "sandbox/packages.h"
-#include "sandbox/session.h"
-#include "sandbox/state.h"
+#include "store/state.h"
+#include "wire/init.h"
 
 enum {
     ANSWER_LIMIT = 64 << 10,
@@ -91,7 +90,7 @@ static int run_probe(const struct sandbox *probe, struct buf *answer, struct err
     strv_add(&launch.argv, "sh");
     strv_add(&launch.argv, "-c");
     strv_add(&launch.argv, question);
-    AUTO_CLOSE int stream = r < 0 ? r : session_open(control, &launch, &(struct session_mode){ 0 }, err);
+    AUTO_CLOSE int stream = r < 0 ? r : exec_open(control, &launch, &(struct exec_mode){ 0 }, err);
     r = stream < 0 ? stream : read_answer(stream, answer, err);
     AUTO_ERROR struct error leftover = { 0 };
     if (manage_discard(probe, &leftover) < 0)

@@ -13,7 +13,7 @@
 #include "base/base64.h"
 #include "base/dirs.h"
 #include "base/fs.h"
-#include "init/preferences.h"
+#include "wire/preferences.h"
 
 enum {
     MAX_TERMINFO_BYTES = 32768, /* as in term(5) */

@@ -8,10 +8,10 @@
 #include "compose/plan.h"
 #include "image/reference.h"
 #include "image/store.h"
-#include "sandbox/exposure.h"
-#include "sandbox/planner.h"
-#include "sandbox/planner_source.h"
+#include "planner/planner.h"
+#include "planner/source.h"
 #include "sandbox/revision_plan.h"
+#include "workspace/exposure.h"
 
 /* What the steps of one revision share. */
 struct reading {

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "image/image.h"
-#include "sandbox/record.h"
+#include "store/record.h"
 
 struct revision {
     json_t *plan;             /* null when there is nothing to revise */

@@ -1,17 +1,17 @@
 #include "sandbox/revision_plan.h"
 
 #include "base/alloc.h"
+#include "caps/lifecycle.h"
+#include "caps/table.h"
 #include "compose/compose.h"
 #include "compose/gate.h"
 #include "compose/lock.h"
 #include "compose/narrow.h"
 #include "compose/plan.h"
 #include "kit/names.h"
-#include "sandbox/hooks.h"
+#include "planner/planner.h"
 #include "sandbox/packages.h"
-#include "sandbox/planner.h"
-#include "sandbox/support.h"
-#include "sandbox/workspace.h"
+#include "workspace/workspace.h"
 
 #define GIT_IDENTITY SANDBOX_TYPE("git-identity@1")
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "compose/member.h"
-#include "sandbox/record.h"
+#include "store/record.h"
 
 /*
  * `members` are loaded with SOURCE_TO_REVISE, in the order of the plan's Kits. `lock` may be null. The plan has their

@@ -3,13 +3,13 @@
 #include "base/alloc.h"
 #include "base/digest.h"
 #include "base/fs.h"
+#include "caps/ports.h"
+#include "caps/skills.h"
+#include "caps/ssh_agent/ssh_agent.h"
 #include "compose/gate.h"
 #include "compose/narrow.h"
 #include "compose/plan.h"
-#include "sandbox/control.h"
-#include "sandbox/ports.h"
-#include "sandbox/skills.h"
-#include "sandbox/ssh_agent.h"
+#include "control/control.h"
 
 #define STARTED_FILE "started.json"
 

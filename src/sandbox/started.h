@@ -14,7 +14,7 @@
  */
 #pragma once
 
-#include "sandbox/record.h"
+#include "store/record.h"
 
 /* Called before the supervisor starts. */
 int started_record(const struct sandbox *sandbox, int dir, struct error *err);

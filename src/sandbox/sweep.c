@@ -5,13 +5,13 @@
 #include "base/alloc.h"
 #include "base/dirs.h"
 #include "base/fs.h"
+#include "caps/storage.h"
 #include "image/store.h"
 #include "image/template.h"
-#include "sandbox/layout.h"
 #include "sandbox/packages.h"
-#include "sandbox/secrets.h"
-#include "sandbox/state.h"
-#include "sandbox/storage.h"
+#include "secret/secrets.h"
+#include "store/paths.h"
+#include "store/state.h"
 
 /* Each file in it holds the absolute path of a temporary file. */
 #define NOTES "temporaries-v1"
@@ -75,7 +75,7 @@ static void find_strays(const char *id, const struct strv *entries, struct strv 
     AUTO_SANDBOX struct sandbox sandbox = { 0 };
     if (!find_record(id, &sandbox))
         strv_add_owned(strays, xasprintf("sandboxes/%s", id));
-    AUTO_FREE char *root = sandbox.settings ? layout_root_dir(&sandbox) : NULL;
+    AUTO_FREE char *root = sandbox.settings ? path_of_root(&sandbox) : NULL;
     STRV_EACH(entry, entries)
         if (root && after_prefix(entry, "root-") && !streq(entry, strrchr(root, '/') + 1))
             strv_add_owned(strays, xasprintf("sandboxes/%s/%s", id, entry));

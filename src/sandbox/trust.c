@@ -4,9 +4,9 @@
 #include "base/base64.h"
 #include "base/ca_bundle.h"
 #include "base/fs.h"
-#include "init/trust_variables.h"
-#include "sandbox/boundary.h"
-#include "sandbox/trust_nss.h"
+#include "store/ca.h"
+#include "trust/nss.h"
+#include "trust/variables.h"
 
 #define PEM_BEGIN "-----BEGIN CERTIFICATE-----"
 #define PEM_END "-----END CERTIFICATE-----"
@@ -89,7 +89,7 @@ int trust_request(int sandbox_dir, json_t **ret, struct error *err)
 {
     AUTO_BUF struct buf pem = { 0 };
     AUTO_STRV struct strv ca = { 0 }, extra = { 0 };
-    int r = boundary_read_ca(sandbox_dir, &pem, err);
+    int r = ca_read_certificate(sandbox_dir, &pem, err);
     if (r >= 0)
         r = add_from_environment(&extra, err);
     if (r < 0)

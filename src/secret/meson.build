@@ -1,17 +1,15 @@
-# What the proxy and the host both know about credentials. It does no I/O.
-credential_sources = files(
-  '../proxy/credential.c',
-  '../proxy/credential_rule.c',
-  '../proxy/credential_set.c',
-  '../proxy/escape.c',
-  '../proxy/mask_secrets.c',
-  '../proxy/masker.c',
-  '../proxy/oauth.c',
-  '../proxy/oauth_message.c',
-)
-credential = declare_dependency(
-  link_with: static_library('credential', credential_sources, dependencies: policy),
-  dependencies: policy,
+secret_sources = files('announce.c', 'binding.c', 'keyring.c', 'logins.c', 'secrets.c')
+secret_needs = [control, credential]
+secret = declare_dependency(
+  link_with: static_library('secret', secret_sources, dependencies: secret_needs),
+  dependencies: secret_needs,
 )
 
-secret_sources = files('main.c', 'refresh.c')
+programs += {'kitbox-secret': {
+  'main': static_library('kitbox-secret', 'helper/main.c', 'helper/refresh.c', dependencies: [secret, libraries['libcurl']]),
+  'needs': [secret, libraries['libcurl']],
+}}
+programs += {'kitbox-keyring': {
+  'main': static_library('kitbox-keyring', 'helper/keyring_main.c', dependencies: [base, libraries['libsecret-1']]),
+  'needs': [base, libraries['libsecret-1']],
+}}

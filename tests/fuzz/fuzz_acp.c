@@ -1,7 +1,7 @@
 /* Input: what the editor sends, a NUL, and what the adapter sends. The editor must get no request for host I/O. */
 #include "base/json.h"
 #include "fuzz.h"
-#include "sandbox/acp.h"
+#include "sandbox/acp_relay.h"
 
 static void check_line(struct slice line)
 {

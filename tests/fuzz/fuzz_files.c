@@ -6,9 +6,9 @@
 #include "build/recipe.h"
 #include "build/steps.h"
 #include "fuzz.h"
-#include "init/trust_formats.h"
 #include "kit/names.h"
-#include "sandbox/workspace_git.h"
+#include "trust/formats.h"
+#include "workspace/git.h"
 
 enum {
     SHA1_BYTES = 20,

@@ -6,8 +6,8 @@
 #include <openssl/ssl.h>
 
 #include "fuzz.h"
-#include "proxy/bounds.h"
-#include "proxy/http1.h"
+#include "http/bounds.h"
+#include "http/http1.h"
 #include "proxy/sniff.h"
 
 enum {

@@ -3,7 +3,7 @@
  * depend on how the bytes are split, and must come out unchanged when it is read and written once more.
  */
 #include "fuzz.h"
-#include "proxy/http1.h"
+#include "http/http1.h"
 
 enum direction {
     REQUESTS,

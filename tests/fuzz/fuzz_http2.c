@@ -204,10 +204,10 @@ static void configure(void)
         parsed = json_loads(settings, 0, NULL);
         tasks_start();
         events_start(open_pair(&unread));
-        CHECK(gate_start("fuzz", note_login, &err) >= 0);
+        CHECK(enforcer_start("fuzz", note_login, &err) >= 0);
     }
-    CHECK(gate_configure(json_object_get(parsed, "rules"), NULL, &err) >= 0);
-    CHECK(gate_configure(json_object_get(parsed, "rules"), json_object_get(parsed, "credentials"), &err) >= 0);
+    CHECK(enforcer_configure(json_object_get(parsed, "rules"), NULL, &err) >= 0);
+    CHECK(enforcer_configure(json_object_get(parsed, "rules"), json_object_get(parsed, "credentials"), &err) >= 0);
 }
 
 static void check_bounded_request(const struct http_head *head)

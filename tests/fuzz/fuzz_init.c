@@ -6,7 +6,7 @@
 #include "base/fs.h"
 #include "base/message.h"
 #include "fuzz.h"
-#include "init/protocol.h"
+#include "wire/init.h"
 
 /* What was understood must survive being passed on, as the supervisor does for the CLI. */
 static void fuzz_messages(struct slice input)

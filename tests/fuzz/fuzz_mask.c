@@ -9,9 +9,9 @@
 #include <stdio.h>
 #include <zlib.h>
 
+#include "credential/escape.h"
 #include "fuzz.h"
-#include "proxy/escape.h"
-#include "proxy/mask_filter.h"
+#include "proxy/mask/filter.h"
 
 enum {
     MAX_SECRET = 40,

@@ -1,7 +1,7 @@
 /* Input: a form, then what a command in a sandbox has printed. */
 #include "base/terminal_state.h"
 #include "fuzz.h"
-#include "sandbox/clone_contents.h"
+#include "sandbox/clone/contents.h"
 
 static bool is_hex(const json_t *id)
 {

@@ -7,8 +7,8 @@
 
 #include "base/digest.h"
 #include "base/fs.h"
+#include "caps/kit_registry/helper/api.h"
 #include "fuzz.h"
-#include "registry/api.h"
 #include "scratch.h"
 
 static void check_blobs(void)

@@ -4,14 +4,14 @@
  */
 #include <arpa/inet.h>
 
+#include "caps/ssh_agent/backing.h"
+#include "caps/ssh_agent/fingerprint.h"
+#include "caps/ssh_agent/helper/filter.h"
+#include "caps/ssh_agent/helper/journal.h"
+#include "caps/ssh_agent/helper/known_hosts.h"
+#include "caps/ssh_agent/helper/verify.h"
+#include "caps/ssh_agent/request.h"
 #include "fuzz.h"
-#include "ssh/backing.h"
-#include "ssh/filter.h"
-#include "ssh/fingerprint.h"
-#include "ssh/journal.h"
-#include "ssh/known_hosts.h"
-#include "ssh/request.h"
-#include "ssh/verify.h"
 
 #define KEY "the-key"
 

@@ -10,7 +10,7 @@
 #include <sys/socket.h>
 
 #include "fuzz.h"
-#include "proxy/http1.h"
+#include "http/http1.h"
 #include "proxy/tunnel.h"
 
 #define HOST "site.test"
@@ -212,7 +212,7 @@ static void configure(void)
     struct error err = { 0 };
     signal(SIGPIPE, SIG_IGN);
     tasks_start();
-    CHECK(gate_start("fuzz", NULL, &err) >= 0 && gate_configure(rules, NULL, &err) >= 0);
+    CHECK(enforcer_start("fuzz", NULL, &err) >= 0 && enforcer_configure(rules, NULL, &err) >= 0);
     done = true;
 }
 

@@ -4,7 +4,7 @@
 
 #include "fuzz.h"
 #include "fuzz_init.h"
-#include "init/mux.h"
+#include "wire/mux.h"
 
 enum {
     STREAMS = 3,

@@ -7,9 +7,9 @@
 #include "fuzz_init.h"
 #include "image/helper/blob.h"
 #include "image/helper/operations.h"
-#include "init/protocol.h"
-#include "init/walk.h"
 #include "scratch.h"
+#include "wire/init.h"
+#include "wire/walk.h"
 
 #define SECRET "made-up-secret"
 

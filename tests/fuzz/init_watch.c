@@ -6,9 +6,9 @@
 #include "base/fs.h"
 #include "fuzz.h"
 #include "fuzz_init.h"
-#include "init/protocol.h"
 #include "init/watch.h"
 #include "scratch.h"
+#include "wire/init.h"
 
 enum {
     MAX_STEPS = 32,

@@ -1,15 +1,11 @@
 scratch = declare_dependency(sources: 'scratch.c')
 
-# Init's JSON library under other names, so that one program can hold it beside jansson.
+# json_probe.c is built twice: on init's JSON library, and on jansson.
 init_json = declare_dependency(
-  link_with: static_library(
-    'init-json',
-    init_json_sources,
-    'json_probe.c',
-    c_args: '-include' + meson.current_source_dir() / 'json_names.h',
-    dependencies: base,
-    build_by_default: false,
-  ),
+  link_with: [
+    init_json_renamed,
+    static_library('json-probe', 'json_probe.c', c_args: init_json_renaming, dependencies: base, build_by_default: false),
+  ],
   sources: 'json_probe.c',
 )
 
@@ -23,7 +19,7 @@ fuzz_targets = {
   'hello': [proxy],
   'http1': [proxy],
   'http2': [proxy, declare_dependency(sources: 'wiretap.c')],
-  'init': [image_helper, scratch, declare_dependency(sources: ['init_mux.c', 'init_tree.c', 'init_watch.c'])],
+  'init': [image_helper, init_host_parts, scratch, declare_dependency(sources: ['init_mux.c', 'init_tree.c', 'init_watch.c'])],
   'json': [base, init_json],
   'judge': [judge, image_helper, scratch],
   'layer': [image_helper, scratch],
@@ -32,15 +28,15 @@ fuzz_targets = {
   'output': [sandbox],
   'patterns': [policy],
   'recipe': [building],
-  'registry': [proxy, image_helper, isolate, scratch, declare_dependency(sources: registry_api_sources)],
-  'ssh': [ssh_relay],
+  'registry': [registry_helper, scratch],
+  'ssh': [ssh_helper],
   'terminal': [sandbox],
   'tunnel': [proxy],
 }
 
 if get_option('fuzzers') or get_option('tests').enabled()
   fuzz_library = static_library('fuzz', 'fuzz.c', get_option('fuzzers') ? [] : 'replay.c', dependencies: base)
-  programs = []
+  fuzz_programs = []
   foreach name, needs : fuzz_targets
     program = executable(
       'fuzz_' + name,
@@ -50,7 +46,7 @@ if get_option('fuzzers') or get_option('tests').enabled()
       link_args: get_option('fuzzers') ? '-fsanitize=fuzzer' : [],
     )
     test('corpus_' + name, program, args: meson.current_source_dir() / 'corpus' / name, timeout: 120)
-    programs += program
+    fuzz_programs += program
   endforeach
-  alias_target('fuzzers', programs)
+  alias_target('fuzzers', fuzz_programs)
 endif

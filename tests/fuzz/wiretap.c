@@ -3,7 +3,7 @@
 #include <nghttp2/nghttp2.h>
 
 #include "fuzz.h"
-#include "proxy/http1.h"
+#include "http/http1.h"
 
 struct tap {
     void (*visit)(const struct http_head *head);

@@ -1,7 +1,7 @@
 /* Judges all that the proxy wrote on one connection, by reading it as the peer would. */
 #pragma once
 
-#include "proxy/http.h"
+#include "http/http.h"
 
 /* Calls `visit` for each request, and returns how many there were. */
 size_t wiretap_requests(struct slice sent, bool is_http2, void (*visit)(const struct http_head *head));

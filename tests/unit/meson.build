@@ -2,14 +2,14 @@ cmocka = dependency('cmocka', required: get_option('tests'))
 
 # tests/unit/test_NAME.c, and what it links.
 unit_tests = {
-  'allow_list': [init_protocol],
+  'allow_list': [init_host_parts],
   'base': [base],
   'build': [building],
   'compose': [compose],
   'descriptor': [compose],
   'gate': [compose],
   'image': [image_helper],
-  'init_hash': [base, libraries['libcrypto'], declare_dependency(sources: '../../src/init/hash.c')],
+  'init_hash': [trust, libraries['libcrypto']],
   'layers': [image_helper],
   'credential': [sandbox],
   'network_log': [sandbox],
@@ -17,9 +17,9 @@ unit_tests = {
   'proxy': [proxy],
   'proxy_confine': [proxy],
   'proxy_http1': [proxy],
-  'ssh': [ssh_relay],
+  'ssh': [ssh_helper],
   'vm': [sandbox],
-  'walk': [init_protocol],
+  'walk': [wire],
   'workspace_git': [sandbox],
 }
 

@@ -1,9 +1,9 @@
 /* The proxy's side of credentials, and the rendering of credential files. JSON here is written with '. */
 #include "base/alloc.h"
 #include "base/base64.h"
-#include "proxy/credential.h"
-#include "proxy/credential_rule.h"
-#include "sandbox/credential_file.h"
+#include "caps/credential/file.h"
+#include "credential/credential.h"
+#include "credential/rule.h"
 #include "unit.h"
 
 #define GITHUB(key)                                                                                                    \

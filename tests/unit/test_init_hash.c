@@ -3,7 +3,7 @@
 #include <openssl/sha.h>
 
 #include "base/alloc.h"
-#include "init/hash.h"
+#include "trust/hash.h"
 
 static void check_length(size_t len)
 {

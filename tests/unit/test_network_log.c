@@ -3,7 +3,7 @@
 #include "base/alloc.h"
 #include "base/fs.h"
 #include "base/log_rate.h"
-#include "sandbox/network_log.h"
+#include "store/network_log.h"
 
 struct fixture {
     char path[32];

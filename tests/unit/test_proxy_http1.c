@@ -2,8 +2,8 @@
 
 #include "base/alloc.h"
 #include "base/buf.h"
-#include "proxy/bounds.h"
-#include "proxy/http1.h"
+#include "http/bounds.h"
+#include "http/http1.h"
 
 #define GET "GET / HTTP/1.1\r\nHost: a\r\n"
 #define CHUNKED "POST / HTTP/1.1\r\nHost: a\r\nTransfer-Encoding: chunked\r\n\r\n"

@@ -4,8 +4,8 @@
 
 #include "base/alloc.h"
 #include "base/buf.h"
-#include "ssh/request.h"
-#include "ssh/verify.h"
+#include "caps/ssh_agent/helper/verify.h"
+#include "caps/ssh_agent/request.h"
 
 #define BYTES(literal) ((struct slice){ literal, sizeof(literal) - 1 })
 #define NAMESPACED "SSHSIG\0\0\0\3git\0\0\0\0\0\0\0\6sha512\0\0\0\1h"

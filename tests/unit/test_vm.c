@@ -4,8 +4,8 @@
 
 #include "base/alloc.h"
 #include "base/fs.h"
-#include "init/mux.h"
-#include "sandbox/usb.h"
+#include "caps/usb.h"
+#include "wire/mux.h"
 
 static void ignore(UNUSED struct mux *mux, UNUSED enum mux_type type, UNUSED uint32_t id, UNUSED struct slice payload)
 {

@@ -4,8 +4,8 @@
 
 #include "base/alloc.h"
 #include "base/fs.h"
-#include "init/protocol.h"
-#include "init/walk.h"
+#include "wire/init.h"
+#include "wire/walk.h"
 
 struct step {
     enum frame_type type;

@@ -1,7 +1,7 @@
 #include "unit.h"
 
 #include "base/alloc.h"
-#include "sandbox/workspace_git.h"
+#include "workspace/git.h"
 
 static const char config[] = "\xef\xbb\xbf# note\r\n[Core] Bare\r\n\tpager = \"a ;\\\"\" b\\\n c ; note\n"
                              "[remote \"A\\\"]\"]url=x\\ty\n[a.B]\nc =";

@@ -8,7 +8,7 @@
 #include "image/helper/operations.h"
 #include "image/manifest.h"
 #include "image/tree.h"
-#include "init/walk.h"
+#include "wire/walk.h"
 
 enum {
     BLOCK_BYTES = 256 << 10,

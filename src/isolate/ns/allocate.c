@@ -9,8 +9,8 @@
 #include "base/fs.h"
 #include "base/text.h"
 #include "base/warnings.h"
-#include "isolate/disk_reserve.h"
 #include "isolate/ns/caller.h"
+#include "linux/disk_reserve.h"
 
 enum {
     MOST_IN_MEMORY = 256 << 20,
@@ -69,7 +69,7 @@ static int allocate_on_disk(int file, const struct seccomp_notif *held, int init
 static void list_folders(const struct isolate_spec *spec, struct strv *folders)
 {
     strv_add(folders, ".");
-    for (const struct isolate_share *share = spec->shares; share < spec->shares + spec->share_count; share++)
+    for (const struct share *share = spec->shares; share < spec->shares + spec->share_count; share++)
         if (share->source && !share->read_only)
             strv_add(folders, share->source);
 }

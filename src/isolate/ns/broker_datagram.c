@@ -16,8 +16,8 @@
 #include "base/fs.h"
 #include "isolate/ns/broker_worker.h"
 #include "isolate/ns/caller.h"
-#include "isolate/ns/mounts.h"
-#include "isolate/ns/rights.h"
+#include "linux/mounts.h"
+#include "linux/rights.h"
 
 enum {
     MAX_DATAGRAM = 256 << 10, /* more than the kernel's usual limit */

@@ -9,7 +9,7 @@
 #include "base/alloc.h"
 #include "base/fs.h"
 #include "base/syscalls.h"
-#include "isolate/ns/rights.h"
+#include "linux/rights.h"
 
 enum {
     STATUS_LIMIT = 1 << 20,

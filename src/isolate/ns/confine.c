@@ -8,9 +8,9 @@
 
 #include "base/alloc.h"
 #include "base/fs.h"
-#include "isolate/ns/kernelfs.h"
-#include "isolate/ns/rights.h"
 #include "isolate/ns/socket_scope.h"
+#include "linux/kernelfs.h"
+#include "linux/rights.h"
 
 /* Made by filter_compiler.c. */
 extern const struct sock_fprog sandbox_filter, brokered_filter;

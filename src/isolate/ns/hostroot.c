@@ -8,8 +8,8 @@
 #include "base/ca_bundle.h"
 #include "base/dirs.h"
 #include "base/fs.h"
-#include "init/trust.h"
-#include "isolate/ns/mounts.h"
+#include "linux/mounts.h"
+#include "trust/paths.h"
 
 enum {
     MAX_COPIED_BYTES = 16 << 20

@@ -2,9 +2,7 @@
 #pragma once
 
 #include "isolate/ns/overlay.h"
-
-#define HOSTROOT_CA_FOLDER "usr/local/share/ca-certificates"
-#define HOSTROOT_ETC_FOLDERS "/etc/{alternatives,fonts,java*,terminfo}/"
+#include "wire/guest.h"
 
 /* Makes the lowest layer, on a tmpfs at `name` in `dir`, and returns it. */
 int hostroot_make_layer(int dir, const char *name, struct error *err);

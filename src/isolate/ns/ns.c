@@ -24,16 +24,16 @@
 #include "base/message.h"
 #include "base/process.h"
 #include "base/syscalls.h"
-#include "init/protocol.h"
-#include "isolate/ns/cgroup.h"
+#include "isolate/cgroup.h"
 #include "isolate/ns/confine.h"
-#include "isolate/ns/graft.h"
 #include "isolate/ns/guard.h"
 #include "isolate/ns/network.h"
 #include "isolate/ns/rootfs.h"
 #include "isolate/ns/socket_scope.h"
 #include "isolate/ns/sources.h"
-#include "isolate/oom_score.h"
+#include "linux/graft.h"
+#include "linux/oom_score.h"
+#include "wire/init.h"
 
 struct ns_sandbox {
     struct isolate isolate; /* `ended` is init's pidfd */

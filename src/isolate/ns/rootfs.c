@@ -4,11 +4,11 @@
 
 #include "base/alloc.h"
 #include "base/fs.h"
-#include "isolate/ns/attach.h"
 #include "isolate/ns/hostroot.h"
-#include "isolate/ns/kernelfs.h"
-#include "isolate/ns/mounts.h"
 #include "isolate/ns/overlay.h"
+#include "linux/attach.h"
+#include "linux/kernelfs.h"
+#include "linux/mounts.h"
 
 static int open_layers(const struct isolate_spec *spec, struct overlay *overlay, struct error *err)
 {
@@ -67,7 +67,7 @@ int rootfs_enter(const struct isolate_spec *spec, const struct sources *sources,
     AUTO_CLOSE int root = rootfs_mount(spec, err);
     int r = MIN(root, 0);
     for (size_t i = 0; r == 0 && i < sources->share_count; i++)
-        r = attach_share(root, sources->shares[i], spec, &spec->shares[i], err);
+        r = attach_share(root, sources->shares[i], &spec->map, spec->home, &spec->shares[i], err);
     /* After the shares, so that no link in the image can put a share over /proc, which the last steps rely on. */
     if (r == 0)
         r = kernelfs_mount(root, err);

@@ -4,9 +4,9 @@
 #include "base/dirs.h"
 #include "base/fs.h"
 #include "isolate/covers.h"
-#include "isolate/ns/mounts.h"
+#include "linux/mounts.h"
 
-int sources_open_folder(const struct isolate_share *share, struct error *err)
+int sources_open_folder(const struct share *share, struct error *err)
 {
     int fd = open_without_links(share->source, O_RDONLY | O_DIRECTORY);
     if (fd == -ELOOP)
@@ -40,7 +40,7 @@ static int open_owner_map(const struct idmap *map, int folder, struct error *err
     return userns_open(uid_lines, gid_lines, err);
 }
 
-static int open_share(const struct idmap *map, const struct isolate_share *share, struct error *err)
+static int open_share(const struct idmap *map, const struct share *share, struct error *err)
 {
     AUTO_CLOSE int folder = sources_open_folder(share, err);
     if (folder < 0)

@@ -16,4 +16,4 @@ int sources_cover(const struct isolate_spec *spec, struct sources *sources, stru
 void sources_close(struct sources *sources);
 
 /* Opens a share's folder, refusing links: a sandbox that can write to a folder above could have planted one. */
-int sources_open_folder(const struct isolate_share *share, struct error *err);
+int sources_open_folder(const struct share *share, struct error *err);

@@ -14,11 +14,11 @@
 
 #include "base/alloc.h"
 #include "base/fs.h"
-#include "init/guest.h"
-#include "init/watch.h"
-#include "isolate/ns/mounts.h"
 #include "isolate/ns/rootfs.h"
 #include "isolate/vm/jail.h"
+#include "linux/mounts.h"
+#include "wire/guest.h"
+#include "wire/watch.h"
 
 #define SERVED "/export"
 /* virtiofsd needs these to build its own sandbox, and gives up all but those for files before it serves. */
@@ -30,7 +30,7 @@ static const char *const tags[] = {
     [EXPORT_KIND_SYSTEM] = EXPORT_SYSTEM, [EXPORT_KIND_FOLDERS] = EXPORT_FOLDERS, [EXPORT_KIND_VOLUMES] = EXPORT_VOLUMES
 };
 
-const char *exports_tag_of(const struct isolate_share *share)
+const char *exports_tag_of(const struct share *share)
 {
     return share->kind == SHARE_FOLDER ? EXPORT_FOLDERS : share->kind == SHARE_VOLUME ? EXPORT_VOLUMES : NULL;
 }
@@ -47,7 +47,7 @@ const char *exports_tag(const struct isolate_spec *spec, enum export_kind kind)
 static void make_places_in_usr(const struct isolate_spec *spec, int root)
 {
     for (size_t i = 0; spec->host_programs && i < spec->share_count; i++) {
-        const struct isolate_share *share = &spec->shares[i];
+        const struct share *share = &spec->shares[i];
         if (share->kind == SHARE_FOLDER && after_prefix(share->target, "/usr/")) {
             int made = make_dirs_in_root(root, share->target, 0755);
             close_fd(&made);

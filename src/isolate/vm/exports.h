@@ -7,7 +7,7 @@
 #include "isolate/vm/machine.h"
 
 /* Null for a share that needs nothing of the host. */
-const char *exports_tag_of(const struct isolate_share *share);
+const char *exports_tag_of(const struct share *share);
 /* Null when the VM does not need this kind. */
 const char *exports_tag(const struct isolate_spec *spec, enum export_kind kind);
 /* In a child with a mount namespace of its own: becomes the server for `listener`. Returns on failure. */

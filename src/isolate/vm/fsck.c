@@ -18,8 +18,8 @@
 #include "base/message.h"
 #include "base/process.h"
 #include "base/syscalls.h"
-#include "isolate/ns/mounts.h"
 #include "isolate/vm/jail.h"
+#include "linux/mounts.h"
 
 #define MEMORY_LIMIT ((rlim_t)4 << 30)
 

@@ -6,9 +6,10 @@
 #include "base/alloc.h"
 #include "base/dirs.h"
 #include "base/fs.h"
-#include "init/guest.h"
+#include "base/json.h"
 #include "isolate/vm/exports.h"
 #include "isolate/vm/unpack.h"
+#include "wire/guest.h"
 
 enum {
     FILE_LIMIT = 64 << 20
@@ -104,7 +105,7 @@ static int add_modules(struct buf *archive, const struct kernel *kernel, const s
 static json_t *describe_shares(const struct isolate_spec *spec)
 {
     json_t *shares = json_array();
-    for (const struct isolate_share *share = spec->shares; share < spec->shares + spec->share_count; share++)
+    for (const struct share *share = spec->shares; share < spec->shares + spec->share_count; share++)
         json_array_append_new(shares, json_pack("{s:s, s:b, s:s*, s:I, s:i}", "target", share->target, "readOnly",
                                                 share->read_only, "export", exports_tag_of(share), "size",
                                                 (json_int_t)MIN(share->size, INT64_MAX), "mode", share->mode));

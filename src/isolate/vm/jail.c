@@ -8,8 +8,8 @@
 #include "base/alloc.h"
 #include "base/fs.h"
 #include "base/syscalls.h"
-#include "isolate/ns/mounts.h"
-#include "isolate/ns/rights.h"
+#include "linux/mounts.h"
+#include "linux/rights.h"
 
 #define READ_ONLY (MOUNT_INERT | MOUNT_ATTR_RDONLY)
 

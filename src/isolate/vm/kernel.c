@@ -8,8 +8,8 @@
 #include "base/alloc.h"
 #include "base/dirs.h"
 #include "base/fs.h"
-#include "init/modules.h"
 #include "isolate/vm/unpack.h"
+#include "linux/modules.h"
 
 #define SYSTEM_MODULES "/usr/lib/modules"
 #define OLDEST_RELEASE "5.13" /* the first to know all the options with which a guest mounts its disks */

@@ -7,10 +7,10 @@
 
 #include "base/alloc.h"
 #include "base/fs.h"
-#include "init/guest.h"
-#include "isolate/ns/mounts.h"
 #include "isolate/vm/exports.h"
 #include "isolate/vm/jail.h"
+#include "linux/mounts.h"
+#include "wire/guest.h"
 
 /* The number that a descriptor of the machine has in QEMU. */
 #define NUMBER(which) (3 + (int)(which))

@@ -18,13 +18,13 @@
 #include "base/fs.h"
 #include "base/message.h"
 #include "base/process.h"
-#include "init/protocol.h"
-#include "isolate/ns/cgroup.h"
-#include "isolate/oom_score.h"
-#include "isolate/vm/cell.h"
+#include "isolate/cgroup.h"
 #include "isolate/vm/disk.h"
 #include "isolate/vm/initramfs.h"
 #include "isolate/vm/jail.h"
+#include "isolate/vm/launcher.h"
+#include "linux/oom_score.h"
+#include "wire/init.h"
 
 enum {
     BOOT_LIMIT_S = 60, /* nested in another VM on a busy host, a boot takes many times its usual second */
@@ -146,7 +146,7 @@ static int clone_keeper(struct vm_sandbox *vm, const struct isolate_spec *spec, 
     vm->keeper = (pid_t)syscall(SYS_clone, flags | SIGCHLD, NULL, NULL, NULL, NULL);
     if (vm->keeper == 0) {
         close_fd(&vm->isolate.ended);
-        message_send_result(inside, cell_run(&machine, inside, err), err);
+        message_send_result(inside, launcher_run(&machine, inside, err), err);
         _exit(1);
     }
     return vm->keeper < 0 ? userns_error(negative_errno(), err) : 0;

@@ -1,0 +1,1 @@
+executable('bench-matcher', 'matcher.c', dependencies: policy, build_by_default: false)

@@ -1,0 +1,60 @@
+caps_sources = files(
+  'agent_context.c',
+  'credential/credential.c',
+  'credential/file.c',
+  'dockerd.c',
+  'git_identity.c',
+  'guest.c',
+  'kit_registry/kit_registry.c',
+  'launch.c',
+  'lifecycle.c',
+  'ports.c',
+  'resources.c',
+  'sessions/locks.c',
+  'sessions/verbs.c',
+  'skills.c',
+  'ssh_agent/backing.c',
+  'ssh_agent/fingerprint.c',
+  'ssh_agent/request.c',
+  'ssh_agent/ssh_agent.c',
+  'storage.c',
+  'table.c',
+  'usb.c',
+)
+caps_needs = [secret, trust, workspace]
+caps = declare_dependency(
+  link_with: static_library('caps', caps_sources, dependencies: caps_needs),
+  dependencies: caps_needs,
+)
+
+# The helpers that serve a type on the host.
+registry_helper_sources = files(
+  'kit_registry/helper/api.c',
+  'kit_registry/helper/client.c',
+  'kit_registry/helper/manifests.c',
+)
+registry_helper_needs = [http, image_helper, linux]
+registry_helper = declare_dependency(
+  link_with: static_library('registry-helper', registry_helper_sources, dependencies: registry_helper_needs),
+  dependencies: registry_helper_needs,
+)
+programs += {'kitbox-registry': {
+  'main': static_library('kitbox-registry', 'kit_registry/helper/main.c', dependencies: [registry_helper, control]),
+  'needs': [registry_helper, control],
+}}
+
+ssh_helper_sources = files(
+  'ssh_agent/helper/filter.c',
+  'ssh_agent/helper/journal.c',
+  'ssh_agent/helper/known_hosts.c',
+  'ssh_agent/helper/verify.c',
+)
+ssh_helper_needs = [caps, libraries['libcrypto']]
+ssh_helper = declare_dependency(
+  link_with: static_library('ssh-helper', ssh_helper_sources, dependencies: ssh_helper_needs),
+  dependencies: ssh_helper_needs,
+)
+programs += {'kitbox-ssh-agent': {
+  'main': static_library('kitbox-ssh-agent', 'ssh_agent/helper/main.c', dependencies: [ssh_helper]),
+  'needs': [ssh_helper],
+}}

@@ -1,0 +1,31 @@
+/*
+ * Which ports a sandbox publishes. A port is {hostIp, hostPort, sandboxPort, protocol, family, automatic, name?, kit?}:
+ * a hostPort of 0 is chosen at each start, and `family` is the one over which the service is reached. The setting
+ * "ports" has the user's own, and "unpublished" the Kits' that the user took back, as "PORT/PROTOCOL".
+ */
+#pragma once
+
+#include "store/record.h"
+
+#define PORTS_FILE "ports.json" /* in the folder of a running sandbox: the ports as they are bound */
+
+enum {
+    PORTS_LIMIT = 256,
+};
+
+/* Why a port@1 request cannot be met, or null. */
+char *ports_refusal(const json_t *config);
+
+/* `text` is [[HOST_IP:]HOST_PORT:]SANDBOX_PORT[/PROTOCOL]. These change only the settings. */
+int ports_publish(json_t *settings, const char *text, struct error *err);
+int ports_unpublish(struct sandbox *sandbox, const char *text, struct error *err);
+
+/* The Kits' ports and the user's. One of the user's replaces a Kit's, and takes over its name and family. */
+json_t *ports_wanted(const struct sandbox *sandbox);
+/* As they are bound, or as they are wanted when the sandbox is stopped. Never waits for the sandbox. */
+json_t *ports_current(const struct sandbox *sandbox);
+
+/* "127.0.0.1:8080" */
+char *ports_host_text(const json_t *port);
+/* "80/tcp" */
+char *ports_sandbox_text(const json_t *port);

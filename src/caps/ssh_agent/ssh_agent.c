@@ -1,0 +1,127 @@
+#include "caps/ssh_agent/ssh_agent.h"
+
+#include "base/alloc.h"
+#include "base/dirs.h"
+#include "base/fs.h"
+#include "caps/ssh_agent/backing.h"
+#include "compose/plan.h"
+#include "control/control.h"
+
+/* /dev is a tmpfs, so the socket never gets into a saved root. */
+#define SOCKET_FORMAT "/dev/ssh-agent-%s"
+
+enum {
+    CONNECT_PATIENCE_S = 5,
+    INIT_PATIENCE_S = 60,
+};
+
+const char *ssh_agent_socket(const json_t *settings)
+{
+    const char *chosen = json_get_str(settings, "sshAgent"), *inherited = getenv("SSH_AUTH_SOCK") ?: "";
+    if (chosen)
+        return streq(chosen, "none") ? NULL : chosen;
+    return inherited[0] == '/' ? inherited : json_get_str(settings, "sshAgentAtCreate");
+}
+
+char *ssh_agent_refusal(const char *socket)
+{
+    if (!socket)
+        return xstrdup("no SSH agent is offered; start one and set SSH_AUTH_SOCK, or pass --ssh-agent SOCKET");
+    AUTO_CLOSE int agent = backing_connect(socket, CONNECT_PATIENCE_S);
+    return agent >= 0 ? NULL
+                      : xasprintf("no SSH agent answers on %s (%s); start one, or pass --ssh-agent SOCKET", socket,
+                                  strerror(-agent));
+}
+
+static const json_t *workspace_holding(const json_t *settings, const char *path, bool writable_only)
+{
+    AUTO_FREE char *real = path ? realpath(path, NULL) : NULL;
+    JSON_EACH(workspace, json_object_get(settings, "workspaces"))
+        if (real && path_is_within(real, json_get_text(workspace, "path")) &&
+            !(writable_only && json_get_bool(workspace, "readOnly")))
+            return workspace;
+    return NULL;
+}
+
+int ssh_agent_check_workspaces(const json_t *settings, struct error *err)
+{
+    const char *const sockets[] = { ssh_agent_socket(settings), getenv("SSH_AUTH_SOCK") };
+    TABLE_EACH(path, sockets) {
+        const json_t *workspace = workspace_holding(settings, *path, false);
+        if (workspace)
+            return error_refuse(err, "workspace %s holds your SSH agent's socket %s; share a folder without it",
+                                json_get_text(workspace, "path"), *path);
+    }
+    return 0;
+}
+
+static const json_t *config_for(const struct sandbox *sandbox, const char *phase)
+{
+    JSON_EACH(request, json_object_get(sandbox->plan, "capabilities")) {
+        const json_t *config = json_object_get(request, "config");
+        if (streq(json_get_str(request, "type"), SANDBOX_TYPE("ssh-agent@1")) &&
+            json_has_str(json_object_get(config, "phase"), phase))
+            return config;
+    }
+    return NULL;
+}
+
+bool ssh_agent_is_granted(const struct sandbox *sandbox, const char *phase)
+{
+    return config_for(sandbox, phase);
+}
+
+void ssh_agent_environment(const struct sandbox *sandbox, const char *phase, json_t *env)
+{
+    if (config_for(sandbox, phase))
+        json_object_set_new(env, "SSH_AUTH_SOCK", json_sprintf(SOCKET_FORMAT, phase));
+}
+
+/* By their real paths, and without those that the sandbox could write, as when ~/.ssh links into a workspace. */
+static json_t *known_hosts_files(const json_t *settings)
+{
+    AUTO_FREE char *own = xasprintf("%s/.ssh/known_hosts", dir_home());
+    const char *chosen = json_get_str(settings, "sshKnownHosts");
+    const char *const places[] = { chosen ?: own, chosen ? NULL : "/etc/ssh/ssh_known_hosts", NULL };
+    json_t *files = json_array();
+    for (const char *const *place = places; *place; place++) {
+        const char *path = *place;
+        AUTO_FREE char *folder = xstrndup(path, (size_t)(strrchr(path, '/') - path)), *real = realpath(path, NULL);
+        if (workspace_holding(settings, path, true) || workspace_holding(settings, folder, true))
+            notice("warning: the sandbox can change %s, so no SSH login is granted on its word", path);
+        else
+            json_array_append_new(files, json_string(real ?: path));
+    }
+    return files;
+}
+
+static json_t *grant_for(const struct sandbox *sandbox, const json_t *config)
+{
+    const json_t *settings = sandbox->settings;
+    json_t *grant = json_deep_copy(config);
+    json_object_update_new(grant, json_pack("{s:s, s:O*, s:O*, s:O*}", "sandbox", sandbox->name, "keys",
+                                            json_object_get(settings, "sshKeys"), "confirm",
+                                            json_object_get(settings, "sshConfirm"), "until",
+                                            json_object_get(settings, "sshUntil")));
+    json_object_set_new(grant, "socket", json_string(ssh_agent_socket(settings)));
+    if (json_object_get(config, "authenticate"))
+        json_object_set_new(grant, "knownHosts", known_hosts_files(settings));
+    return grant;
+}
+
+int ssh_agent_open(const struct sandbox *sandbox, int control, const char *phase, struct error *err)
+{
+    const json_t *config = config_for(sandbox, phase);
+    if (!config)
+        return 0;
+    AUTO_FREE char *trouble = ssh_agent_refusal(ssh_agent_socket(sandbox->settings));
+    if (trouble)
+        notice("warning: signing will fail: %s", trouble);
+    json_t *request = json_pack("{s:s, s:o}", "op", "agent", "path", json_sprintf(SOCKET_FORMAT, phase));
+    AUTO_CLOSE int stream = control_ask_init(control, request, INIT_PATIENCE_S, err);
+    if (stream < 0)
+        return stream;
+    AUTO_FDS struct message_fds fds = { { take_fd(&stream) }, 1 };
+    return control_call(control, json_pack("{s:s, s:o}", "op", "ssh-agent", "grant", grant_for(sandbox, config)), &fds,
+                        err);
+}

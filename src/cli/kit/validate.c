@@ -1,0 +1,67 @@
+#include <stdio.h>
+
+#include "base/text.h"
+#include "cli/kit/kit.h"
+#include "cli/kit/options.h"
+#include "cli/output.h"
+#include "kit/report.h"
+#include "planner/source.h"
+
+static json_t *with_severity(const json_t *problems, const char *severity)
+{
+    json_t *chosen = json_array();
+    JSON_EACH(problem, problems)
+        if (streq(json_get_str(problem, "severity"), severity))
+            json_array_append(chosen, problem);
+    return chosen;
+}
+
+static void print_json(const struct kit *kit, const struct error *failure)
+{
+    json_t *errors = with_severity(kit->problems, "error");
+    if (failure && json_array_size(errors) == 0) {
+        AUTO_FREE char *message = text_printable(failure->message);
+        json_array_append_new(errors, json_pack("{ss ss}", "severity", "error", "message", message));
+    }
+    AUTO_JSON json_t *result = json_pack("{sb so so}", "valid", !failure, "errors", errors, "warnings",
+                                         with_severity(kit->problems, "warning"));
+    output_json(result);
+}
+
+static int run(const struct args *args, struct error *err)
+{
+    const char *ref = args->operands.items[0];
+    struct pull_options pull;
+    AUTO_MEMBER struct member member = { 0 };
+    int r = kit_pull_from_args(args, &pull, err) ?: source_load(ref, SOURCE_TO_CHECK, NULL, &pull, &member, err);
+    if (r == 0 && member.plain_image)
+        r = error_set(err, -EINVAL, "%s is an image without a Kit descriptor", ref);
+    if (args_flag(args, "json")) {
+        print_json(&member.kit, r < 0 ? err : NULL);
+        return r < 0 ? EXIT_FAILED : 0;
+    }
+
+    if (r < 0 && (member.kit.descriptor || json_array_size(member.kit.problems) == 0))
+        return r;
+    AUTO_FREE char *report = report_render(&member.kit, member.kit.problems);
+    if (*report)
+        fprintf(stderr, "%s\n", report);
+    if (r < 0)
+        return EXIT_FAILED;
+    output_line("%s: valid %s", member.kit.label, json_string_value(member_field(&member, "kind")));
+    return 0;
+}
+
+const struct command command_kit_validate = {
+    .name = "validate",
+    .summary = "Check a descriptor, and show every error with its position",
+    .usage = "FILE|DIR|REF",
+    .details = "A lone file is judged as a descriptor. A folder is judged with the recipe and the files that its\n"
+               "descriptor names. An image is judged as a published Kit.",
+    .options = (const struct cli_option[]){ { "json", 0, NULL, "Print {valid, errors, warnings}" },
+                                            { "", .include = kit_pull_options },
+                                            { NULL } },
+    .min_operands = 1,
+    .max_operands = 1,
+    .run = run,
+};

@@ -1,0 +1,76 @@
+#include "linux/disk_reserve.h"
+
+#include "base/alloc.h"
+#include "base/text.h"
+#include "kit/formats.h"
+
+#define SETTING "KITBOX_DISK_RESERVE"
+#define LEAST_BYTES (512ULL << 20)
+#define MOST_BYTES (2ULL << 30)
+#define MOST_INODES 100000ULL
+
+static bool is_set(uint64_t *ret_bytes)
+{
+    return size_in_bytes(getenv(SETTING) ?: "", ret_bytes);
+}
+
+int disk_reserve_check(struct error *err)
+{
+    const char *setting = getenv(SETTING) ?: "";
+    if (*setting && !is_set(&(uint64_t){ 0 }))
+        return error_set(err, -EINVAL, SETTING " is a size such as 500m or 10g, or 0 for none, not '%s'", setting);
+    return 0;
+}
+
+struct disk_room disk_room_bytes(const struct statfs *disk)
+{
+    uint64_t block = (uint64_t)disk->f_frsize, total = disk->f_blocks * block, reserve = 0;
+    if (total == 0)
+        return (struct disk_room){ 0 };
+    if (!is_set(&reserve))
+        reserve = MIN(MIN(MAX(total / 20, LEAST_BYTES), MOST_BYTES), total / 4);
+    return (struct disk_room){ disk->f_bavail * block, reserve };
+}
+
+struct disk_room disk_room_inodes(const struct statfs *disk)
+{
+    uint64_t bytes = 0;
+    if (disk->f_files == 0 || (is_set(&bytes) && bytes == 0))
+        return (struct disk_room){ 0 };
+    return (struct disk_room){ disk->f_ffree, MIN(disk->f_files / 4, MOST_INODES) };
+}
+
+bool disk_reserve_is_reached(const char *path)
+{
+    struct statfs disk;
+    if (statfs(path, &disk) < 0)
+        return false;
+    struct disk_room bytes = disk_room_bytes(&disk), inodes = disk_room_inodes(&disk);
+    return bytes.free < bytes.reserve || inodes.free < inodes.reserve;
+}
+
+uint64_t disk_floor_spare(struct disk_floor *floor, int fd)
+{
+    struct statfs disk;
+    if (fstatfs(fd, &disk) < 0)
+        return UINT64_MAX;
+    struct disk_room bytes = disk_room_bytes(&disk), inodes = disk_room_inodes(&disk);
+    if (!floor->is_known || memcmp(&floor->disk, &disk.f_fsid, sizeof floor->disk) != 0)
+        *floor = (struct disk_floor){ true, disk.f_fsid, MIN(bytes.reserve, bytes.free / 2),
+                                      MIN(inodes.reserve, inodes.free / 2) };
+    if (inodes.free < floor->inodes)
+        return 0;
+    return bytes.reserve == 0 ? UINT64_MAX : bytes.free - MIN(bytes.free, floor->bytes);
+}
+
+int disk_floor_check(struct disk_floor *floor, int fd, uint64_t bytes, struct error *err)
+{
+    uint64_t spare = disk_floor_spare(floor, fd);
+    if (spare > 0 && spare >= bytes)
+        return 0;
+    AUTO_FREE char *left = text_size(spare);
+    return error_set(err, -ENOSPC,
+                     "the disk can spare only %s, and keeps the rest in reserve. Make room there, or give the reserve "
+                     "up with " SETTING "=0",
+                     left);
+}

@@ -1,0 +1,18 @@
+linux_sources = files(
+  'attach.c',
+  'disk_reserve.c',
+  'graft.c',
+  'kernelfs.c',
+  'modules.c',
+  'mounts.c',
+  'rights.c',
+  'systemd.c',
+)
+linux_needs = [base, kit]
+linux = declare_dependency(
+  link_with: static_library('linux', linux_sources, dependencies: linux_needs),
+  dependencies: linux_needs,
+)
+
+linux_init_sources = files('attach.c', 'graft.c', 'kernelfs.c', 'modules.c', 'mounts.c', 'rights.c')
+linux_for_init = static_library('linux-for-init', linux_init_sources, kwargs: for_init)

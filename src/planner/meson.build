@@ -1,0 +1,6 @@
+planner_sources = files('build.c', 'folder.c', 'planner.c', 'recipe_gate.c', 'source.c')
+planner_needs = [building, caps]
+planner = declare_dependency(
+  link_with: static_library('planner', planner_sources, dependencies: planner_needs),
+  dependencies: planner_needs,
+)

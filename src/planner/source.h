@@ -1,0 +1,26 @@
+/* What a reference leads to: a built-in Kit, a folder or file, a git repository, or an image. */
+#pragma once
+
+#include "planner/build.h"
+
+enum source_use {
+    SOURCE_TO_RUN,    /* its content must exist, and a path must look like one */
+    SOURCE_TO_REVISE, /* as strict, but for a root that exists, so nothing is built (planner_recall) */
+    SOURCE_TO_PLAN,   /* as below, but a set is merged, and the digest is the one that it would run with */
+    SOURCE_TO_READ,   /* declarations only; a path that exists is meant as one */
+    SOURCE_TO_CHECK,  /* likewise, and build args stay references */
+};
+
+/* Whether its spelling alone makes a reference a path. */
+bool source_is_path(const char *ref);
+
+/*
+ * `pin`, unless null, is the digest to fetch from a registry whatever its tag now names. After a failure,
+ * `ret` still holds the problems of an invalid descriptor, and is to be freed.
+ */
+int source_load(const char *ref, enum source_use use, const char *pin, const struct pull_options *pull,
+                struct member *ret, struct error *err);
+
+/* Builds a folder, file or git reference, with or without a recipe, into `ret->built`. */
+int source_publish(const char *ref, const struct pull_options *pull, const struct publishing *publishing,
+                   struct member *ret, struct error *err);

@@ -1,2 +1,0 @@
-registry_api_sources = files('api.c', 'client.c', 'manifests.c')
-registry_sources = registry_api_sources + files('main.c')

@@ -1,6 +1,0 @@
-#pragma once
-
-#include "sandbox/boundary_link.h"
-
-/* Gives the proxy copies of the host's resolv.conf and hosts, as they are now, and waits until it has taken them. */
-int boundary_send_lookup_files(struct link *link, struct error *err);

@@ -1,0 +1,229 @@
+#include "sandbox/exec_relay.h"
+
+#include <poll.h>
+#include <signal.h>
+#include <sys/ioctl.h>
+#include <sys/signalfd.h>
+#include <termios.h>
+
+#include "compose/plan.h"
+#include "control/control.h"
+#include "sandbox/command_output.h"
+#include "sandbox/preferences.h"
+#include "wire/init.h"
+#include "workspace/workspace.h"
+
+enum {
+    STILL_RUNNING = 256
+};
+
+struct relay {
+    int stream;
+    int signals;
+    bool wants_input; /* the command has taken all that we sent */
+    bool input_ended;
+    bool raw;
+    struct termios cooked;
+    sigset_t usual_signals;
+    struct command_output output;
+};
+
+static struct winsize terminal_size(void)
+{
+    struct winsize size;
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+        if (ioctl(fd, TIOCGWINSZ, &size) == 0 && size.ws_row > 0 && size.ws_col > 0)
+            return size;
+    return (struct winsize){ .ws_row = 24, .ws_col = 80 };
+}
+
+/* Only a command that the user started gets their preferences. A hook gets nothing of the host's environment. */
+static json_t *describe(const struct launch *launch, const struct exec_mode *mode, bool is_users)
+{
+    json_t *env = json_copy(launch->env);
+    json_t *request =
+        json_pack("{s:s, s:I, s:o, s:s, s:s*, s:b, s:b}", "op", "exec", "argc", (json_int_t)launch->argv.len, "env",
+                  env, "user", launch->user, "cwd", launch->cwd, "stdin", mode->input, "detached", mode->detached);
+    json_object_update_new(request, json_pack("{s:O*, s:b}", "declared", launch->declared, "logged", mode->logged));
+    if (mode->terminal) {
+        struct winsize size = terminal_size();
+        json_object_set_new(request, "tty",
+                            json_pack("{s:i, s:i, s:o*}", "rows", size.ws_row, "columns", size.ws_col, "modes",
+                                      preferences_describe_modes()));
+    }
+    json_object_set_new(request, "workspaces", workspaces_inside(launch->sandbox));
+    if (is_users) {
+        bool is_host_workload = json_get_bool(plan_workload(launch->sandbox->plan), "host");
+        json_object_set_new(request, "preferences", preferences_describe(env, mode->terminal, is_host_workload));
+    }
+    return request;
+}
+
+/* Returns STILL_RUNNING, or the status of a program that could not start, with the reason in `err`. */
+static int start(int stream, const struct launch *launch, const struct exec_mode *mode, bool is_users,
+                 struct error *err)
+{
+    AUTO_JSON json_t *request = describe(launch, mode, is_users);
+    int r = message_send(stream, request, NULL);
+    for (size_t i = 0; r == 0 && i < launch->argv.len; i++)
+        r = frame_send(stream, FRAME_ARG, slice_of(launch->argv.items[i]));
+    if (r < 0)
+        return error_code(err, r, "cannot send the command to the sandbox");
+
+    AUTO_JSON json_t *reply = NULL;
+    r = message_receive_reply(stream, "the sandbox", &reply, NULL, err);
+    if (r < 0)
+        return r;
+    if (!json_get_str(reply, "failure"))
+        return STILL_RUNNING;
+    error_format(err, false, 0, "%s", json_get_str(reply, "failure"));
+    return json_get_int(reply, "status") == 127 ? 127 : 126;
+}
+
+int exec_open(int control, const struct launch *launch, const struct exec_mode *mode, struct error *err)
+{
+    AUTO_CLOSE int stream = control_open_stream(control, err);
+    int status = stream < 0 ? stream : start(stream, launch, mode, false, err);
+    return status == STILL_RUNNING ? take_fd(&stream) : status < 0 ? status : -ENOEXEC;
+}
+
+static int take_frame(struct relay *relay, struct buf *payload, struct error *err)
+{
+    int type = frame_receive(relay->stream, payload);
+    if (type == FRAME_EXIT)
+        return (int)MIN(frame_number(payload), 255);
+    if (type == FRAME_STDIN_DONE) {
+        relay->wants_input = true;
+        return STILL_RUNNING;
+    }
+    if (type != FRAME_STDOUT && type != FRAME_STDERR)
+        return error_set(err, -EPIPE, "the sandbox stopped, or its init lost the command, before that had ended");
+
+    /* When our reader has gone, the SIGPIPE that we get is passed on like any other signal. */
+    int r =
+        command_output_write(&relay->output, type == FRAME_STDOUT ? STDOUT_FILENO : STDERR_FILENO, buf_slice(payload));
+    return r < 0 && r != -EPIPE ? error_code(err, r, "cannot write the command's output") : STILL_RUNNING;
+}
+
+static void forward_input(struct relay *relay)
+{
+    char chunk[FRAME_CHUNK];
+    ssize_t n = read(STDIN_FILENO, chunk, sizeof chunk);
+    if (n < 0 && (errno == EAGAIN || errno == EINTR))
+        return;
+    relay->wants_input = false;
+    relay->input_ended = n <= 0;
+    frame_send(relay->stream, FRAME_STDIN, (struct slice){ chunk, (size_t)MAX(n, 0) });
+}
+
+static void forward_signal(const struct relay *relay)
+{
+    struct signalfd_siginfo info;
+    if (read(relay->signals, &info, sizeof info) <= 0)
+        return;
+    struct winsize size = terminal_size();
+    if (info.ssi_signo == SIGWINCH)
+        frame_send_number(relay->stream, FRAME_RESIZE, (uint32_t)size.ws_row << 16 | size.ws_col);
+    else
+        frame_send_number(relay->stream, FRAME_SIGNAL, info.ssi_signo);
+}
+
+static int follow(struct relay *relay, struct error *err)
+{
+    AUTO_BUF struct buf payload = { 0 };
+    int status = STILL_RUNNING;
+    while (status == STILL_RUNNING) {
+        struct pollfd watch[] = {
+            { .fd = relay->signals, .events = POLLIN },
+            { .fd = relay->wants_input && !relay->input_ended ? STDIN_FILENO : -1, .events = POLLIN },
+            { .fd = relay->stream, .events = POLLIN },
+        };
+        if (TEMP_FAILURE_RETRY(poll(watch, ARRAY_LEN(watch), -1)) < 0)
+            return error_errno(err, "cannot wait for the command");
+        if (watch[0].revents)
+            forward_signal(relay);
+        if (watch[1].revents)
+            forward_input(relay);
+        if (watch[2].revents)
+            status = take_frame(relay, &payload, err);
+    }
+    return status;
+}
+
+static int catch_signals(struct relay *relay, struct error *err)
+{
+    static const int forwarded[] = { SIGHUP, SIGINT, SIGQUIT, SIGPIPE, SIGTERM, SIGUSR1, SIGUSR2, SIGWINCH };
+    sigset_t set;
+    sigemptyset(&set);
+    TABLE_EACH(number, forwarded) {
+        /* Under nohup, for one, a signal that we were told to ignore is not the command's either. */
+        struct sigaction action;
+        if (sigaction(*number, NULL, &action) == 0 && (action.sa_handler != SIG_IGN || *number == SIGPIPE))
+            sigaddset(&set, *number);
+    }
+    sigprocmask(SIG_BLOCK, &set, &relay->usual_signals);
+    relay->signals = signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK);
+    return relay->signals < 0 ? error_errno(err, "cannot watch for signals") : 0;
+}
+
+static void make_raw(struct relay *relay)
+{
+    if (tcgetattr(STDIN_FILENO, &relay->cooked) < 0)
+        return;
+    struct termios raw = relay->cooked;
+    cfmakeraw(&raw);
+    relay->raw = tcsetattr(STDIN_FILENO, TCSADRAIN, &raw) == 0;
+}
+
+static void relay_close(struct relay *relay)
+{
+    if (relay->raw)
+        tcsetattr(STDIN_FILENO, TCSADRAIN, &relay->cooked);
+    command_output_close(&relay->output);
+    if (relay->signals >= 0) {
+        /* Signals that came too late for the command must not cut our own clean-up short. */
+        for (struct signalfd_siginfo info; read(relay->signals, &info, sizeof info) > 0;) {
+        }
+        sigprocmask(SIG_SETMASK, &relay->usual_signals, NULL);
+    }
+    close_fd(&relay->signals);
+    close_fd(&relay->stream);
+}
+
+static int run_command(int control, const struct launch *launch, const struct exec_mode *mode, struct error *err)
+{
+    CLEANUP(relay_close)
+    struct relay relay = { .stream = -1, .signals = -1, .wants_input = mode->input };
+    int r = command_output_open(&relay.output, err);
+    relay.stream = r < 0 ? r : control_open_stream(control, err);
+    int status = relay.stream < 0 ? relay.stream : start(relay.stream, launch, mode, true, err);
+    if (status >= 0 && status != STILL_RUNNING)
+        error_print(err);
+    if (status != STILL_RUNNING)
+        return status;
+    if (mode->detached) {
+        AUTO_FDS struct message_fds held = { { take_fd(&relay.stream) }, 1 };
+        return control_call(control, CONTROL_OP("hold"), &held, err);
+    }
+
+    r = catch_signals(&relay, err);
+    if (r == 0 && mode->terminal && mode->input)
+        make_raw(&relay);
+    /* The size may have changed before we watched for that. */
+    if (r == 0 && mode->terminal)
+        raise(SIGWINCH);
+    return r < 0 ? r : follow(&relay, err);
+}
+
+int exec_relay(int control, const struct launch *launch, const struct exec_mode *mode, struct error *err)
+{
+    int status = run_command(control, launch, mode, err);
+    AUTO_ERROR struct error unsettled = { 0 };
+    /* If the sandbox is ending, this waits until it has, and its supervisor has posted why. */
+    int r = (status < 0 && status != -EPIPE) || mode->detached
+                ? 0
+                : control_call(control, CONTROL_OP("settle"), NULL, &unsettled);
+    if (r < 0 && r != -EPIPE)
+        error_print(&unsettled);
+    return status;
+}

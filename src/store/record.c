@@ -1,0 +1,149 @@
+#include "store/record.h"
+
+#include <ctype.h>
+
+#include "base/alloc.h"
+#include "base/dirs.h"
+#include "base/spelling.h"
+#include "caps/table.h"
+#include "compose/narrow.h"
+#include "compose/plan.h"
+#include "store/state.h"
+
+void sandbox_free(struct sandbox *sandbox)
+{
+    free(sandbox->id);
+    free(sandbox->name);
+    json_decref(sandbox->settings);
+    json_decref(sandbox->plan);
+    json_decref(sandbox->network);
+    *sandbox = (struct sandbox){ 0 };
+}
+
+static int no_such_sandbox(const char *name, struct error *err)
+{
+    AUTO_STRV struct strv names = { 0 };
+    sandbox_list_names(&names, err);
+    AUTO_FREE char *hint = spelling_hint(name, &names, "; 'kitbox ls' lists them");
+    return error_set(err, -ENOENT, "there is no sandbox '%s'%s", name, hint);
+}
+
+static int load(const char *name, bool even_damaged, struct sandbox *ret, struct error *err)
+{
+    AUTO_JSON json_t *rows = NULL;
+    int r = state_query("SELECT * FROM sandboxes WHERE name = ?1 OR id = ?1 ORDER BY name != ?1", SQL_PARAMS(name),
+                        &rows, err);
+    if (r < 0)
+        return r;
+    const json_t *row = json_array_get(rows, 0);
+    if (!row)
+        return no_such_sandbox(name, err);
+
+    struct sandbox sandbox = {
+        .id = xstrdup(json_get_text(row, "id")),
+        .name = xstrdup(json_get_text(row, "name")),
+        .settings = json_loads(json_get_text(row, "settings"), 0, NULL),
+        .plan = json_loads(json_get_text(row, "plan"), 0, NULL),
+        .network = json_loads(json_get_text(row, "network"), 0, NULL),
+    };
+    if (!even_damaged && (!sandbox.settings || !sandbox.plan || !sandbox.network)) {
+        sandbox_free(&sandbox);
+        return error_set(err, -EBADMSG,
+                         "the record of sandbox '%s' in state.db is damaged; remove it with 'kitbox rm %s'", name,
+                         name);
+    }
+    *ret = sandbox;
+    return 0;
+}
+
+int sandbox_load(const char *name, struct sandbox *ret, struct error *err)
+{
+    return load(name, false, ret, err);
+}
+
+int sandbox_load_to_remove(const char *name, struct sandbox *ret, struct error *err)
+{
+    return load(name, true, ret, err);
+}
+
+int sandbox_list_names(struct strv *names, struct error *err)
+{
+    AUTO_JSON json_t *rows = NULL;
+    int r = state_query("SELECT name FROM sandboxes ORDER BY name", NULL, &rows, err);
+    JSON_EACH(row, rows)
+        strv_add(names, json_get_text(row, "name"));
+    return r;
+}
+
+static int store(const char *sql, const struct sandbox *sandbox, struct error *err)
+{
+    /* Not json_canonical(): the order of keys in a Kit's config can carry into the files made from it. */
+    AUTO_FREE char *settings = json_dumps(sandbox->settings, JSON_COMPACT);
+    AUTO_FREE char *plan = json_dumps(sandbox->plan, JSON_COMPACT);
+    AUTO_FREE char *network = json_dumps(sandbox->network, JSON_COMPACT);
+    return state_query(sql, SQL_PARAMS(sandbox->id, sandbox->name, settings, plan, network), NULL, err);
+}
+
+int sandbox_name_taken(const char *name, struct error *err)
+{
+    return error_set(err, -EEXIST, "sandbox '%s' exists; use it, remove it with 'kitbox rm', or choose another --name",
+                     name);
+}
+
+int sandbox_insert(const struct sandbox *sandbox, struct error *err)
+{
+    int r = store("INSERT INTO sandboxes (id, name, settings, plan, network) VALUES (?, ?, ?, ?, ?)", sandbox, err);
+    return r == -EEXIST ? sandbox_name_taken(sandbox->name, err) : r;
+}
+
+int sandbox_update(const struct sandbox *sandbox, struct error *err)
+{
+    return store("UPDATE sandboxes SET name = ?2, settings = ?3, plan = ?4, network = ?5 WHERE id = ?1", sandbox, err);
+}
+
+int sandbox_delete(const struct sandbox *sandbox, struct error *err)
+{
+    return state_query("DELETE FROM sandboxes WHERE id = ?", SQL_PARAMS(sandbox->id), NULL, err);
+}
+
+int sandbox_check_format(const struct sandbox *sandbox, struct error *err)
+{
+    json_int_t format = json_get_int(sandbox->plan, "format");
+    if (format > PLAN_FORMAT)
+        return error_refuse(err, "the plan of sandbox '%s' has format %lld, from a newer kitbox; upgrade kitbox",
+                            sandbox->name, format);
+    if (format != PLAN_FORMAT)
+        return error_set(err, -EBADMSG, "the plan of sandbox '%s' is damaged; remove it with 'kitbox rm %s'",
+                         sandbox->name, sandbox->name);
+    return 0;
+}
+
+int sandbox_check_plan(const struct sandbox *sandbox, struct error *err)
+{
+    int r = sandbox_check_format(sandbox, err);
+    if (r < 0)
+        return r;
+    JSON_EACH(request, json_object_get(plan_in_full(sandbox->plan), "capabilities")) {
+        const char *type = json_get_text(request, "type");
+        if (!json_get_bool(request, "optional") && !support_enforces(type))
+            return error_refuse(err,
+                                "sandbox '%s' requires %s, which this kitbox does not enforce; upgrade kitbox, or "
+                                "choose other Kits with 'kitbox recreate %s'",
+                                sandbox->name, type, sandbox->name);
+    }
+    return 0;
+}
+
+int sandbox_open_dir(const struct sandbox *sandbox, struct error *err)
+{
+    AUTO_FREE char *sub = xasprintf("sandboxes/%s", sandbox->id);
+    return dir_open(DIR_DATA, sub, err);
+}
+
+char *sandbox_hostname(const struct sandbox *sandbox)
+{
+    char *name = xstrndup(sandbox->name, 63);
+    for (char *c = name; *c; c++)
+        *c = isalnum((unsigned char)*c) ? (char)tolower((unsigned char)*c) : '-';
+    return name;
+}

@@ -1,0 +1,222 @@
+#include "store/state.h"
+
+#include <sqlite3.h>
+#include <sys/file.h>
+#include <sys/statvfs.h>
+
+#include "base/alloc.h"
+#include "base/dirs.h"
+#include "base/fs.h"
+
+/* Step N takes the schema from version N to N + 1. A released step never changes. */
+static const char *const migrations[] = {
+    "CREATE TABLE sandboxes (id TEXT PRIMARY KEY, name TEXT NOT NULL UNIQUE,"
+    "  settings TEXT NOT NULL, plan TEXT NOT NULL, network TEXT NOT NULL);"
+    "CREATE TABLE approvals (subject TEXT PRIMARY KEY, granted TEXT NOT NULL, time TEXT NOT NULL);"
+    "CREATE TABLE storage (id TEXT PRIMARY KEY, kind TEXT NOT NULL, owner TEXT NOT NULL, path TEXT NOT NULL,"
+    "  config TEXT NOT NULL, creator TEXT NOT NULL);",
+    "CREATE TABLE exposed (path TEXT PRIMARY KEY);"
+    "CREATE TABLE recipes (origin TEXT NOT NULL, digest TEXT NOT NULL, PRIMARY KEY (origin, digest));",
+    "CREATE TABLE names (name TEXT PRIMARY KEY, folder TEXT NOT NULL);",
+};
+
+enum {
+    BUSY_TIMEOUT_MS = 30000,
+    RESERVE_BYTES = 256 << 10,
+};
+
+#define RESERVE_FILE "reserve"
+
+static sqlite3 *database;
+
+static int database_error(sqlite3 *db, struct error *err)
+{
+    int code = sqlite3_errcode(db) == SQLITE_CONSTRAINT ? -EEXIST : -EIO;
+    AUTO_FREE char *dir = dir_path(DIR_DATA);
+    if (sqlite3_errcode(db) == SQLITE_FULL || sqlite3_system_errno(db) == ENOSPC)
+        return error_code(err, -ENOSPC, "%s/state.db", dir);
+    return error_set(err, code, "%s/state.db: %s", dir, sqlite3_errmsg(db));
+}
+
+static int execute(sqlite3 *db, const char *sql, struct error *err)
+{
+    return sqlite3_exec(db, sql, NULL, NULL, NULL) == SQLITE_OK ? 0 : database_error(db, err);
+}
+
+static void finalize(sqlite3_stmt **statement)
+{
+    sqlite3_finalize(*statement);
+}
+
+static int schema_version(sqlite3 *db, struct error *err)
+{
+    CLEANUP(finalize) sqlite3_stmt *statement = NULL;
+    if (sqlite3_prepare_v2(db, "PRAGMA user_version", -1, &statement, NULL) != SQLITE_OK ||
+        sqlite3_step(statement) != SQLITE_ROW)
+        return database_error(db, err);
+    int version = sqlite3_column_int(statement, 0);
+    if (version < 0 || (size_t)version > ARRAY_LEN(migrations))
+        return error_set(err, -EPROTO, "the state has format %d, from a newer kitbox; upgrade kitbox", version);
+    return version;
+}
+
+static int migrate(sqlite3 *db, int dir, struct error *err)
+{
+    int version = schema_version(db, err);
+    if (version < 0 || (size_t)version == ARRAY_LEN(migrations))
+        return version;
+
+    /* SQLite does not wait for a lock while it changes the journal mode, so first commands take turns. */
+    if (flock(dir, LOCK_EX) < 0)
+        return error_errno(err, "cannot lock the state folder");
+    int r = execute(db, "PRAGMA journal_mode = WAL; BEGIN IMMEDIATE", err);
+    version = r < 0 ? r : schema_version(db, err);
+    if (version < 0)
+        return version;
+    for (size_t step = (size_t)version; r == 0 && step < ARRAY_LEN(migrations); step++)
+        r = execute(db, migrations[step], err);
+    AUTO_FREE char *finish = xasprintf("PRAGMA user_version = %zu; COMMIT", ARRAY_LEN(migrations));
+    return r < 0 ? r : execute(db, finish, err);
+}
+
+static void close_database(sqlite3 **db)
+{
+    sqlite3_close(*db);
+}
+
+/*
+ * A command exits without closing the database, which spares it a checkpoint and two syncs. The next one then
+ * reads the whole log, so that is kept short.
+ */
+static void shorten_log(sqlite3 *db, int dir)
+{
+    struct stat log;
+    if (fstatat(dir, "state.db-wal", &log, 0) < 0 || log.st_size < 256 << 10)
+        return;
+    sqlite3_busy_timeout(db, 0);
+    sqlite3_wal_checkpoint_v2(db, NULL, SQLITE_CHECKPOINT_TRUNCATE, NULL, NULL);
+    sqlite3_busy_timeout(db, BUSY_TIMEOUT_MS);
+}
+
+static int open_database(struct error *err)
+{
+    if (database)
+        return 0;
+    AUTO_CLOSE int dir = dir_open(DIR_DATA, ".", err);
+    if (dir < 0)
+        return dir;
+    /* SQLite would make the file readable to all, and plans hold the values of args and variables. */
+    if (mknodat(dir, "state.db", S_IFREG | 0600, 0) < 0 && errno != EEXIST)
+        return error_errno(err, "cannot create state.db");
+
+    AUTO_FREE char *folder = dir_path(DIR_DATA);
+    AUTO_FREE char *path = xasprintf("%s/state.db", folder);
+    CLEANUP(close_database) sqlite3 *db = NULL;
+    if (sqlite3_open_v2(path, &db, SQLITE_OPEN_READWRITE, NULL) != SQLITE_OK)
+        return database_error(db, err);
+    sqlite3_busy_timeout(db, BUSY_TIMEOUT_MS);
+    int r = migrate(db, dir, err);
+    if (r < 0)
+        return r;
+    shorten_log(db, dir);
+    database = take_ptr(&db);
+    return 0;
+}
+
+static json_t *row_of(sqlite3_stmt *statement)
+{
+    json_t *row = json_object();
+    for (int i = 0; i < sqlite3_column_count(statement); i++) {
+        const char *text = (const char *)sqlite3_column_text(statement, i);
+        json_object_set_new(row, sqlite3_column_name(statement, i), text ? json_string(text) : json_null());
+    }
+    return row;
+}
+
+int state_query(const char *sql, const char *const *params, json_t **ret_rows, struct error *err)
+{
+    int r = open_database(err);
+    if (r < 0)
+        return r;
+    CLEANUP(finalize) sqlite3_stmt *statement = NULL;
+    if (sqlite3_prepare_v2(database, sql, -1, &statement, NULL) != SQLITE_OK)
+        return database_error(database, err);
+    for (int i = 0; params && params[i]; i++)
+        if (sqlite3_bind_text(statement, i + 1, params[i], -1, SQLITE_STATIC) != SQLITE_OK)
+            return database_error(database, err);
+
+    AUTO_JSON json_t *rows = json_array();
+    while ((r = sqlite3_step(statement)) == SQLITE_ROW)
+        json_array_append_new(rows, row_of(statement));
+    if (r != SQLITE_DONE)
+        return database_error(database, err);
+    if (ret_rows)
+        *ret_rows = take_ptr(&rows);
+    return 0;
+}
+
+int state_unrecorded(const char *table, const struct strv *ids, struct strv *ret, struct error *err)
+{
+    AUTO_FREE char *sql = xasprintf("SELECT id FROM %s", table);
+    AUTO_JSON json_t *rows = NULL, *recorded = json_object();
+    int r = ids->len > 0 ? state_query(sql, NULL, &rows, err) : 0;
+    if (r < 0)
+        return r;
+    for (size_t i = 0; i < json_array_size(rows); i++)
+        json_object_set_new(recorded, json_get_text(json_array_get(rows, i), "id"), json_true());
+    STRV_EACH(id, ids)
+        if (!json_object_get(recorded, id))
+            strv_add(ret, id);
+    return 0;
+}
+
+int state_forgo_durability(struct error *err)
+{
+    return state_query("PRAGMA synchronous = NORMAL", NULL, NULL, err);
+}
+
+int state_resume_durability(struct error *err)
+{
+    return state_query("PRAGMA synchronous = FULL", NULL, NULL, err);
+}
+
+int state_transaction(int (*work)(void *context, struct error *err), void *context, struct error *err)
+{
+    int r = state_query("BEGIN IMMEDIATE", NULL, NULL, err);
+    if (r < 0)
+        return r;
+    r = work(context, err);
+    int committed = r < 0 ? r : execute(database, "COMMIT", err);
+    if (committed < 0) {
+        sqlite3_exec(database, "ROLLBACK", NULL, NULL, NULL);
+        return committed;
+    }
+    return r;
+}
+
+static bool has_room(int dir, uint64_t bytes)
+{
+    struct statvfs disk;
+    return fstatvfs(dir, &disk) < 0 || (uint64_t)disk.f_bavail * disk.f_frsize >= bytes;
+}
+
+void state_keep_reserve(void)
+{
+    AUTO_ERROR struct error ignored = { 0 };
+    AUTO_CLOSE int dir = dir_open(DIR_DATA, ".", &ignored);
+    struct stat st;
+    if (dir < 0 || (fstatat(dir, RESERVE_FILE, &st, 0) == 0 && st.st_size == RESERVE_BYTES) ||
+        !has_room(dir, 4ULL * RESERVE_BYTES))
+        return;
+    AUTO_CLOSE int fd = openat(dir, RESERVE_FILE, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+    if (fd >= 0)
+        posix_fallocate(fd, 0, RESERVE_BYTES);
+}
+
+void state_make_room(void)
+{
+    AUTO_ERROR struct error ignored = { 0 };
+    AUTO_CLOSE int dir = dir_open(DIR_DATA, ".", &ignored);
+    if (dir >= 0 && !has_room(dir, RESERVE_BYTES))
+        unlinkat(dir, RESERVE_FILE, 0);
+}

@@ -1,0 +1,26 @@
+supervisor_sources = files(
+  'credentials.c',
+  'monitor.c',
+  'proxy_client.c',
+  'proxy_files.c',
+  'proxy_inside.c',
+  'proxy_link.c',
+  'publish.c',
+  'publish_tcp.c',
+  'publish_udp.c',
+  'recorder.c',
+  'requests.c',
+  'settle.c',
+  'socket_datagrams.c',
+  'socket_relay.c',
+  'ssh_relay.c',
+)
+supervisor_needs = [sandbox]
+supervisor = declare_dependency(
+  link_with: static_library('supervisor', supervisor_sources, dependencies: supervisor_needs),
+  dependencies: supervisor_needs,
+)
+programs += {'kitbox-supervisor': {
+  'main': static_library('kitbox-supervisor', 'main.c', dependencies: [supervisor]),
+  'needs': [supervisor],
+}}

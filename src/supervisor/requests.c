@@ -1,0 +1,315 @@
+#include <sys/socket.h>
+
+#include "base/alloc.h"
+#include "base/message.h"
+#include "compose/plan.h"
+#include "control/edition.h"
+#include "supervisor/monitor.h"
+#include "supervisor/publish.h"
+#include "supervisor/settle.h"
+#include "supervisor/socket_relay.h"
+#include "supervisor/ssh_relay.h"
+#include "supervisor/supervisor.h"
+
+enum {
+    IDLE_STOP_MS = 30000,
+    ANSWER_LATER = 1, /* from a handler */
+};
+
+/* A command's connection, or the stream of a detached command. */
+struct client {
+    uv_poll_t watch;
+    struct supervisor *supervisor;
+    int fd;
+    bool uses_sandbox;
+    bool starter;
+    bool detached;
+    uint64_t user_changes; /* the count when it connected */
+    struct settle_waiter waiter;
+};
+
+struct call {
+    struct client *client;
+    struct supervisor *supervisor;
+    const json_t *request;
+    json_t *result;
+    struct message_fds received, reply;
+};
+
+static struct client *add_client(struct supervisor *supervisor, int fd);
+
+static void on_idle(uv_timer_t *timer)
+{
+    uv_stop(timer->loop);
+}
+
+static void begin_use(struct client *client)
+{
+    client->supervisor->users += !client->uses_sandbox;
+    client->uses_sandbox = true;
+    uv_timer_stop(&client->supervisor->idle);
+}
+
+static void end_use(struct supervisor *supervisor)
+{
+    if (--supervisor->users > 0)
+        return;
+    if (json_get_bool(supervisor->sandbox.settings, "ephemeral")) {
+        uv_stop(supervisor->loop);
+        return;
+    }
+    settle_soon();
+    if (!supervisor->pinned)
+        uv_timer_start(&supervisor->idle, on_idle, IDLE_STOP_MS, 0);
+}
+
+static int do_stay(struct call *call, UNUSED struct error *err)
+{
+    begin_use(call->client);
+    json_object_set_new(call->result, "edition", json_integer(SANDBOX_EDITION));
+    return 0;
+}
+
+static int do_open(struct call *call, struct error *err)
+{
+    struct isolate *isolate = call->supervisor->isolate;
+    int stream = isolate->backend->connect(isolate, err);
+    if (stream >= 0)
+        call->reply = (struct message_fds){ { stream }, 1 };
+    return MIN(stream, 0);
+}
+
+static int do_hold(struct call *call, struct error *err)
+{
+    struct client *held =
+        call->received.count == 1 ? add_client(call->supervisor, take_fd(&call->received.fd[0])) : NULL;
+    if (!held)
+        return error_set(err, -EMFILE, "the supervisor cannot follow the detached command");
+    held->detached = true;
+    begin_use(held);
+    return 0;
+}
+
+static int do_record(struct call *call, struct error *err)
+{
+    return recorder_start(call->supervisor->loop, &call->received, err);
+}
+
+static int do_pin(struct call *call, UNUSED struct error *err)
+{
+    call->supervisor->pinned = true;
+    uv_timer_stop(&call->supervisor->idle);
+    return 0;
+}
+
+static int do_unpin(struct call *call, UNUSED struct error *err)
+{
+    call->supervisor->pinned = plan_capability(call->supervisor->sandbox.plan, SANDBOX_TYPE("long-running@1"));
+    return 0;
+}
+
+static int do_idle(struct call *call, struct error *err)
+{
+    if (call->supervisor->users > 0 || call->supervisor->pinned)
+        return error_set(err, -EBUSY, "the sandbox is in use");
+    return 0;
+}
+
+static void on_settled(struct settle_waiter *waiter, int result, const struct error *err)
+{
+    const struct client *client = waiter->data;
+    message_send_result(client->fd, result, err);
+}
+
+/* A command has ended. It also hears now if one of its processes was killed for memory. */
+static int do_settle(struct call *call, UNUSED struct error *err)
+{
+    monitor_collect();
+    /* The end of the connection will be its answer, once the sandbox has stopped. */
+    if (monitor_has_explained())
+        return ANSWER_LATER;
+    struct client *client = call->client;
+    if (client->user_changes == settle_user_changes())
+        return 0;
+    settle_cancel(&client->waiter);
+    client->waiter = (struct settle_waiter){ .done = on_settled, .data = client };
+    settle_await(&client->waiter);
+    return ANSWER_LATER;
+}
+
+static int do_reload(struct call *call, struct error *err)
+{
+    struct supervisor *supervisor = call->supervisor;
+    AUTO_SANDBOX struct sandbox stored = { 0 };
+    int r = sandbox_load(supervisor->sandbox.id, &stored, err);
+    if (r < 0)
+        return r;
+    json_decref(supervisor->sandbox.network);
+    supervisor->sandbox.network = take_ptr(&stored.network);
+    return proxy_client_update(supervisor->proxy, supervisor->phase, err);
+}
+
+static int do_revise(struct call *call, struct error *err)
+{
+    struct supervisor *supervisor = call->supervisor;
+    AUTO_SANDBOX struct sandbox stored = { 0 };
+    int r = sandbox_load(supervisor->sandbox.id, &stored, err);
+    if (r == 0)
+        r = sandbox_check_plan(&stored, err);
+    if (r < 0)
+        return r;
+    json_decref(supervisor->sandbox.plan);
+    supervisor->sandbox.plan = take_ptr(&stored.plan);
+    return do_reload(call, err);
+}
+
+static int do_close_ssh_agent(UNUSED struct call *call, UNUSED struct error *err)
+{
+    ssh_relay_stop();
+    return 0;
+}
+
+static int do_ssh_agent(struct call *call, struct error *err)
+{
+    const json_t *grant = json_object_get(call->request, "grant");
+    if (call->received.count != 1 || !json_has_str(json_object_get(grant, "phase"), call->supervisor->phase))
+        return error_set(err, -EINVAL, "the SSH agent's grant is not for the %s phase", call->supervisor->phase);
+    return ssh_relay_start(grant, call->received.fd[0], call->supervisor->dir, err);
+}
+
+static int do_socket(struct call *call, struct error *err)
+{
+    int stream = socket_relay_add(call->supervisor, (size_t)json_get_int(call->request, "index"), err);
+    if (stream >= 0)
+        call->reply = (struct message_fds){ { stream }, 1 };
+    return MIN(stream, 0);
+}
+
+static int do_relay(struct call *call, struct error *err)
+{
+    return socket_relay_start(call->supervisor, err);
+}
+
+static int do_publish(struct call *call, struct error *err)
+{
+    return publish_apply(call->supervisor, json_object_get(call->request, "ports"), err);
+}
+
+static int do_installed(struct call *call, struct error *err)
+{
+    ssh_relay_stop();
+    call->supervisor->phase = "runtime";
+    return do_reload(call, err);
+}
+
+static int do_ready(struct call *call, UNUSED struct error *err)
+{
+    call->supervisor->ready = true;
+    return 0;
+}
+
+static const struct {
+    const char *op;
+    int (*handle)(struct call *call, struct error *err);
+} operations[] = {
+    { "stay", do_stay },           { "open", do_open },
+    { "hold", do_hold },           { "pin", do_pin },
+    { "settle", do_settle },       { "reload", do_reload },
+    { "ready", do_ready },         { "publish", do_publish },
+    { "record", do_record },       { "installed", do_installed },
+    { "ssh-agent", do_ssh_agent }, { "close-ssh-agent", do_close_ssh_agent },
+    { "revise", do_revise },       { "idle", do_idle },
+    { "unpin", do_unpin },         { "socket", do_socket },
+    { "relay", do_relay },
+};
+
+static int dispatch(struct call *call, struct error *err)
+{
+    TABLE_EACH(operation, operations)
+        if (streq(operation->op, json_get_str(call->request, "op")))
+            return operation->handle(call, err);
+    return error_set(err, -ENOSYS, "the sandbox was started by an older kitbox; stop it and try again");
+}
+
+static int answer(struct client *client)
+{
+    AUTO_JSON json_t *request = NULL, *done = json_object();
+    struct call call = { .client = client, .supervisor = client->supervisor, .result = done };
+    AUTO_ERROR struct error err = { 0 };
+    int r = message_receive(client->fd, &request, &call.received);
+    if (r == 0) {
+        call.request = request;
+        r = dispatch(&call, &err);
+        if (r == ANSWER_LATER)
+            r = 0;
+        else
+            r = r < 0 ? message_send_result(client->fd, r, &err) : message_send(client->fd, done, &call.reply);
+    }
+    message_fds_close(&call.received);
+    message_fds_close(&call.reply);
+    return r;
+}
+
+static void on_closed(uv_handle_t *watch)
+{
+    struct client *client = watch->data;
+    close(client->fd);
+    free(client);
+}
+
+static void on_readable(uv_poll_t *watch, int status, UNUSED int events)
+{
+    struct client *client = watch->data;
+    /* All that a detached command's stream says is that it has ended, so we read nothing from the sandbox. */
+    if (status == 0 && !client->detached && answer(client) == 0)
+        return;
+    settle_cancel(&client->waiter);
+    if (client->starter && !client->supervisor->ready)
+        uv_stop(watch->loop);
+    else if (client->uses_sandbox)
+        end_use(client->supervisor);
+    uv_close((uv_handle_t *)watch, on_closed);
+}
+
+/* Takes ownership of `fd`. */
+static struct client *add_client(struct supervisor *supervisor, int fd)
+{
+    struct client *client = xmalloc(sizeof *client);
+    *client = (struct client){ .supervisor = supervisor, .fd = fd, .user_changes = settle_user_changes() };
+    if (uv_poll_init(supervisor->loop, &client->watch, fd) < 0) {
+        close(fd);
+        free(client);
+        return NULL;
+    }
+    /* Requests are small and come whole, from the user's own commands. A stalled one is dropped. */
+    struct timeval patience = { .tv_sec = 2 };
+    fcntl(fd, F_SETFL, 0);
+    setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
+    setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience);
+    client->watch.data = client;
+    uv_poll_start(&client->watch, UV_READABLE, on_readable);
+    return client;
+}
+
+static void on_connection(uv_poll_t *watch, UNUSED int status, UNUSED int events)
+{
+    int listener = -1;
+    uv_fileno((uv_handle_t *)watch, &listener);
+    int fd = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
+    if (fd >= 0)
+        add_client(watch->data, fd);
+}
+
+int requests_serve(struct supervisor *supervisor, int listener, int starter, struct error *err)
+{
+    uv_timer_init(supervisor->loop, &supervisor->idle);
+    struct client *first = add_client(supervisor, fcntl(starter, F_DUPFD_CLOEXEC, 0));
+    if (!first || uv_poll_init(supervisor->loop, &supervisor->listener, listener) < 0)
+        return error_set(err, -EIO, "the supervisor cannot watch its sockets");
+    first->starter = true;
+    supervisor->pinned = plan_capability(supervisor->sandbox.plan, SANDBOX_TYPE("long-running@1"));
+    begin_use(first);
+    supervisor->listener.data = supervisor;
+    uv_poll_start(&supervisor->listener, UV_READABLE, on_connection);
+    return 0;
+}

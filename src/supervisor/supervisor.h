@@ -1,0 +1,28 @@
+/* The one process that lives as long as a sandbox runs. It owns the back end and the proxy, and serves control.h. */
+#pragma once
+
+#include "base/message.h"
+#include "isolate/isolate.h"
+#include "supervisor/proxy_client.h"
+
+struct supervisor {
+    uv_loop_t *loop;
+    struct sandbox sandbox;
+    int dir;
+    struct isolate_spec spec;
+    struct isolate *isolate;
+    struct proxy_client *proxy;
+    const char *phase;
+
+    uv_poll_t listener;
+    uv_timer_t idle;
+    unsigned users; /* connections and detached commands that keep the sandbox running */
+    bool ready;
+    bool pinned;
+};
+
+/* Takes a stream and a file out of `fds`, and copies the one to the other. */
+int recorder_start(uv_loop_t *loop, struct message_fds *fds, struct error *err);
+
+/* Serves the requests that come on `listener`, and those of the command that started us on `starter`. */
+int requests_serve(struct supervisor *supervisor, int listener, int starter, struct error *err);

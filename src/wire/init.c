@@ -1,0 +1,60 @@
+#include "wire/init.h"
+
+#include <arpa/inet.h>
+
+#include "base/fs.h"
+#include "base/message.h"
+
+int frame_send(int stream, enum frame_type type, struct slice payload)
+{
+    if (payload.len > FRAME_MAX_PAYLOAD)
+        return -EMSGSIZE;
+    AUTO_BUF struct buf frame = { 0 };
+    uint32_t header = htonl((uint32_t)type << 24 | (uint32_t)payload.len);
+    buf_add(&frame, &header, sizeof header);
+    buf_add(&frame, payload.data, payload.len);
+    return send_with_fds(stream, frame.data, frame.len, NULL);
+}
+
+int frame_send_number(int stream, enum frame_type type, uint32_t number)
+{
+    uint32_t bytes = htonl(number);
+    return frame_send(stream, type, (struct slice){ (const char *)&bytes, sizeof bytes });
+}
+
+int frame_receive(int stream, struct buf *payload)
+{
+    uint32_t header = 0;
+    int r = read_exact(stream, &header, sizeof header);
+    size_t len = ntohl(header) & 0xffffff;
+    if (r == 0 && len > FRAME_MAX_PAYLOAD)
+        return -EMSGSIZE;
+    buf_consume(payload, payload->len);
+    if (r == 0)
+        r = read_exact(stream, buf_reserve(payload, len), len);
+    if (r < 0)
+        return r == -ECONNRESET ? -EPIPE : r;
+    buf_commit(payload, len);
+    return (int)(ntohl(header) >> 24);
+}
+
+int frame_take_datagram(struct slice *bytes, struct slice *ret)
+{
+    struct slice rest = *bytes;
+    uint32_t type, len;
+    if (!slice_take_uint(&rest, 1, &type) || !slice_take_uint(&rest, 3, &len))
+        return 0;
+    if (type != FRAME_DATAGRAM || len > FRAME_MAX_PAYLOAD)
+        return -EBADMSG;
+    if (!slice_take(&rest, len, ret))
+        return 0;
+    *bytes = rest;
+    return 1;
+}
+
+uint32_t frame_number(const struct buf *payload)
+{
+    struct slice bytes = buf_slice(payload);
+    uint32_t number;
+    return slice_take_uint(&bytes, sizeof number, &number) && bytes.len == 0 ? number : UINT32_MAX;
+}

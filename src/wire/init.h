@@ -1,0 +1,88 @@
+/*
+ * What the host and a sandbox's init say to each other. Each request has a byte stream of its own, which the
+ * back end provides. It starts with one message (base/message.h) and one reply. The host trusts nothing in
+ * the reply.
+ *
+ *   setup   {hostname, addAgent, user, workspace?, workdir?}: names, the resolver, the user's account and home
+ *   trust   see init/trust.h
+ *   files   {user, files: [{path, kit?, ...}]}: written as that user, whose home is "~/". Where they may not write,
+ *           root makes the file and gives it to them. Each is one of {content, mode?, keep?}, {content, begin, end,
+ *           mode?} for a section, {gitUser: {name, email}, mode?}, {link} and {remove}
+ *   sync    the root's changes reach the disk
+ *   kill    kills every process but init, so that a stop needs no grace period
+ *   engine  {timeoutMs, user}: waits until the Docker engine answers, and gives its socket to that user
+ *   get     {user, cwd?, path, follow}: after the reply, init sends that tree (wire/walk.h)
+ *   put     {user, cwd?, path, name}: after the reply, the host sends a tree, and gets a second reply
+ *   save    {user, ca}: after the reply, the host sends a FRAME_ARG for each file to leave out and a FRAME_LEAVE,
+ *           and init sends the root filesystem
+ *   exec    {argc, env, declared?, user, cwd?, stdin, detached, logged, tty?: {rows, columns, modes?},
+ *           workspaces, preferences?}: see init/trust_command.h and init/preferences.h for the last two
+ *
+ * An exec request is followed by `argc` FRAME_ARG frames, since arguments need not be UTF-8. Its reply is {},
+ * or {status, failure} when the program cannot start. Then frames flow both ways until FRAME_EXIT.
+ * A `logged` command is detached, and its output comes without frames. With `declared`, a list, USER and LOGNAME are
+ * set only if they are in it.
+ *
+ *   forward {port, udp, addresses}: connects to the first address that accepts. There is no reply. For TCP the
+ *           stream is then the connection, half-closes included; for UDP it carries FRAME_DATAGRAM both ways
+ *   agent   {path}: listens there for an SSH agent's clients until the stream ends. After the reply, init sends
+ *           frames that start with a byte that numbers the client. The host answers each FRAME_AGENT_MESSAGE
+ *           with one, without that byte
+ *   listen  {port}: keeps that TCP port open on loopback until the stream ends
+ *           With {path, datagram, links: [{path, target}], grafts?} it is a Unix socket, and the port only its number.
+ *           Init mounts it over the `grafts`, and again for each byte on the stream. It sends each datagram as a frame
+ *   accept  {port}: waits for a client of such a port. The reply is one byte, and the stream is then the connection
+ */
+#pragma once
+
+#include "base/buf.h"
+
+enum {
+    /* Where init finds the socket on which streams arrive, each as a descriptor with one byte. EOF means stop. */
+    INIT_CONTROL_FD = 3,
+    INIT_STOP_GRACE_MS = 3000,
+
+    FRAME_MAX_PAYLOAD = 128 << 10, /* the kernel's limit for one argument */
+    FRAME_CHUNK = 64 << 10,
+
+    AGENT_MAX_CLIENTS = 64,
+    AGENT_MESSAGE_LIMIT = 127 << 10,
+};
+
+/* A frame is a type byte, a three-byte big-endian length, and the payload. */
+enum frame_type {
+    FRAME_ARG = 1,
+    /* Empty for end of input. The host sends the next only after FRAME_STDIN_DONE, so that input which a
+     * command does not read never holds up a signal. */
+    FRAME_STDIN,
+    FRAME_RESIZE, /* a number: rows << 16 | columns */
+    FRAME_SIGNAL, /* a number */
+
+    FRAME_STDIN_DONE,
+    FRAME_STDOUT,
+    FRAME_STDERR,
+    FRAME_EXIT, /* a number: the status, or 128 plus the signal */
+
+    FRAME_ENTRY,
+    FRAME_CONTENT,
+    FRAME_LEAVE,
+    FRAME_DATAGRAM,
+    FRAME_AGENT_MESSAGE, /* without its length */
+    FRAME_AGENT_CLOSED,
+
+    /* See init/watch.h. */
+    FRAME_WATCH,
+    FRAME_UNWATCH,
+    FRAME_WATCH_RESULT,
+    FRAME_WATCH_EVENTS,
+};
+
+/* These block, and return a negative errno; -EPIPE means that the peer is gone. */
+int frame_send(int stream, enum frame_type type, struct slice payload);
+int frame_send_number(int stream, enum frame_type type, uint32_t number);
+/* Returns the type, and replaces the contents of `payload`. */
+int frame_receive(int stream, struct buf *payload);
+/* Takes a FRAME_DATAGRAM off the front and returns 1, or 0 if it is not whole yet. Any other frame is an error. */
+int frame_take_datagram(struct slice *bytes, struct slice *ret);
+/* UINT32_MAX when the payload is not a number. */
+uint32_t frame_number(const struct buf *payload);

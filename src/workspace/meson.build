@@ -1,0 +1,17 @@
+workspace_sources = files(
+  'exposure.c',
+  'git.c',
+  'hide.c',
+  'logins.c',
+  'pipes.c',
+  'shared_sockets.c',
+  'shares.c',
+  'survey.c',
+  'watch.c',
+  'workspace.c',
+)
+workspace_needs = [control, image, isolate]
+workspace = declare_dependency(
+  link_with: static_library('workspace', workspace_sources, dependencies: workspace_needs),
+  dependencies: workspace_needs,
+)

@@ -1,0 +1,220 @@
+#include "workspace/shared_sockets.h"
+
+#include <fnmatch.h>
+#include <stdio.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+
+#include "base/alloc.h"
+#include "base/fs.h"
+#include "control/control.h"
+#include "workspace/exposure.h"
+#include "workspace/workspace.h"
+
+enum {
+    INIT_PATIENCE_S = 60
+};
+
+static int connect_to_file(int sock, int file)
+{
+    struct sockaddr_un address = { .sun_family = AF_UNIX };
+    snprintf(address.sun_path, sizeof address.sun_path, "%s", FD_PATH(file));
+    return connect(sock, (struct sockaddr *)&address, sizeof address) < 0 ? negative_errno() : 0;
+}
+
+/* The server notices neither try: a stream socket that is connected cannot connect again, and no datagram is sent. */
+int shared_sockets_type(const char *source)
+{
+    AUTO_CLOSE int file = open_without_links(source, O_PATH);
+    int pair[2];
+    if (file < 0 || socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, pair) < 0)
+        return SOCK_STREAM;
+    UNUSED AUTO_CLOSE int peer = pair[1];
+    AUTO_CLOSE int stream = pair[0], datagram = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    if (connect_to_file(stream, file) != -EPROTOTYPE)
+        return SOCK_STREAM;
+    return connect_to_file(datagram, file) == -EPROTOTYPE ? SOCK_SEQPACKET : SOCK_DGRAM;
+}
+
+/* Whoever reaches a supervisor commands its sandbox, also one under another KITBOX_HOME. */
+static bool is_kitboxs_own(const char *source)
+{
+    AUTO_STRV struct strv folders = { 0 };
+    workspaces_state_folders(&folders);
+    STRV_EACH(folder, &folders) {
+        AUTO_FREE char *real = path_resolve(folder);
+        if (path_is_within(source, real))
+            return true;
+    }
+    return fnmatch("*/sandboxes/*/control", source, 0) == 0;
+}
+
+static int check_source(const char *source, struct error *err)
+{
+    if (is_kitboxs_own(source))
+        return error_refuse(err, "%s is part of kitbox's own state, and cannot be shared", source);
+    AUTO_CLOSE int file = open_without_links(source, O_PATH);
+    struct stat st;
+    if (file == -ENOENT) {
+        notice("warning: there is no socket at %s yet; the sandbox can reach it once there is", source);
+        return 0;
+    }
+    if (file < 0 || fstat(file, &st) < 0)
+        return error_code(err, file < 0 ? file : negative_errno(), "cannot share the socket %s", source);
+    if (!S_ISSOCK(st.st_mode))
+        return error_set(err, -ENOTSOCK, "--share-socket takes a Unix socket, and %s is none", source);
+    if (shared_sockets_type(source) == SOCK_SEQPACKET)
+        return error_set(err, -EPROTOTYPE, "%s is a seqpacket socket; only stream and datagram ones can be shared",
+                         source);
+    return 0;
+}
+
+static bool is_plain_absolute(const char *path)
+{
+    return path[0] == '/' && !strstr(path, "/./") && !strstr(path, "/../") && !strstr(path, "//") &&
+           path[strlen(path) - 1] != '/';
+}
+
+int shared_sockets_add(json_t *settings, const char *given, struct error *err)
+{
+    if (given[0] == '@')
+        return error_set(err, -EINVAL, "the abstract socket %s cannot be shared; for a file, write ./%s", given, given);
+    AUTO_FREE char *source = NULL;
+    int r = exposure_resolve(given, true, &source, err);
+    if (r >= 0)
+        r = check_source(source, err);
+    if (r < 0)
+        return r;
+    AUTO_JSON json_t *entry =
+        json_pack("{s:s, s:s}", "path", is_plain_absolute(given) ? given : source, "source", source);
+    if (!entry)
+        return error_set(err, -EINVAL, "the path of the socket %s is not UTF-8; rename it", source);
+
+    /* They are sorted and unique, so that the same options give the same setting. */
+    json_object_update_missing_new(settings, json_pack("{s:[]}", "sockets"));
+    json_t *sockets = json_object_get(settings, "sockets");
+    size_t place = 0;
+    while (place < json_array_size(sockets) &&
+           strcmp(json_get_text(json_array_get(sockets, place), "source"), source) < 0)
+        place++;
+    if (streq(json_get_str(json_array_get(sockets, place), "source"), source))
+        return streq(given, source) ? 0 : json_array_set(sockets, place, entry);
+    if (json_array_size(sockets) == SHARED_SOCKETS_LIMIT)
+        return error_set(err, -E2BIG, "a sandbox has a limit of %d shared sockets", SHARED_SOCKETS_LIMIT);
+    return json_array_insert(sockets, place, entry);
+}
+
+int shared_sockets_remove(json_t *settings, const char *given, struct error *err)
+{
+    AUTO_ERROR struct error ignored = { 0 };
+    AUTO_FREE char *source = NULL;
+    exposure_resolve(given, true, &source, &ignored);
+    json_t *sockets = json_object_get(settings, "sockets");
+    JSON_EACH(entry, sockets)
+        if (streq(json_get_str(entry, "path"), given) || streq(json_get_str(entry, "source"), source))
+            return json_array_remove(sockets, entry_index);
+    return error_set(err, -ENOENT, "the socket %s is not shared; 'kitbox inspect' lists those that are", given);
+}
+
+bool shared_sockets_include(const json_t *settings, const json_t *entry)
+{
+    const char *path = json_get_text(entry, "path"), *source = json_get_text(entry, "source");
+    JSON_EACH(shared, json_object_get(settings, "sockets"))
+        if (streq(json_get_str(shared, "source"), source))
+            return streq(path, source) || streq(json_get_str(shared, "path"), path);
+    return false;
+}
+
+json_t *shared_sockets_describe(const json_t *settings)
+{
+    json_t *paths = json_array();
+    JSON_EACH(entry, json_object_get(settings, "sockets"))
+        json_array_append(paths, json_object_get(entry, "path"));
+    return paths;
+}
+
+static int await_listener(int control, size_t index, struct error *err)
+{
+    AUTO_FDS struct message_fds fds = { 0 };
+    int r = control_call(control, json_pack("{s:s, s:i}", "op", "socket", "index", (int)index), &fds, err);
+    if (r < 0)
+        return r;
+    if (fds.count != 1)
+        return error_set(err, -EMFILE, "too many open files");
+    setsockopt(fds.fd[0], SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){ INIT_PATIENCE_S }, sizeof(struct timeval));
+    return message_receive_reply(fds.fd[0], "the sandbox's init", NULL, NULL, err);
+}
+
+int shared_sockets_open(const struct sandbox *sandbox, int control, struct error *err)
+{
+    const json_t *sockets = json_object_get(sandbox->settings, "sockets");
+    JSON_EACH(entry, sockets) {
+        int r = await_listener(control, entry_index, err);
+        if (r < 0)
+            return error_wrap(err, r, "--share-socket %s", json_get_text(entry, "path"));
+    }
+    return json_array_size(sockets) == 0 ? 0 : control_call(control, CONTROL_OP("relay"), NULL, err);
+}
+
+/* The path at which the server bound its socket, as far as that can be told. */
+static char *bound_path(int sock)
+{
+    struct sockaddr_un address = { 0 };
+    struct ucred server = { 0 };
+    getpeername(sock, (struct sockaddr *)&address, &(socklen_t){ sizeof address });
+    char *name = xstrndup(address.sun_path, strnlen(address.sun_path, sizeof address.sun_path));
+    if (name[0] == '/')
+        return name;
+    AUTO_FREE char *relative = name;
+    getsockopt(sock, SOL_SOCKET, SO_PEERCRED, &server, &(socklen_t){ sizeof server });
+    AUTO_FREE char *link = xasprintf("/proc/%d/cwd", server.pid), *folder = realpath(link, NULL);
+    return path_join(folder ?: link, relative);
+}
+
+static bool is_exposed(const json_t *exposed, const char *path)
+{
+    JSON_EACH(folder, exposed)
+        if (path_is_within(path, json_get_text(folder, "path")))
+            return true;
+    return false;
+}
+
+/*
+ * A sandbox that can write there can give the shared name to another of the host's sockets, by a rename or a hard link.
+ * A socket keeps the name that it was bound to. A server in a container knows its folder by another path, so the
+ * folder counts only if it too is one that a sandbox can write.
+ */
+static int check_server(int sock, const char *source, struct error *err)
+{
+    AUTO_FREE char *bound = bound_path(sock), *real = NULL;
+    if (streq(bound, source))
+        return 0;
+    AUTO_JSON json_t *exposed = NULL;
+    int r = exposure_list(&exposed, err);
+    if (r < 0 || !is_exposed(exposed, source))
+        return MIN(r, 0);
+    r = exposure_resolve(bound, true, &real, err);
+    if (r < 0 || streq(real, source))
+        return MIN(r, 0);
+    if (streq(strrchr(bound, '/'), strrchr(source, '/')) && !is_exposed(exposed, real))
+        return 0;
+    return error_refuse(err, "it was made as %s, and a sandbox may have moved it; have its server bind the shared path",
+                        bound);
+}
+
+int shared_sockets_connect(const char *source, int type, struct error *err)
+{
+    AUTO_CLOSE int file = open_without_links(source, O_PATH);
+    if (file == -ELOOP)
+        return error_refuse(err, "its path now leads through a symbolic link, which a sandbox may have made");
+    if (file < 0)
+        return error_code(err, file, "cannot open it");
+    AUTO_CLOSE int sock = socket(AF_UNIX, type | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    int r = sock < 0 ? negative_errno() : connect_to_file(sock, file);
+    if (r == -EPROTOTYPE)
+        return error_refuse(err, "it was not there, or of another type, when the sandbox started; restart that");
+    if (r < 0)
+        return error_code(err, r, "cannot connect to it");
+    r = check_server(sock, source, err);
+    return r < 0 ? r : take_fd(&sock);
+}

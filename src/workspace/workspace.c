@@ -1,0 +1,220 @@
+#include "workspace/workspace.h"
+
+#include <limits.h>
+
+#include "base/alloc.h"
+#include "base/dirs.h"
+#include "base/fs.h"
+#include "base/text.h"
+#include "store/builtin.h"
+#include "store/paths.h"
+#include "workspace/exposure.h"
+#include "workspace/git.h"
+#include "workspace/logins.h"
+
+enum {
+    MAX_LINKS = 40
+};
+
+void workspaces_state_folders(struct strv *folders)
+{
+    const enum dir_kind kinds[] = { DIR_DATA, DIR_CONFIG, DIR_CACHE };
+    TABLE_EACH(kind, kinds) {
+        strv_add_owned(folders, dir_path(*kind));
+        strv_add_owned(folders, dir_usual_path(*kind));
+    }
+    strv_sort_unique(folders);
+}
+
+/* An inode's number is given out again, but not with the same time of birth. A device's number may change. */
+json_t *workspace_identity(const char *path)
+{
+    struct statx status;
+    if (!path || statx(AT_FDCWD, path, 0, STATX_INO | STATX_BTIME, &status) < 0)
+        return NULL;
+    struct statx_timestamp birth = status.stx_mask & STATX_BTIME ? status.stx_btime : (struct statx_timestamp){ 0 };
+    return json_sprintf("%ju %jd.%09u", (uintmax_t)status.stx_ino, (intmax_t)birth.tv_sec, birth.tv_nsec);
+}
+
+bool workspaces_hold(const json_t *settings, const char *path)
+{
+    JSON_EACH(workspace, json_object_get(settings, "workspaces"))
+        if (path_is_within(path, json_get_text(workspace, "path")))
+            return true;
+    return false;
+}
+
+static bool is_writable_inside(const json_t *settings, const char *path)
+{
+    JSON_EACH(workspace, json_object_get(settings, "workspaces")) {
+        const char *repository = json_get_str(workspace, "repository");
+        if (!json_get_bool(workspace, "readOnly") && (workspace_index > 0 || !json_get_bool(settings, "clone")) &&
+            (path_is_within(path, json_get_text(workspace, "path")) ||
+             (repository && path_is_within(path, repository))))
+            return true;
+    }
+    return false;
+}
+
+int workspaces_resolve(const json_t *settings, const char *path, bool follow, char **ret, struct error *err)
+{
+    AUTO_FREE char *done = path[0] == '/' ? xstrdup("/") : getcwd(NULL, 0), *todo = xstrdup(path);
+    if (!done)
+        return error_errno(err, "cannot tell the current folder");
+    for (size_t at = 0, links = 0; todo[at += strspn(todo + at, "/")];) {
+        AUTO_FREE char *name = xstrndup(todo + at, strcspn(todo + at, "/")), *next = path_join(done, name);
+        at += strlen(name);
+        char target[PATH_MAX] = "";
+        if ((!follow && !todo[at]) || readlink(next, target, sizeof target - 1) < 0) {
+            if (streq(name, ".."))
+                done[MAX(strrchr(done, '/') - done, 1)] = '\0';
+            if (!streq(name, "..") && !streq(name, ".")) {
+                free(done);
+                done = take_ptr(&next);
+            }
+            continue;
+        }
+        if (is_writable_inside(settings, done))
+            return error_refuse(err,
+                                "%s is a symbolic link to %s, which the sandbox can have made; if you mean that "
+                                "place, name it",
+                                next, target);
+        if (++links > MAX_LINKS)
+            return error_code(err, -ELOOP, "cannot follow %s", path);
+        if (target[0] == '/')
+            done[1] = '\0';
+        char *rest = xasprintf("%s%s", target, todo + at);
+        free(todo);
+        todo = rest;
+        at = 0;
+    }
+    *ret = take_ptr(&done);
+    return 0;
+}
+
+static int check_personal(const char *workspace, bool expose_home, struct error *err)
+{
+    AUTO_FREE char *home = path_resolve(dir_home());
+    if (!expose_home && path_is_within(home, workspace))
+        return error_refuse(err,
+                            "workspace %s holds your whole home folder, with its keys and start-up scripts; "
+                            "choose a project folder, or add --expose-home",
+                            workspace);
+    AUTO_STRV struct strv folders = { 0 };
+    workspaces_state_folders(&folders);
+    STRV_EACH(given, &folders) {
+        AUTO_FREE char *state = path_resolve(given);
+        if (path_is_within(workspace, state) ||
+            (!path_is_within(home, workspace) &&
+             (path_is_within(state, workspace) || path_is_within(given, workspace))))
+            return error_refuse(err, "workspace %s would expose kitbox's own state in %s; choose a project folder",
+                                workspace, state);
+    }
+    return 0;
+}
+
+static int check_shareable(const char *workspace, bool expose_home, struct error *err)
+{
+    AUTO_FREE char *runtime = realpath(getenv("XDG_RUNTIME_DIR") ?: "/run", NULL);
+    AUTO_FREE char *usual_runtime = xasprintf("/run/user/%u", getuid());
+    if (path_is_within(usual_runtime, workspace) ? !streq(workspace, "/") : streq(workspace, runtime))
+        return error_refuse(err, "workspace %s holds the sockets of this host's services; choose a project folder",
+                            workspace);
+    static const char *const kernel_folders[] = { "/dev", "/proc", "/sys" };
+    TABLE_EACH(folder, kernel_folders)
+        if (path_is_within(workspace, *folder))
+            return error_refuse(err, "workspace %s is under %s, of which a sandbox has its own", workspace, *folder);
+    /* Init writes the sandbox's names, accounts and CA there, which would land in the host's own files. */
+    static const char *const set_up_folders[] = { "/etc/ssl/certs/java",
+                                                  "/etc/pki/ca-trust/extracted/pem",
+                                                  "/etc/pki/ca-trust/source/anchors",
+                                                  "/etc/pki/tls/certs",
+                                                  "/etc/pki/trust/anchors",
+                                                  "/etc/ca-certificates/trust-source/anchors",
+                                                  "/usr/local/share/ca-certificates" };
+    TABLE_EACH(folder, set_up_folders)
+        if (path_is_within(*folder, workspace) && !streq(workspace, "/"))
+            return error_refuse(
+                err, "workspace %s would cover system files that a sandbox has of its own; share a copy", workspace);
+    return check_personal(workspace, expose_home, err) ?: logins_check_workspace(workspace, expose_home, err);
+}
+
+static int add_workspace(json_t *workspaces, const char *operand, bool expose_home, struct error *err)
+{
+    const char *suffix = strrchr(operand, ':');
+    bool read_only = streq(suffix, ":ro");
+    AUTO_FREE char *given =
+        read_only || streq(suffix, ":rw") ? xstrndup(operand, (size_t)(suffix - operand)) : xstrdup(operand);
+    int r = exposure_check_path(given, err);
+    if (r < 0)
+        return r;
+    AUTO_FREE char *path = realpath(given, NULL);
+    struct stat st;
+    if (!path && errno == ENOENT)
+        return error_set(err, -ENOENT, "workspace %s does not exist; make the folder first", given);
+    if (!path || stat(path, &st) < 0)
+        return error_errno(err, "cannot use workspace %s", given);
+    if (!S_ISDIR(st.st_mode))
+        return error_set(err, -ENOTDIR, "workspace %s is not a folder (a command goes after '--')", given);
+    if (!text_is_utf8(slice_of(path)))
+        return error_set(err, -EINVAL, "the path of workspace %s is not UTF-8; rename it", path);
+    JSON_EACH(other, workspaces)
+        if (streq(json_get_str(other, "path"), path))
+            return error_set(err, -EINVAL, "workspace %s is given twice", path);
+
+    AUTO_FREE char *programs = dir_program(""), *kits = builtin_folder();
+    if (!read_only && (streq(after_prefix(programs, path), "/") || streq(kits, path)))
+        return error_refuse(err, "workspace %s holds kitbox's own %s; add :ro, or choose another folder", path,
+                            streq(kits, path) ? "Kits" : "programs");
+
+    AUTO_FREE char *repository = git_linked_repository(path);
+    if (repository && !text_is_utf8(slice_of(repository)))
+        return error_set(err, -EINVAL, "the path of repository %s is not UTF-8; rename it", repository);
+    r = check_shareable(path, expose_home, err);
+    if (r == 0 && repository)
+        r = check_shareable(repository, false, err);
+    if (r == 0)
+        json_array_append_new(
+            workspaces, json_pack("{s:s, s:b, s:s*}", "path", path, "readOnly", read_only, "repository", repository));
+    return r;
+}
+
+int workspaces_parse(const struct strv *operands, bool expose_home, json_t **ret, struct error *err)
+{
+    AUTO_JSON json_t *workspaces = json_array();
+    STRV_EACH(operand, operands) {
+        int r = add_workspace(workspaces, operand, expose_home, err);
+        if (r < 0)
+            return r;
+    }
+    *ret = take_ptr(&workspaces);
+    return 0;
+}
+
+char *clone_path(const struct sandbox *sandbox)
+{
+    return json_get_bool(sandbox->settings, "clone") ? path_of_clone(sandbox) : NULL;
+}
+
+json_t *workspaces_inside(const struct sandbox *sandbox)
+{
+    json_t *folders = json_array();
+    JSON_EACH(workspace, json_object_get(sandbox->settings, "workspaces")) {
+        json_array_append_new(folders, json_string(workspace_target(json_get_text(workspace, "path"))));
+        if (json_get_str(workspace, "repository"))
+            json_array_append(folders, json_object_get(workspace, "repository"));
+    }
+    const char *second_place = json_get_str(json_object_get(sandbox->plan, "env"), "WORKSPACE_DIR");
+    if (second_place)
+        json_array_append_new(folders, json_string(second_place));
+    return folders;
+}
+
+bool workspaces_hold_inside(const struct sandbox *sandbox, const char *path)
+{
+    AUTO_JSON json_t *folders = workspaces_inside(sandbox);
+    JSON_EACH(folder, folders)
+        if (path_is_within(path, json_string_value(folder)))
+            return true;
+    return false;
+}
