@@ -19,9 +19,14 @@ Claim = tuple[str, str]  # an id, and the test or check that names it
 INTRODUCTION = """\
 # Conformance
 
-`make conformance-page` writes this page. It lists the {total} requirements that have an id in the specification and
-in the pages of the capability types that kitbox implements. A test or a check of the [runtime
-suite](conformance-suites.md) covers {covered} of them, and the other {excused} give the reason that none can.
+This page shows how each requirement of the [Kit](glossary.md) specification is tested. Look up its id below, and run
+the test beside it. For `volume@1/advisory-size-disclosed`, that is:
+
+    scripts/e2e tests/e2e/test_storage.py::test_size_is_advisory_as_the_manual_says
+
+The specification, with the capability types that kitbox implements, has {total} requirements with an id. A test or a
+check of the [runtime suite](conformance-suites.md) covers {covered}, and the other {excused} say why none can.
+`make conformance-page` writes this page.
 
 A `kit` requirement binds an author or a publisher, a `resolve` one whatever composes Kits, and a `runtime` one
 whatever runs them. Tests are in `tests/e2e` and `tests/unit`, and `runtime suite: NAME` is what `kitbox conformance
