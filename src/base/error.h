@@ -34,6 +34,9 @@ void error_prepend(struct error *err, const char *format, ...) PRINTF_LIKE(2);
 /* Puts "CONTEXT: " before the message that a callee left. */
 #define error_wrap(err, code, ...) ERROR_WITH_(code, error_prepend(err, __VA_ARGS__))
 
+/* Names the speaker, on a stream that others write to as well. */
+#define MESSAGE_PREFIX "kitbox: "
+
 /* Print "kitbox: MESSAGE" on standard error, with control characters made visible. A notice is one line. */
 void error_print(const struct error *err);
 void notice(const char *format, ...) PRINTF_LIKE(1);

@@ -38,7 +38,8 @@ static void add_package(const char *space, const struct package *package, json_t
     struct slice core = version_core(upstream);
     AUTO_FREE char *name = xasprintf("%s/%.*s", space, SLICE_ARGS(package->name));
     AUTO_FREE char *entry = xasprintf("%s@%.*s", name, SLICE_ARGS(core));
-    if (core.len > 0 && !strchr(upstream, '~') && !rule_name(name) && name_is_derived(name) && !rule_provide(entry))
+    if (core.len > 0 && !strchr(upstream, '~') && name_is_valid(name) && name_is_derived(name) &&
+        provide_is_valid(entry))
         json_object_set_new(entries, entry, json_true());
 }
 

@@ -12,6 +12,15 @@ enum {
     EXIT_KITBOX = 125, /* kitbox's own failure or refusal, where the status is otherwise a command's */
 };
 
+/* What a shell offers for an operand, or for an option's value. With nothing, it offers file names. */
+struct completion {
+    bool sandboxes;           /* their names */
+    const char *const *words; /* ends with a null */
+    bool repeats;             /* for every operand, and not only for the first */
+};
+
+#define WORDS(...) ((const char *const[]){ __VA_ARGS__, NULL })
+
 /* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): the order is that in which tables give the fields */
 struct cli_option {
     const char *name; /* without the dashes; null ends a table */
@@ -21,6 +30,7 @@ struct cli_option {
     const struct cli_option *include; /* with a name of "": the rows of another table */
     const char *alias;                /* what `docker sandbox` or `sbx` calls it */
     bool is_path;                     /* of the host, which must not lead through a link that a sandbox left */
+    struct completion completion;
 };
 
 struct args {
@@ -41,6 +51,7 @@ struct command {
     const struct cli_option *options;
     const struct command *const *subcommands; /* ends with a null */
 
+    struct completion completion; /* of the operands */
     size_t min_operands;
     size_t max_operands; /* SIZE_MAX for any number */
     bool takes_rest;

@@ -55,6 +55,7 @@ const struct command command_completion = {
     .name = "completion",
     .summary = "Print a script that makes a shell complete commands, options and sandboxes",
     .usage = "bash|zsh|fish",
+    .completion.words = WORDS("bash", "zsh", "fish"),
     .details = "In bash or zsh: source <(kitbox completion SHELL). In fish: kitbox completion fish | source",
     .min_operands = 1,
     .max_operands = 1,
@@ -71,17 +72,13 @@ static void add_options(const struct cli_option *table, struct strv *found)
     }
 }
 
-/* What help writes in capitals stands for something else; the rest, as in "kit|deny|allow", is meant as it is. */
-static void add_values(const char *form, struct strv *found)
+static void add_values(const struct completion *completion, struct strv *found)
 {
-    for (struct slice rest = slice_of(form), choice; slice_take_field(&rest, '|', &choice);) {
-        AUTO_FREE char *word = slice_dup(choice);
-        AUTO_ERROR struct error ignored = { 0 };
-        if (strstr(word, "SANDBOX") && !strchr(word, ':'))
-            sandbox_list_names(found, &ignored);
-        else if (*word >= 'a' && *word <= 'z')
-            strv_add(found, word);
-    }
+    AUTO_ERROR struct error ignored = { 0 };
+    if (completion->sandboxes)
+        sandbox_list_names(found, &ignored);
+    for (const char *const *word = completion->words; word && *word; word++)
+        strv_add(found, *word);
 }
 
 /* `words` are those after the command. The last is the one being typed. */
@@ -102,14 +99,12 @@ static void add_arguments(const struct command *command, char *const *words, str
             operands++;
         }
     }
-    const char *usage = command->usage ?: "";
-    AUTO_FREE char *first = xstrndup(usage, strcspn(usage, " "));
     if (awaiting)
-        add_values(awaiting->value, found);
+        add_values(&awaiting->completion, found);
     else if (**words == '-' && !(command->rest_follows_operand && operands > 0))
         add_options(command->options, found);
-    else if (operands == 0 || strstr(first, "..."))
-        add_values(first, found);
+    else if (operands == 0 || command->completion.repeats)
+        add_values(&command->completion, found);
 }
 
 static int run_complete(const struct args *args, UNUSED struct error *err)

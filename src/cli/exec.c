@@ -62,6 +62,7 @@ const struct command command_exec = {
     .name = "exec",
     .summary = "Run a command in a sandbox, starting it if need be",
     .usage = "SANDBOX [--] COMMAND...",
+    .completion.sandboxes = true,
     .details = "Options come before SANDBOX. The exit status is the command's; 126 or 127 if it cannot start,\n"
                "and 125 when kitbox fails.",
     .options = options,

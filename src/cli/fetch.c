@@ -13,6 +13,7 @@ const struct command command_fetch = {
     .name = "fetch",
     .summary = "Fetch the commits of a sandbox made with --clone",
     .usage = "SANDBOX",
+    .completion.sandboxes = true,
     .details = "Its branches arrive in your repository as sandbox-SANDBOX/BRANCH, and its tags and other refs below\n"
                "sandboxes/SANDBOX/. LFS content and the commits of submodules come too, and what stays is named. Your\n"
                "own branches, tags and files stay as they are. The sandbox is started if need be, and must have git.",

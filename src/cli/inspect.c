@@ -124,6 +124,7 @@ const struct command command_inspect = {
     .name = "inspect",
     .summary = "Show a sandbox's Kits, its permissions, and which requests were selected or skipped",
     .usage = "SANDBOX",
+    .completion.sandboxes = true,
     .options = (const struct cli_option[]){ { "json", 0, NULL, "Print JSON" }, { 0 } },
     .min_operands = 1,
     .max_operands = 1,

@@ -32,6 +32,7 @@ const struct command command_logs = {
     .name = "logs",
     .summary = "Show what a sandbox's install and startup hooks printed",
     .usage = "SANDBOX",
+    .completion.sandboxes = true,
     .options = (const struct cli_option[]){ { "json", 0, NULL, "Print {hooks: [{hook, output}]}" }, { 0 } },
     .min_operands = 1,
     .max_operands = 1,

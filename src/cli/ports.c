@@ -94,6 +94,7 @@ const struct command command_ports = {
     .name = "ports",
     .summary = "List, publish or take back a sandbox's ports",
     .usage = "SANDBOX",
+    .completion.sandboxes = true,
     .details = "SPEC is [[HOST_IP:]HOST_PORT:]SANDBOX_PORT[/tcp|udp]. Without HOST_IP only this host can connect, and\n"
                "without HOST_PORT a free one is chosen at each start.",
     .options = options,

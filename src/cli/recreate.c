@@ -262,6 +262,7 @@ const struct command command_recreate = {
     .name = "recreate",
     .summary = "Update a sandbox's Kits, asking first if they want more",
     .usage = "SANDBOX [WORKLOAD]",
+    .completion.sandboxes = true,
     .details = "--kit replaces the Kit from the same repository or folder, or adds it; the others stay.\n"
                "The sandbox keeps its name, id, workspaces, secrets and network rules, but gets a fresh root\n"
                "filesystem. A refusal or a failure leaves it as it was.",

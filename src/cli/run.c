@@ -216,6 +216,7 @@ const struct command command_run = {
     .name = "run",
     .summary = "Run a workload in a sandbox, which is made or reused",
     .usage = "WORKLOAD|SANDBOX [WORKSPACE[:ro]...] [-- ARGS...]",
+    .completion.sandboxes = true,
     .details = "WORKLOAD is 'host' (this machine's own programs), a built-in Kit such as claude, a Kit's folder as\n"
                "./DIR, git+URL, a registry reference, or oci:DIR[:TAG].\n"
                "The workspace is the current folder unless others are named. ARGS are appended to the workload's\n"

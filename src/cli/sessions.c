@@ -109,6 +109,7 @@ const struct command command_sessions = {
     .name = "sessions",
     .summary = "List the sessions of a sandbox's agent, newest first",
     .usage = "SANDBOX",
+    .completion.sandboxes = true,
     .details = "Reopen one with 'kitbox run SANDBOX --resume ID'.",
     .options = (const struct cli_option[]){ { "json", 0, NULL, "Print JSON" }, { 0 } },
     .min_operands = 1,
@@ -164,6 +165,7 @@ const struct command command_acp = {
     .name = "acp",
     .summary = "Connect an editor to a sandbox's agent, with the Agent Client Protocol on stdio",
     .usage = "SANDBOX [AGENT]",
+    .completion.sandboxes = true,
     .details = "AGENT is needed only where there are several. The agent is offered neither the editor's files nor\n"
                "its terminals, and works inside the sandbox.",
     .options = environment_options,

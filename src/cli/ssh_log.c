@@ -56,6 +56,7 @@ const struct command command_ssh_log = {
     .name = "ssh-log",
     .summary = "Show what a sandbox asked your SSH agent to sign",
     .usage = "SANDBOX",
+    .completion.sandboxes = true,
     .options = (const struct cli_option[]){ { "json", 0, NULL, "Print one JSON object a line" }, { 0 } },
     .min_operands = 1,
     .max_operands = 1,

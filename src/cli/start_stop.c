@@ -70,6 +70,7 @@ const struct command command_start = {
     .name = "start",
     .summary = "Start sandboxes",
     .usage = "SANDBOX...",
+    .completion = { .sandboxes = true, .repeats = true },
     .details = "Like every command that enters a sandbox, it first follows the Kits and the lock file as they are now.",
     .options =
         (const struct cli_option[]){ { "yes", 'y', NULL, "Approve what the Kits ask for since they changed" }, { 0 } },
@@ -82,6 +83,7 @@ const struct command command_stop = {
     .name = "stop",
     .summary = "Stop sandboxes, keeping their files",
     .usage = "SANDBOX...",
+    .completion = { .sandboxes = true, .repeats = true },
     .details = "Their processes get SIGTERM, and are killed after 3 s.",
     .min_operands = 1,
     .max_operands = SIZE_MAX,
@@ -93,6 +95,7 @@ const struct command command_rm = {
     .alias = "remove",
     .summary = "Stop and remove sandboxes; their workspaces stay",
     .usage = "SANDBOX...",
+    .completion = { .sandboxes = true, .repeats = true },
     .options =
         (const struct cli_option[]){
             { "force", 'f', NULL, "Discard a clone's unfetched work, and pass over a missing sandbox" }, { 0 } },

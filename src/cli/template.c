@@ -110,6 +110,7 @@ const struct command command_save = {
     .name = "save",
     .summary = "Save a sandbox's root filesystem as a template",
     .usage = "SANDBOX [TAG]",
+    .completion.sandboxes = true,
     .details = "TAG is the sandbox's name unless given; use it with --template. Workspaces, volumes, credential\n"
                "files, the sandbox's CA and the files of its mixins are left out.",
     .options =

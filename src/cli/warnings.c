@@ -77,6 +77,7 @@ const struct command command_warnings = {
     .name = "warnings",
     .summary = "List the warnings that sandboxes have left, or dismiss them",
     .usage = "SANDBOX|dismiss [ID...]",
+    .completion = { .sandboxes = true, .words = WORDS("dismiss") },
     .details = "With no operand it lists all. A warning stays, even after its sandbox is removed, until its cause is\n"
                "gone or you dismiss it.",
     .options = (const struct cli_option[]){ { "json", 0, NULL, "Print JSON" },

@@ -1,4 +1,4 @@
-/* kitbox 0.1 kept only texts, each ending with a NUL, so the sandbox and the findings are read from its wording. */
+/* A migration: kitbox 0.1 kept only texts, each ending with a NUL, so sandbox and findings are read from its words. */
 #include "cli/warnings_upgrade.h"
 
 #include <sys/file.h>
@@ -11,7 +11,9 @@
 #include "workspace/watch.h"
 
 #define NOTICES "notices-v1"
+/* The words of 0.1. They stay as they are when today's messages are reworded. */
 #define BEFORE_NAME "sandbox '"
+#define GIT_WARNING_START "these were added or changed while "
 
 static void find_sandbox(const char *text, struct sandbox *ret)
 {
@@ -44,8 +46,8 @@ static json_t *convert(struct slice stored)
     AUTO_FREE char *raw = slice_dup(stored), *text = text_printable_lines(raw);
     AUTO_SANDBOX struct sandbox sandbox = { 0 };
     find_sandbox(text, &sandbox);
-    return after_prefix(text, WATCH_MESSAGE_START) ? convert_git_warning(&sandbox, text)
-                                                   : warnings_new(sandbox.id ?: "", sandbox.name, "other", text);
+    return after_prefix(text, GIT_WARNING_START) ? convert_git_warning(&sandbox, text)
+                                                 : warnings_new(sandbox.id ?: "", sandbox.name, "other", text);
 }
 
 /* A sandbox that was started before the upgrade may add to the file at any time, so it is emptied and not removed. */

@@ -13,7 +13,11 @@
 #include "base/message.h"
 #include "base/text.h"
 #include "init/allow_list.h"
+#include "init/qemu_events.h"
 #include "wire/mux.h"
+
+/* To QEMU a panic looks like a power-off. Only the kernel's words on the console tell them apart. */
+#define KERNEL_PANIC "Kernel panic"
 
 enum {
     TAIL_BYTES = 16 << 10,
@@ -73,42 +77,72 @@ static char *quote_line(const char *start)
     return text_printable(line);
 }
 
-static int explain_end(struct error *err)
+/*
+ * The channel closes before its process can be waited for, and the others may be quicker to follow it out. So this
+ * collects children for a while, and prefers the status of one that a signal has killed.
+ */
+static int collect_status(void)
 {
-    /* The channel closes before its process can be waited for, and the others may be quicker to follow it out. */
     int status = 0;
-    for (int64_t deadline = monotonic_ms() + EXIT_PATIENCE_MS; !WIFSIGNALED(status) && monotonic_ms() < deadline;) {
+    int64_t deadline = monotonic_ms() + EXIT_PATIENCE_MS;
+    while (!WIFSIGNALED(status) && monotonic_ms() < deadline) {
         int one = 0;
         pid_t pid = waitpid(-1, &one, WNOHANG);
         if (pid < 0)
             break;
         if (pid == 0)
             usleep(2000);
-        status = one ?: status;
+        if (one != 0)
+            status = one;
     }
+    return status;
+}
+
+/*
+ * The guest's kernel, our programs and QEMU all write to the console, and each begins its lines in its own way. When
+ * one fails the others complain too, so the line to quote is that of the likeliest cause.
+ */
+static const char *find_cause(const char *said)
+{
+    static const char *const speakers[] = { KERNEL_PANIC, MESSAGE_PREFIX, "qemu-system" };
+    TABLE_EACH(speaker, speakers) {
+        const char *line = strstr(said, *speaker);
+        if (line)
+            return line;
+    }
+    return said;
+}
+
+static int explain_end(struct error *err)
+{
+    int status = collect_status();
     for (int i = 0; i < 64 && read_tail(KEEPER_CONSOLE_FD, &console) > 0; i++) {
     }
-    /* When one program fails the others complain too, so the likeliest cause comes first. */
-    const char *said = buf_str(&console), *panic = strstr(said, "Kernel panic");
-    AUTO_FREE char *line = quote_line(panic ?: strstr(said, "kitbox: ") ?: strstr(said, "qemu-system") ?: said);
-    if (panic)
+    const char *cause = find_cause(buf_str(&console));
+    AUTO_FREE char *line = quote_line(cause);
+    if (after_prefix(cause, KERNEL_PANIC))
         return error_set(err, -EIO, "the VM's kernel has crashed (%s)", line);
     if (WIFSIGNALED(status))
         return error_set(err, -EIO, "the VM's QEMU or file server was killed by signal %d (%s)", WTERMSIG(status),
                          strsignal(WTERMSIG(status)));
-    return ready && status == 0 ? error_set(err, -EIO, "the VM has shut down by itself")
-                                : error_set(err, -EIO, "the VM has failed: %s", *line ? line : "it said nothing");
+    if (ready && status == 0)
+        return error_set(err, -EIO, "the VM has shut down by itself");
+    return error_set(err, -EIO, "the VM has failed: %s", *line ? line : "it said nothing");
 }
 
 /* QEMU holds the guest before a write that failed, so its disk is as after a power cut. */
 static int check_monitor(struct error *err)
 {
-    if (strstr(buf_str(&monitor), "\"nospace\": true"))
+    switch (qemu_events_take(&monitor)) {
+    case QEMU_DISK_FULL:
         return error_set(err, -ENOSPC, "the host's disk is full, so the VM was stopped; make room, and start it again");
-    if (strstr(buf_str(&monitor), "\"nospace\": false"))
+    case QEMU_DISK_FAILED:
         return error_set(err, -EIO, "the host cannot read or write the VM's disk, so the VM was stopped");
-    if (strstr(buf_str(&monitor), "\"STOP\"") && !strstr(buf_str(&monitor), "BLOCK_IO_ERROR"))
+    case QEMU_STOPPED:
         return error_set(err, -EIO, "QEMU cannot go on running the guest");
+    case QEMU_NO_TROUBLE:
+        break;
+    }
     return 0;
 }
 

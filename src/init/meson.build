@@ -18,6 +18,7 @@ init_sources = files(
   'keeper.c',
   'main.c',
   'preferences.c',
+  'qemu_events.c',
   'relay.c',
   'setup.c',
   'shared_socket.c',
@@ -42,7 +43,12 @@ init_needs = [base_for_init, linux_for_init, trust_for_init, wire_for_init]
 
 # For tests: the parts that run on the host, and the JSON library under names that let one program hold jansson too.
 init_host_parts = declare_dependency(
-  link_with: static_library('init-host-parts', 'allow_list.c', 'watch_host.c', dependencies: wire, build_by_default: false),
+  link_with: static_library(
+    'init-host-parts',
+    files('allow_list.c', 'qemu_events.c', 'watch_host.c'),
+    dependencies: wire,
+    build_by_default: false,
+  ),
   dependencies: wire,
 )
 init_json_renaming = '-include' + meson.current_source_dir() / 'json/other_names.h'

@@ -2,81 +2,29 @@
 #include <fnmatch.h>
 
 #include "base/alloc.h"
+#include "judge/citations.h"
 #include "judge/subject.h"
 #include "kit/capability.h"
 
 #define INJECT_PATH "*.config.apiKey.inject?*?.domain"
-
-/* The first row that fits names a problem. `type` is that of the request in which it lies. Null fits anything. */
-static const struct {
-    const char *type, *path, *words, *requirement;
-} citations[] = {
-    { NULL, NULL, "KiB", "SPEC-v3 §9.4" },
-    { NULL, NULL, "which `args` does not declare", "SPEC-v3 §6/references-declared" },
-    { NULL, "schemaVersion", NULL, "SPEC-v3 §4/schema-version-3" },
-    { NULL, "kind", "never a set", "SPEC-v3 §3.4/set-kind-never-published" },
-    { NULL, "licenses*", "SPDX", "SPEC-v3 §4/licenses-spdx" },
-    { NULL, "@(build|dockerfile)", "kits and ", "SPEC-v3 §3.4/set-declares-no-recipe" },
-    { NULL, "dockerfile", "inside", "SPEC-v3 §4/dockerfile-inside-context" },
-    { NULL, "kits", "at least one", "SPEC-v3 §3.4/set-has-kits" },
-    { NULL, "kits*.ref", "registry reference", "SPEC-v3 §3.4/kit-published-reference" },
-    { NULL, NULL, "reverse-DNS", "SPEC-v3 §5.1/namespace-reverse-dns" },
-    { NULL, "provides*", "has no version", "SPEC-v3 §9.2/versioned-provides" },
-    { NULL, "@(requires|integrates|conflicts)*", "must be literal", "SPEC-v3 §5/requires-literal" },
-    { NULL, "args.*", "digits", "SPEC-v3 §6/arg-key-grammar" },
-    { NULL, "*.group.capabilities?(?+([0-9])?.@(group|optional))", NULL, "SPEC-v3 §7.1.1/group-grammar" },
-    { NULL, NULL, "beside group", "SPEC-v3 §7.1.1/group-grammar" },
-    { "agent-skill@1", "*.config.path", "literal", "agent-skill@1/source-literal" },
-    { NULL, NULL, "still refers to the build arg", "SPEC-v3 §9.1" },
-    { NULL, NULL, "dockerd@1 owns", "dockerd@1/engine-store-owned" },
-    { NULL, NULL, "cannot be mixed", "agent-context@2/mixed-versions" },
-    { "agent-skill@1", NULL, "up to 255", "agent-skill@1/name-valid" },
-    { "network-policy@2", NULL, "name its hosts literally", "network-policy@2/bounded-allow-hosts-literal" },
-    { "credential@1", NULL, "needs apiKey, oauth", "credential@1/one-of-apikey-oauth" },
-    { "credential@1", NULL, "needs a name, inject", "credential@1/name-or-inject" },
-    { "long-running@1", "*.config", NULL, "long-running@1/no-config" },
-    { "git-identity@1", "*.config", NULL, "git-identity@1/no-config" },
-    { "agent-context@2", "*.config*", NULL, "agent-context@2/inline-only" },
-    { "acp@1", "*.config*", NULL, "acp@1/config-valid" },
-    { "acp@1", NULL, "duplicate", "acp@1/agent-unique" },
-    { "agent-sessions@1", NULL, "{{.Prompt}}", "agent-sessions@1/prompt-placeholder-required" },
-    { "agent-sessions@1", NULL, "{{.SessionID}}", "agent-sessions@1/session-id-placeholder-required" },
-    { "agent-interactive-sessions@1", NULL, "{{.Prompt}}", "agent-interactive-sessions@1/prompt-placeholder-required" },
-    { "agent-interactive-sessions@1", NULL, "{{.SessionID}}",
-      "agent-interactive-sessions@1/session-id-placeholder-required" },
-    { "agent-interactive-sessions@1", "*.newSession", "the same as",
-      "agent-interactive-sessions@1/new-session-matches-lifecycle-interactive" },
-    { "agent-interactive-sessions@1", "*.list", "the same as",
-      "agent-interactive-sessions@1/list-matches-agent-sessions" },
-};
 
 static const char *short_type(const json_t *request)
 {
     return after_prefix(json_get_text(request, "type"), SANDBOX_TYPE(""));
 }
 
-static const char *cite(const struct subject *subject, const char *path, const char *message)
-{
-    const char *type = NULL;
-    JSON_EACH(request, subject->requests)
-        if (after_prefix(path, json_get_text(request, "path")))
-            type = short_type(request);
-    TABLE_EACH(row, citations)
-        if ((!row->type || streq(row->type, type)) && (!row->path || fnmatch(row->path, path, FNM_EXTMATCH) == 0) &&
-            (!row->words || strstr(message, row->words)))
-            return row->requirement;
-    return "SPEC-v3 §11";
-}
-
 static void report_problems(const struct subject *subject)
 {
     JSON_EACH(problem, subject->kit.problems) {
-        const char *path = json_get_text(problem, "path"), *message = json_get_text(problem, "message");
         /* What kitbox itself cannot do is no fault of the Kit. */
+        if (problem_code(problem) == PROBLEM_UNSUPPORTED)
+            continue;
+        const char *requirement = citation_for(problem, subject->requests);
+        const char *path = json_get_text(problem, "path"), *message = json_get_text(problem, "message");
         if (streq(json_get_str(problem, "severity"), "error"))
-            found_error(subject, cite(subject, path, message), "%s%s%s", path, *path ? ": " : "", message);
-        else if (!after_prefix(message, "kitbox "))
-            found_warning(subject, cite(subject, path, message), "%s%s%s", path, *path ? ": " : "", message);
+            found_error(subject, requirement, "%s%s%s", path, *path ? ": " : "", message);
+        else
+            found_warning(subject, requirement, "%s%s%s", path, *path ? ": " : "", message);
     }
 }
 

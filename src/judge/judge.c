@@ -82,7 +82,7 @@ static json_t *make_report(const struct subject *subjects, size_t count, const j
             json_array_append_new(platforms, json_string(subjects[i].platform));
     JSON_EACH_KEY(key, alike, findings)
         JSON_EACH_KEY(message, finding, alike)
-            json_array_append(after_prefix(key, "error") ? errors : warnings, finding);
+            json_array_append(streq(json_get_str(finding, "severity"), "error") ? errors : warnings, finding);
     bool conforms = json_array_size(errors) == 0;
     json_array_extend(errors, warnings);
     json_decref(warnings);

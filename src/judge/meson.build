@@ -1,5 +1,6 @@
 judge_sources = files(
   'annotations.c',
+  'citations.c',
   'declarations.c',
   'files.c',
   'judge.c',

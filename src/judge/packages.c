@@ -33,7 +33,7 @@ static const struct database {
 static void add_record(json_t *records, const char *space, struct slice name, struct slice version, bool installed)
 {
     AUTO_FREE char *key = xasprintf("%s/%.*s", space, SLICE_ARGS(name)), *text = slice_dup(version);
-    if (rule_name(key))
+    if (!name_is_valid(key))
         return;
     char *upstream = strchr(text, ':') ? strchr(text, ':') + 1 : text, *revision = strrchr(upstream, '-');
     if (revision)

@@ -38,8 +38,9 @@ static void check_arg(struct check *c, json_t *arg)
     /* Patterns are slow to compile, and hold no reference: once is enough. */
     if (c->args || json_object_size(c->declared) > ARG_LIMIT)
         return;
-    if (pattern && pattern_matches(pattern, fallback, &err) < 0)
-        check_fail(c, "pattern", "%s", err.message);
+    int r = pattern ? pattern_matches(pattern, fallback, &err) : 0;
+    if (r < 0)
+        check_fail_as(c, r == -E2BIG ? PROBLEM_TOO_LARGE : PROBLEM_OTHER, "pattern", "%s", err.message);
     else if (*fallback && check_value(arg, fallback, &err) < 0)
         check_warn(c, "default", "the default cannot be used: %s", err.message);
 }

@@ -108,11 +108,12 @@ void request_join(json_t *into, const json_t *request)
                                                                      "path", json_object_get(request, "path")));
 }
 
-void request_clash(struct check *c, const json_t *request, const json_t *first, const char *what, const char *reason)
+void request_clash_as(struct check *c, enum problem_code code, const json_t *request, const json_t *first,
+                      const char *what, const char *reason)
 {
     AUTO_FREE char *place = request_place(first);
-    check_fail_request(c, request, NULL, "%s conflicts with %s%s%s: %s", json_get_text(request, "type"), place,
-                       *what ? " over " : "", what, reason);
+    check_fail_request_as(c, code, request, NULL, "%s conflicts with %s%s%s: %s", json_get_text(request, "type"), place,
+                          *what ? " over " : "", what, reason);
 }
 
 void surface_add(json_t *surface, const char *format, ...)

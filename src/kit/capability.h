@@ -76,7 +76,9 @@ json_t *request_start(json_t *merged, const json_t *request);
 /* Counts `request` among the askers of `into`: required wins, and so does the first label. */
 void request_join(json_t *into, const json_t *request);
 /* Reports that `request` cannot stand beside `first`. */
-void request_clash(struct check *c, const json_t *request, const json_t *first, const char *what, const char *reason);
+void request_clash_as(struct check *c, enum problem_code code, const json_t *request, const json_t *first,
+                      const char *what, const char *reason);
+#define request_clash(c, ...) request_clash_as(c, PROBLEM_OTHER, __VA_ARGS__)
 
 void surface_add(json_t *surface, const char *format, ...) PRINTF_LIKE(2);
 bool surface_has(const json_t *surface, const char *format, ...) PRINTF_LIKE(2);

@@ -49,24 +49,25 @@ static json_t *abridged(const char *text)
     return json_string(safe);
 }
 
-static json_t *record(struct check *c, const char *severity, const char *field, const char *message)
+static json_t *record(struct check *c, const char *severity, enum problem_code code, const char *field,
+                      const char *message)
 {
     if (!c->problems)
         c->problems = json_array();
     size_t mark = field ? check_enter(c, field) : c->path.len;
-    json_t *problem = json_pack("{ss so so}", "severity", severity, "path", abridged(buf_str(&c->path)), "message",
-                                abridged(message));
+    json_t *problem = json_pack("{ss si so so}", "severity", severity, "code", code, "path",
+                                abridged(buf_str(&c->path)), "message", abridged(message));
     check_leave(c, mark);
     json_array_append_new(c->problems, problem);
     return problem;
 }
 
-static json_t *record_error(struct check *c, const char *field, const char *message)
+static json_t *record_error(struct check *c, enum problem_code code, const char *field, const char *message)
 {
     if (++c->errors <= KIT_PROBLEM_LIMIT)
-        return record(c, "error", field, message);
+        return record(c, "error", code, field, message);
     if (c->errors == KIT_PROBLEM_LIMIT + 1)
-        record(c, "error", field, "more errors follow, past the limit of 100 that are shown");
+        record(c, "error", PROBLEM_OTHER, field, "more errors follow, past the limit of 100 that are shown");
     return NULL;
 }
 
@@ -79,29 +80,35 @@ static json_t *record_error(struct check *c, const char *field, const char *mess
         text_;                                                                                                         \
     })
 
-json_t *check_fail(struct check *c, const char *field, const char *format, ...)
+json_t *check_fail_as(struct check *c, enum problem_code code, const char *field, const char *format, ...)
 {
     AUTO_FREE char *message = FORMATTED(format);
-    return record_error(c, field, message);
+    return record_error(c, code, field, message);
 }
 
-void check_warn(struct check *c, const char *field, const char *format, ...)
+void check_warn_as(struct check *c, enum problem_code code, const char *field, const char *format, ...)
 {
     AUTO_FREE char *message = FORMATTED(format);
     if (json_array_size(c->problems) < KIT_PROBLEM_LIMIT)
-        record(c, "warning", field, message);
+        record(c, "warning", code, field, message);
 }
 
-void check_fail_request(struct check *c, const json_t *request, const char *field, const char *format, ...)
+void check_fail_request_as(struct check *c, enum problem_code code, const json_t *request, const char *field,
+                           const char *format, ...)
 {
     AUTO_FREE char *message = FORMATTED(format);
     size_t mark = check_enter(c, json_get_text(request, "path"));
-    json_t *problem = record_error(c, field, message);
+    json_t *problem = record_error(c, code, field, message);
     check_leave(c, mark);
     if (problem && json_object_get(request, "kit"))
         json_object_set(problem, "kit", json_object_get(request, "kit"));
     if (problem && json_object_get(request, "source"))
         json_object_set(problem, "source", json_object_get(request, "source"));
+}
+
+enum problem_code problem_code(const json_t *problem)
+{
+    return (enum problem_code)json_get_int(problem, "code");
 }
 
 char *suggestion(const char *word, const struct strv *candidates)

@@ -3,6 +3,7 @@
 
 #include "base/buf.h"
 #include "base/json.h"
+#include "kit/problem_code.h"
 
 enum {
     KIT_SIZE_WARNING = 64 * 1024,
@@ -17,7 +18,7 @@ enum kit_form {
 };
 
 struct check {
-    json_t *problems; /* [{severity, path, message, kit?, atKey?, line?, column?}] */
+    json_t *problems; /* [{severity, code, path, message, kit?, atKey?, line?, column?}] */
     size_t errors;
     struct buf path; /* dotted, as in capabilities[1].config */
 
@@ -44,12 +45,20 @@ size_t check_enter(struct check *c, const char *key);
 size_t check_enter_index(struct check *c, size_t index);
 void check_leave(struct check *c, size_t mark);
 
-/* `field` continues the current path, and may be null. check_fail() returns the problem, or null. */
-json_t *check_fail(struct check *c, const char *field, const char *format, ...) PRINTF_LIKE(3);
-void check_warn(struct check *c, const char *field, const char *format, ...) PRINTF_LIKE(3);
-/* For a rule between requests: blames `field` of one of them. */
-void check_fail_request(struct check *c, const json_t *request, const char *field, const char *format, ...)
+/* `field` continues the current path, and may be null. check_fail_as() returns the problem, or null. */
+json_t *check_fail_as(struct check *c, enum problem_code code, const char *field, const char *format, ...)
     PRINTF_LIKE(4);
+void check_warn_as(struct check *c, enum problem_code code, const char *field, const char *format, ...) PRINTF_LIKE(4);
+/* For a rule between requests: blames `field` of one of them. */
+void check_fail_request_as(struct check *c, enum problem_code code, const json_t *request, const char *field,
+                           const char *format, ...) PRINTF_LIKE(5);
+
+/* The same, for the many problems that need no code of their own. */
+#define check_fail(c, ...) check_fail_as(c, PROBLEM_OTHER, __VA_ARGS__)
+#define check_warn(c, ...) check_warn_as(c, PROBLEM_OTHER, __VA_ARGS__)
+#define check_fail_request(c, ...) check_fail_request_as(c, PROBLEM_OTHER, __VA_ARGS__)
+
+enum problem_code problem_code(const json_t *problem);
 
 /* `; did you mean "NEAR"?` for the candidate nearest to `word`, or "" when none is near. */
 char *suggestion(const char *word, const struct strv *candidates);

@@ -97,11 +97,13 @@ static json_t *decode(const struct kit *kit, struct check *c)
 static void read_text(struct kit *kit, struct check *c, struct slice text)
 {
     if (text.len > KIT_SIZE_LIMIT) {
-        check_fail(c, NULL, "the descriptor is over the size limit of 512 KiB; move bulk into the Kit's files");
+        check_fail_as(c, PROBLEM_TOO_LARGE, NULL,
+                      "the descriptor is over the size limit of 512 KiB; move bulk into the Kit's files");
         return;
     }
     if (text.len > KIT_SIZE_WARNING)
-        check_warn(c, NULL, "the descriptor is %zu bytes, over the advisory budget of 64 KiB", text.len);
+        check_warn_as(c, PROBLEM_TOO_LARGE, NULL, "the descriptor is %zu bytes, over the advisory budget of 64 KiB",
+                      text.len);
     kit->text = clean_text(c, text);
     if (c->errors > 0)
         return;

@@ -14,7 +14,7 @@ struct kit {
     json_t *build_args; /* the values that `descriptor` has expanded, or null */
     json_t *descriptor; /* checked and normalized; null unless valid */
     bool has_references;
-    json_t *problems; /* [{severity, file, line, column, path, message}] */
+    json_t *problems; /* [{severity, code, file, line, column, path, message}] */
 };
 
 void kit_free(struct kit *kit);

@@ -48,8 +48,9 @@ static void place(json_t *problem, int line, int column)
     json_object_set_new(problem, "column", json_integer(column));
 }
 
-#define FAIL(reader, ...)                                                                                              \
-    (place(check_fail((reader)->check, NULL, __VA_ARGS__), (reader)->line, (reader)->column), NULL)
+#define FAIL_AS(reader, code, ...)                                                                                     \
+    (place(check_fail_as((reader)->check, code, NULL, __VA_ARGS__), (reader)->line, (reader)->column), NULL)
+#define FAIL(reader, ...) FAIL_AS(reader, PROBLEM_OTHER, __VA_ARGS__)
 
 /* What text that was copied from a page often brings along. */
 static const char *pasting_hint(const char *text)
@@ -69,6 +70,7 @@ static bool advance(struct reader *r)
     if (parsed)
         return true;
 
+    /* libyaml has one code for every syntax error, so only its words can say which hint fits. */
     const char *context = r->parser.context;
     AUTO_FREE char *where =
         context ? xasprintf(" %s that starts on line %zu", context, r->parser.context_mark.line + 1) : NULL;
@@ -88,7 +90,7 @@ static bool charge(struct reader *r, size_t weight, int depth)
 {
     r->weight += weight;
     if (r->weight > 2 * (size_t)KIT_SIZE_LIMIT)
-        return FAIL(r, "aliases expand the descriptor past the size limit of 512 KiB") != NULL;
+        return FAIL_AS(r, PROBLEM_TOO_LARGE, "aliases expand the descriptor past the size limit of 512 KiB") != NULL;
     if (depth > KIT_DEPTH_LIMIT)
         return FAIL(r, "nested deeper than the limit of %d levels", KIT_DEPTH_LIMIT) != NULL;
     return true;

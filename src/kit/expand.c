@@ -60,14 +60,17 @@ static const json_t *arg_value(struct check *c, const char *name, enum reference
     const json_t *arg = json_object_get(c->declared, name);
     bool at_build = *json_get_text(arg, "buildArg");
     if (allowed == REFERENCES_REFUSED) {
-        check_fail(c, NULL, "must be literal, but refers to the arg \"%s\"", name);
+        check_fail_as(c, PROBLEM_NOT_LITERAL, NULL, "must be literal, but refers to the arg \"%s\"", name);
     } else if (!arg) {
         AUTO_FREE char *hint = c->errors < KIT_PROBLEM_LIMIT ? suggestion_from_keys(name, c->declared) : NULL;
-        check_fail(c, NULL, "refers to the arg \"%s\", which `args` does not declare%s", name, hint ?: "");
+        check_fail_as(c, PROBLEM_UNDECLARED_ARG, NULL, "refers to the arg \"%s\", which `args` does not declare%s",
+                      name, hint ?: "");
     } else if (at_build && c->form == KIT_PUBLISHED) {
-        check_fail(c, NULL, "a published descriptor still refers to the build arg \"%s\"; build it again", name);
+        check_fail_as(c, PROBLEM_UNEXPANDED_BUILD_ARG, NULL,
+                      "a published descriptor still refers to the build arg \"%s\"; build it again", name);
     } else if (!at_build && allowed == REFERENCES_BUILD_ONLY) {
-        check_fail(c, NULL, "must be literal once published, but the arg \"%s\" has no buildArg", name);
+        check_fail_as(c, PROBLEM_NOT_LITERAL, NULL,
+                      "must be literal once published, but the arg \"%s\" has no buildArg", name);
     }
     return json_object_get(c->args, name);
 }
@@ -78,7 +81,8 @@ static const json_t *env_value(struct check *c, const char *name, enum reference
     if (is_key)
         check_fail(c, NULL, "a key cannot refer to kit.env");
     else if (allowed != REFERENCES_ALLOWED)
-        check_fail(c, NULL, "must be literal once published, so it cannot refer to kit.env.%s", name);
+        check_fail_as(c, PROBLEM_NOT_LITERAL, NULL, "must be literal once published, so it cannot refer to kit.env.%s",
+                      name);
     else if (c->env && !value)
         check_fail(c, NULL, "the sandbox's environment has no %s; set it with -e %s=VALUE", name, name);
     else if (json_is_string(value) && strlen(json_string_value(value)) != json_string_length(value))
@@ -126,7 +130,7 @@ char *expand_text(struct check *c, const char *text, enum references allowed, bo
     c->kept += kept;
 
     if (c->bytes > KIT_SIZE_LIMIT)
-        check_fail(c, NULL, "expansion takes the descriptor past the size limit of 512 KiB");
+        check_fail_as(c, PROBLEM_TOO_LARGE, NULL, "expansion takes the descriptor past the size limit of 512 KiB");
     else if (allowed != REFERENCES_IGNORED && c->errors == errors && count_references(buf_str(&out)) != kept)
         check_fail(c, NULL, "substitution would form a new Kit placeholder, and values are not templates");
     return c->errors == errors ? buf_take(&out) : NULL;

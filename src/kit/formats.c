@@ -128,7 +128,7 @@ static void check_host(struct check *c, json_t *host)
     const char *text = json_string_value(host);
     const char *problem = has_reference(text) ? NULL : policy_host_pattern_problem(text);
     if (problem)
-        check_warn(c, NULL, "kitbox cannot enforce this host pattern: %s", problem);
+        check_warn_as(c, PROBLEM_UNSUPPORTED, NULL, "kitbox cannot enforce this host pattern: %s", problem);
 }
 
 const struct shape shape_variable = { SHAPE_TEXT, .rule = rule_variable };

@@ -104,7 +104,8 @@ static void check_provides(struct check *c, const json_t *descriptor)
         if (!entry || strchr(entry, '@') || has_reference(entry) || json_object_get(descriptor, "version"))
             continue;
         if (c->form == KIT_PUBLISHED)
-            check_fail(c, field, "\"%s\" has no version; add @VERSION, or a top-level version", entry);
+            check_fail_as(c, PROBLEM_UNVERSIONED, field, "\"%s\" has no version; add @VERSION, or a top-level version",
+                          entry);
         else
             check_warn(c, field, "\"%s\" needs @VERSION, or a top-level version, to be published", entry);
     }
@@ -118,7 +119,8 @@ static void check_kind(struct check *c, json_t *descriptor)
     else if (streq(kind, "sandbox"))
         check_fail(c, "kind", "\"sandbox\" is the old name; write workload");
     else if (streq(kind, "set") && c->form == KIT_PUBLISHED)
-        check_fail(c, "kind", "a published Kit is a workload or a mixin, never a set; build it again");
+        check_fail_as(c, PROBLEM_PUBLISHED_SET, "kind",
+                      "a published Kit is a workload or a mixin, never a set; build it again");
     else if (streq(kind, "set") && !json_object_get(descriptor, "kits"))
         check_fail(c, "kind", "a set must list at least one Kit under kits");
 }
@@ -126,11 +128,14 @@ static void check_kind(struct check *c, json_t *descriptor)
 static void check_descriptor(struct check *c, json_t *descriptor)
 {
     static const char *const recipes[] = { "kits", "build", "dockerfile" };
+    enum problem_code code = json_object_get(descriptor, "kits") ? PROBLEM_SET_WITH_RECIPE : PROBLEM_OTHER;
     const char *first = NULL;
     TABLE_EACH(field, recipes) {
-        if (first && json_object_get(descriptor, *field))
-            check_fail(c, *field, "%s and %s exclude each other: a Kit has one recipe", first, *field);
-        else if (json_object_get(descriptor, *field))
+        if (!json_object_get(descriptor, *field))
+            continue;
+        if (first)
+            check_fail_as(c, code, *field, "%s and %s exclude each other: a Kit has one recipe", first, *field);
+        else
             first = *field;
     }
     check_kind(c, descriptor);
@@ -144,7 +149,7 @@ static void check_license(struct check *c, json_t *license)
     bool expression = strstr(text, " OR ") || strstr(text, " AND ") || strstr(text, " WITH ");
     if (!expression && !has_reference(text) &&
         !spelled_with(slice_of(text), LETTERS DIGITS, LETTERS DIGITS ".-+:", LETTERS DIGITS "+"))
-        check_warn(c, NULL, "\"%s\" is not spelled like an SPDX id, such as Apache-2.0", text);
+        check_warn_as(c, PROBLEM_NOT_SPDX, NULL, "\"%s\" is not spelled like an SPDX id, such as Apache-2.0", text);
 }
 
 static const char *rule_kind(const char *text)
@@ -161,6 +166,9 @@ static const char *rule_schema(const char *text)
 #define LITERAL(text_rule) SHAPE(SHAPE_TEXT, .rule = (text_rule), .references = REFERENCES_REFUSED)
 #define AT_BUILD(text_rule) SHAPE(SHAPE_TEXT, .rule = (text_rule), .references = REFERENCES_BUILD_ONLY)
 
+static const struct shape requirement = { SHAPE_TEXT, .coded_rule = rule_requirement,
+                                          .references = REFERENCES_REFUSED };
+
 static const struct field descriptor_fields[] = {
     { "schemaVersion", LITERAL(rule_schema), .required = true },
     { "kind", LITERAL(rule_kind), .required = true },
@@ -171,10 +179,10 @@ static const struct field descriptor_fields[] = {
     { "iconUrl", SHAPE(SHAPE_TEXT, .rule = rule_icon), .blank_is_absent = true },
     { "version", AT_BUILD(rule_version), .blank_is_absent = true },
     { "licenses", LIST_OF(SHAPE(SHAPE_TEXT, .check = check_license)) },
-    { "provides", LIST_OF(AT_BUILD(rule_provide)) },
-    { "requires", LIST_OF(LITERAL(rule_requirement)) },
-    { "integrates", LIST_OF(LITERAL(rule_requirement)) },
-    { "conflicts", LIST_OF(LITERAL(rule_name)) },
+    { "provides", LIST_OF(SHAPE(SHAPE_TEXT, .coded_rule = rule_provide, .references = REFERENCES_BUILD_ONLY)) },
+    { "requires", LIST_OF(&requirement) },
+    { "integrates", LIST_OF(&requirement) },
+    { "conflicts", LIST_OF(SHAPE(SHAPE_TEXT, .coded_rule = rule_name, .references = REFERENCES_REFUSED)) },
     { "capabilities", &shape_capabilities },
     { "args", &shape_args },
     { "build", &shape_text, .blank_is_absent = true },

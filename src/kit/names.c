@@ -80,20 +80,28 @@ bool name_is_derived(const char *entry)
     return slice_take_prefix(&name, "deb/") || slice_take_prefix(&name, "apk/");
 }
 
-static const char *name_problem(struct slice name)
+static const char *name_problem(struct slice name, enum problem_code *code)
 {
     struct slice space;
     if (memchr(name.data, '/', name.len) && slice_take_field(&name, '/', &space) && !slice_is(space, "deb") &&
-        !slice_is(space, "apk") && (!is_dns_name(space) || !memchr(space.data, '.', space.len)))
+        !slice_is(space, "apk") && (!is_dns_name(space) || !memchr(space.data, '.', space.len))) {
+        *code = PROBLEM_BAD_NAMESPACE;
         return "needs a reverse-DNS namespace of two labels or more, as in com.example/tool";
+    }
     if (name.len > 64 || !spelled_with(name, LOWER DIGITS, LOWER DIGITS "+.-", LOWER DIGITS "+"))
         return "needs a name of up to 64 lowercase letters, digits, hyphens, dots and pluses";
     return NULL;
 }
 
-const char *rule_name(const char *text)
+const char *rule_name(const char *text, enum problem_code *code)
 {
-    return strpbrk(text, "@<>=") ? "must be a name without a version" : name_problem(slice_of(text));
+    return strpbrk(text, "@<>=") ? "must be a name without a version" : name_problem(slice_of(text), code);
+}
+
+bool name_is_valid(const char *name)
+{
+    enum problem_code ignored;
+    return !rule_name(name, &ignored);
 }
 
 char *name_normalized(const char *entry)
@@ -108,12 +116,21 @@ char *provide_version(const char *entry)
     return at ? slice_dup(slice_trim(slice_of(at + 1))) : NULL;
 }
 
-const char *rule_provide(const char *text)
+const char *rule_provide(const char *text, enum problem_code *code)
 {
     if (strpbrk(text, "<>="))
         return "must be NAME or NAME@VERSION";
+    const char *problem = name_problem(name_of(text), code);
+    if (problem)
+        return problem;
     AUTO_FREE char *version = provide_version(text);
-    return name_problem(name_of(text)) ?: version ? rule_version(version) : NULL;
+    return version ? rule_version(version) : NULL;
+}
+
+bool provide_is_valid(const char *entry)
+{
+    enum problem_code ignored;
+    return !rule_provide(entry, &ignored);
 }
 
 const char *tag_version(const char *tag)
@@ -153,7 +170,7 @@ bool requirement_met(const char *requirement, const char *version)
     return true;
 }
 
-const char *rule_requirement(const char *text)
+const char *rule_requirement(const char *text, enum problem_code *code)
 {
     static const char form[] = "must be NAME, or NAME with constraints as in \"node >= 20, < 21\"";
     struct slice rest = constraints_of(text);
@@ -161,7 +178,7 @@ const char *rule_requirement(const char *text)
         return "is longer than the limit of 1024 bytes";
     if (strchr(text, '@') || (rest.len > 0 && rest.data[rest.len - 1] == ','))
         return form;
-    const char *problem = name_problem(name_of(text));
+    const char *problem = name_problem(name_of(text), code);
 
     /* If any version fits, the lowest that the lower bounds admit does. "X.-" is the very next after X. */
     AUTO_FREE char *lowest = xstrdup("0");

@@ -3,7 +3,11 @@
 
 #include "kit/shape.h"
 
-text_rule rule_version, rule_name, rule_provide, rule_requirement;
+text_rule rule_version;
+coded_text_rule rule_name, rule_provide, rule_requirement;
+
+bool name_is_valid(const char *name);
+bool provide_is_valid(const char *entry);
 
 /* The name at the front of an entry of any of the four lists, with its namespace. */
 char *name_normalized(const char *entry);

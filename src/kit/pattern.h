@@ -3,5 +3,8 @@
 
 #include "base/error.h"
 
-/* 1 when `pattern` matches the whole of `text`, 0 when not, and -EINVAL when it does not compile. */
+/*
+ * 1 when `pattern` matches the whole of `text`, 0 when not, -EINVAL when it does not compile, and -E2BIG when
+ * it compiles to too much.
+ */
 int pattern_matches(const char *pattern, const char *text, struct error *err);

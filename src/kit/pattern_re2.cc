@@ -1,4 +1,5 @@
 // This is C++11, which the pkg-config file of an older RE2 imposes.
+#include <cerrno>
 #include <cstring>
 #include <memory>
 
@@ -21,5 +22,5 @@ int re2_match(const char *pattern, const char *text, char **ret_problem)
         return RE2::FullMatch(text, compiled) ? 1 : 0;
     const bool too_large = compiled.error_code() == RE2::ErrorPatternTooLarge;
     *ret_problem = strdup(too_large ? "it compiles to more than the limit of 256 KiB" : compiled.error().c_str());
-    return -1;
+    return too_large ? -E2BIG : -EINVAL;
 }

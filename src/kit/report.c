@@ -35,6 +35,19 @@ void report_locate(const struct kit *kit, json_t *problems)
     json_array_extend(problems, sorted);
 }
 
+json_t *report_to_json(const json_t *problems, const char *severity)
+{
+    json_t *chosen = json_array();
+    JSON_EACH(problem, problems) {
+        if (!streq(json_get_str(problem, "severity"), severity))
+            continue;
+        json_t *copy = json_copy(problem);
+        json_object_del(copy, "code");
+        json_array_append_new(chosen, copy);
+    }
+    return chosen;
+}
+
 static struct slice take_characters(struct slice *in, json_int_t count)
 {
     struct slice start = *in;

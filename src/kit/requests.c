@@ -35,7 +35,8 @@ static void check_request(struct check *c, json_t *request)
         check_fail(c, "type", "%s is for workloads only: a mixin's image config is not the sandbox's", name);
     if (name && !type && after_prefix(name, "com.docker.")) {
         AUTO_FREE char *hint = capability_suggestion(name);
-        check_warn(c, "type", "kitbox does not know %s, and will skip or refuse it%s", name, hint);
+        check_warn_as(c, PROBLEM_UNSUPPORTED, "type", "kitbox does not know %s, and will skip or refuse it%s", name,
+                      hint);
     }
 
     if (type && !type->config && json_object_get(request, "config"))
@@ -105,7 +106,8 @@ static void check_item(struct check *c, json_t *item)
     }
     TABLE_EACH(field, request_fields)
         if (json_object_get(item, *field))
-            check_fail(c, *field, "an item is a request or a group, so %s cannot stand beside group", *field);
+            check_fail_as(c, PROBLEM_REQUEST_AND_GROUP, *field,
+                          "an item is a request or a group, so %s cannot stand beside group", *field);
     if (json_array_size(json_object_get(item, "declarationBlocks")) > 0 && json_array_size(members_of(item)) > 1)
         check_fail(c, "declarationBlocks", "only a group of one member can state declarationBlocks");
 }
@@ -178,8 +180,9 @@ static void check_arity(struct check *c, json_t *seen, const struct strv *in_blo
                 json_object_set(holders, block, request);
                 continue;
             }
-            check_fail_request(c, request, "type", "duplicate request: %s already declares %s%s%s",
-                               json_get_text(first, "path"), json_get_text(first, "type"), *key ? " for " : "", key);
+            check_fail_request_as(c, PROBLEM_DUPLICATE_REQUEST, request, "type",
+                                  "duplicate request: %s already declares %s%s%s", json_get_text(first, "path"),
+                                  json_get_text(first, "type"), *key ? " for " : "", key);
             return;
         }
     }

@@ -98,9 +98,14 @@ static char *decode_text(struct check *c, const struct shape *shape, const char 
     AUTO_FREE char *text = expand_text(c, written, shape->references, is_key);
     if (!text || (shape->references != REFERENCES_IGNORED && awaits_value(c, text)))
         return take_ptr(&text);
-    const char *problem = shape->rule ? shape->rule(text) : NULL;
+    enum problem_code code = PROBLEM_BAD_TEXT;
+    const char *problem = NULL;
+    if (shape->rule)
+        problem = shape->rule(text);
+    else if (shape->coded_rule)
+        problem = shape->coded_rule(text, &code);
     if (problem)
-        check_fail(c, NULL, "\"%s\"%s %s", written, streq(text, written) ? "" : ", once expanded,", problem);
+        check_fail_as(c, code, NULL, "\"%s\"%s %s", written, streq(text, written) ? "" : ", once expanded,", problem);
     else if (shape->choices)
         check_choice(c, shape, text, written);
     return c->errors == errors ? take_ptr(&text) : NULL;
@@ -141,7 +146,7 @@ static json_t *decode_scalar(struct check *c, const struct shape *shape, json_t 
 static json_t *decode_list(struct check *c, const struct shape *shape, const json_t *items)
 {
     if (shape->if_empty && json_array_size(items) == 0)
-        check_fail(c, NULL, "%s", shape->if_empty);
+        check_fail_as(c, PROBLEM_EMPTY_LIST, NULL, "%s", shape->if_empty);
     if (shape->max && json_array_size(items) > (size_t)shape->max)
         check_fail(c, NULL, "has more items than the limit of %lld", shape->max);
     json_t *list = json_array();

@@ -22,6 +22,8 @@ enum shape_kind {
 
 /* Null when `text` is fine; otherwise what follows it in the message, as in "must be absolute". */
 typedef const char *text_rule(const char *text);
+/* The same, where PROBLEM_BAD_TEXT does not say enough: for such a problem it changes `*code`. */
+typedef const char *coded_text_rule(const char *text, enum problem_code *code);
 
 struct field {
     const char *name; /* null ends a table */
@@ -35,7 +37,8 @@ struct field {
 struct shape {
     enum shape_kind kind;
 
-    text_rule *rule; /* of a text, or of a map's keys */
+    text_rule *rule;             /* of a text, or of a map's keys */
+    coded_text_rule *coded_rule; /* in place of `rule` */
     const char *const *choices;
     enum references references;
     bool quoted; /* a number is no string here, even outside a config */

@@ -8,6 +8,8 @@
 #include "policy/remedy.h"
 #include "proxy/resolver.h"
 
+#define RULE_NAMES_AGREE "names must agree"
+
 static char *sandbox_name;
 static struct policy *policy;
 static struct credential_set *credentials;
@@ -25,6 +27,7 @@ bool refusal_set(struct refusal *refusal, unsigned status, const char *rule, con
     va_end(args);
     refusal->status = status;
     refusal->cause = POLICY_GRANTED;
+    refusal->names_disagree = false;
     refusal->kit[0] = '\0';
     refusal->remedy[0] = '\0';
     copy_text(refusal->rule, sizeof refusal->rule, rule);
@@ -210,6 +213,13 @@ bool enforcer_opaque(const struct verdict *verdict, struct refusal *refusal)
     return false;
 }
 
+static bool refuse_other_name(struct refusal *refusal, const char *where, struct slice name)
+{
+    refusal_set(refusal, HTTP_FORBIDDEN, RULE_NAMES_AGREE, "%s is %.*s", where, SLICE_ARGS(name));
+    refusal->names_disagree = true;
+    return false;
+}
+
 static bool refuse_unread_login(const struct host *host, struct refusal *refusal)
 {
     return refusal_set(refusal, HTTP_FORBIDDEN, "token endpoint",
@@ -222,7 +232,7 @@ bool enforcer_hello(const struct target *target, const struct hello *hello, stru
     if (!hello->has_name || (resolver_restore(&name) && host_equal(&name, &target->host)))
         return true;
     if (!may_name(target, &name))
-        return refusal_set(refusal, HTTP_FORBIDDEN, RULE_NAMES_AGREE, "its TLS server name is %s", name.name);
+        return refuse_other_name(refusal, "its TLS server name", slice_of(name.name));
     if (target->host.is_address && credential_issues_tokens(credentials, name.name, target->port))
         return refuse_unread_login(&name, refusal);
     struct verdict named = policy_check_connection(policy, &name, target->port);
@@ -304,8 +314,7 @@ bool enforcer_request(const struct target *target, const struct http_head *head,
 
     bool same = host_equal(&named, &target->host);
     if ((port != 0 && port != target->port) || (!same && !may_name(target, &named)))
-        return refusal_set(refusal, HTTP_FORBIDDEN, RULE_NAMES_AGREE, "its Host header is %.*s",
-                           SLICE_ARGS(head->authority));
+        return refuse_other_name(refusal, "its Host header", head->authority);
     if (!same && credential_issues_tokens(credentials, named.name, target->port))
         return refuse_unread_login(&named, refusal);
     struct verdict verdict;

@@ -21,12 +21,11 @@ static inline bool target_equal(const struct target *a, const struct target *b)
            host_equal(&a->server_name, &b->server_name);
 }
 
-#define RULE_NAMES_AGREE "names must agree"
-
 /* Why something does not go through. It owns its text, so it outlives a change of rules. */
 struct refusal {
     unsigned status;          /* for an HTTP client, or 0 for no refusal. HTTP_BAD_GATEWAY is a failure, not a denial */
     enum policy_reason cause; /* POLICY_GRANTED unless the rules refused it */
+    bool names_disagree;      /* the client named another host than the one that it connected to */
     char rule[400];
     char kit[200];
     char reason[600];

@@ -86,7 +86,7 @@ void reading_advise_on_authority(const struct target *target, struct slice autho
     struct target named = { 0 };
     struct verdict verdict;
     struct refusal denial;
-    if (!streq(refusal->rule, RULE_NAMES_AGREE) || !host_parse_authority(authority, &named.host, &named.port))
+    if (!refusal->names_disagree || !host_parse_authority(authority, &named.host, &named.port))
         return;
     named.port = named.port ?: target->port;
     if (enforcer_connection(&named, &verdict, &denial) && verdict.action != POLICY_BOUNDED &&

@@ -44,7 +44,10 @@
 #pragma once
 
 #define PROXY_PROGRAM "kitbox-proxy"
-/* The reason of an entry for a connection that was neither a tunnel nor carried a request. */
+/*
+ * The reason of an entry for a connection that was neither a tunnel nor carried a request. In format 1 of the network
+ * log nothing else marks such an entry, so these words are a stored value, and must not be reworded.
+ */
 #define PROXY_REASON_UNUSED "the client connected and sent no request"
 
 enum lookup_file {

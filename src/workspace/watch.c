@@ -115,8 +115,8 @@ json_t *watch_new_warning(const struct sandbox *sandbox, const struct strv *find
         json_array_append_new(details, json_string(line));
     }
     AUTO_FREE char *message =
-        xasprintf(WATCH_MESSAGE_START "sandbox '%s' ran, and can make git run programs on this host. "
-                                      "Look at them before you use git there:",
+        xasprintf("these were added or changed while sandbox '%s' ran, and can make git run programs on this host. "
+                  "Look at them before you use git there:",
                   sandbox->name);
     json_t *warning = warnings_new(sandbox->id ?: "", sandbox->name, WATCH_WARNING, message);
     json_int_t omitted = (json_int_t)(findings->len + unlisted - json_array_size(details));

@@ -7,7 +7,6 @@
 #include "store/record.h"
 
 #define WATCH_WARNING "git"
-#define WATCH_MESSAGE_START "these were added or changed while "
 
 /* Before the sandbox starts. */
 int watch_begin(const struct sandbox *sandbox, struct error *err);

@@ -8,7 +8,7 @@ enum {
     LIMITED
 };
 
-/* doctor_host.c: what can be looked up. */
+/* host.c: what can be looked up. */
 int check_kernel(char **ret_finding, struct error *err);
 int check_programs(char **ret_finding, struct error *err);
 int check_state(char **ret_finding, struct error *err);
@@ -16,13 +16,13 @@ int check_users(char **ret_finding, struct error *err);
 int check_disk(char **ret_finding, struct error *err);
 int check_roots(char **ret_finding, struct error *err);
 
-/* doctor_sandbox.c: what is tried by running kitbox. */
+/* sandbox.c: what is tried by running kitbox. */
 int check_ns(char **ret_finding, struct error *err);
 int check_vm(char **ret_finding, struct error *err);
 int check_sandbox(char **ret_finding, struct error *err);
 int check_kits(char **ret_finding, struct error *err);
 
-/* doctor_image.c: what is tried on the way to an image. */
+/* image.c: what is tried on the way to an image. */
 int check_images(char **ret_finding, struct error *err);
 int check_builder(char **ret_finding, struct error *err);
 

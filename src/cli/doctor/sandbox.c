@@ -43,7 +43,7 @@ static int run_kitbox(const char **argv, struct error *err)
     if (status <= 0)
         return status;
     struct slice said = slice_trim(buf_slice(errors.len > 0 ? &errors : &output));
-    slice_take_prefix(&said, "kitbox: ");
+    slice_take_prefix(&said, MESSAGE_PREFIX);
     if (said.len == 0)
         return error_set(err, -EIO, "'kitbox %s' exited with status %d", argv[1], status);
     return error_set(err, -EIO, "%.*s", SLICE_ARGS(said));

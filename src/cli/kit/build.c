@@ -94,13 +94,15 @@ const struct command command_kit_build = {
     .name = "build",
     .summary = "Build a Kit into an ordinary OCI image",
     .usage = "DIR|FILE|git+URL",
+    .completion.words = WORDS("git+URL"),
     .details = "A recipe needs buildah or docker buildx; a set or a Kit without a recipe needs neither.\n"
                "The image goes into kitbox's store, where -t names it. Prints its digest.",
     .options =
         (const struct cli_option[]){
             { "tag", 't', "REF", "Name it [REGISTRY/]NAME[:TAG]; repeatable" },
             { "push", 0, NULL, "Push it under each of those names" },
-            { "output", 'o', "oci:DIR[:TAG]", "Also add it to an OCI layout" },
+            { "output", 'o', "oci:DIR[:TAG]", "Also add it to an OCI layout",
+              .completion.words = WORDS("oci:DIR[:TAG]") },
             { "", .include = build_arg_options },
             { "platform", 0, "LIST", "As in linux/amd64,linux/arm64; the default is this host's" },
             { "no-cache", 0, NULL, "Run the recipe even though it has not changed" },

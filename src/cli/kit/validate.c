@@ -7,24 +7,15 @@
 #include "kit/report.h"
 #include "planner/source.h"
 
-static json_t *with_severity(const json_t *problems, const char *severity)
-{
-    json_t *chosen = json_array();
-    JSON_EACH(problem, problems)
-        if (streq(json_get_str(problem, "severity"), severity))
-            json_array_append(chosen, problem);
-    return chosen;
-}
-
 static void print_json(const struct kit *kit, const struct error *failure)
 {
-    json_t *errors = with_severity(kit->problems, "error");
+    json_t *errors = report_to_json(kit->problems, "error");
     if (failure && json_array_size(errors) == 0) {
         AUTO_FREE char *message = text_printable(failure->message);
         json_array_append_new(errors, json_pack("{ss ss}", "severity", "error", "message", message));
     }
     AUTO_JSON json_t *result = json_pack("{sb so so}", "valid", !failure, "errors", errors, "warnings",
-                                         with_severity(kit->problems, "warning"));
+                                         report_to_json(kit->problems, "warning"));
     output_json(result);
 }
 

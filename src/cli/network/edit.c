@@ -8,7 +8,8 @@
 #include "store/state.h"
 
 const struct cli_option network_rule_options[] = {
-    { "policy", 0, "kit|deny|allow", "Reach what the Kits were granted, none of it, or every public host" },
+    { "policy", 0, "kit|deny|allow", "Reach what the Kits were granted, none of it, or every public host",
+      .completion.words = WORDS("kit", "deny", "allow") },
     { "allow-host", 0, "HOST", "Allow a host; repeatable, like the options below" },
     { "block-host", 0, "HOST", "Refuse a host" },
     { "allow-cidr", 0, "RANGE", "Allow these addresses, private ones too" },

@@ -102,6 +102,7 @@ const struct command command_network_learn = {
     .name = "learn",
     .summary = "Write a mixin that allows what a sandbox tried and its Kits did not grant",
     .usage = "SANDBOX",
+    .completion.sandboxes = true,
     .details = "Reads the network log: what was refused, and what passed only by your own rules or --policy allow.\n"
                "It grants nothing. The sandbox chose these hosts, so review them before you pass the folder to "
                "--kit.",

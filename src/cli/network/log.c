@@ -267,13 +267,15 @@ const struct command command_network_log = {
     .name = "log",
     .summary = "Show what was allowed and refused, and by which rule",
     .usage = "[SANDBOX]",
+    .completion.sandboxes = true,
     .details = "Without SANDBOX, shows every sandbox. Each HTTP or HTTPS request has its method and path.\n"
                "A bypassed host, or another protocol, has one entry for each connection.",
     .options =
         (const struct cli_option[]){
             { "follow", 'f', NULL, "Keep showing new entries" },
             { "limit", 'n', "N", "Start with only the last N entries" },
-            { "decision", 0, "allow|deny", "Only entries with this decision" },
+            { "decision", 0, "allow|deny", "Only entries with this decision",
+              .completion.words = WORDS("allow", "deny") },
             { "host", 0, "PATTERN", "Only entries for these hosts" },
             { "json", 0, NULL, "One JSON object a line" },
             { 0 },

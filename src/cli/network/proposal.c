@@ -122,7 +122,9 @@ static const char *learn(const struct proposal *proposal, struct proposal_phase 
         return "past the limit of 1000 hosts";
     if (attempt->method && (bounded || proposal->narrow))
         return add_request(phase->hosts, host, attempt);
-    if ((bounded || proposal->narrow) && streq(json_get_str(entry, "reason"), PROXY_REASON_UNUSED))
+    /* The log's format, as released, has no field for this but the reason, whose words are therefore fixed. */
+    bool was_unused = streq(json_get_str(entry, "reason"), PROXY_REASON_UNUSED);
+    if ((bounded || proposal->narrow) && was_unused)
         return NULL;
     if (bounded)
         return "a Kit bounds this host by method or path, and this was not HTTP";

@@ -96,6 +96,7 @@ const struct command command_network_proxy = {
     .name = "proxy",
     .summary = "Show or change a sandbox's network rules",
     .usage = "SANDBOX",
+    .completion.sandboxes = true,
     .details = "With no option, prints the rules in force. Changes apply at once, also to open connections, and\n"
                "outlast a restart. A Kit's deny and your block always win, and a host that a Kit bounds by method\n"
                "or path stays bounded.\n\n"

@@ -95,7 +95,7 @@ static int run_ls(const struct args *args, struct error *err)
 }
 
 static const struct cli_option scope_options[] = {
-    { "sandbox", 0, "SANDBOX", "The sandbox whose rules are meant" },
+    { "sandbox", 0, "SANDBOX", "The sandbox whose rules are meant", .completion.sandboxes = true },
     { 0 },
 };
 
@@ -123,6 +123,7 @@ static const struct command command_policy_ls = {
     .alias = "list",
     .summary = "Show the rules in force",
     .usage = "[SANDBOX]",
+    .completion.sandboxes = true,
     .max_operands = 1,
     .run = run_ls,
 };

@@ -10,7 +10,7 @@ static void normalize_agent(UNUSED struct check *c, json_t *config)
 }
 
 static const struct field fields[] = {
-    { "agent", SHAPE(SHAPE_TEXT, .rule = rule_name), .required = true },
+    { "agent", SHAPE(SHAPE_TEXT, .coded_rule = rule_name), .required = true },
     { "command", &shape_command, .required = true },
     { "env", SHAPE(SHAPE_MAP, .item = &shape_text, .rule = rule_variable), .fallback = "{}" },
     { "protocolVersion", SHAPE(SHAPE_INTEGER, .min = 1, .max = INT32_MAX), .fallback = "1" },

@@ -125,12 +125,13 @@ static void finish(struct check *c, const json_t *requests, const char *field, j
     AUTO_JSON json_t *profiles = choose_profiles(c, requests);
     size *= json_array_size(profiles);
     if (size > KIT_SIZE_LIMIT) {
-        check_fail_request(c, json_array_get(requests, 0), NULL,
-                           "the Kits' agent context comes to %zu bytes, over the size limit of 512 KiB", size);
+        check_fail_request_as(c, PROBLEM_TOO_LARGE, json_array_get(requests, 0), NULL,
+                              "the Kits' agent context comes to %zu bytes, over the size limit of 512 KiB", size);
         return;
     }
     if (size > KIT_SIZE_WARNING)
-        check_warn(c, NULL, "the Kits' agent context comes to %zu bytes, over the advisory budget of 64 KiB", size);
+        check_warn_as(c, PROBLEM_TOO_LARGE, NULL,
+                      "the Kits' agent context comes to %zu bytes, over the advisory budget of 64 KiB", size);
     JSON_EACH(profile, profiles)
         json_object_set(json_object_get(profile, "config"), field, body);
     json_array_extend(merged, profiles);
@@ -177,7 +178,7 @@ static void judge(struct check *c, const json_t *requests, UNUSED bool complete)
     const json_t *first = find_required(requests, type_agent_context_1.type);
     const json_t *second = find_required(requests, type_agent_context_2.type);
     if (first && second)
-        request_clash(c, second, first, "", "agent-context@1 and @2 cannot be mixed");
+        request_clash_as(c, PROBLEM_MIXED_VERSIONS, second, first, "", "agent-context@1 and @2 cannot be mixed");
 }
 
 const struct capability_type type_agent_context_1 = {

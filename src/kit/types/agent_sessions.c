@@ -8,7 +8,8 @@ static void check_placeholder(struct check *c, const json_t *config, const char 
         if (strstr(json_string_value(item), placeholder) || has_reference(json_string_value(item)))
             return;
     if (tail)
-        check_fail(c, verb, "must hold %s, or the caller's input would be dropped", placeholder);
+        check_fail_as(c, PROBLEM_MISSING_PLACEHOLDER, verb, "must hold %s, or the caller's input would be dropped",
+                      placeholder);
 }
 
 static void check_verbs(struct check *c, json_t *config)
@@ -90,7 +91,8 @@ static void judge(struct check *c, const json_t *requests, UNUSED bool complete)
         AUTO_FREE char *field = xasprintf("config.%s", row->ours);
         AUTO_FREE char *place = request_place(other);
         if (is_literal(ours) && is_literal(theirs) && !json_equal(ours, theirs))
-            check_fail_request(c, request, field, "must be the same as %s in %s (%s)", row->theirs, row->type, place);
+            check_fail_request_as(c, PROBLEM_REQUESTS_DISAGREE, request, field, "must be the same as %s in %s (%s)",
+                                  row->theirs, row->type, place);
     }
 }
 

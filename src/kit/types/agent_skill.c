@@ -18,7 +18,7 @@ static void default_name(struct check *c, json_t *config)
     const char *name = has_reference(path) ? path : basename(path);
     const char *problem = has_reference(path) ? NULL : rule_skill_name(name);
     if (problem)
-        check_fail(c, "path", "its last part is the skill's name, which %s", problem);
+        check_fail_as(c, PROBLEM_BAD_SKILL_NAME, "path", "its last part is the skill's name, which %s", problem);
     json_object_set_new(config, "name", json_string(name));
 }
 

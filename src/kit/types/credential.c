@@ -15,7 +15,7 @@ static const char *rule_service(const char *text)
 static void check_api_key(struct check *c, json_t *key)
 {
     if (!json_object_get(key, "name") && json_array_size(json_object_get(key, "inject")) == 0)
-        check_fail(c, NULL, "an apiKey needs a name, inject rules, or both");
+        check_fail_as(c, PROBLEM_UNUSED_API_KEY, NULL, "an apiKey needs a name, inject rules, or both");
 }
 
 static void check_placeholders(struct check *c, const char *text)
@@ -63,7 +63,7 @@ static void check_file(struct check *c, json_t *file)
 static void check_config(struct check *c, json_t *config)
 {
     if (!json_object_get(config, "apiKey") && !json_object_get(config, "oauth"))
-        check_fail(c, NULL, "a credential needs apiKey, oauth, or both");
+        check_fail_as(c, PROBLEM_CREDENTIAL_WITHOUT_KIND, NULL, "a credential needs apiKey, oauth, or both");
 }
 
 static const struct shape inject = {

@@ -18,7 +18,7 @@ static void judge(struct check *c, const json_t *requests, UNUSED bool complete)
         const char *path = json_get_text(json_object_get(request, "config"), "path");
         if (streq(capability_key_space(json_get_str(request, "type")), STORAGE_KEY_SPACE) && !has_reference(path) &&
             path_is_within(path, ENGINE_STORE))
-            request_clash(c, request, engine, path, "dockerd@1 owns " ENGINE_STORE);
+            request_clash_as(c, PROBLEM_ENGINE_STORE_TAKEN, request, engine, path, "dockerd@1 owns " ENGINE_STORE);
     }
 }
 

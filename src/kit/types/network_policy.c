@@ -37,7 +37,7 @@ static void check_path(struct check *c, json_t *path)
     const char *text = json_string_value(path);
     const char *problem = has_reference(text) ? NULL : policy_path_glob_problem(text);
     if (problem)
-        check_warn(c, NULL, "kitbox cannot enforce this path: %s", problem);
+        check_warn_as(c, PROBLEM_UNSUPPORTED, NULL, "kitbox cannot enforce this path: %s", problem);
 }
 
 static void check_entry(struct check *c, json_t *entry)
@@ -55,7 +55,8 @@ static void check_allow_entry(struct check *c, json_t *entry)
     JSON_EACH(host, json_object_get(entry, "hosts")) {
         AUTO_FREE char *field = xasprintf("hosts[%zu]", host_index);
         if (json_object_get(entry, "methods") && strchr(json_string_value(host) ?: "", '*'))
-            check_fail(c, field, "an allow entry with methods or paths must name its hosts literally, without *");
+            check_fail_as(c, PROBLEM_BOUNDED_WILDCARD, field,
+                          "an allow entry with methods or paths must name its hosts literally, without *");
     }
 }
 
