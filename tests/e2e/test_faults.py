@@ -8,7 +8,7 @@ import subprocess
 
 import pytest
 
-from world import oci
+from world import oci, processes
 from world.stage import CARGO, OPERATIONS, Stage
 from world.tracer import trace
 from world.web import Response
@@ -71,7 +71,8 @@ def kill_at_points(kitbox, origins, operation, victim, count):
         if kills == wanted:
             break
     print(f"{kills} kills among {len(rehearsal.points)} points")
-    assert kills == wanted or SCALE > 1
+    # A scale above 1 may want more points than there are, but never does with fewer than a scale of 1.
+    assert kills >= min(wanted, count)
 
 
 @pytest.mark.parametrize("operation, victim, account, count", SCENES)
@@ -217,7 +218,13 @@ def unexplained(ends):
             if status not in (0, 137, 143) and not (status in (1, 125) and re.search(LOST_RACE, error))]
 
 
-def test_sixteen_commands_race_on_one_image_or_name(kitbox, origins):
+@pytest.fixture
+def orphans():
+    with processes.Orphans() as adopted:
+        yield adopted
+
+
+def test_sixteen_commands_race_on_one_image_or_name(orphans, kitbox, origins):
     kitbox.use_empty_store()
     stage = Stage(kitbox, origins)
     stage.prepare("pull")
@@ -242,3 +249,9 @@ def test_sixteen_commands_race_on_one_image_or_name(kitbox, origins):
         assert unexplained(ends) == []
         stage.check("rm")
         assert stage.version is None
+
+    # To a command, a sandbox that crashed looks like one that a rival stopped. Only the supervisor's own exit status
+    # tells them apart, or its warning when one of its helpers has died.
+    assert set(orphans.statuses("kitbox-supervisor")) == {0}
+    warnings = kitbox("warnings", "--json").json()["warnings"]
+    assert [each["message"] for each in warnings if each["kind"] == "stopped"] == []

@@ -177,7 +177,9 @@ class TestOneGuest:
     def test_root_with_its_own_network_settings_reaches_no_denied_host_and_finds_no_secret(self, guest, api, isolation):
         denied = guest.origins.http("denied.test")
         # The guest has no firewall to flush: nothing has loaded one.
-        guest.root("! grep -E 'nf_tables|ip_tables' /proc/modules; cd /tmp; ./busybox ip route flush table main; "
+        modules = guest.root("cat /proc/modules").out
+        assert "nf_tables" not in modules and "ip_tables" not in modules
+        guest.root("cd /tmp; ./busybox ip route flush table main; "
                    "./busybox ip route add 198.18.0.0/30 dev eth0; ./busybox ip route add default via 198.18.0.1; "
                    f"./busybox ip address add {places.HOST_V4}/32 dev eth0")
         curl = " ".join([*WITHOUT_PROXY_VARIABLES, "curl -s -m20 -o /dev/null -w '%{http_code} '"])

@@ -13,6 +13,7 @@ from world import places
 
 PROC = Path("/proc")
 QEMU = "qemu-system-x86_64"
+PR_SET_CHILD_SUBREAPER = 36
 
 
 def running(program: str) -> list[int]:
@@ -124,3 +125,32 @@ def descendants(pid: int) -> list[int]:
 
 def status_of(pid: int) -> dict[str, str]:
     return dict(line.split(":\t", 1) for line in Path(f"/proc/{pid}/status").read_text().splitlines())
+
+
+class Orphans:
+    """In this context, processes that outlive their parents become ours, so that we learn how they end."""
+
+    def __enter__(self) -> "Orphans":
+        self._adopt(True)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._adopt(False)
+
+    @staticmethod
+    def _adopt(wanted: bool) -> None:
+        if ctypes.CDLL(None, use_errno=True).prctl(PR_SET_CHILD_SUBREAPER, ctypes.c_ulong(wanted), 0, 0, 0) < 0:
+            raise OSError(ctypes.get_errno(), "prctl")
+
+    def statuses(self, program: str) -> list[int]:
+        """Waits for each that runs this program. A negative status is the signal that killed it."""
+        children = [int(pid) for file in PROC.glob("self/task/*/children") for pid in _read_if_there(file).split()]
+        # A process that has ended has no executable any more, only a name that is cut to 15 bytes.
+        named = [pid for pid in children if _read_if_there(PROC / str(pid) / "comm").strip() == program[:15]]
+        return [os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]) for pid in named]
+
+
+def _read_if_there(file: Path) -> str:
+    with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+        return file.read_text()
+    return ""
