@@ -1,12 +1,14 @@
 """The built-in Kits, built from their own recipes, with the vendors' real programs against mocks of their APIs."""
 
 import functools
+import os
 import re
 import shutil
+import subprocess
 
 import pytest
 
-from world import github, mirrors, models, oci, places, processes, supplies, tools
+from world import github, layouts, manual, mirrors, models, oci, places, processes, supplies, tools
 from world.kitbox import Kitbox
 from world.origins import Origins
 from world.web import Response
@@ -55,6 +57,39 @@ def refused_hosts(kitbox):
 def files_with(kitbox, sandbox, text):
     search = ["grep", "-rlsFf-", "/home", "/etc", "/tmp"]
     return kitbox("exec", "-i", sandbox, *search, input=text, status=None).out.split()
+
+
+def install():
+    """As root, with the programs under test. With a DESTDIR, no AppArmor profile goes into the real host's kernel."""
+    command = ["make", "-C", places.SOURCE, "--old-file=all", "install", "DESTDIR=/"]
+    subprocess.run(command, env=os.environ | {"KITBOX_BUILD": str(places.PROGRAMS)}, check=True)
+
+
+@pytest.mark.ns_only("the tutorial's commands name no back end")
+def test_the_tutorial_works_as_printed(user, origins):
+    """It comes first, so that it meets a new user's empty store, and its build of `claude` serves the whole file."""
+    not_typed = {
+        "make": lambda: None,  # it has made the programs under test, and the account cannot write to the checkout
+        "sudo make install": install,  # the account may not use sudo
+    }
+    model = origins.http("api.anthropic.com", models.anthropic)
+    api = origins.http(github.API)
+    with layouts.scratch("/usr"):
+        shell = manual.Shell(user, models.KEY)
+        for step in manual.steps("tutorial.md"):
+            if isinstance(step, manual.File):
+                user.write(user.home / step.path, step.text)
+            elif step.typed in not_typed:
+                not_typed.pop(step.typed)()
+            else:
+                status, printed = shell.run(step, BUILD_TIMEOUT)
+                assert manual.is_all_of(step.shown, printed), f"$ {step.typed}\n{printed}The page shows:\n{step.shown}"
+                assert status == 0 or "kitbox: not approved" in step.shown, f"$ {step.typed}\n{printed}"
+
+    assert not_typed == {}
+    assert {each.headers["x-api-key"] for each in model.requests if each.path == "/v1/messages"} == {models.KEY}
+    assert models.KEY not in shell.terminal.output
+    assert api.seen == ["GET /repos/docker/sandbox-kit-spec/issues"]
 
 
 def test_claude_edits_the_workspace_with_a_key_that_it_never_holds(user, origins):
