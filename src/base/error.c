@@ -5,6 +5,7 @@
 
 #include "base/alloc.h"
 #include "base/text.h"
+#include "base/ui.h"
 
 enum {
     LOG_MAX_BYTES = 1 << 20,
@@ -55,10 +56,17 @@ void messages_go_to_log(void)
 
 static void print_message(const char *message)
 {
+    AUTO_FREE char *safe = text_printable_lines(message);
+    const struct ui *ui = ui_current();
+    if (ui) {
+        ui->notice(ui->context, safe);
+        return;
+    }
     if (stderr_is_log)
         log_trim(STDERR_FILENO);
     AUTO_FREE char *safe = text_printable_lines(message);
     fprintf(stderr, MESSAGE_PREFIX "%s\n", safe);
+    fprintf(stderr, "kitbox: %s\n", safe);
 }
 
 void error_print(const struct error *err)

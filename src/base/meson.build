@@ -12,6 +12,7 @@ base_shared_sources = files(
   'slice.c',
   'strv.c',
   'text.c',
+  'ui.c',
 )
 base_for_init = static_library('base-for-init', base_shared_sources, kwargs: for_init)
 

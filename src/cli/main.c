@@ -3,6 +3,7 @@
 #include "base/secrecy.h"
 #include "cli/commands.h"
 #include "cli/other_names.h"
+#include "cli/terminal_ui.h"
 #include "cli/warnings_report.h"
 #include "isolate/isolate.h"
 
@@ -66,6 +67,7 @@ static bool fill_standard_fds(void)
 
 int main(UNUSED int argc, char **argv)
 {
+    ui_use(&terminal_ui);
     secrecy_begin();
     isolate_sweep();
     int status = argv[0] && fill_standard_fds() ? other_names_main(&root, argv) : EXIT_FAILED;

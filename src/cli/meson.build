@@ -65,6 +65,7 @@ cli_sources = files(
   'summary.c',
   'table.c',
   'template.c',
+  'terminal_ui.c',
   'version.c',
   'volume.c',
   'warnings.c',
