@@ -22,3 +22,10 @@ NEVER_NULL char *join_secret(const char *const *parts);
 /* Overwrites and frees a string that held a secret. Accepts null. */
 void free_secret(char **secret);
 #define AUTO_SECRET CLEANUP(free_secret)
+
+/* Frees `*text` and puts `owned`, which may be null, in its place. */
+static inline void text_replace(char **text, char *owned)
+{
+    free(*text);
+    *text = owned;
+}

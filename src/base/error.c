@@ -64,9 +64,7 @@ static void print_message(const char *message)
     }
     if (stderr_is_log)
         log_trim(STDERR_FILENO);
-    AUTO_FREE char *safe = text_printable_lines(message);
     fprintf(stderr, MESSAGE_PREFIX "%s\n", safe);
-    fprintf(stderr, "kitbox: %s\n", safe);
 }
 
 void error_print(const struct error *err)

@@ -53,7 +53,7 @@ static void add_index(const struct sandbox *sandbox, const json_t *bodies, const
     if (json_array_size(bodies) > 0)
         buf_add_str(section,
                     "\n## Kits\n\nEach of these Kits has instructions. Read them when you use what it adds.\n\n");
-    const char *home = json_get_text(json_object_get(sandbox->settings, "user"), "home");
+    const char *home = sandbox->settings.user.home;
     AUTO_JSON json_t *counts = json_object();
     JSON_EACH(body, bodies) {
         const char *kit = json_get_text(body, "kit"), *staged = json_get_str(body, "contentFile");

@@ -19,7 +19,7 @@ enum {
 static int choose_limit(const struct sandbox *sandbox, struct error *err)
 {
     const char *chosen = getenv("KITBOX_ENGINE_TIMEOUT") ?: "";
-    uint64_t seconds = json_get_bool(sandbox->settings, "emulated") ? EMULATED_ENGINE_LIMIT_S : ENGINE_LIMIT_S;
+    uint64_t seconds = sandbox->settings.emulated ? EMULATED_ENGINE_LIMIT_S : ENGINE_LIMIT_S;
     if (*chosen && (!slice_to_uint(slice_of(chosen), MAX_ENGINE_LIMIT_S, &seconds) || seconds == 0))
         return error_set(err, -EINVAL, "KITBOX_ENGINE_TIMEOUT is seconds from 1 to %d, not '%s'", MAX_ENGINE_LIMIT_S,
                          chosen);
@@ -43,8 +43,8 @@ static int launch_engine(const struct sandbox *sandbox, int dir, int control, st
 
 static int await_engine(const struct sandbox *sandbox, int limit_s, int control, struct error *err)
 {
-    json_t *request = json_pack("{s:s, s:i, s:s}", "op", "engine", "timeoutMs", limit_s * 1000, "user",
-                                json_get_text(json_object_get(sandbox->settings, "user"), "spec"));
+    json_t *request =
+        json_pack("{s:s, s:i, s:s}", "op", "engine", "timeoutMs", limit_s * 1000, "user", sandbox->settings.user.spec);
     AUTO_CLOSE int stream = control_ask_init(control, request, limit_s + 30, err);
     return MIN(stream, 0);
 }

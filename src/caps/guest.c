@@ -6,9 +6,9 @@
 #include "compose/plan.h"
 #include "isolate/vm/kernel.h"
 
-char *guest_refusal(const char *isolation)
+char *guest_refusal(enum isolation isolation)
 {
-    return streq(isolation, "vm")
+    return isolation == ISOLATION_VM
                ? NULL
                : xstrdup("it needs a kernel of its own, and ns shares the host's; use --isolation vm");
 }
@@ -31,7 +31,7 @@ static int find_usable(const json_t *config, struct strv *nodes, struct error *e
     return r;
 }
 
-char *guest_usb_refusal(const char *isolation, const json_t *config)
+char *guest_usb_refusal(enum isolation isolation, const json_t *config)
 {
     AUTO_STRV struct strv nodes = { 0 };
     AUTO_ERROR struct error err = { 0 };
@@ -40,7 +40,7 @@ char *guest_usb_refusal(const char *isolation, const json_t *config)
 
 int guest_describe(const struct sandbox *sandbox, struct isolate_spec *spec, struct error *err)
 {
-    spec->emulated = json_get_bool(sandbox->settings, "emulated");
+    spec->emulated = sandbox->settings.emulated;
     /* Beside the roots, so that it outlasts a recreate and goes with the sandbox. */
     if (plan_capability(sandbox->plan, SANDBOX_TYPE("dockerd@1")))
         spec->engine_disk = xasprintf("sandboxes/%s/docker.ext4", sandbox->id);

@@ -5,7 +5,7 @@
 #include "store/record.h"
 
 /* Why `isolation` cannot give it, or null. */
-char *guest_refusal(const char *isolation);
-char *guest_usb_refusal(const char *isolation, const json_t *config);
+char *guest_refusal(enum isolation isolation);
+char *guest_usb_refusal(enum isolation isolation, const json_t *config);
 
 int guest_describe(const struct sandbox *sandbox, struct isolate_spec *spec, struct error *err);

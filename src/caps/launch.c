@@ -58,7 +58,7 @@ int launch_prepare_in(const char *phase, const struct sandbox *sandbox, const ch
                       struct launch *ret, struct error *err)
 {
     json_t *planned = json_object_get(sandbox->plan, "env");
-    const char *usual_user = json_get_text(json_object_get(sandbox->settings, "user"), "spec");
+    const char *usual_user = sandbox->settings.user.spec;
     AUTO_JSON json_t *env = json_pack("{s:s, s:s}", "PATH", STANDARD_PATH, "BASH_ENV", "/etc/sandbox-persistent.sh");
     json_object_update(env, planned);
     if (user && !streq(user, usual_user))
@@ -69,7 +69,7 @@ int launch_prepare_in(const char *phase, const struct sandbox *sandbox, const ch
     int r = credentials_environment(sandbox, phase, env, err);
     if (r < 0)
         return r;
-    json_object_update(env, json_object_get(sandbox->settings, "env"));
+    json_object_update(env, sandbox->settings.env);
     json_object_update(env, (json_t *)overrides);
     trust_environment(env);
     restore_identity(planned, env);

@@ -26,7 +26,7 @@ json_t *hooks_of(const json_t *plan, const char *stage)
 static const char *hook_user(const struct sandbox *sandbox, const json_t *hook, bool installs, const char *title)
 {
     const char *user = json_get_str(hook, "user") ?: installs ? "0" : NULL;
-    if (!user || !streq(json_get_str(sandbox->settings, "owners"), "single"))
+    if (!user || !settings_have_one_user(&sandbox->settings))
         return user;
     if (installs)
         notice("%s runs as the sandbox's only user, who owns every file", title);

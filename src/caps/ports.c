@@ -87,32 +87,45 @@ static json_int_t host_port_for(const struct port_spec *spec, uint64_t sandbox_p
     return spec->host.first > 0 ? (json_int_t)(spec->host.first + sandbox_port - spec->sandbox.first) : 0;
 }
 
-static json_t *list_in(json_t *settings, const char *key)
+bool ports_include(const struct settings *settings, const struct published_port *port)
 {
-    json_object_update_missing_new(settings, json_pack("{s:[]}", key));
-    return json_object_get(settings, key);
+    LIST_EACH(other, &settings->ports)
+        if (streq(other->host_ip, port->host_ip) && other->host_port == port->host_port &&
+            other->sandbox_port == port->sandbox_port && streq(other->protocol, port->protocol) &&
+            streq(other->family, port->family))
+            return true;
+    return false;
 }
 
-int ports_publish(json_t *settings, const char *text, struct error *err)
+static void port_free(struct published_port *port)
+{
+    free(port->host_ip);
+    free(port->protocol);
+    free(port->family);
+}
+
+int ports_publish(struct settings *settings, const char *text, struct error *err)
 {
     struct port_spec spec = { 0 };
     int r = parse_spec(text, &spec, err);
     if (r < 0)
         return r;
-    json_t *ports = list_in(settings, "ports");
+
     for (uint64_t number = spec.sandbox.first; number <= spec.sandbox.last; number++) {
         if (number == NET_CAPTURE_PORT)
             return error_refuse(err, OWN_PORT, NET_CAPTURE_PORT);
-        AUTO_JSON json_t *port =
-            json_pack("{s:s, s:I, s:I, s:s, s:s}", "hostIp", *spec.host_ip ? spec.host_ip : spec.protocol->loopback,
-                      "hostPort", host_port_for(&spec, number), "sandboxPort", (json_int_t)number, "protocol",
-                      spec.protocol->transport, "family", spec.protocol->family);
-        bool known = false;
-        JSON_EACH(other, ports)
-            known |= json_equal(other, port);
-        if (!known)
-            json_array_append(ports, port);
-        if (json_array_size(ports) > PORTS_LIMIT)
+        struct published_port port = {
+            .host_ip = xstrdup(*spec.host_ip ? spec.host_ip : spec.protocol->loopback),
+            .host_port = host_port_for(&spec, number),
+            .sandbox_port = (int64_t)number,
+            .protocol = xstrdup(spec.protocol->transport),
+            .family = xstrdup(spec.protocol->family),
+        };
+        if (ports_include(settings, &port))
+            port_free(&port);
+        else
+            LIST_ADD(&settings->ports, port);
+        if (settings->ports.len > PORTS_LIMIT)
             return error_set(err, -E2BIG, "'%s' goes past the limit of %d published ports", text, PORTS_LIMIT);
     }
     return 0;
@@ -133,6 +146,21 @@ static bool same_service(const json_t *a, const json_t *b)
            streq(json_get_str(a, "protocol"), json_get_str(b, "protocol"));
 }
 
+/* Removes the user's own entries that made `port`, which is one of ports_current(). */
+static void forget_port(struct settings *settings, const json_t *port)
+{
+    int64_t asked = json_get_bool(port, "automatic") ? 0 : json_get_int(port, "hostPort");
+    for (size_t i = settings->ports.len; i-- > 0;) {
+        struct published_port *own = &settings->ports.items[i];
+        if (own->sandbox_port == json_get_int(port, "sandboxPort") &&
+            streq(own->protocol, json_get_str(port, "protocol")) && own->host_port == asked &&
+            streq(own->host_ip, json_get_str(port, "hostIp"))) {
+            port_free(own);
+            LIST_REMOVE(&settings->ports, i);
+        }
+    }
+}
+
 int ports_unpublish(struct sandbox *sandbox, const char *text, struct error *err)
 {
     struct port_spec spec = { 0 };
@@ -140,22 +168,16 @@ int ports_unpublish(struct sandbox *sandbox, const char *text, struct error *err
     if (r < 0)
         return r;
     AUTO_JSON json_t *current = ports_current(sandbox);
-    json_t *own = list_in(sandbox->settings, "ports"), *withdrawn = list_in(sandbox->settings, "unpublished");
+    struct strv *withdrawn = &sandbox->settings.unpublished;
     bool found = false;
     JSON_EACH(port, current) {
         if (!is_named(port, &spec))
             continue;
         found = true;
         AUTO_FREE char *service = ports_sandbox_text(port);
-        if (json_get_str(port, "kit") && !json_has_str(withdrawn, service))
-            json_array_append_new(withdrawn, json_string(service));
-        json_int_t asked = json_get_bool(port, "automatic") ? 0 : json_get_int(port, "hostPort");
-        for (size_t i = json_array_size(own); i-- > 0;) {
-            const json_t *entry = json_array_get(own, i);
-            if (same_service(entry, port) && json_get_int(entry, "hostPort") == asked &&
-                streq(json_get_str(entry, "hostIp"), json_get_str(port, "hostIp")))
-                json_array_remove(own, i);
-        }
+        if (json_get_str(port, "kit") && !strv_contains(withdrawn, service))
+            strv_add(withdrawn, service);
+        forget_port(&sandbox->settings, port);
     }
     return found ? 0
                  : error_set(err, -ENOENT, "%s is not published; 'kitbox ports %s' lists what is", text, sandbox->name);
@@ -163,7 +185,11 @@ int ports_unpublish(struct sandbox *sandbox, const char *text, struct error *err
 
 json_t *ports_wanted(const struct sandbox *sandbox)
 {
-    json_t *ports = json_deep_copy(json_object_get(sandbox->settings, "ports")) ?: json_array();
+    json_t *ports = json_array();
+    LIST_EACH(own, &sandbox->settings.ports)
+        json_array_append_new(ports, json_pack("{s:s, s:I, s:I, s:s, s:s}", "hostIp", own->host_ip, "hostPort",
+                                               (json_int_t)own->host_port, "sandboxPort", (json_int_t)own->sandbox_port,
+                                               "protocol", own->protocol, "family", own->family));
     JSON_EACH(request, json_object_get(sandbox->plan, "capabilities")) {
         if (!streq(json_get_str(request, "type"), SANDBOX_TYPE("port@1")))
             continue;
@@ -173,7 +199,7 @@ json_t *ports_wanted(const struct sandbox *sandbox)
                       json_get_text(config, "transport"), "family", json_get_str(config, "family") ?: "ipv4", "name",
                       json_get_str(config, "name"), "kit", json_get_text(request, "kit"));
         AUTO_FREE char *service = ports_sandbox_text(declared);
-        bool decided = json_has_str(json_object_get(sandbox->settings, "unpublished"), service);
+        bool decided = strv_contains(&sandbox->settings.unpublished, service);
         JSON_EACH(port, ports) {
             if (same_service(port, declared)) {
                 json_object_update(port, declared);

@@ -17,8 +17,10 @@ enum {
 char *ports_refusal(const json_t *config);
 
 /* `text` is [[HOST_IP:]HOST_PORT:]SANDBOX_PORT[/PROTOCOL]. These change only the settings. */
-int ports_publish(json_t *settings, const char *text, struct error *err);
+int ports_publish(struct settings *settings, const char *text, struct error *err);
 int ports_unpublish(struct sandbox *sandbox, const char *text, struct error *err);
+
+bool ports_include(const struct settings *settings, const struct published_port *port);
 
 /* The Kits' ports and the user's. One of the user's replaces a Kit's, and takes over its name and family. */
 json_t *ports_wanted(const struct sandbox *sandbox);

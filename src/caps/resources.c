@@ -34,7 +34,7 @@ static uint64_t to_millicpus(double cpus)
     return cpus > 0 ? MAX((uint64_t)(MIN(cpus, MAX_CPUS) * 1000 + 0.5), MIN_MILLICPUS) : 0;
 }
 
-int resources_choose(json_t *settings, const char *cpus, const char *memory, struct error *err)
+int resources_choose(struct settings *settings, const char *cpus, const char *memory, struct error *err)
 {
     char *end = NULL;
     double count = cpus ? strtod(cpus, &end) : 0;
@@ -45,13 +45,13 @@ int resources_choose(json_t *settings, const char *cpus, const char *memory, str
         return error_set(err, -EINVAL, "--memory is a size from 6m, such as 512m or 8g, or 0 for no limit, not '%s'",
                          memory);
     if (cpus)
-        json_object_set_new(settings, "millicpus", json_integer((json_int_t)to_millicpus(count)));
+        settings->millicpus = (struct optional_number){ true, (int64_t)to_millicpus(count) };
     if (memory)
-        json_object_set_new(settings, "memory", json_integer((json_int_t)bytes));
+        settings->memory_bytes = (struct optional_number){ true, (int64_t)bytes };
     return 0;
 }
 
-int resources_choose_processes(json_t *settings, const char *given, struct error *err)
+int resources_choose_processes(struct settings *settings, const char *given, struct error *err)
 {
     if (!given)
         return 0;
@@ -59,7 +59,8 @@ int resources_choose_processes(json_t *settings, const char *given, struct error
     if (count != 0 && (count < MIN_PROCESSES || count > MAX_PROCESSES))
         return error_set(err, -EINVAL, "--pids-limit is a number from %d to %d, or 0 for no limit, not '%s'",
                          MIN_PROCESSES, MAX_PROCESSES, given);
-    return json_object_set_new(settings, "processes", json_integer(count));
+    settings->processes = (struct optional_number){ true, count };
+    return 0;
 }
 
 static struct isolate_limits declared_limits(const json_t *plan)
@@ -74,25 +75,25 @@ static struct isolate_limits declared_limits(const json_t *plan)
     };
 }
 
-static void override(struct isolate_limit *limit, const json_t *setting)
+static void override(struct isolate_limit *limit, struct optional_number setting)
 {
-    if (setting)
-        *limit = (struct isolate_limit){ (uint64_t)json_integer_value(setting), .firm = true };
+    if (setting.is_set)
+        *limit = (struct isolate_limit){ (uint64_t)setting.value, .firm = true };
 }
 
 void resources_limits(const struct sandbox *sandbox, struct isolate_limits *ret)
 {
     *ret = declared_limits(sandbox->plan);
-    override(&ret->millicpus, json_object_get(sandbox->settings, "millicpus"));
-    override(&ret->memory_bytes, json_object_get(sandbox->settings, "memory"));
-    override(&ret->processes, json_object_get(sandbox->settings, "processes"));
+    override(&ret->millicpus, sandbox->settings.millicpus);
+    override(&ret->memory_bytes, sandbox->settings.memory_bytes);
+    override(&ret->processes, sandbox->settings.processes);
 }
 
 int resources_try(const struct sandbox *sandbox, struct error *err)
 {
     struct isolate_limits limits;
     resources_limits(sandbox, &limits);
-    if (streq(json_get_str(sandbox->settings, "isolation"), "vm")) {
+    if (sandbox->settings.isolation == ISOLATION_VM) {
         if (limits.processes.firm && limits.processes.value)
             return error_refuse(err, "--pids-limit is for ns isolation; a VM's processes are bounded by its --memory");
         /* A guest is made in its size, with whole processors. */
@@ -109,8 +110,8 @@ int resources_try(const struct sandbox *sandbox, struct error *err)
 
 static bool is_limited(const struct sandbox *sandbox)
 {
-    return plan_capability(sandbox->plan, SANDBOX_TYPE("resources@1")) ||
-           json_get_int(sandbox->settings, "millicpus") || json_get_int(sandbox->settings, "memory");
+    return plan_capability(sandbox->plan, SANDBOX_TYPE("resources@1")) || sandbox->settings.millicpus.value ||
+           sandbox->settings.memory_bytes.value;
 }
 
 static char *cpus_text(uint64_t millicpus)

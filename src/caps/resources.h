@@ -3,13 +3,14 @@
 
 #include "isolate/isolate.h"
 #include "store/record.h"
+#include "store/settings.h"
 
 /* Why a resources@1 request cannot be met, or null. */
 char *resources_refusal(const json_t *config);
 /* Stores --cpus and --memory, of which either may be null. */
-int resources_choose(json_t *settings, const char *cpus, const char *memory, struct error *err);
+int resources_choose(struct settings *settings, const char *cpus, const char *memory, struct error *err);
 /* Stores --pids-limit, which may be null, as the setting "processes". */
-int resources_choose_processes(json_t *settings, const char *given, struct error *err);
+int resources_choose_processes(struct settings *settings, const char *given, struct error *err);
 void resources_limits(const struct sandbox *sandbox, struct isolate_limits *ret);
 
 /* For the supervisor: keeps what the back end could not apply. */

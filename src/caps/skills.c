@@ -7,6 +7,7 @@
 #include "base/alloc.h"
 #include "base/dirs.h"
 #include "base/fs.h"
+#include "base/text.h"
 #include "compose/plan.h"
 #include "image/view.h"
 #include "workspace/exposure.h"
@@ -17,38 +18,45 @@
 /* Links lead through here, so that one which an earlier composition left in a volume is known for ours. */
 #define BUNDLES_INSIDE "/var/lib/kitbox/skills"
 
-int skills_choose(const char *option, json_t *settings, struct error *err)
+int skills_choose(const char *option, struct settings *settings, struct error *err)
 {
-    if (!streq(option, "off") && !streq(option, "readonly") && !streq(option, "readwrite"))
+    enum skills_access access = SKILLS_OFF;
+    while (skills_access_names[access] && !streq(skills_access_names[access], option))
+        access++;
+    if (!skills_access_names[access])
         return error_set(err, -EINVAL, "--skills is off, readonly or readwrite, not '%s'", option);
-    AUTO_CLOSE int store = streq(option, "readwrite") ? dir_open(DIR_DATA, "skills", err) : -1;
-    if (streq(option, "readwrite") && store < 0)
-        return store;
-    return json_object_set_new(settings, "skills", json_string(option));
+    if (access == SKILLS_READ_WRITE) {
+        AUTO_CLOSE int store = dir_open(DIR_DATA, "skills", err);
+        if (store < 0)
+            return store;
+    }
+    settings->skills = access;
+    return 0;
 }
 
-int skills_choose_store(const char *option, json_t *settings, struct error *err)
+int skills_choose_store(const char *option, struct settings *settings, struct error *err)
 {
     int r = exposure_check_path(option, err);
     if (r < 0)
         return r;
     AUTO_FREE char *cwd = option[0] == '/' ? NULL : getcwd(NULL, 0);
     AUTO_FREE char *absolute = cwd ? path_join(cwd, option) : xstrdup(option), *path = path_resolve(absolute);
-    if (!*option || json_object_set_new(settings, "skillsDir", json_string(path)) < 0)
+    if (!*option || !text_is_utf8(slice_of(path)))
         return error_set(err, -EINVAL, "--skills-dir is a folder's path in UTF-8, not '%s'", option);
+    text_replace(&settings->skills_dir, xstrdup(path));
     if (access(path, F_OK) < 0) {
         notice("warning: %s does not exist, so no skills are shared", path);
         return 0;
     }
-    AUTO_JSON json_t *shareable = NULL;
+    AUTO_SETTINGS struct settings shareable = { 0 };
     r = workspaces_parse(&(struct strv){ .items = (char *[]){ path, NULL }, .len = 1 }, false, &shareable, err);
     return r < 0 ? error_wrap(err, r, "--skills-dir is held to the rules for a workspace") : 0;
 }
 
-char *skills_store(const json_t *settings)
+char *skills_store(const struct settings *settings)
 {
-    if (json_get_str(settings, "skillsDir"))
-        return xstrdup(json_get_text(settings, "skillsDir"));
+    if (settings && settings->skills_dir)
+        return xstrdup(settings->skills_dir);
     AUTO_FREE char *data = dir_path(DIR_DATA);
     AUTO_FREE char *path = xasprintf("%s/skills", data);
     return realpath(path, NULL) ?: take_ptr(&path);
@@ -70,18 +78,17 @@ static const char *field(const json_t *request, const char *name)
 
 static void list_shared(const struct sandbox *sandbox, struct strv *names)
 {
-    if (!plan_capability(sandbox->plan, DESTINATION) || streq(json_get_str(sandbox->settings, "skills"), "off"))
+    if (!plan_capability(sandbox->plan, DESTINATION) || sandbox->settings.skills == SKILLS_OFF)
         return;
     /* A sandbox that shares a folder above the store could have put a link in its place. */
-    AUTO_FREE char *store = skills_store(sandbox->settings), *real = realpath(store, NULL);
+    AUTO_FREE char *store = skills_store(&sandbox->settings), *real = realpath(store, NULL);
     if (streq(real, store))
         list_dir_at(AT_FDCWD, store, names);
 }
 
 static bool writes(const struct sandbox *sandbox, const json_t *destination)
 {
-    return streq(json_get_str(sandbox->settings, "skills"), "readwrite") &&
-           streq(field(destination, "mode"), "readwrite");
+    return sandbox->settings.skills == SKILLS_READ_WRITE && streq(field(destination, "mode"), "readwrite");
 }
 
 /* The destinations that get the store. An empty one is mounted only where an agent can add the first skill. */
@@ -92,7 +99,7 @@ static json_t *sharing_destinations(const struct sandbox *sandbox)
     AUTO_JSON json_t *destinations = requests_of(sandbox, DESTINATION);
     if (shared.len > 0 || json_array_size(destinations) == 0)
         return take_ptr(&destinations);
-    AUTO_FREE char *store = skills_store(sandbox->settings), *real = realpath(store, NULL);
+    AUTO_FREE char *store = skills_store(&sandbox->settings), *real = realpath(store, NULL);
     json_t *writable = json_array();
     JSON_EACH(destination, destinations)
         if (writes(sandbox, destination) && streq(real, store) && !plan_capability(sandbox->plan, BUNDLE))
@@ -113,7 +120,7 @@ static const char *store_inside(bool writable)
 
 static char *store_conflict(const struct sandbox *sandbox, const char *name)
 {
-    AUTO_FREE char *store = skills_store(sandbox->settings);
+    AUTO_FREE char *store = skills_store(&sandbox->settings);
     return xasprintf("%s has a skill named %s too; rename that, or pass --skills off", store, name);
 }
 
@@ -167,7 +174,7 @@ void skills_describe(const struct sandbox *sandbox, struct isolate_spec *spec)
             isolate_spec_add(
                 spec, (struct share){ .kind = SHARE_MEMORY, .target = xstrdup(path), .read_only = true, .mode = 0755 });
         if (!mixed || !mounted[writable])
-            isolate_spec_add(spec, (struct share){ .source = skills_store(sandbox->settings),
+            isolate_spec_add(spec, (struct share){ .source = skills_store(&sandbox->settings),
                                                    .target = xstrdup(mixed ? store_inside(writable) : path),
                                                    .read_only = !writable });
         mounted[writable] = true;

@@ -1,5 +1,6 @@
 #include "caps/storage.h"
 
+#include <inttypes.h>
 #include <sys/file.h>
 
 #include "base/alloc.h"
@@ -61,7 +62,7 @@ static mode_t mode_of(const json_t *config)
 
 static char *creator_of(const struct sandbox *sandbox)
 {
-    return xasprintf("%s/%" JSON_INTEGER_FORMAT, sandbox->id, json_get_int(sandbox->settings, "generation"));
+    return xasprintf("%s/%" PRId64, sandbox->id, sandbox->settings.generation);
 }
 
 char *storage_refusal(const json_t *config)
@@ -316,7 +317,7 @@ int storage_undo(const struct sandbox *sandbox, struct error *err)
 
 int storage_forget(const struct sandbox *sandbox, struct error *err)
 {
-    if (json_get_bool(sandbox->settings, "anonymous"))
+    if (sandbox->settings.anonymous)
         return storage_undo(sandbox, err);
     int r = remove_where("SELECT * FROM storage WHERE kind = 'tmpfs' AND owner = ?", sandbox->name, err);
     return r < 0 ? r : names_remember(sandbox, err);

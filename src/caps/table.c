@@ -49,12 +49,12 @@ static char *refuse_ssh_agent(const struct plan_request *request, UNUSED const j
 
 static char *refuse_without_vm(const struct plan_request *request, UNUSED const json_t *config, UNUSED bool optional)
 {
-    return guest_refusal(request->isolation);
+    return guest_refusal(request->settings->isolation);
 }
 
 static char *refuse_usb(const struct plan_request *request, const json_t *config, UNUSED bool optional)
 {
-    return guest_usb_refusal(request->isolation, config);
+    return guest_usb_refusal(request->settings->isolation, config);
 }
 
 /* A type that is not listed here is not enforced, and so is never granted. */
@@ -89,9 +89,8 @@ static const struct {
 
 char *support_refusal(const struct plan_request *request, const char *type, const json_t *config, bool optional)
 {
-    JSON_EACH(rejected, json_object_get(request->settings, "rejected"))
-        if (streq(json_string_value(rejected), type))
-            return xstrdup("--reject-capability turns it down");
+    if (strv_contains(&request->settings->rejected, type))
+        return xstrdup("--reject-capability turns it down");
     TABLE_EACH(row, enforced)
         if (streq(row->type, type))
             return row->refusal ? row->refusal(request, config, optional) : NULL;
@@ -106,7 +105,7 @@ bool support_enforces(const char *type)
     return false;
 }
 
-void support_types(const char *isolation, struct strv *types)
+void support_types(enum isolation isolation, struct strv *types)
 {
     AUTO_FREE char *no_vm = guest_refusal(isolation);
     TABLE_EACH(row, enforced)
@@ -115,7 +114,7 @@ void support_types(const char *isolation, struct strv *types)
     strv_sort_unique(types);
 }
 
-int support_reject(const struct strv *given, json_t *settings, struct error *err)
+int support_reject(const struct strv *given, struct settings *settings, struct error *err)
 {
     AUTO_STRV struct strv types = { 0 };
     STRV_EACH(name, given) {
@@ -129,5 +128,8 @@ int support_reject(const struct strv *given, json_t *settings, struct error *err
         strv_add(&types, type);
     }
     strv_sort_unique(&types);
-    return json_object_set_new(settings, "rejected", json_from_strv(&types));
+    strv_free(&settings->rejected);
+    settings->rejected = types;
+    types = (struct strv){ 0 };
+    return 0;
 }

@@ -6,7 +6,7 @@
 
 static int run(const struct args *args, struct error *err)
 {
-    const char *backend = NULL;
+    enum isolation backend;
     int r = isolate_choose(args_value(args, "isolation") ?: "auto", args_value(args, "accel"), &backend, err);
     if (r < 0)
         return r;

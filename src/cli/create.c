@@ -10,7 +10,7 @@ static int run(const struct args *args, struct error *err)
     AUTO_SANDBOX struct sandbox draft = { 0 }, existing = { 0 };
     int r = draft_from_args(args, args->operands.items[0], &workspaces, &draft, err);
     if (r >= 0)
-        r = draft_read_environment(args, draft.settings, &draft, err);
+        r = draft_read_environment(args, &draft.settings, &draft, err);
     if (r < 0)
         return r;
     /* Before anything is fetched or approved. */

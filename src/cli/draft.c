@@ -80,56 +80,32 @@ char *draft_reference(const char *reference)
     return xasprintf("%s%s/%s", layout ? "oci:" : "", cwd ?: ".", layout ?: reference);
 }
 
-static json_t *given_mixins(const struct args *args)
+int draft_add_hidden(const struct args *args, struct settings *settings, struct error *err)
 {
-    AUTO_STRV struct strv given = { 0 }, references = { 0 };
-    args_values(args, "kit", &given);
-    STRV_EACH(value, &given)
-        strv_add_owned(&references, draft_reference(value));
-    strv_sort_unique(&references);
-    return json_from_strv(&references);
-}
-
-/* In their order, since the last value of an arg wins. */
-static json_t *given_kit_args(const struct args *args)
-{
-    AUTO_STRV struct strv given = { 0 };
-    args_values(args, "kit-arg", &given);
-    return json_from_strv(&given);
-}
-
-static json_t *now(void)
-{
-    AUTO_FREE char *text = text_utc(time(NULL));
-    return json_string(text);
-}
-
-int draft_add_hidden(const struct args *args, json_t *settings, struct error *err)
-{
-    AUTO_STRV struct strv globs = { 0 };
-    json_to_strv(json_object_get(settings, "hide"), &globs);
-    args_values(args, "hide", &globs);
-    STRV_EACH(glob, &globs) {
+    args_values(args, "hide", &settings->hide);
+    STRV_EACH(glob, &settings->hide) {
         int r = hide_check_glob(glob, err);
         if (r < 0)
             return r;
     }
-    strv_sort_unique(&globs);
-    return json_object_set_new(settings, "hide", json_from_strv(&globs));
+    strv_sort_unique(&settings->hide);
+    return 0;
 }
 
 /* Build args and the signer stay with the sandbox, so that a recreate builds and verifies as its create did. */
-static int choose_sources(const struct args *args, json_t *settings, struct error *err)
+static int choose_sources(const struct args *args, struct settings *settings, struct error *err)
 {
     AUTO_JSON json_t *signer = NULL;
-    json_object_update_missing_new(settings, json_pack("{s{}}", "buildArgs"));
-    int r = args_assignments(args, "build-arg", json_object_get(settings, "buildArgs"), err)
-                ?: signer_from_args(args, &signer, err);
-    json_object_set(settings, "signer", signer);
+    settings->build_args = settings->build_args ?: json_object();
+    int r = args_assignments(args, "build-arg", settings->build_args, err) ?: signer_from_args(args, &signer, err);
+    if (signer) {
+        json_decref(settings->signer);
+        settings->signer = take_ptr(&signer);
+    }
     return r;
 }
 
-int draft_store_plan_options(const struct args *args, json_t *settings, struct error *err)
+int draft_store_plan_options(const struct args *args, struct settings *settings, struct error *err)
 {
     const char *skills = args_value(args, "skills"), *identity = args_value(args, "git-identity");
     AUTO_STRV struct strv rejected = { 0 };
@@ -147,73 +123,76 @@ int draft_store_plan_options(const struct args *args, json_t *settings, struct e
 int draft_from_args(const struct args *args, const char *workload, const struct strv *workspaces, struct sandbox *draft,
                     struct error *err)
 {
-    AUTO_JSON json_t *folders = NULL;
-    const char *backend = NULL;
-    int r = workspaces_parse(workspaces, args_flag(args, "expose-home"), &folders, err);
+    struct settings *settings = &draft->settings;
+    int r = workspaces_parse(workspaces, args_flag(args, "expose-home"), settings, err);
     if (r >= 0)
-        r = isolate_choose(args_value(args, "isolation") ?: "auto", args_value(args, "accel"), &backend, err);
+        r = isolate_choose(args_value(args, "isolation") ?: "auto", args_value(args, "accel"), &settings->isolation,
+                           err);
     if (r < 0)
         return r;
 
-    AUTO_FREE char *reference = draft_reference(workload);
-    AUTO_FREE char *agent = naming_agent(reference);
     draft->id = text_random_hex(16);
     warnings_follow(draft->id);
     draft->network = json_object();
-    draft->settings =
-        json_pack("{s:s, s:o, s:o, s:o, s:s, s:s, s:O, s:b, s:b, s:o, s:i}", "workload", reference, "kits",
-                  given_mixins(args), "kitArgs", given_kit_args(args), "env", json_object(), "agent", agent,
-                  "isolation", backend, "workspaces", folders, "offline", args_flag(args, "offline"), "ephemeral",
-                  args_flag(args, "rm"), "created", now(), "generation", 1);
-    if (!draft->settings)
-        return error_set(err, -EINVAL, "the path of %s is not UTF-8; rename it", reference);
-    if (args_flag(args, "rm") && !args_flag(args, "detach"))
-        json_object_set_new(draft->settings, "endsWithCommand", json_true());
-    json_object_set_new(draft->settings, "emulated", json_boolean(streq(args_value(args, "accel"), "tcg")));
-    AUTO_FREE char *template = args_flag(args, "template") ? draft_reference(args_value(args, "template")) : NULL;
-    json_object_set_new(draft->settings, "template", json_string(template));
-    json_object_set_new(draft->settings, "clone", json_boolean(args_flag(args, "clone")));
-    if (args_flag(args, "clone"))
-        json_object_set_new(draft->settings, "cloneOrigin", workspace_identity(workspaces_first(draft->settings)));
-    r = draft_add_hidden(args, draft->settings, err);
+    settings->workload = draft_reference(workload);
+    if (!text_is_utf8(slice_of(settings->workload)))
+        return error_set(err, -EINVAL, "the path of %s is not UTF-8; rename it", settings->workload);
+    settings->agent = naming_agent(settings->workload);
+    AUTO_STRV struct strv mixins = { 0 };
+    args_values(args, "kit", &mixins);
+    STRV_EACH(mixin, &mixins)
+        strv_add_owned(&settings->kits, draft_reference(mixin));
+    strv_sort_unique(&settings->kits);
+    args_values(args, "kit-arg", &settings->kit_args);
+    settings->env = json_object();
+    settings->offline = args_flag(args, "offline");
+    settings->ephemeral = args_flag(args, "rm");
+    settings->ends_with_command = settings->ephemeral && !args_flag(args, "detach");
+    settings->created = text_utc(time(NULL));
+    settings->generation = 1;
+    settings->emulated = streq(args_value(args, "accel"), "tcg");
+    if (args_flag(args, "template"))
+        settings->template = draft_reference(args_value(args, "template"));
+    settings->clone = args_flag(args, "clone");
+    if (settings->clone)
+        settings->clone_origin = workspace_identity(workspaces_first(settings));
+    r = draft_add_hidden(args, &draft->settings, err);
     if (r >= 0)
-        r = provisions_from_args(args, draft->settings, err);
+        r = provisions_from_args(args, &draft->settings, err);
     if (r >= 0)
-        r = draft_store_plan_options(args, draft->settings, err);
+        r = draft_store_plan_options(args, &draft->settings, err);
     if (args_flag(args, "rm") && !args_flag(args, "name"))
-        json_object_set_new(draft->settings, "anonymous", json_true());
+        settings->anonymous = true;
     return r < 0 ? r : naming_choose(args_value(args, "name"), draft, err);
 }
 
-int draft_read_environment(const struct args *args, const json_t *settings, struct sandbox *draft, struct error *err)
+int draft_read_environment(const struct args *args, const struct settings *settings, struct sandbox *draft,
+                           struct error *err)
 {
     json_t *env = NULL;
-    AUTO_STRV struct strv assignments = { 0 }, names = { 0 };
+    AUTO_STRV struct strv assignments = { 0 };
     args_values(args, "env", &assignments);
     STRV_EACH(assignment, &assignments)
-        strv_add_owned(&names, xstrndup(assignment, strcspn(assignment, "=")));
-    json_object_set_new(draft->settings, "typedEnv", json_from_strv(&names));
-    return environment_from_args(args, settings, &env, err) ?: json_object_set_new(draft->settings, "env", env);
+        strv_add_owned(&draft->settings.typed_env, xstrndup(assignment, strcspn(assignment, "=")));
+    int r = environment_from_args(args, settings, &env, err);
+    return r < 0 ? r : json_object_update_new(draft->settings.env, env);
 }
 
 static int make_plan(const struct args *args, const struct pull_options *pull, const json_t *unmet_skills,
                      struct sandbox *draft, struct error *err)
 {
-    const json_t *settings = draft->settings;
-    AUTO_STRV struct strv kits = { 0 }, kit_args = { 0 };
-    json_to_strv(json_object_get(settings, "kits"), &kits);
-    json_to_strv(json_object_get(settings, "kitArgs"), &kit_args);
+    const struct settings *settings = &draft->settings;
     struct plan_request request = {
-        .workload = json_get_text(settings, "workload"),
-        .template = json_get_str(settings, "template"),
-        .kits = kits,
-        .kit_args = kit_args,
-        .env = json_object_get(settings, "env"),
+        .workload = settings->workload,
+        .template = settings->template,
+        .kits = settings->kits,
+        .kit_args = settings->kit_args,
+        .env = settings->env,
         .locked = args_value(args, "locked"),
         .pull = *pull,
         .name = draft->name,
         .id = draft->id,
-        .isolation = json_get_text(settings, "isolation"),
+
         .workspace = workspace_target(workspaces_first(settings)),
         .settings = settings,
         .unmet_skills = unmet_skills,
@@ -295,27 +274,27 @@ static void report_skipped(const json_t *plan)
 static int choose_lock(const struct args *args, struct sandbox *draft, struct error *err)
 {
     if (!args_flag(args, "locked")) {
-        if (json_object_del(draft->settings, "locked") == 0)
+        if (draft->settings.locked.lock)
             notice("without --locked, sandbox '%s' follows its lock file no longer", draft->name);
+        json_decref(take_ptr(&draft->settings.locked.lock));
+        text_replace(&draft->settings.locked.path, NULL);
         return 0;
     }
-    json_t *locked = NULL;
-    int r = revision_read_lock(args_value(args, "locked"), &locked, err);
-    return r < 0 ? r : json_object_set_new(draft->settings, "locked", locked);
+    return revision_read_lock(args_value(args, "locked"), &draft->settings.locked, err);
 }
 
 int draft_complete(const struct args *args, const json_t *previous, struct sandbox *draft, struct error *err)
 {
-    if (args_flag(args, "hide") && !workspaces_first(draft->settings))
+    if (args_flag(args, "hide") && !workspaces_first(&draft->settings))
         return error_set(err, -EINVAL, "--hide has nothing to hide without a workspace; name one");
     struct pull_options pull;
     AUTO_JSON json_t *unused_args = json_object();
     int r = kit_pull_from_args(args, &pull, err);
     pull.unused_args = unused_args;
-    pull.build_args = json_object_get(draft->settings, "buildArgs");
-    pull.signer = json_object_get(draft->settings, "signer");
+    pull.build_args = draft->settings.build_args;
+    pull.signer = draft->settings.signer;
     pull.yes = args_flag(args, "yes");
-    pull.settings = draft->settings;
+    pull.settings = &draft->settings;
     if (r >= 0)
         r = args_assignments(args, "build-arg", unused_args, err);
     if (r >= 0)
@@ -325,7 +304,7 @@ int draft_complete(const struct args *args, const json_t *previous, struct sandb
     if (r >= 0)
         r = packages_settle(args, previous, draft, err);
     if (r >= 0)
-        r = exposure_record(draft->settings, err);
+        r = exposure_record(&draft->settings, err);
     if (r < 0)
         return r;
     if (!pull.quiet)
@@ -338,7 +317,7 @@ static void announce_isolation(const struct args *args, const struct sandbox *sa
 {
     bool automatic = streq(args_value(args, "isolation") ?: "auto", "auto");
     const char *subject = automatic ? "automatic isolation" : "chosen isolation";
-    if (streq(json_get_str(sandbox->settings, "isolation"), "ns"))
+    if (sandbox->settings.isolation == ISOLATION_NS)
         note_once(subject, "the sandbox is isolated by namespaces, so it shares this host's kernel");
     else if (automatic && !args_flag(args, "accel"))
         note_withdraw(subject);
@@ -347,12 +326,12 @@ static void announce_isolation(const struct args *args, const struct sandbox *sa
 static void announce(const struct args *args, const struct sandbox *sandbox)
 {
     announce_isolation(args, sandbox);
-    JSON_EACH(workspace, json_object_get(sandbox->settings, "workspaces")) {
-        const char *path = json_get_text(workspace, "path"), *repository = json_get_str(workspace, "repository");
-        if (repository && (workspace_index > 0 || !json_get_bool(sandbox->settings, "clone")))
+    LIST_EACH(workspace, &sandbox->settings.workspaces) {
+        const char *path = workspace->path, *repository = workspace->repository;
+        if (repository && !settings_clone_workspace(&sandbox->settings, workspace_index))
             note_once(path, "%s is a linked worktree, so its repository %s is shared too", path, repository);
     }
-    if (streq(json_get_str(sandbox->settings, "owners"), "single"))
+    if (settings_have_one_user(&sandbox->settings))
         note_once("users", "with no subuid range the sandbox has one user, so sudo does not work; 'kitbox doctor' has "
                            "the remedy");
     else
@@ -361,7 +340,7 @@ static void announce(const struct args *args, const struct sandbox *sandbox)
 
 int draft_create(const struct args *args, struct sandbox *draft, struct error *err)
 {
-    int r = clone_check_request(draft->settings, err);
+    int r = clone_check_request(&draft->settings, err);
     if (r >= 0 && args_flag(args, "name"))
         r = names_confirm(draft, args_flag(args, "yes"), err);
     if (r >= 0)

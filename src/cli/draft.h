@@ -13,12 +13,13 @@ extern const struct cli_option draft_create_options[];
 int draft_from_args(const struct args *args, const char *workload, const struct strv *workspaces, struct sandbox *draft,
                     struct error *err);
 /* Stores -e and --env-file, for the sandbox that has `settings`: the draft itself, or one that is reused. */
-int draft_read_environment(const struct args *args, const json_t *settings, struct sandbox *draft, struct error *err);
+int draft_read_environment(const struct args *args, const struct settings *settings, struct sandbox *draft,
+                           struct error *err);
 
 /* Adds each --hide to the globs that `settings` has. */
-int draft_add_hidden(const struct args *args, json_t *settings, struct error *err);
+int draft_add_hidden(const struct args *args, struct settings *settings, struct error *err);
 /* Stores those of draft_plan_options that a later recreate keeps, apart from the Kits and their args. */
-int draft_store_plan_options(const struct args *args, json_t *settings, struct error *err);
+int draft_store_plan_options(const struct args *args, struct settings *settings, struct error *err);
 
 /* Makes the plan, has it approved, and fetches its layers. `previous` is the plan that it replaces, or null. */
 int draft_complete(const struct args *args, const json_t *previous, struct sandbox *draft, struct error *err);

@@ -64,7 +64,7 @@ static bool writes_skills(const json_t *plan)
 static int check_skills(const struct args *args, const struct sandbox *draft, struct error *err)
 {
     bool writable = streq(args_value(args, "skills"), "readwrite"), has_store = args_flag(args, "skills-dir");
-    if (has_store && streq(json_get_str(draft->settings, "skills"), "off"))
+    if (has_store && draft->settings.skills == SKILLS_OFF)
         return error_refuse(err, "--skills-dir has no effect with --skills off; drop it, or add --skills readonly");
     if ((writable || has_store) && !effect_is_asked_for(draft->plan, SKILLS))
         return refuse_unasked(writable ? "skills readwrite" : "skills-dir", SKILLS, err);
@@ -146,7 +146,7 @@ static bool mounts_storage(const json_t *request)
 static int check_places(const struct sandbox *draft, struct error *err)
 {
     AUTO_JSON json_t *workspaces = workspaces_inside(draft);
-    bool has_link = json_get_bool(plan_workload(draft->plan), "host") && workspaces_first(draft->settings);
+    bool has_link = json_get_bool(plan_workload(draft->plan), "host") && workspaces_first(&draft->settings);
     AUTO_STRV struct strv mounts = { 0 };
     JSON_EACH(request, json_object_get(draft->plan, "capabilities"))
         if (mounts_storage(request))
@@ -163,7 +163,7 @@ static int check_places(const struct sandbox *draft, struct error *err)
             return error_refuse(err,
                                 "the Kit %s's mount at %s lies below ~/workspace, which is only a link here; put it "
                                 "below %s, or elsewhere",
-                                kit, path, workspace_target(workspaces_first(draft->settings)));
+                                kit, path, workspace_target(workspaces_first(&draft->settings)));
         if (is_missing_for_good(draft, path) && !lies_below_any(path, &mounts))
             return error_refuse(err, "the Kit %s cannot mount %s: " READ_ONLY_USR, kit, path);
     }

@@ -41,7 +41,7 @@ static void warn_of_shell_syntax(const char *path, size_t number, const char *as
                number);
 }
 
-static int read_env_file(json_t *env, const json_t *settings, const char *path, struct error *err)
+static int read_env_file(json_t *env, const struct settings *settings, const char *path, struct error *err)
 {
     AUTO_FREE char *real = NULL;
     int r = workspaces_resolve(settings, path, true, &real, err);
@@ -79,7 +79,7 @@ static int read_env_file(json_t *env, const json_t *settings, const char *path, 
     return 0;
 }
 
-int environment_from_args(const struct args *args, const json_t *settings, json_t **ret, struct error *err)
+int environment_from_args(const struct args *args, const struct settings *settings, json_t **ret, struct error *err)
 {
     AUTO_JSON json_t *env = json_object();
     AUTO_STRV struct strv files = { 0 }, assignments = { 0 };

@@ -23,7 +23,7 @@ static int run(const struct args *args, struct error *err)
     AUTO_SANDBOX struct sandbox sandbox = { 0 };
     int r = naming_find(args->operands.items[0], &sandbox, err);
     if (r == 0)
-        r = environment_from_args(args, sandbox.settings, &env, err);
+        r = environment_from_args(args, &sandbox.settings, &env, err);
     struct reuse how = { .yes = args_flag(args, "yes"), .rescue = args_flag(args, "rescue") };
     AUTO_CLOSE int control = r < 0 ? r : reuse_attach(&sandbox, &how, err);
     AUTO_LAUNCH struct launch launch = { 0 };

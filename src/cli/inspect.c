@@ -11,12 +11,12 @@
 #include "workspace/watch.h"
 
 /* Those of the workspaces that are linked worktrees. */
-static json_t *shared_repositories(const json_t *settings)
+static json_t *shared_repositories(const struct settings *settings)
 {
     json_t *repositories = json_array();
-    JSON_EACH(workspace, json_object_get(settings, "workspaces"))
-        if (workspace_index > 0 || !json_get_bool(settings, "clone"))
-            json_array_append(repositories, json_object_get(workspace, "repository"));
+    LIST_EACH(workspace, &settings->workspaces)
+        if (!settings_clone_workspace(settings, workspace_index))
+            json_array_append_new(repositories, json_string(workspace->repository));
     return repositories;
 }
 
@@ -30,16 +30,16 @@ static json_t *describe(const struct sandbox *sandbox)
                                               json_get_text(kit, "digest")));
     json_t *description = summary_of(sandbox);
     json_object_set_new(description, "kits", kits);
-    json_object_set_new(description, "sharedRepositories", shared_repositories(sandbox->settings));
-    json_object_set_new(description, "singleUser",
-                        json_boolean(streq(json_get_str(sandbox->settings, "owners"), "single")));
+    json_object_set_new(description, "sharedRepositories", shared_repositories(&sandbox->settings));
+    json_object_set_new(description, "singleUser", json_boolean(settings_have_one_user(&sandbox->settings)));
     provisions_describe(sandbox, description);
     json_object_set_new(description, "surface", reach_surface(sandbox));
     json_object_set(description, "network", sandbox->network);
-    static const char *const from_settings[] = { "created", "offline", "template" };
+    json_object_set_new(description, "created", json_string(sandbox->settings.created));
+    json_object_set_new(description, "offline", json_boolean(sandbox->settings.offline));
+    json_object_set_new(description, "template", json_string(sandbox->settings.template));
     static const char *const from_plan[] = { "skipped", "selection" };
-    TABLE_EACH(key, from_settings)
-        json_object_set(description, *key, json_object_get(sandbox->settings, *key));
+
     TABLE_EACH(key, from_plan)
         json_object_set(description, *key, json_object_get(sandbox->plan, *key));
     return description;

@@ -103,7 +103,7 @@ static int judge(struct candidate *candidate, const char *folder, bool names_fol
     if (r != -ENOENT) {
         if (r < 0)
             candidate->fit = FIT_UNREADABLE;
-        else if (streq(workspaces_first(other.settings) ?: "", folder))
+        else if (streq(workspaces_first(&other.settings) ?: "", folder))
             candidate->fit = FIT_IS_OUR_SANDBOX;
         return 0;
     }
@@ -132,12 +132,12 @@ static void explain(const struct candidate *plain, const char *chosen)
 /* Two projects may have folders of one name. The later one's sandbox is told apart by a digest of its path. */
 static int default_name(const struct sandbox *draft, char **ret, struct error *err)
 {
-    const char *folder = workspaces_first(draft->settings) ?: "";
+    const char *folder = workspaces_first(&draft->settings) ?: "";
     AUTO_FREE char *last = name_part(folder, "", *folder ? "workspace" : "sandbox");
     CLEANUP(candidate_free)
-    struct candidate plain = { xasprintf("%s-%s", json_get_text(draft->settings, "agent"), last) };
+    struct candidate plain = { xasprintf("%s-%s", draft->settings.agent, last) };
     /* A run with --rm is always a new sandbox, and several may run side by side. */
-    if (json_get_bool(draft->settings, "ephemeral")) {
+    if (draft->settings.ephemeral) {
         *ret = xasprintf("%s-%.8s", plain.name, draft->id);
         return 0;
     }

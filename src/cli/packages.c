@@ -5,24 +5,23 @@
 #include "compose/plan.h"
 #include "sandbox/packages.h"
 
-int packages_from_args(const struct args *args, json_t *settings, struct error *err)
+int packages_from_args(const struct args *args, struct settings *settings, struct error *err)
 {
     bool on = args_flag(args, "allow-packages"), off = args_flag(args, "no-allow-packages");
-    if (on && (off || json_get_bool(settings, "offline")))
+    if (on && (off || settings->offline))
         return error_set(err, -EINVAL, "--allow-packages contradicts %s", off ? "--no-allow-packages" : "--offline");
     if (on || off)
-        json_object_set_new(settings, "allowPackages", json_boolean(on));
+        settings->allow_packages = (struct optional_flag){ true, on };
     return 0;
 }
 
 /* A template may have been saved from a sandbox, whose agent then chose its sources. */
 static bool is_wanted(const struct sandbox *draft, bool quiet)
 {
-    const json_t *chosen = json_object_get(draft->settings, "allowPackages"), *workload = plan_workload(draft->plan);
-    if (chosen)
-        return json_is_true(chosen);
-    if (!json_get_bool(workload, "builtin") || json_get_bool(workload, "host") ||
-        json_get_bool(draft->settings, "offline"))
+    const json_t *workload = plan_workload(draft->plan);
+    if (draft->settings.allow_packages.is_set)
+        return draft->settings.allow_packages.value;
+    if (!json_get_bool(workload, "builtin") || json_get_bool(workload, "host") || draft->settings.offline)
         return false;
     if (json_object_get(workload, "template") && !quiet)
         notice("a template's package sources are open only with --allow-packages");

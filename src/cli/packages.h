@@ -4,7 +4,7 @@
 #include "cli/command.h"
 #include "store/record.h"
 
-int packages_from_args(const struct args *args, json_t *settings, struct error *err);
+int packages_from_args(const struct args *args, struct settings *settings, struct error *err);
 /* By the user's choice, or by default. */
 bool packages_are_wanted(const struct sandbox *sandbox);
 

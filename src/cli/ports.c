@@ -25,10 +25,10 @@ static int store_ports(void *context, struct error *err)
     int r = sandbox_load(changed->id, &stored, err);
     if (r < 0)
         return r;
-    static const char *const keys[] = { "ports", "unpublished" };
-    TABLE_EACH(key, keys)
-        json_object_set(stored.settings, *key, json_object_get(changed->settings, *key));
-    return sandbox_update(&stored, err);
+    struct sandbox updated = stored;
+    updated.settings.ports = changed->settings.ports;
+    updated.settings.unpublished = changed->settings.unpublished;
+    return sandbox_update(&updated, err);
 }
 
 static int change(const struct args *args, struct sandbox *sandbox, struct error *err)
@@ -49,7 +49,7 @@ static int change(const struct args *args, struct sandbox *sandbox, struct error
     for (size_t i = 0; r >= 0 && i < dropped.len; i++)
         r = ports_unpublish(sandbox, dropped.items[i], err);
     for (size_t i = 0; r >= 0 && i < added.len; i++)
-        r = ports_publish(sandbox->settings, added.items[i], err);
+        r = ports_publish(&sandbox->settings, added.items[i], err);
     if (r >= 0)
         r = tell_supervisor(sandbox, err);
     return r < 0 ? r : state_transaction(store_ports, sandbox, err);

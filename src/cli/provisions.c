@@ -26,13 +26,13 @@ const struct cli_option provision_options[] = {
     { 0 },
 };
 
-int resources_from_args(const struct args *args, json_t *settings, struct error *err)
+int resources_from_args(const struct args *args, struct settings *settings, struct error *err)
 {
     return resources_choose(settings, args_value(args, "cpus"), args_value(args, "memory"), err)
                ?: resources_choose_processes(settings, args_value(args, "pids-limit"), err);
 }
 
-int sockets_from_args(const struct args *args, json_t *settings, struct error *err)
+int sockets_from_args(const struct args *args, struct settings *settings, struct error *err)
 {
     AUTO_STRV struct strv paths = { 0 };
     args_values(args, "share-socket", &paths);
@@ -42,7 +42,7 @@ int sockets_from_args(const struct args *args, json_t *settings, struct error *e
     return r;
 }
 
-int provisions_from_args(const struct args *args, json_t *settings, struct error *err)
+int provisions_from_args(const struct args *args, struct settings *settings, struct error *err)
 {
     AUTO_STRV struct strv ports = { 0 };
     args_values(args, "publish", &ports);
@@ -56,7 +56,7 @@ int provisions_from_args(const struct args *args, json_t *settings, struct error
 void provisions_describe(const struct sandbox *sandbox, json_t *description)
 {
     json_object_set_new(description, "ports", ports_current(sandbox));
-    json_object_set_new(description, "sockets", shared_sockets_describe(sandbox->settings));
+    json_object_set_new(description, "sockets", shared_sockets_describe(&sandbox->settings));
     json_object_set_new(description, "resources", resources_describe(sandbox));
 }
 

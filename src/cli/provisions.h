@@ -8,10 +8,10 @@
 /* The first two are the parts of the third that `recreate` takes too. */
 extern const struct cli_option resource_options[], socket_options[], provision_options[];
 
-int resources_from_args(const struct args *args, json_t *settings, struct error *err);
+int resources_from_args(const struct args *args, struct settings *settings, struct error *err);
 /* Adds each --share-socket to those that `settings` has. */
-int sockets_from_args(const struct args *args, json_t *settings, struct error *err);
-int provisions_from_args(const struct args *args, json_t *settings, struct error *err);
+int sockets_from_args(const struct args *args, struct settings *settings, struct error *err);
+int provisions_from_args(const struct args *args, struct settings *settings, struct error *err);
 
 /* For `inspect`: adds to its JSON, and shows what was added. */
 void provisions_describe(const struct sandbox *sandbox, json_t *description);

@@ -88,7 +88,7 @@ static void add_user_rules(const struct sandbox *sandbox, const struct policy *p
 
 json_t *reach_surface(const struct sandbox *sandbox)
 {
-    bool is_offline = json_get_bool(sandbox->settings, "offline");
+    bool is_offline = sandbox->settings.offline;
     bool kits_are_closed = is_offline || streq(json_get_str(sandbox->network, "policy"), "deny");
     AUTO_JSON json_t *rules = policy_rules(sandbox->plan, "runtime", sandbox->network, is_offline);
     AUTO_POLICY struct policy *policy = NULL;

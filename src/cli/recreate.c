@@ -1,5 +1,6 @@
 #include "base/alloc.h"
 #include "base/spelling.h"
+#include "base/text.h"
 #include "cli/commands.h"
 #include "cli/draft.h"
 #include "cli/kit/options.h"
@@ -117,7 +118,7 @@ static bool has_given_arg(const json_t *plan, const char *word)
     return false;
 }
 
-static int choose_workload(const struct args *args, const json_t *plan, json_t *settings, bool *ret_same,
+static int choose_workload(const struct args *args, const json_t *plan, struct settings *settings, bool *ret_same,
                            struct error *err)
 {
     *ret_same = true;
@@ -130,21 +131,22 @@ static int choose_workload(const struct args *args, const json_t *plan, json_t *
     if (!origin)
         return -EINVAL;
     *ret_same = streq(origin, json_get_str(plan_workload(plan), "origin"));
-    AUTO_FREE char *agent = naming_agent(reference);
-    return json_object_update_new(settings, json_pack("{s:s, s:s}", "workload", reference, "agent", agent));
+    text_replace(&settings->agent, naming_agent(reference));
+    text_replace(&settings->workload, take_ptr(&reference));
+    return 0;
 }
 
-static int choose_template(const struct args *args, const json_t *plan, bool same_workload, json_t *settings,
+static int choose_template(const struct args *args, const json_t *plan, bool same_workload, struct settings *settings,
                            struct error *err)
 {
-    const char *given = args_value(args, "template"), *kept = json_get_str(settings, "template");
+    const char *given = args_value(args, "template"), *kept = settings->template;
     if (given && args_flag(args, "without-template"))
         return error_set(err, -EINVAL, "--template contradicts --without-template");
     if (given || args_flag(args, "without-template")) {
         AUTO_FREE char *reference = given ? draft_reference(given) : NULL;
-        json_object_del(settings, "template");
-        if (reference && json_object_set_new(settings, "template", json_string(reference)) < 0)
+        if (reference && !text_is_utf8(slice_of(reference)))
             return error_set(err, -EINVAL, "the path of %s is not UTF-8; rename it", reference);
+        text_replace(&settings->template, take_ptr(&reference));
         return 0;
     }
     if (kept && !same_workload)
@@ -163,7 +165,7 @@ static int choose_template(const struct args *args, const json_t *plan, bool sam
     return 0;
 }
 
-static int choose_sockets(const struct args *args, json_t *settings, struct error *err)
+static int choose_sockets(const struct args *args, struct settings *settings, struct error *err)
 {
     AUTO_STRV struct strv dropped = { 0 };
     args_values(args, "without-socket", &dropped);
@@ -173,7 +175,7 @@ static int choose_sockets(const struct args *args, json_t *settings, struct erro
     return r < 0 ? r : sockets_from_args(args, settings, err);
 }
 
-static int revise_settings(const struct args *args, const json_t *plan, json_t *settings, struct error *err)
+static int revise_settings(const struct args *args, const json_t *plan, struct settings *settings, struct error *err)
 {
     AUTO_JSON json_t *mixins = json_object();
     bool same_workload = true;
@@ -191,22 +193,23 @@ static int revise_settings(const struct args *args, const json_t *plan, json_t *
     if (r < 0)
         return r;
 
-    AUTO_STRV struct strv kits = { 0 }, kit_args = { 0 }, superseded = { 0 };
-    args_values(args, "kit-arg", &kit_args);
+    AUTO_STRV struct strv superseded = { 0 };
+    strv_free(&settings->kits);
+    strv_free(&settings->kit_args);
+    args_values(args, "kit-arg", &settings->kit_args);
     args_values(args, "without-arg", &superseded);
     STRV_EACH(word, &superseded)
         if (!has_given_arg(plan, word))
             return error_set(err, -ENOENT, "no arg %s was given a value; --without-arg takes its [KIT.]NAME", word);
     args_values(args, "kit-arg", &superseded);
     if (same_workload)
-        keep_args(plan_workload(plan), &superseded, &kit_args);
+        keep_args(plan_workload(plan), &superseded, &settings->kit_args);
     JSON_EACH_KEY(origin, kit, mixins) {
-        strv_add(&kits, json_get_text(kit, "ref"));
-        keep_args(kit, &superseded, &kit_args);
+        strv_add(&settings->kits, json_get_text(kit, "ref"));
+        keep_args(kit, &superseded, &settings->kit_args);
     }
-    strv_sort_unique(&kits);
-    return json_object_update_new(
-        settings, json_pack("{s:o, s:o}", "kits", json_from_strv(&kits), "kitArgs", json_from_strv(&kit_args)));
+    strv_sort_unique(&settings->kits);
+    return 0;
 }
 
 static int run(const struct args *args, struct error *err)
@@ -217,21 +220,21 @@ static int run(const struct args *args, struct error *err)
         r = sandbox_check_format(&current, err);
     if (r < 0)
         return r;
-    if (json_get_bool(current.settings, "ephemeral"))
+    if (current.settings.ephemeral)
         return error_set(err, -EINVAL, "sandbox '%s' is being removed, or was run with --rm and ends with its command",
                          current.name);
 
     AUTO_SANDBOX struct sandbox next = {
         .id = xstrdup(current.id),
         .name = xstrdup(current.name),
-        .settings = json_deep_copy(current.settings),
+        .settings = settings_copy(&current.settings),
         .network = json_incref(current.network),
     };
-    json_object_set_new(next.settings, "skipInstall", json_boolean(args_flag(args, "no-install")));
+    next.settings.skip_install = args_flag(args, "no-install");
     /* Up to here and through the gate, the sandbox is not touched. */
-    r = revise_settings(args, current.plan, next.settings, err);
+    r = revise_settings(args, current.plan, &next.settings, err);
     if (r >= 0)
-        r = draft_store_plan_options(args, next.settings, err);
+        r = draft_store_plan_options(args, &next.settings, err);
     if (r >= 0)
         r = draft_complete(args, plan_in_full(current.plan), &next, err);
     if (r >= 0 && !args_flag(args, "force"))

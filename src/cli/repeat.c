@@ -23,24 +23,25 @@
 
 struct repeat {
     const struct args *args;
-    const json_t *given;            /* the draft's settings */
+    const struct settings *given; /* the draft's */
+    json_t *given_json, *stored_json;
     const struct sandbox *existing; /* with its plan in full */
     const char *setting;            /* the one that the option in question stores */
 };
 
 static json_t *given_value(const struct repeat *repeat)
 {
-    return json_object_get(repeat->given, repeat->setting);
+    return json_object_get(repeat->given_json, repeat->setting);
 }
 
 static json_t *stored_value(const struct repeat *repeat)
 {
-    return json_object_get(repeat->existing->settings, repeat->setting);
+    return json_object_get(repeat->stored_json, repeat->setting);
 }
 
 static bool is_equal(const struct repeat *repeat)
 {
-    return json_equal(given_value(repeat), stored_value(repeat));
+    return given_value(repeat) == stored_value(repeat) || json_equal(given_value(repeat), stored_value(repeat));
 }
 
 static bool never(UNUSED const struct repeat *repeat)
@@ -73,8 +74,8 @@ static bool is_same_set(const struct repeat *repeat)
 
 static bool has_sockets(const struct repeat *repeat)
 {
-    JSON_EACH(socket, given_value(repeat))
-        if (!shared_sockets_include(repeat->existing->settings, socket))
+    LIST_EACH(socket, &repeat->given->sockets)
+        if (!shared_sockets_include(&repeat->existing->settings, socket))
             return false;
     return true;
 }
@@ -203,7 +204,7 @@ static bool asks_for_ssh_agent(const struct repeat *repeat)
 
 static bool has_same_ssh_agent(const struct repeat *repeat)
 {
-    const char *given = ssh_agent_socket(repeat->given), *stored = ssh_agent_socket(repeat->existing->settings);
+    const char *given = ssh_agent_socket(repeat->given), *stored = ssh_agent_socket(&repeat->existing->settings);
     if (!given || !stored || !has_ssh_agent(repeat))
         return is_equal(repeat) || (!given && !has_ssh_agent(repeat));
     AUTO_FREE char *a = real_or_same(given), *b = real_or_same(stored);
@@ -242,7 +243,7 @@ static bool can_pull_in_place(const struct repeat *repeat)
 
 static bool has_no_template(const struct repeat *repeat)
 {
-    return !json_object_get(repeat->existing->settings, "template");
+    return !repeat->existing->settings.template;
 }
 
 /* Those of run's options that are missing here hold for the one command, or are applied to the sandbox. */
@@ -298,15 +299,15 @@ static int refuse(const struct sandbox *sandbox, const char *what, const char *o
 static bool has_same_workspaces(const struct repeat *repeat)
 {
     return is_same_set(repeat) &&
-           streq(workspaces_first(repeat->given) ?: "", workspaces_first(repeat->existing->settings) ?: "");
+           streq(workspaces_first(repeat->given) ?: "", workspaces_first(&repeat->existing->settings) ?: "");
 }
 
 /* With a workload and no workspace, `run` means the current folder. */
 static int check_folder(const struct sandbox *existing, struct error *err)
 {
-    const char *first = workspaces_first(existing->settings);
+    const char *first = workspaces_first(&existing->settings);
     AUTO_FREE char *cwd = getcwd(NULL, 0);
-    if (!first || (cwd && workspaces_hold(existing->settings, cwd)))
+    if (!first || (cwd && workspaces_hold(&existing->settings, cwd)))
         return 0;
     return error_set(err, -EEXIST,
                      "sandbox '%s' works in %s, not in this folder; name that folder as the workspace to go on there, "
@@ -317,19 +318,18 @@ static int check_folder(const struct sandbox *existing, struct error *err)
 /* A start mounts whichever folder has a workspace's path, but a clone and a linked repository stay the old folder's. */
 static int check_not_replaced(const struct sandbox *draft, const struct sandbox *existing, struct error *err)
 {
-    const char *first = workspaces_first(existing->settings), *name = existing->name;
-    const json_t *cloned = json_object_get(existing->settings, "cloneOrigin");
-    AUTO_JSON json_t *present = cloned ? workspace_identity(first) : NULL;
-    if (cloned && !json_equal(cloned, present))
+    const char *first = workspaces_first(&existing->settings), *name = existing->name;
+    const char *cloned = existing->settings.clone_origin;
+    AUTO_FREE char *present = cloned ? workspace_identity(first) : NULL;
+    if (cloned && !streq(cloned, present))
         return error_refuse(err,
                             "%s is no longer the folder that sandbox '%s' cloned; go on in that clone with 'kitbox run "
                             "%s', or choose another --name for the new folder",
                             first, name, name);
-    JSON_EACH(given, json_object_get(draft->settings, "workspaces"))
-        JSON_EACH(stored, json_object_get(existing->settings, "workspaces")) {
-            const char *path = json_get_text(given, "path"), *repository = json_get_str(stored, "repository");
-            if (repository && streq(path, json_get_str(stored, "path")) &&
-                !streq(repository, json_get_str(given, "repository")))
+    LIST_EACH(given, &draft->settings.workspaces)
+        LIST_EACH(stored, &existing->settings.workspaces) {
+            const char *path = given->path, *repository = stored->repository;
+            if (repository && streq(path, stored->path) && !streq(repository, given->repository))
                 return error_refuse(err,
                                     "%s is no longer a worktree of %s, which sandbox '%s' shares; use 'kitbox rm' or "
                                     "another --name",
@@ -342,9 +342,9 @@ static int check_operands(const struct args *args, const struct sandbox *draft, 
                           struct error *err)
 {
     const char *operand = args->operands.items[0];
-    bool by_workload = names_kit(json_get_text(draft->settings, "workload"), plan_workload(existing->plan));
+    bool by_workload = names_kit(draft->settings.workload, plan_workload(existing->plan));
     bool by_name = streq(operand, existing->name) || streq(operand, existing->id);
-    AUTO_FREE char *workload = xasprintf("workload, %s", json_get_text(existing->settings, "workload"));
+    AUTO_FREE char *workload = xasprintf("workload, %s", existing->settings.workload);
     if (!by_name && !by_workload)
         return refuse(existing, workload, NULL, err);
     int r = by_workload || args->operands.len > 1 ? check_not_replaced(draft, existing, err) : 0;
@@ -352,7 +352,8 @@ static int check_operands(const struct args *args, const struct sandbox *draft, 
         return r;
     if (args->operands.len == 1 && !args_flag(args, "no-workspace"))
         return by_workload ? check_folder(existing, err) : 0;
-    struct repeat repeat = { args, draft->settings, existing, "workspaces" };
+    AUTO_JSON json_t *given = settings_encode(&draft->settings), *stored = settings_encode(&existing->settings);
+    struct repeat repeat = { args, &draft->settings, given, stored, existing, "workspaces" };
     return has_same_workspaces(&repeat) ? 0 : refuse(existing, "workspaces", NULL, err);
 }
 
@@ -360,7 +361,7 @@ static int check_operands(const struct args *args, const struct sandbox *draft, 
 static int check_environment(const struct args *args, const struct sandbox *draft, const struct sandbox *existing,
                              struct error *err)
 {
-    int r = revision_depends_on(existing, json_object_get(draft->settings, "env"), err);
+    int r = revision_depends_on(existing, draft->settings.env, err);
     if (r <= 0)
         return r;
     return refuse(existing, "Kits' settings, which refer to a variable of --",
@@ -390,7 +391,8 @@ int repeat_check(const struct args *args, const struct sandbox *draft, const str
     if (r < 0)
         return r;
     TABLE_EACH(row, options) {
-        struct repeat repeat = { args, draft->settings, &in_full, row->setting };
+        AUTO_JSON json_t *given = settings_encode(&draft->settings), *stored = settings_encode(&existing->settings);
+        struct repeat repeat = { args, &draft->settings, given, stored, &in_full, row->setting };
         if (args_flag(args, row->option) && !row->agrees(&repeat))
             return refuse(existing, streq(row->option, "pull") ? "images with --" : "--", row->option, err);
     }

@@ -46,14 +46,14 @@ static int withhold(struct sandbox *sandbox, struct error *err)
         notice("sandbox '%s' has lost its network, credentials, ports and SSH agent until that is settled",
                sandbox->name);
     AUTO_JSON json_t *plan = plan_withhold(sandbox->plan, running);
-    return manage_revise(sandbox, plan, sandbox->settings, err);
+    return manage_revise(sandbox, plan, &sandbox->settings, err);
 }
 
 /* The words that make `recreate` do without `kit`. Null stands for no one Kit, and the lock file goes by itself. */
 static char *words_to_drop(const struct sandbox *sandbox, const json_t *kit)
 {
     if (!kit)
-        return xstrdup(json_object_get(sandbox->settings, "locked") ? "" : " --without KIT");
+        return xstrdup(sandbox->settings.locked.lock ? "" : " --without KIT");
     if (kit == plan_workload(plan_in_full(sandbox->plan)))
         return xstrdup(" OTHER-WORKLOAD");
     return xasprintf(" --without %s", json_get_text(kit, "name"));
@@ -94,7 +94,7 @@ static int narrow(struct sandbox *sandbox, const json_t *next, struct error *err
     AUTO_JSON json_t *common = plan_narrow(before, next, gate_user_allows(sandbox->network));
     AUTO_JSON json_t *unchanged = plan_narrow(before, before, false);
     show_narrowing(sandbox, unchanged, common);
-    return manage_revise(sandbox, common, sandbox->settings, err);
+    return manage_revise(sandbox, common, &sandbox->settings, err);
 }
 
 /* Variables and instructions count, because the sandbox that changed them may be another project's. */
@@ -149,7 +149,7 @@ static int report_outdated(const struct sandbox *sandbox, const struct reuse *ho
     const char *what = json_get_str(sandbox->plan, "outdated");
     if (!what)
         return 0;
-    const char *lock = json_get_str(json_object_get(sandbox->settings, "locked"), "path");
+    const char *lock = sandbox->settings.locked.path;
     AUTO_FREE char *text = xasprintf("sandbox '%s' has its Kits' present permissions, but not the change to %s. That "
                                      "takes a fresh root: 'kitbox recreate %s%s%s'",
                                      sandbox->name, what, sandbox->name, lock ? " --locked " : "", lock ?: "");
@@ -196,8 +196,24 @@ static int settle(struct sandbox *sandbox, const struct reuse *how, const struct
 
     if (!waits)
         show_narrowing(sandbox, before, next);
-    r = manage_revise(sandbox, next, revision->settings, err);
+    r = manage_revise(sandbox, next, &revision->settings, err);
     return r < 0 ? r : report_outdated(sandbox, how, revision->plan != NULL, err);
+}
+
+/* An option that withholds something is kept even while no Kit asks for that, since one may later. */
+static void keep_limits(const struct settings *given, struct settings *settings)
+{
+    if (given->ssh.until.is_set)
+        settings->ssh.until = given->ssh.until;
+    if (streq(given->ssh.agent, "none"))
+        text_replace(&settings->ssh.agent, xstrdup("none"));
+    if (given->skills == SKILLS_OFF)
+        settings->skills = SKILLS_OFF;
+    if (given->git_identity.is_withheld) {
+        settings->git_identity.is_withheld = true;
+        text_replace(&settings->git_identity.name, NULL);
+        text_replace(&settings->git_identity.email, NULL);
+    }
 }
 
 static int follow(struct sandbox *sandbox, const struct reuse *how, struct error *err)
@@ -208,8 +224,9 @@ static int follow(struct sandbox *sandbox, const struct reuse *how, struct error
     AUTO_ERROR struct error cause = { 0 };
     AUTO_REVISION struct revision revision = { 0 };
     struct pull_options pull = { .policy = how->pull, .quiet = true, .yes = how->yes };
-    AUTO_JSON json_t *settings = json_copy(sandbox->settings);
-    json_object_update(settings, (json_t *)how->settings);
+    AUTO_SETTINGS struct settings settings = settings_copy(&sandbox->settings);
+    if (how->given)
+        keep_limits(how->given, &settings);
     struct sandbox asked = { sandbox->id, sandbox->name, settings, sandbox->plan, sandbox->network };
     r = revision_make(&asked, how->locked, &pull, &revision, &cause);
     if (r == 0)

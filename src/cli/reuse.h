@@ -3,14 +3,15 @@
 
 #include "image/image.h"
 #include "store/record.h"
+#include "store/settings.h"
 
 struct reuse {
     bool yes;     /* approves what is shown */
     bool rescue;  /* go on, with fewer grants, where the Kits cannot be followed. It never asks */
     bool reminds; /* say again that the root is older than the Kits */
     enum pull_policy pull;
-    const char *locked;     /* a lock file to follow from now on, or null */
-    const json_t *settings; /* some that replace the stored ones; may be null */
+    const char *locked;           /* a lock file to follow from now on, or null */
+    const struct settings *given; /* what a run asks for, of which the limits are kept; may be null */
 };
 
 /* As manage_attach(). */

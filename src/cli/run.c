@@ -94,18 +94,6 @@ static int run_workload(const struct args *args, struct invocation invocation, c
                                                                  : control_call(control, CONTROL_OP("pin"), NULL, err);
 }
 
-/* An option that withholds something is kept even while no Kit asks for that, since one may later. */
-static json_t *settings_to_keep(const json_t *given)
-{
-    json_t *kept = json_pack("{s:O*}", "sshUntil", json_object_get(given, "sshUntil"));
-    AUTO_JSON json_t *withholding =
-        json_pack("{s:s, s:s, s:b}", "skills", "off", "sshAgent", "none", "gitIdentity", false);
-    JSON_EACH_KEY(key, value, withholding)
-        if (json_equal(value, json_object_get(given, key)))
-            json_object_set(kept, key, value);
-    return kept;
-}
-
 static int reuse(const struct args *args, const struct sandbox *draft, struct sandbox *existing, struct error *err)
 {
     struct pull_options pull;
@@ -117,13 +105,13 @@ static int reuse(const struct args *args, const struct sandbox *draft, struct sa
     if (r < 0)
         return r;
 
-    AUTO_JSON json_t *settings = settings_to_keep(draft->settings), *checked = json_incref(existing->plan);
+    AUTO_JSON json_t *checked = json_incref(existing->plan);
     struct reuse how = {
         .yes = args_flag(args, "yes"),
         .reminds = !args_flag(args, "quiet"),
         .pull = pull.policy,
         .locked = args_value(args, "locked"),
-        .settings = settings,
+        .given = &draft->settings,
     };
     AUTO_CLOSE int control = reuse_attach(existing, &how, err);
     if (control < 0)
@@ -148,8 +136,7 @@ static bool is_taken(const char *name)
  */
 static int enter(const struct args *args, struct sandbox *draft, struct sandbox *existing, struct error *err)
 {
-    AUTO_JSON json_t *variables = json_pack("{s:O, s:O}", "env", json_object_get(draft->settings, "env"), "typedEnv",
-                                            json_object_get(draft->settings, "typedEnv"));
+    AUTO_SETTINGS struct settings first = settings_copy(&draft->settings);
     for (int attempt = 1; !existing->id; attempt++) {
         int control = draft_create(args, draft, err);
         if (control != -EEXIST || attempt == MAX_ATTEMPTS || !is_taken(draft->name))
@@ -160,7 +147,9 @@ static int enter(const struct args *args, struct sandbox *draft, struct sandbox 
         int r = identify(args, draft, existing, err);
         if (r < 0)
             return r;
-        json_object_update(draft->settings, variables);
+        json_object_update(draft->settings.env, first.env);
+        STRV_EACH(name, &first.typed_env)
+            strv_add(&draft->settings.typed_env, name);
     }
     return reuse(args, draft, existing, err);
 }
@@ -173,7 +162,7 @@ static int run(const struct args *args, struct error *err)
     if (r == 0)
         r = identify(args, &draft, &existing, err);
     if (r == 0)
-        r = draft_read_environment(args, existing.settings ?: draft.settings, &draft, err);
+        r = draft_read_environment(args, existing.id ? &existing.settings : &draft.settings, &draft, err);
     if (r < 0)
         return r;
 
@@ -183,7 +172,7 @@ static int run(const struct args *args, struct error *err)
         return control;
     const struct sandbox *sandbox = existing.id ? &existing : &draft;
     warnings_show_new();
-    int status = run_workload(args, invocation, sandbox, json_object_get(draft.settings, "env"), control, err);
+    int status = run_workload(args, invocation, sandbox, draft.settings.env, control, err);
     if (!args_flag(args, "rm"))
         watch_check(sandbox);
     if (status >= 0 && !args_flag(args, "detach") && !args_flag(args, "quiet"))

@@ -147,7 +147,7 @@ static int run_acp(const struct args *args, struct error *err)
     AUTO_JSON json_t *env = NULL;
     int r = naming_find(args->operands.items[0], &sandbox, err);
     if (r == 0)
-        r = environment_from_args(args, sandbox.settings, &env, err);
+        r = environment_from_args(args, &sandbox.settings, &env, err);
     AUTO_CLOSE int control = r < 0 ? r : reuse_attach(&sandbox, &(struct reuse){ 0 }, err);
     const json_t *adapter = NULL;
     r = control < 0 ? control : choose_adapter(&sandbox, args->operands.items[1], &adapter, err);

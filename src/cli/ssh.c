@@ -5,6 +5,7 @@
 #include "base/alloc.h"
 #include "base/base64.h"
 #include "base/fs.h"
+#include "base/text.h"
 #include "caps/ssh_agent/fingerprint.h"
 #include "caps/ssh_agent/request.h"
 #include "caps/ssh_agent/ssh_agent.h"
@@ -48,7 +49,7 @@ static int add_key(const char *given, struct strv *fingerprints, struct error *e
     return 0;
 }
 
-static int set_expiry(const char *duration, json_t *settings, struct error *err)
+static int set_expiry(const char *duration, struct settings *settings, struct error *err)
 {
     static const struct {
         const char *suffix;
@@ -58,49 +59,51 @@ static int set_expiry(const char *duration, json_t *settings, struct error *err)
     uint64_t count;
     TABLE_EACH(unit, units)
         if (streq(duration + digits, unit->suffix) &&
-            slice_to_uint((struct slice){ duration, digits }, UINT32_MAX, &count))
-            return json_object_set_new(settings, "sshUntil",
-                                       json_integer(time(NULL) + (json_int_t)count * unit->seconds));
+            slice_to_uint((struct slice){ duration, digits }, UINT32_MAX, &count)) {
+            settings->ssh.until = (struct optional_number){ true, time(NULL) + (int64_t)count * unit->seconds };
+            return 0;
+        }
     return error_set(err, -EINVAL, "--ssh-for is a duration such as 90s, 30m, 8h or 7d, not '%s'", duration);
 }
 
 /* Links stay unresolved: people keep one that follows their current agent. */
-static int set_socket(const char *given, json_t *settings, struct error *err)
+static int set_socket(const char *given, struct settings *settings, struct error *err)
 {
     AUTO_FREE char *cwd = given[0] == '/' || streq(given, "none") ? NULL : getcwd(NULL, 0);
-    json_t *path = cwd ? json_sprintf("%s/%s", cwd, given) : json_string(given);
-    if (json_object_set_new(settings, "sshAgent", path) < 0 || !*given)
+    text_replace(&settings->ssh.agent, cwd ? xasprintf("%s/%s", cwd, given) : xstrdup(given));
+    if (!text_is_utf8(slice_of(settings->ssh.agent)) || !*given)
         return error_set(err, -EINVAL, "--ssh-agent is 'none' or a socket's path in UTF-8, not '%s'", given);
     return 0;
 }
 
-static int set_known_hosts(const char *given, json_t *settings, struct error *err)
+static int set_known_hosts(const char *given, struct settings *settings, struct error *err)
 {
     AUTO_FREE char *path = realpath(given, NULL);
     if (!path)
         return error_errno(err, "cannot use --ssh-known-hosts %s", given);
-    if (json_object_set_new(settings, "sshKnownHosts", json_string(path)) < 0)
+    if (!text_is_utf8(slice_of(path)))
         return error_set(err, -EINVAL, "the path %s is not UTF-8; rename it", path);
+    text_replace(&settings->ssh.known_hosts, take_ptr(&path));
     return 0;
 }
 
-int ssh_from_args(const struct args *args, json_t *settings, struct error *err)
+int ssh_from_args(const struct args *args, struct settings *settings, struct error *err)
 {
-    json_object_set_new(settings, "sshAgentAtCreate", json_string(ssh_agent_socket(settings)));
+    const char *present = ssh_agent_socket(settings);
+    if (present && text_is_utf8(slice_of(present)))
+        text_replace(&settings->ssh.agent_at_create, xstrdup(present));
     int r = args_flag(args, "ssh-agent") ? set_socket(args_value(args, "ssh-agent"), settings, err) : 0;
     if (r >= 0 && args_flag(args, "ssh-for"))
         r = set_expiry(args_value(args, "ssh-for"), settings, err);
     if (r >= 0 && args_flag(args, "ssh-known-hosts"))
         r = set_known_hosts(args_value(args, "ssh-known-hosts"), settings, err);
     if (args_flag(args, "ssh-confirm"))
-        json_object_set_new(settings, "sshConfirm", json_true());
+        settings->ssh.confirm = true;
 
-    AUTO_STRV struct strv given = { 0 }, fingerprints = { 0 };
+    AUTO_STRV struct strv given = { 0 };
     args_values(args, "ssh-key", &given);
     for (size_t i = 0; r >= 0 && i < given.len; i++)
-        r = add_key(given.items[i], &fingerprints, err);
-    strv_sort_unique(&fingerprints);
-    if (given.len > 0)
-        json_object_set_new(settings, "sshKeys", json_from_strv(&fingerprints));
+        r = add_key(given.items[i], &settings->ssh.keys, err);
+    strv_sort_unique(&settings->ssh.keys);
     return r;
 }

@@ -3,8 +3,9 @@
 
 #include "base/json.h"
 #include "cli/command.h"
+#include "store/settings.h"
 
 extern const struct cli_option ssh_options[];
 
 /* `settings` has its workspaces already. */
-int ssh_from_args(const struct args *args, json_t *settings, struct error *err);
+int ssh_from_args(const struct args *args, struct settings *settings, struct error *err);

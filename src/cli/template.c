@@ -92,7 +92,7 @@ static int run_save(const struct args *args, struct error *err)
         return r;
     AUTO_FREE char *fallback = default_tag(sandbox.name), *name = NULL, *digest = NULL;
     r = template_name(args->operands.items[1] ?: fallback, &name, err);
-    AUTO_FREE char *folder = xstrdup(workspaces_first(sandbox.settings) ?: "");
+    AUTO_FREE char *folder = xstrdup(workspaces_first(&sandbox.settings) ?: "");
     if (r == 0 && !args->operands.items[1])
         r = check_default_name(name, sandbox.name, folder, err);
     AUTO_CLOSE int control = r < 0 ? r : reuse_attach(&sandbox, &(struct reuse){ .rescue = true }, err);

@@ -2,9 +2,11 @@
 
 #include <stdio.h>
 
+#include "base/error.h"
+
 static void print_notice(UNUSED void *context, const char *text)
 {
-    fprintf(stderr, "kitbox: %s\n", text);
+    fprintf(stderr, MESSAGE_PREFIX "%s\n", text);
 }
 
 static void print_progress(void *context, const char *text)

@@ -173,7 +173,7 @@ int control_stop(const struct sandbox *sandbox, struct error *err)
         return 0;
     if (pidfd < 0)
         return error_errno(err, "cannot stop sandbox '%s'", sandbox->name);
-    bool has_disks = streq(json_get_str(sandbox->settings, "isolation"), "vm");
+    bool has_disks = sandbox->settings.isolation == ISOLATION_VM;
     int patience_ms = STOP_PATIENCE_MS + (has_disks ? ISOLATE_VM_STOP_LIMIT_S * 1000 : 0);
     if (end_process(pidfd, SIGTERM, patience_ms) || end_process(pidfd, SIGKILL, KILL_PATIENCE_MS))
         return 0;

@@ -15,17 +15,19 @@ enum pull_policy {
     PULL_NEVER,
 };
 
+struct settings;
+
 struct pull_options {
     enum pull_policy policy;
     bool quiet;
     const char *machine; /* the ARCHITECTURE[/VARIANT] to take from an index; null for this host's */
 
     /* For Kits. The image layer only carries these, and each may be null. */
-    const json_t *signer;     /* build/signature.h */
-    const json_t *build_args; /* {[KIT.]NAME: value} */
-    json_t *unused_args;      /* loses each of those keys that a Kit takes */
-    const json_t *settings;   /* of the sandbox that the Kit is for */
-    bool yes;                 /* a recipe may run without asking */
+    const json_t *signer;            /* build/signature.h */
+    const json_t *build_args;        /* {[KIT.]NAME: value} */
+    json_t *unused_args;             /* loses each of those keys that a Kit takes */
+    const struct settings *settings; /* of the sandbox that the Kit is for */
+    bool yes;                        /* a recipe may run without asking */
 };
 
 struct image {

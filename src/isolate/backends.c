@@ -3,8 +3,7 @@
 #include "isolate/ns/ns.h"
 #include "isolate/vm/vm.h"
 
-int isolate_find(const char *name, const struct isolate_backend **ret, struct error *err)
+const struct isolate_backend *isolate_backend_of(enum isolation isolation)
 {
-    *ret = streq(name, "vm") ? &vm_backend : streq(name, "ns") ? &ns_backend : NULL;
-    return *ret ? 0 : error_set(err, -EINVAL, "the sandbox's isolation is '%s', not vm or ns", name);
+    return isolation == ISOLATION_VM ? &vm_backend : &ns_backend;
 }

@@ -13,11 +13,11 @@ void isolate_spec_add(struct isolate_spec *spec, struct share share)
     spec->shares[spec->share_count++] = share;
 }
 
-int isolate_choose(const char *name, const char *accel, const char **ret, struct error *err)
+int isolate_choose(const char *name, const char *accel, enum isolation *ret, struct error *err)
 {
     if (accel && !streq(accel, "kvm") && !streq(accel, "tcg"))
         return error_set(err, -EINVAL, "--accel is kvm or tcg, not '%s'", accel);
-    *ret = "ns";
+    *ret = ISOLATION_NS;
     if (streq(name, "ns"))
         return accel ? error_set(err, -EINVAL, "--accel is for --isolation vm, not ns") : 0;
     bool automatic = streq(name, "auto");
@@ -27,7 +27,7 @@ int isolate_choose(const char *name, const char *accel, const char **ret, struct
     AUTO_VM_HOST struct vm_host host = { 0 };
     int r = vm_host_find(streq(accel, "tcg"), &host, err);
     if (r == 0 || !automatic || accel) {
-        *ret = "vm";
+        *ret = ISOLATION_VM;
         return r;
     }
     error_clear(err);

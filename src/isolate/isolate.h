@@ -6,6 +6,7 @@
 #include "base/idmap.h"
 #include "base/netplan.h"
 #include "base/strv.h"
+#include "isolate/kind.h"
 #include "linux/share.h"
 
 enum {
@@ -77,9 +78,10 @@ struct isolate_backend {
     int (*stop)(struct isolate *isolate, struct error *err);
 };
 
-int isolate_find(const char *name, const struct isolate_backend **ret, struct error *err);
-/* For a new sandbox: `name`, if it can work here, or for "auto" the name of the best that can. `accel` may be null. */
-int isolate_choose(const char *name, const char *accel, const char **ret, struct error *err);
+const struct isolate_backend *isolate_backend_of(enum isolation isolation);
+/* For a new sandbox: `name`, if it can work here, or for "auto" the best that can. `accel` may be null. */
+int isolate_choose(const char *name, const char *accel, enum isolation *ret, struct error *err);
+
 /* For back ends: passes one end of a new stream over an INIT_CONTROL_FD socket, and returns the other. */
 int isolate_open_stream(int control, struct error *err);
 /* Removes what the back end of a killed supervisor has left on the host. */

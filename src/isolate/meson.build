@@ -13,6 +13,7 @@ isolate_sources = files(
   'covers.c',
   'handover.c',
   'isolate.c',
+  'kind.c',
   'memory_files.c',
   'ns/allocate.c',
   'ns/broker.c',

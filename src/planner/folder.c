@@ -95,17 +95,16 @@ bool folder_has_recipe(const char *file, const struct kit *kit)
 }
 
 /* A sandbox that can edit a descriptor could otherwise name a hidden file, and be handed it as context. */
-static bool is_hidden(int file, const json_t *settings)
+static bool is_hidden(int file, const struct settings *settings)
 {
-    AUTO_STRV struct strv globs = { 0 }, folders = { 0 }, found = { 0 }, unmatched = { 0 };
-    json_to_strv(json_object_get(settings, "hide"), &globs);
-    if (globs.len == 0)
+    AUTO_STRV struct strv folders = { 0 }, found = { 0 }, unmatched = { 0 };
+    if (!settings || settings->hide.len == 0)
         return false;
-    JSON_EACH(workspace, json_object_get(settings, "workspaces"))
-        strv_add(&folders, json_get_text(workspace, "path"));
+    LIST_EACH(workspace, &settings->workspaces)
+        strv_add(&folders, workspace->path);
     AUTO_ERROR struct error ignored = { 0 };
     AUTO_FREE char *real = realpath(FD_PATH(file), NULL);
-    bool hidden = !real || hide_find(&globs, &folders, &found, &unmatched, &ignored) < 0;
+    bool hidden = !real || hide_find(&settings->hide, &folders, &found, &unmatched, &ignored) < 0;
     STRV_EACH(match, &found) {
         AUTO_FREE char *target = path_resolve(match);
         hidden = hidden || path_is_within(real, target);
@@ -114,7 +113,7 @@ static bool is_hidden(int file, const json_t *settings)
 }
 
 /* Links resolve within the folder, so that a Kit cannot carry one of the user's files into a sandbox. */
-static int read_inside(int dir, const char *path, const json_t *settings, struct buf *out)
+static int read_inside(int dir, const char *path, const struct settings *settings, struct buf *out)
 {
     AUTO_CLOSE int fd = open_in_root(dir, path, O_RDONLY | O_NONBLOCK | O_CLOEXEC, 0);
     struct stat status;
@@ -158,7 +157,7 @@ int folder_read_recipe(const char *file, const struct kit *kit, char **ret, stru
     return 0;
 }
 
-static void read_body(struct check *c, int dir, const json_t *request, const json_t *settings, json_t *files)
+static void read_body(struct check *c, int dir, const json_t *request, const struct settings *settings, json_t *files)
 {
     const char *path = json_get_str(json_object_get(request, "config"), "contentFile");
     if (!path || has_reference(path) || json_object_get(files, path) ||
@@ -191,7 +190,8 @@ static void check_recipe(struct check *c, int dir, const char *file, const struc
         check_fail(c, "kind", "a workload needs content: a recipe beside it, build, dockerfile or kits");
 }
 
-int folder_read_files(const char *file, bool strict, const json_t *settings, struct member *member, struct error *err)
+int folder_read_files(const char *file, bool strict, const struct settings *settings, struct member *member,
+                      struct error *err)
 {
     AUTO_CLOSE int dir = folder_open(file);
     if (dir < 0 && strict)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "compose/member.h"
+#include "store/settings.h"
 
 /* The name of the descriptor in a folder. Returns -ENOENT when there is none. */
 int folder_find_descriptor(const char *folder, char **ret_name, struct error *err);
@@ -16,7 +17,8 @@ int folder_open(const char *file);
 int folder_read_recipe(const char *file, const struct kit *kit, char **ret, struct error *err);
 
 /* Reads each contentFile into `member->files`. With `strict`, a missing one or a wrong recipe is an error. */
-int folder_read_files(const char *file, bool strict, const json_t *settings, struct member *member, struct error *err);
+int folder_read_files(const char *file, bool strict, const struct settings *settings, struct member *member,
+                      struct error *err);
 
 /* The descriptor's name without its extension. */
 char *folder_stem(const char *file);

@@ -101,7 +101,7 @@ int planner_make(const struct plan_request *request, json_t **ret_plan, struct e
 {
     if (request->kits.len >= MEMBER_LIMIT)
         return error_set(err, -E2BIG, "more Kits than the limit of %d", MEMBER_LIMIT);
-    AUTO_JSON json_t *lock = json_incref(json_object_get(json_object_get(request->settings, "locked"), "lock"));
+    AUTO_JSON json_t *lock = request->settings ? json_incref(request->settings->locked.lock) : NULL;
     AUTO_MEMBERS struct members members = { 0 };
     int r = request->locked && !lock ? planner_read_lock(request->locked, &lock, err) : 0;
     if (r == 0)

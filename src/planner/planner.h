@@ -2,6 +2,7 @@
 #pragma once
 
 #include "image/image.h"
+#include "store/settings.h"
 
 struct plan_request {
     const char *workload;
@@ -18,10 +19,10 @@ struct plan_request {
      */
     const char *name;
     const char *id;
-    const char *isolation;
-    const char *workspace;      /* the first workspace's host path, or null */
-    const json_t *settings;     /* store/record.h */
-    const json_t *unmet_skills; /* {name: reason}, known only once the layers are unpacked; may be null */
+
+    const char *workspace;           /* the first workspace's host path, or null */
+    const struct settings *settings; /* null without an `id` */
+    const json_t *unmet_skills;      /* {name: reason}, known only once the layers are unpacked; may be null */
 };
 
 /*

@@ -34,7 +34,7 @@ enum {
  */
 static void leave_our_unit(const struct sandbox *sandbox, pid_t supervisor, int log)
 {
-    if (json_get_bool(sandbox->settings, "endsWithCommand"))
+    if (sandbox->settings.ends_with_command)
         return;
     AUTO_ERROR struct error err = { 0 };
     AUTO_FREE char *unit = xasprintf("kitbox-sandbox-%s-%d.scope", sandbox->id, supervisor);
@@ -78,12 +78,12 @@ static int ask_init(int control, const char *op, json_t *request, struct error *
 
 static int set_up(const struct sandbox *sandbox, int control, struct error *err)
 {
-    const json_t *user = json_object_get(sandbox->settings, "user");
+    const struct sandbox_user *user = &sandbox->settings.user;
     const char *workdir = json_get_text(json_object_get(sandbox->plan, "image"), "WorkingDir");
     AUTO_FREE char *hostname = sandbox_hostname(sandbox);
     return ask_init(control, "setup",
-                    json_pack("{s:s, s:b, s:s, s:s*, s:s*}", "hostname", hostname, "addAgent",
-                              json_get_bool(user, "addAgent"), "user", json_get_text(user, "spec"), "workspace",
+                    json_pack("{s:s, s:b, s:s, s:s*, s:s*}", "hostname", hostname, "addAgent", user->add_agent, "user",
+                              user->spec, "workspace",
                               json_get_str(json_object_get(sandbox->plan, "env"), "WORKSPACE_DIR"), "workdir",
                               workdir[0] == '/' ? workdir : NULL),
                     err);
@@ -103,7 +103,7 @@ static int install_trust(int dir, int control, struct error *err)
 
 static int write_files(const struct sandbox *sandbox, json_t *files, int control, struct error *err)
 {
-    const char *user = json_get_text(json_object_get(sandbox->settings, "user"), "spec");
+    const char *user = sandbox->settings.user.spec;
     return json_array_size(files) == 0
                ? 0
                : ask_init(control, "files", json_pack("{s:s, s:O}", "user", user, "files", files), err);
@@ -131,7 +131,7 @@ static int needs_install(const struct sandbox *sandbox, struct error *err)
 
 static int mark_installed(const struct sandbox *sandbox, int control, struct error *err)
 {
-    if (json_get_bool(sandbox->settings, "ephemeral"))
+    if (sandbox->settings.ephemeral)
         return 0;
     int r = ask_init(control, "sync", json_object(), err);
     AUTO_CLOSE int data = r < 0 ? r : dir_open(DIR_DATA, ".", err);
@@ -152,7 +152,7 @@ static int install(const struct sandbox *sandbox, int dir, int control, struct e
         r = credentials_files(sandbox, "install", logins, err);
     if (r >= 0)
         r = write_files(sandbox, logins, control, err);
-    bool with_hooks = !json_get_bool(sandbox->settings, "skipInstall");
+    bool with_hooks = !sandbox->settings.skip_install;
     if (r >= 0 && with_hooks && json_array_size(hooks_of(sandbox->plan, "install")) > 0)
         r = ssh_agent_open(sandbox, control, "install", err);
     if (r >= 0 && with_hooks)
@@ -186,7 +186,7 @@ static int write_start_files(const struct sandbox *sandbox, int control, struct 
 
 int boot_sandbox(const struct sandbox *sandbox, int dir, struct error *err)
 {
-    int fresh = ssh_agent_check_workspaces(sandbox->settings, err) ?: storage_allocate(sandbox, err) ?: needs_install(sandbox, err);
+    int fresh = ssh_agent_check_workspaces(&sandbox->settings, err) ?: storage_allocate(sandbox, err) ?: needs_install(sandbox, err);
     AUTO_CLOSE int control = fresh < 0 ? fresh : start_supervisor(sandbox, fresh > 0, dir, err);
     int r = control < 0 ? control : set_up(sandbox, control, err);
     if (r == 0)

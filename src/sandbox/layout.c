@@ -6,6 +6,7 @@
 #include "base/alloc.h"
 #include "base/dirs.h"
 #include "base/fs.h"
+#include "base/text.h"
 #include "caps/agent_context.h"
 #include "caps/guest.h"
 #include "caps/lifecycle.h"
@@ -33,7 +34,7 @@ static int read_accounts(const json_t *workload, const struct idmap *map, const 
 }
 
 /* Reads the workload's accounts as init will find them, after it has added `agent` where that is due. */
-static int find_user(const json_t *plan, const struct idmap *map, json_t **ret, struct error *err)
+static int find_user(const json_t *plan, const struct idmap *map, struct sandbox_user *ret, struct error *err)
 {
     const json_t *workload = plan_workload(plan);
     AUTO_BUF struct buf passwd = { 0 }, group = { 0 };
@@ -62,14 +63,19 @@ static int find_user(const json_t *plan, const struct idmap *map, json_t **ret, 
         r = error_set(err, -EINVAL, "user %u:%u is past the limit of %d ids", user.uid, user.gid, IDMAP_SIZE);
     if (r < 0)
         return error_wrap(err, r, "the USER of %s", json_get_text(workload, "ref"));
-    *ret = json_pack("{s:s, s:i, s:i, s:s, s:b}", "spec", spec, "uid", user.uid, "gid", user.gid, "home", user.home,
-                     "addAgent", !sbx);
-    return *ret ? 0 : error_set(err, -EINVAL, "the home of user %s in the image is not UTF-8", spec);
+    if (!text_is_utf8(slice_of(user.home)))
+        return error_set(err, -EINVAL, "the home of user %s in the image is not UTF-8", spec);
+    text_replace(&ret->spec, xstrdup(spec));
+    text_replace(&ret->home, xstrdup(user.home));
+    ret->uid = user.uid;
+    ret->gid = user.gid;
+    ret->add_agent = !sbx;
+    return 0;
 }
 
-static void map_for_user(const json_t *user, struct idmap *ret)
+static void map_for_user(const struct sandbox_user *user, struct idmap *ret)
 {
-    idmap_for_host((uint32_t)json_get_int(user, "uid"), (uint32_t)json_get_int(user, "gid"), ret);
+    idmap_for_host((uint32_t)user->uid, (uint32_t)user->gid, ret);
 }
 
 int layout_prepare(struct sandbox *sandbox, const struct pull_options *pull, json_t *unmet_skills, struct error *err)
@@ -79,10 +85,10 @@ int layout_prepare(struct sandbox *sandbox, const struct pull_options *pull, jso
      * store. */
     struct idmap map;
     idmap_for_host(AGENT_ID, AGENT_ID, &map);
-    AUTO_JSON json_t *user = NULL;
+    struct sandbox_user *user = &sandbox->settings.user;
     int r = unpack_kit(plan_workload(sandbox->plan), &map, pull, err);
     if (r == 0)
-        r = find_user(sandbox->plan, &map, &user, err);
+        r = find_user(sandbox->plan, &map, user, err);
     if (r < 0)
         return r;
 
@@ -96,16 +102,14 @@ int layout_prepare(struct sandbox *sandbox, const struct pull_options *pull, jso
     if (r == 0)
         skills_find_unmet(sandbox, &map, unmet_skills);
 
-    AUTO_FREE char *tag = idmap_tag(&map);
-    json_object_set(sandbox->settings, "user", user);
-    json_object_set_new(sandbox->settings, "owners", json_string(tag));
+    text_replace(&sandbox->settings.owners, idmap_tag(&map));
     return r;
 }
 
 int layout_map(const struct sandbox *sandbox, struct idmap *ret, struct error *err)
 {
-    map_for_user(json_object_get(sandbox->settings, "user"), ret);
-    const char *owners = json_get_str(sandbox->settings, "owners");
+    map_for_user(&sandbox->settings.user, ret);
+    const char *owners = sandbox->settings.owners;
     if (ret->kind == IDMAP_SUBID && streq(owners, "single"))
         ret->kind = IDMAP_SINGLE;
     AUTO_FREE char *tag = idmap_tag(ret);
@@ -125,9 +129,9 @@ static int by_target(const void *a, const void *b)
 /* Whether `path` reaches the first workspace only through the link at ~/workspace. */
 static bool is_below_link(const struct sandbox *sandbox, const char *path)
 {
-    const char *home = json_get_str(json_object_get(sandbox->settings, "user"), "home") ?: "/home/agent";
+    const char *home = sandbox->settings.user.home ?: "/home/agent";
     AUTO_FREE char *link = path_join(home, "workspace/");
-    return workspaces_first(sandbox->settings) && after_prefix(path, link) && !workspaces_hold_inside(sandbox, path);
+    return workspaces_first(&sandbox->settings) && after_prefix(path, link) && !workspaces_hold_inside(sandbox, path);
 }
 
 void layout_review(const struct sandbox *sandbox)
@@ -183,10 +187,10 @@ int layout_describe(const struct sandbox *sandbox, struct isolate_spec *spec, st
     spec->id = sandbox->id;
     spec->name = sandbox->name;
     spec->hostname = sandbox_hostname(sandbox);
-    spec->home = xstrdup(json_get_text(json_object_get(sandbox->settings, "user"), "home"));
+    spec->home = xstrdup(sandbox->settings.user.home);
     spec->root_dir = path_of_root(sandbox);
     spec->host_programs = json_get_bool(plan_workload(sandbox->plan), "host");
-    spec->disposable = json_get_bool(sandbox->settings, "ephemeral");
+    spec->disposable = sandbox->settings.ephemeral;
     int shared = workspaces_add_shares(sandbox, spec, err);
     if (shared < 0)
         return shared;

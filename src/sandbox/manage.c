@@ -87,9 +87,9 @@ static int erase(const struct sandbox *sandbox, struct error *err)
 /* From here on it cannot start, and if we die the next command finishes: it never runs without its own secrets. */
 static int condemn(struct sandbox *stored, struct error *err)
 {
-    if (!stored->settings || !stored->plan || !stored->network || json_get_bool(stored->settings, "ephemeral"))
+    if (sandbox_is_damaged(stored) || stored->settings.ephemeral)
         return 0;
-    json_object_set_new(stored->settings, "ephemeral", json_true());
+    stored->settings.ephemeral = true;
     return sandbox_update(stored, err);
 }
 
@@ -110,7 +110,7 @@ int manage_create(const struct sandbox *sandbox, struct error *err)
     if (dir < 0)
         return dir;
     state_keep_reserve();
-    int r = json_get_bool(sandbox->settings, "ephemeral") ? state_forgo_durability(err) : 0;
+    int r = sandbox->settings.ephemeral ? state_forgo_durability(err) : 0;
     if (r == 0)
         r = clone_make(sandbox, err);
     if (r == 0)
@@ -173,7 +173,7 @@ int manage_attach(struct sandbox *sandbox, bool rescue, struct error *err)
     if (r != -ESRCH && r != -EPIPE)
         return r < 0 ? r : take_fd(&control);
 
-    if (json_get_bool(sandbox->settings, "ephemeral"))
+    if (sandbox->settings.ephemeral)
         return error_set(err, -ESRCH, "sandbox '%s' is being removed, or was run with --rm and has ended",
                          sandbox->name);
     /* A supervisor that no longer answers may still be on its way out. */
@@ -195,7 +195,7 @@ static int store_plan(void *context, struct error *err)
     int r = sandbox_load(swap->from->id, &stored, err);
     if (r < 0)
         return r;
-    if (!json_equal(stored.settings, swap->from->settings))
+    if (!settings_equal(&stored.settings, &swap->from->settings))
         return error_set(err, -EAGAIN, "another command has changed sandbox '%s'; try again", stored.name);
     struct sandbox updated = *swap->to;
     updated.network = stored.network;
@@ -212,14 +212,14 @@ static int store_revision(void *context, struct error *err)
     return r < 0 ? r : store_plan(context, err);
 }
 
-int manage_revise(struct sandbox *sandbox, json_t *plan, json_t *settings, struct error *err)
+int manage_revise(struct sandbox *sandbox, json_t *plan, const struct settings *settings, struct error *err)
 {
-    if (json_equal(plan, sandbox->plan) && json_equal(settings, sandbox->settings))
+    if (json_equal(plan, sandbox->plan) && settings_equal(settings, &sandbox->settings))
         return 0;
     AUTO_CLOSE int dir = lock_folder(sandbox, 0, err);
     if (dir < 0)
         return dir;
-    struct sandbox next = { .id = sandbox->id, .name = sandbox->name, .settings = settings, .plan = plan };
+    struct sandbox next = { .id = sandbox->id, .name = sandbox->name, .settings = *settings, .plan = plan };
     int r = started_record_if_missing(sandbox, dir, err);
     if (r == 0)
         r = state_transaction(store_revision, &(struct swap){ sandbox, &next }, err);
@@ -249,7 +249,7 @@ static int store_plan_afresh(void *context, struct error *err)
 
 int manage_replace(const struct sandbox *current, struct sandbox *next, struct error *err)
 {
-    json_object_set_new(next->settings, "generation", json_integer(json_get_int(current->settings, "generation") + 1));
+    next->settings.generation = current->settings.generation + 1;
     bool was_running = control_is_running(current);
     AUTO_CLOSE int dir = stop_and_lock(current, err);
     if (dir >= 0)
@@ -275,7 +275,7 @@ int manage_replace(const struct sandbox *current, struct sandbox *next, struct e
 
 int manage_stop(const struct sandbox *sandbox, struct error *err)
 {
-    if (json_get_bool(sandbox->settings, "ephemeral"))
+    if (sandbox->settings.ephemeral)
         return manage_remove(sandbox, err);
     AUTO_CLOSE int dir = stop_and_lock(sandbox, err);
     if (dir >= 0)
@@ -297,7 +297,7 @@ int manage_discard(const struct sandbox *sandbox, struct error *err)
 
 bool manage_collect(const struct sandbox *sandbox)
 {
-    if (!json_get_bool(sandbox->settings, "ephemeral") || control_is_running(sandbox))
+    if (!sandbox->settings.ephemeral || control_is_running(sandbox))
         return false;
     AUTO_ERROR struct error ignored = { 0 };
     AUTO_CLOSE int dir = lock_folder(sandbox, LOCK_NB, &ignored);

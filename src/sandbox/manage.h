@@ -17,7 +17,7 @@ int manage_attach(struct sandbox *sandbox, bool rescue, struct error *err);
  * Stores another plan and settings for the root that the sandbox has, and has them take hold if it runs (started.h).
  * `sandbox` is read again. Returns -EAGAIN if another command has changed either since `sandbox` was read.
  */
-int manage_revise(struct sandbox *sandbox, json_t *plan, json_t *settings, struct error *err);
+int manage_revise(struct sandbox *sandbox, json_t *plan, const struct settings *settings, struct error *err);
 /* Gives `current` the plan and settings of `next`, and a fresh root. If that does not start, `current` is put back. */
 int manage_replace(const struct sandbox *current, struct sandbox *next, struct error *err);
 

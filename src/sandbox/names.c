@@ -53,7 +53,7 @@ char *names_folder(const char *name)
     AUTO_ERROR struct error ignored = { 0 };
     AUTO_SANDBOX struct sandbox sandbox = { 0 };
     if (sandbox_load(name, &sandbox, &ignored) == 0)
-        return xstrdup(workspaces_first(sandbox.settings) ?: "");
+        return xstrdup(workspaces_first(&sandbox.settings) ?: "");
     AUTO_NAME_USE struct name_use use = { 0 };
     names_look_up(name, &use, &ignored);
     return take_ptr(&use.folder);
@@ -72,8 +72,8 @@ int names_remember(const struct sandbox *sandbox, struct error *err)
     int r = names_look_up(sandbox->name, &use, err);
     if (r < 0)
         return r;
-    bool is_worth_keeping = (use.has_data || use.has_secrets) && sandbox->settings;
-    return assign(sandbox->name, is_worth_keeping ? workspaces_first(sandbox->settings) ?: "" : NULL, err);
+    bool is_worth_keeping = (use.has_data || use.has_secrets) && !sandbox->settings_are_lost;
+    return assign(sandbox->name, is_worth_keeping ? workspaces_first(&sandbox->settings) ?: "" : NULL, err);
 }
 
 int names_reserve(const char *name, struct error *err)
@@ -89,7 +89,7 @@ int names_confirm(const struct sandbox *draft, bool yes, struct error *err)
 {
     AUTO_NAME_USE struct name_use use = { 0 };
     int r = names_look_up(draft->name, &use, err);
-    if (r < 0 || !use.has_data || streq(use.folder, workspaces_first(draft->settings) ?: ""))
+    if (r < 0 || !use.has_data || streq(use.folder, workspaces_first(&draft->settings) ?: ""))
         return r;
     const char *place = !use.folder ? "a folder that is not on record" : *use.folder ? use.folder : "no folder";
     notice("the name '%s' holds the data of an earlier sandbox, which worked in %s. This one would get it; for a "

@@ -117,7 +117,7 @@ static void advise_for_removed(const struct summary *summary, const struct sandb
         buf_add_str(line, "no option allows that");
     if (should_learn)
         buf_printf(line, "%s: add a Kit that does%s", options.len > 0 ? "; to allow the rest" : "to allow",
-                   json_get_bool(sandbox->settings, "ephemeral")
+                   sandbox->settings.ephemeral
                        ? ", which 'kitbox network learn SANDBOX' writes after a run without --rm"
                        : "");
 }

@@ -38,7 +38,8 @@ static const char question[] =
 /* `-e NPM_CONFIG_REGISTRY=...` names a mirror. An --env-file does not, since a sandbox may have written it. */
 static void describe_probe(const struct sandbox *sandbox, struct sandbox *ret)
 {
-    const json_t *workload = plan_workload(sandbox->plan), *settings = sandbox->settings;
+    const json_t *workload = plan_workload(sandbox->plan);
+    const struct settings *settings = &sandbox->settings;
     json_t *env = json_object();
     JSON_EACH(variable, json_object_get(workload, "env")) {
         const char *text = json_string_value(variable) ?: "", *equals = strchr(text, '=');
@@ -50,17 +51,25 @@ static void describe_probe(const struct sandbox *sandbox, struct sandbox *ret)
     ret->network = json_object();
     ret->plan = json_pack("{s:i, s:[O], s:{}, s:o, s:[], s:{}}", "format", PLAN_FORMAT, "kits", workload, "image",
                           "env", env, "capabilities", "network");
-    ret->settings = json_pack("{s:[], s:b, s:b, s:b, s:i}", "workspaces", "offline", true, "ephemeral", true,
-                              "anonymous", true, "generation", 1);
-    json_object_set_new(ret->settings, "endsWithCommand", json_true());
-    static const char *const shared[] = { "workload", "agent", "isolation", "emulated", "created", "user", "owners" };
-    TABLE_EACH(key, shared)
-        json_object_set(ret->settings, *key, json_object_get(settings, *key));
-    json_t *typed = json_object();
-    JSON_EACH_KEY(name, value, json_object_get(settings, "env"))
-        if (json_has_str(json_object_get(settings, "typedEnv"), name))
-            json_object_set(typed, name, value);
-    json_object_set_new(ret->settings, "env", typed);
+    const struct settings borrowed = {
+        .workload = settings->workload,
+        .agent = settings->agent,
+        .isolation = settings->isolation,
+        .emulated = settings->emulated,
+        .offline = true,
+        .ephemeral = true,
+        .anonymous = true,
+        .ends_with_command = true,
+        .created = settings->created,
+        .generation = 1,
+        .user = settings->user,
+        .owners = settings->owners,
+    };
+    ret->settings = settings_copy(&borrowed);
+    ret->settings.env = json_object();
+    JSON_EACH_KEY(name, value, settings->env)
+        if (strv_contains(&settings->typed_env, name))
+            json_object_set(ret->settings.env, name, value);
 }
 
 static int read_answer(int stream, struct buf *answer, struct error *err)
@@ -101,10 +110,10 @@ static int run_probe(const struct sandbox *probe, struct buf *answer, struct err
 /* Of all that the answer depends on. */
 static char *name_of_answer(const struct sandbox *probe)
 {
+    AUTO_JSON json_t *settings = settings_encode(&probe->settings);
     AUTO_JSON json_t *inputs =
         json_pack("[s O O O? O?]", question, json_object_get(plan_workload(probe->plan), "layers"),
-                  json_object_get(probe->plan, "env"), json_object_get(probe->settings, "env"),
-                  json_object_get(probe->settings, "user"));
+                  json_object_get(probe->plan, "env"), probe->settings.env, json_object_get(settings, "user"));
     AUTO_FREE char *text = json_canonical(inputs), *digest = digest_of(slice_of(text));
     return xstrdup(digest_hex(digest));
 }

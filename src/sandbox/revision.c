@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/fs.h"
+#include "base/text.h"
 #include "build/git.h"
 #include "compose/lock.h"
 #include "compose/narrow.h"
@@ -24,7 +25,7 @@ struct reading {
 void revision_free(struct revision *revision)
 {
     json_decref(revision->plan);
-    json_decref(revision->settings);
+    settings_free(&revision->settings);
     *revision = (struct revision){ 0 };
 }
 
@@ -34,7 +35,7 @@ static bool is_descriptor_path(const char *path)
     return after_prefix(path, "/dev/fd/") || after_prefix(path, "/proc/") || streq(path, "/dev/stdin");
 }
 
-int revision_read_lock(const char *path, json_t **ret, struct error *err)
+int revision_read_lock(const char *path, struct followed_lock *ret, struct error *err)
 {
     AUTO_JSON json_t *lock = NULL;
     int r = planner_read_lock(path, &lock, err);
@@ -45,16 +46,16 @@ int revision_read_lock(const char *path, json_t **ret, struct error *err)
     /* Links stay unresolved, so that one which the user points at another lock is followed. */
     AUTO_FREE char *cwd = path[0] == '/' ? NULL : getcwd(NULL, 0);
     AUTO_FREE char *absolute = cwd ? path_join(cwd, after_prefix(path, "./") ?: path) : xstrdup(path);
-    *ret = json_pack("{sO ss*}", "lock", lock, "path", is_file ? absolute : NULL);
-    if (is_file && !json_object_get(*ret, "path")) {
-        json_decref(take_ptr(ret));
+    if (is_file && !text_is_utf8(slice_of(absolute)))
         return error_set(err, -EINVAL, "the path of %s is not UTF-8; rename it", path);
-    }
+    json_decref(ret->lock);
+    ret->lock = take_ptr(&lock);
+    text_replace(&ret->path, is_file ? take_ptr(&absolute) : NULL);
     return 0;
 }
 
 /* A sandbox that can write the lock's folder could otherwise leave a pipe there, which would block every command. */
-static int reread_lock(const char *path, json_t **ret, struct error *err)
+static int reread_lock(const char *path, struct followed_lock *ret, struct error *err)
 {
     struct stat st;
     if (stat(path, &st) == 0 && !S_ISREG(st.st_mode))
@@ -65,19 +66,19 @@ static int reread_lock(const char *path, json_t **ret, struct error *err)
 
 static int follow_lock(const char *given, struct revision *revision, struct error *err)
 {
-    const json_t *before = json_object_get(revision->settings, "locked");
-    const char *stored = json_get_str(before, "path");
-    if (!given && !stored)
+    struct followed_lock *locked = &revision->settings.locked;
+    if (!given && !locked->path)
         return 0;
-    AUTO_JSON json_t *now = NULL;
-    int r = given ? revision_read_lock(given, &now, err) : reread_lock(stored, &now, err);
+    AUTO_JSON json_t *before = json_incref(locked->lock);
+    AUTO_FREE char *path = xstrdup(given ?: locked->path);
+    int r = given ? revision_read_lock(path, locked, err) : reread_lock(path, locked, err);
     if (r < 0)
         return r;
-    if (!json_equal(json_object_get(before, "lock"), json_object_get(now, "lock"))) {
+    if (!json_equal(before, locked->lock)) {
         revision->changed = true;
-        revision->exposed = !given && exposure_touches(stored);
+        revision->exposed = !given && exposure_touches(path);
     }
-    return json_object_set(revision->settings, "locked", now);
+    return 0;
 }
 
 bool revision_is_authored(const json_t *kit)
@@ -185,23 +186,23 @@ static int make_plan(const struct reading *reading, const json_t *env, json_t **
     return revision_compose(reading->sandbox, &members, reading->lock, env, ret, err);
 }
 
-static struct reading begin_reading(const struct sandbox *sandbox, const json_t *settings, struct pull_options pull)
+static struct reading begin_reading(const struct sandbox *sandbox, const struct settings *settings,
+                                    struct pull_options pull)
 {
-    pull.build_args = json_object_get(settings, "buildArgs");
-    pull.signer = json_object_get(settings, "signer");
+    pull.build_args = settings->build_args;
+    pull.signer = settings->signer;
     pull.settings = settings;
-    return (struct reading){ sandbox, plan_in_full(sandbox->plan),
-                             json_object_get(json_object_get(settings, "locked"), "lock"), pull };
+    return (struct reading){ sandbox, plan_in_full(sandbox->plan), settings->locked.lock, pull };
 }
 
 int revision_make(const struct sandbox *sandbox, const char *locked, const struct pull_options *pull,
                   struct revision *ret, struct error *err)
 {
-    ret->settings = json_copy(sandbox->settings);
+    ret->settings = settings_copy(&sandbox->settings);
     int r = follow_lock(locked, ret, err);
     if (r < 0)
         return r;
-    struct reading reading = begin_reading(sandbox, ret->settings, *pull);
+    struct reading reading = begin_reading(sandbox, &ret->settings, *pull);
     JSON_EACH(kit, json_object_get(reading.plan, "kits")) {
         r = compare_source(&reading, kit, ret, err);
         if (r < 0) {
@@ -211,17 +212,17 @@ int revision_make(const struct sandbox *sandbox, const char *locked, const struc
     }
     if (!ret->changed && !json_get_bool(reading.plan, "partial"))
         return 0;
-    return make_plan(&reading, json_object_get(ret->settings, "env"), &ret->plan, err);
+    return make_plan(&reading, ret->settings.env, &ret->plan, err);
 }
 
 int revision_depends_on(const struct sandbox *sandbox, const json_t *env, struct error *err)
 {
-    const json_t *stored = json_object_get(sandbox->settings, "env");
+    const json_t *stored = sandbox->settings.env;
     AUTO_JSON json_t *joined = json_deep_copy(stored), *without = NULL, *with = NULL;
     json_object_update(joined, (json_t *)env);
     if (json_equal(joined, stored))
         return 0;
-    struct reading reading = begin_reading(sandbox, sandbox->settings, (struct pull_options){ PULL_NEVER, true });
+    struct reading reading = begin_reading(sandbox, &sandbox->settings, (struct pull_options){ PULL_NEVER, true });
     /* Kits that cannot be read are for revision_make() to report. */
     AUTO_ERROR struct error unreadable = { 0 };
     if (make_plan(&reading, stored, &without, &unreadable) < 0)
@@ -249,7 +250,7 @@ static char *digest_with(const json_t *kit, struct pull_options pull)
 
 bool revision_builds_alike(const struct sandbox *sandbox, const json_t *build_args)
 {
-    struct reading reading = begin_reading(sandbox, sandbox->settings, (struct pull_options){ PULL_NEVER, true });
+    struct reading reading = begin_reading(sandbox, &sandbox->settings, (struct pull_options){ PULL_NEVER, true });
     AUTO_JSON json_t *joined = json_deep_copy(reading.pull.build_args) ?: json_object();
     AUTO_JSON json_t *unused = json_deep_copy(build_args);
     json_object_update(joined, (json_t *)build_args);

@@ -9,7 +9,7 @@
 
 struct revision {
     json_t *plan;             /* null when there is nothing to revise */
-    json_t *settings;         /* the sandbox's, with the lock as it is now */
+    struct settings settings; /* the sandbox's, with the lock as it is now */
     bool changed;             /* a Kit or the lock file has */
     bool exposed;             /* a sandbox could have made that change */
     const json_t *unreadable; /* after a failure: the Kit in the sandbox's plan whose source caused it, or null */
@@ -33,5 +33,5 @@ bool revision_builds_alike(const struct sandbox *sandbox, const json_t *build_ar
 /* Whether a plan's Kit is read from its author's files, and not from an image. */
 bool revision_is_authored(const json_t *kit);
 
-/* Reads a lock file as the setting "locked" holds it: {lock, path?}. A pipe has no path to read it from again. */
-int revision_read_lock(const char *path, json_t **ret, struct error *err);
+/* Reads a lock file into `ret`, in place of what that held. A pipe has no path to read it from again. */
+int revision_read_lock(const char *path, struct followed_lock *ret, struct error *err);

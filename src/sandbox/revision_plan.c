@@ -261,15 +261,15 @@ static int check_same_members(const json_t *before, const json_t *plan, struct e
 int revision_compose(const struct sandbox *sandbox, struct members *members, const json_t *lock, const json_t *env,
                      json_t **ret_plan, struct error *err)
 {
-    const json_t *before = plan_in_full(sandbox->plan), *settings = sandbox->settings;
+    const json_t *before = plan_in_full(sandbox->plan);
+    const struct settings *settings = &sandbox->settings;
     AUTO_JSON json_t *outdated = fit_to_root(before, members), *plan = NULL;
     struct selection selection = {
-        .request = { .name = sandbox->name, .isolation = json_get_text(settings, "isolation"), .settings = settings },
+        .request = { .name = sandbox->name, .settings = settings },
         .before = before,
     };
     /* The Kits' records hold what the user gave, unless a lock file gave it. */
-    AUTO_STRV struct strv kit_args = { 0 };
-    json_to_strv(lock ? json_object_get(settings, "kitArgs") : NULL, &kit_args);
+    struct strv kit_args = lock ? settings->kit_args : (struct strv){ 0 };
     struct composition composition = {
         .kit_args = kit_args,
         .env = env,

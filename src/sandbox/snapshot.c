@@ -91,7 +91,7 @@ static int request_root(const struct sandbox *sandbox, int control, struct error
         return r;
 
     json_t *request = json_pack("{s:s, s:s, s:s}", "op", "save", "ca", json_get_text(trust, "ca"), "user",
-                                json_get_text(json_object_get(sandbox->settings, "user"), "spec"));
+                                sandbox->settings.user.spec);
     AUTO_CLOSE int stream = control_ask_init(control, request, 0, err);
     if (stream < 0)
         return stream;

@@ -57,13 +57,13 @@ static void add_folder(json_t *folders, const char *path)
 static json_t *shared_folders(const struct sandbox *sandbox)
 {
     json_t *folders = json_object();
-    JSON_EACH(workspace, json_object_get(sandbox->settings, "workspaces")) {
-        if (workspace_index == 0 && json_get_bool(sandbox->settings, "clone"))
+    LIST_EACH(workspace, &sandbox->settings.workspaces) {
+        if (settings_clone_workspace(&sandbox->settings, workspace_index))
             continue;
-        add_folder(folders, json_get_str(workspace, "path"));
-        add_folder(folders, json_get_str(workspace, "repository"));
+        add_folder(folders, workspace->path);
+        add_folder(folders, workspace->repository);
     }
-    AUTO_FREE char *store = skills_are_shared(sandbox) ? skills_store(sandbox->settings) : NULL;
+    AUTO_FREE char *store = skills_are_shared(sandbox) ? skills_store(&sandbox->settings) : NULL;
     add_folder(folders, store);
     return folders;
 }
@@ -71,7 +71,8 @@ static json_t *shared_folders(const struct sandbox *sandbox)
 static json_t *describe(const struct sandbox *sandbox)
 {
     json_t *live = json_pack("[O?]", json_object_get(sandbox->plan, "network"));
-    json_t *agent = json_pack("[O?]", json_object_get(sandbox->settings, "sshUntil")), *steps = json_array();
+    struct optional_number until = sandbox->settings.ssh.until;
+    json_t *agent = json_pack("[o?]", until.is_set ? json_integer(until.value) : NULL), *steps = json_array();
     AUTO_JSON json_t *mounted = json_array();
     JSON_EACH(request, json_object_get(sandbox->plan, "capabilities")) {
         if (needs_no_start(request))
@@ -166,7 +167,7 @@ static int enforce(const struct sandbox *sandbox, int dir, json_t *started, cons
     const char *lost = first_missing(json_object_get(started, "grants"), json_object_get(wanted, "grants"));
     if (!started || lost) {
         notice("stopping sandbox '%s', because it cannot give up %s while it runs%s", sandbox->name,
-               lost ?: "its old rules", json_get_bool(sandbox->settings, "ephemeral") ? "" : "; its files stay");
+               lost ?: "its old rules", sandbox->settings.ephemeral ? "" : "; its files stay");
         return control_stop(sandbox, err);
     }
     if (!differ_in(started, wanted, "live") && !differ_in(started, wanted, "agent"))

@@ -58,14 +58,15 @@ static void sweep_noted(void)
     }
 }
 
-/* Whether the sandbox is in the state. If it is, `ret` gets its id and settings, which are null when damaged. */
+/* Whether the sandbox is in the state, or may be. `ret` gets its id, and its settings unless they are lost. */
 static bool find_record(const char *id, struct sandbox *ret)
 {
     AUTO_ERROR struct error ignored = { 0 };
     AUTO_JSON json_t *rows = NULL;
     int r = state_query("SELECT settings FROM sandboxes WHERE id = ?", SQL_PARAMS(id), &rows, &ignored);
+    AUTO_JSON json_t *settings = json_loads(json_get_text(json_array_get(rows, 0), "settings"), 0, NULL);
     ret->id = xstrdup(id);
-    ret->settings = json_loads(json_get_text(json_array_get(rows, 0), "settings"), 0, NULL);
+    ret->settings_are_lost = settings_decode(settings, &ret->settings, &ignored) < 0;
     return r < 0 || json_array_size(rows) > 0;
 }
 
@@ -75,7 +76,7 @@ static void find_strays(const char *id, const struct strv *entries, struct strv 
     AUTO_SANDBOX struct sandbox sandbox = { 0 };
     if (!find_record(id, &sandbox))
         strv_add_owned(strays, xasprintf("sandboxes/%s", id));
-    AUTO_FREE char *root = sandbox.settings ? path_of_root(&sandbox) : NULL;
+    AUTO_FREE char *root = sandbox.settings_are_lost ? NULL : path_of_root(&sandbox);
     STRV_EACH(entry, entries)
         if (root && after_prefix(entry, "root-") && !streq(entry, strrchr(root, '/') + 1))
             strv_add_owned(strays, xasprintf("sandboxes/%s/%s", id, entry));

@@ -81,7 +81,7 @@ static void report_login(const struct sandbox *sandbox, const char *service, int
         return;
     if (!json_get_str(login, "sandbox"))
         notice("the login for %s now serves every sandbox that is granted it", service);
-    else if (!json_get_bool(sandbox->settings, "ephemeral"))
+    else if (!sandbox->settings.ephemeral)
         notice("the login for %s serves only this sandbox; to use it in all: kitbox secret share %s --sandbox %s",
                service, service, sandbox->name);
 }

@@ -2,14 +2,16 @@ store_sources = files(
   'approvals.c',
   'builtin.c',
   'ca.c',
+  'codec.c',
   'disk_stops.c',
   'network_log.c',
   'network_log_reader.c',
   'paths.c',
   'record.c',
+  'settings.c',
   'state.c',
 )
-store_needs = [compose, linux, libraries['sqlite3']]
+store_needs = [compose, isolate, libraries['sqlite3']]
 store = declare_dependency(
   link_with: static_library('store', store_sources, dependencies: store_needs),
   dependencies: store_needs,

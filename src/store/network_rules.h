@@ -6,7 +6,7 @@
 
 static inline json_t *network_rules(const struct sandbox *sandbox, const char *phase)
 {
-    return policy_rules(sandbox->plan, phase, sandbox->network, json_get_bool(sandbox->settings, "offline"));
+    return policy_rules(sandbox->plan, phase, sandbox->network, sandbox->settings.offline);
 }
 
 static inline int network_policy(const struct sandbox *sandbox, const char *phase, struct policy **ret,

@@ -1,13 +1,14 @@
 #include "store/paths.h"
 
+#include <inttypes.h>
+
 #include "base/alloc.h"
 #include "base/dirs.h"
 #include "base/fs.h"
 
 char *path_of_root(const struct sandbox *sandbox)
 {
-    return xasprintf("sandboxes/%s/root-%" JSON_INTEGER_FORMAT, sandbox->id,
-                     json_get_int(sandbox->settings, "generation"));
+    return xasprintf("sandboxes/%s/root-%" PRId64, sandbox->id, sandbox->settings.generation);
 }
 
 char *path_of_clone(const struct sandbox *sandbox)

@@ -14,7 +14,7 @@ void sandbox_free(struct sandbox *sandbox)
 {
     free(sandbox->id);
     free(sandbox->name);
-    json_decref(sandbox->settings);
+    settings_free(&sandbox->settings);
     json_decref(sandbox->plan);
     json_decref(sandbox->network);
     *sandbox = (struct sandbox){ 0 };
@@ -26,6 +26,11 @@ static int no_such_sandbox(const char *name, struct error *err)
     sandbox_list_names(&names, err);
     AUTO_FREE char *hint = spelling_hint(name, &names, "; 'kitbox ls' lists them");
     return error_set(err, -ENOENT, "there is no sandbox '%s'%s", name, hint);
+}
+
+bool sandbox_is_damaged(const struct sandbox *sandbox)
+{
+    return sandbox->settings_are_lost || !sandbox->plan || !sandbox->network;
 }
 
 static int load(const char *name, bool even_damaged, struct sandbox *ret, struct error *err)
@@ -42,12 +47,19 @@ static int load(const char *name, bool even_damaged, struct sandbox *ret, struct
     struct sandbox sandbox = {
         .id = xstrdup(json_get_text(row, "id")),
         .name = xstrdup(json_get_text(row, "name")),
-        .settings = json_loads(json_get_text(row, "settings"), 0, NULL),
         .plan = json_loads(json_get_text(row, "plan"), 0, NULL),
         .network = json_loads(json_get_text(row, "network"), 0, NULL),
     };
-    if (!even_damaged && (!sandbox.settings || !sandbox.plan || !sandbox.network)) {
+    AUTO_JSON json_t *settings = json_loads(json_get_text(row, "settings"), 0, NULL);
+    AUTO_ERROR struct error cause = { 0 };
+    r = settings_decode(settings, &sandbox.settings, &cause);
+    sandbox.settings_are_lost = r < 0;
+    if (!even_damaged && sandbox_is_damaged(&sandbox)) {
         sandbox_free(&sandbox);
+        /* The setting may narrow the sandbox, so it cannot be passed over. */
+        if (r == -ENOTSUP)
+            return error_set(err, -EBADMSG, "sandbox '%s' has a setting from a newer kitbox (%s); upgrade kitbox", name,
+                             cause.message);
         return error_set(err, -EBADMSG,
                          "the record of sandbox '%s' in state.db is damaged; remove it with 'kitbox rm %s'", name,
                          name);
@@ -77,8 +89,11 @@ int sandbox_list_names(struct strv *names, struct error *err)
 
 static int store(const char *sql, const struct sandbox *sandbox, struct error *err)
 {
+    AUTO_JSON json_t *encoded = settings_encode(&sandbox->settings);
+    AUTO_FREE char *settings = json_dumps(encoded, JSON_COMPACT);
+    if (!settings)
+        return error_set(err, -EINVAL, "a path that sandbox '%s' uses is not UTF-8; rename it", sandbox->name);
     /* Not json_canonical(): the order of keys in a Kit's config can carry into the files made from it. */
-    AUTO_FREE char *settings = json_dumps(sandbox->settings, JSON_COMPACT);
     AUTO_FREE char *plan = json_dumps(sandbox->plan, JSON_COMPACT);
     AUTO_FREE char *network = json_dumps(sandbox->network, JSON_COMPACT);
     return state_query(sql, SQL_PARAMS(sandbox->id, sandbox->name, settings, plan, network), NULL, err);

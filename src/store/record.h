@@ -1,39 +1,16 @@
-/*
- * What is stored about a sandbox. Its settings are:
- *
- *   workload, kits, kitArgs, env   as the user gave them, with paths made absolute
- *   typedEnv     the names in env that came from -e, and not from a file
- *   buildArgs, signer   as in struct pull_options
- *   locked       {lock, path?}: the lock file that it follows, as last read
- *   template     the image that --template named, if any
- *   agent        the workload's short name
- *   isolation    the back end
- *   emulated     a VM runs without KVM
- *   workspaces   [{path, readOnly, repository}], the last only for a linked git worktree
- *   hide, clone  as the user gave them
- *   cloneOrigin  the workspace_identity() of the folder that was cloned
- *   offline      nothing is reachable
- *   ephemeral    removed once it has stopped; `rm` sets this first
- *   anonymous    ephemeral, and with a name that nobody chose
- *   endsWithCommand  ephemeral, and the command that started it waits for its end
- *   skipInstall  the last recreate had --no-install
- *   created      RFC 3339
- *   generation   counts recreations, and names the folder of the root's changes
- *   user         {spec, uid, gid, home, addAgent}: whom commands run as
- *   owners       the idmap_tag() with which the root's files were made
- *
- * git_identity.h, ports.h, resources.h, shared_sockets.h, skills.h, ssh_agent.h, support.h and cli/packages.h describe their own.
- */
+/* What is stored about a sandbox: one row of the state. */
 #pragma once
 
 #include "base/json.h"
+#include "store/settings.h"
 
 struct sandbox {
     char *id;
     char *name;
-    json_t *settings;
-    json_t *plan;    /* compose/plan.h */
-    json_t *network; /* the user's own rules, from `kitbox network proxy`; {} at create */
+    struct settings settings;
+    json_t *plan;           /* compose/plan.h */
+    json_t *network;        /* the user's own rules, from `kitbox network proxy`; {} at create */
+    bool settings_are_lost; /* only after sandbox_load_to_remove(): they could not be read, and are all zeros */
 };
 
 void sandbox_free(struct sandbox *sandbox);
@@ -41,8 +18,9 @@ void sandbox_free(struct sandbox *sandbox);
 
 /* By name or id. Returns -ENOENT when there is none. */
 int sandbox_load(const char *name, struct sandbox *ret, struct error *err);
-/* The same, but a part that is damaged comes back null. */
+/* The same, but a damaged record is no error. A plan or rules that cannot be read come back null. */
 int sandbox_load_to_remove(const char *name, struct sandbox *ret, struct error *err);
+bool sandbox_is_damaged(const struct sandbox *sandbox);
 int sandbox_list_names(struct strv *names, struct error *err);
 /* Returns -EEXIST when the name is taken. */
 int sandbox_insert(const struct sandbox *sandbox, struct error *err);

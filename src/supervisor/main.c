@@ -63,7 +63,7 @@ static int claim(struct error *err)
 
 static int start(struct error *err)
 {
-    const struct isolate_backend *backend = NULL;
+
     int r = claim(err);
     if (r >= 0)
         r = disk_reserve_check(err);
@@ -74,8 +74,7 @@ static int start(struct error *err)
     if (r >= 0)
         r = proxy_client_start(supervisor.loop, &supervisor.sandbox, supervisor.dir, supervisor.phase,
                                &supervisor.proxy, err);
-    if (r >= 0)
-        r = isolate_find(json_get_text(supervisor.sandbox.settings, "isolation"), &backend, err);
+    const struct isolate_backend *backend = isolate_backend_of(supervisor.sandbox.settings.isolation);
     if (r >= 0)
         r = layout_describe(&supervisor.sandbox, &supervisor.spec, err);
     resources_limits(&supervisor.sandbox, &supervisor.spec.limits);
@@ -143,7 +142,7 @@ static void finish(void)
 {
     stop();
     /* Only an ephemeral sandbox, which never starts again, may look stopped before we are gone. */
-    if (json_get_bool(supervisor.sandbox.settings, "ephemeral")) {
+    if (supervisor.sandbox.settings.ephemeral) {
         close_fd(&running_lock);
         manage_collect(&supervisor.sandbox);
     }

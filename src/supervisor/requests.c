@@ -54,7 +54,7 @@ static void end_use(struct supervisor *supervisor)
 {
     if (--supervisor->users > 0)
         return;
-    if (json_get_bool(supervisor->sandbox.settings, "ephemeral")) {
+    if (supervisor->sandbox.settings.ephemeral) {
         uv_stop(supervisor->loop);
         return;
     }

@@ -25,7 +25,7 @@ enum {
     FIRST_PORT = 1 << 16,
 };
 
-static struct shared_socket {
+static struct relayed_socket {
     struct supervisor *supervisor;
     const char *source;
     char *listener_path;
@@ -85,7 +85,7 @@ static int find_grafts(const struct isolate_spec *spec, const char *source, stru
 }
 
 /* Returns a new stream to init, on which `request` was sent. Takes ownership of that. */
-static int ask_init(const struct shared_socket *shared, const char *op, json_t *request, struct error *err)
+static int ask_init(const struct relayed_socket *shared, const char *op, json_t *request, struct error *err)
 {
     AUTO_JSON json_t *owned = request;
     json_object_update_new(owned, json_pack("{s:s, s:i}", "op", op, "port", FIRST_PORT + (int)(shared - sockets)));
@@ -99,12 +99,12 @@ static int ask_init(const struct shared_socket *shared, const char *op, json_t *
 
 int socket_relay_add(struct supervisor *supervisor, size_t index, struct error *err)
 {
-    const json_t *entry = json_array_get(json_object_get(supervisor->sandbox.settings, "sockets"), index);
-    if (!entry || index != socket_count || index == SHARED_SOCKETS_LIMIT)
+    const struct settings *settings = &supervisor->sandbox.settings;
+    if (index >= settings->sockets.len || index != socket_count || index == SHARED_SOCKETS_LIMIT)
         return error_set(err, -EINVAL, "shared socket %zu is not the next one", index);
-    const char *source = json_get_text(entry, "source"), *path = json_get_text(entry, "path");
-    struct shared_socket *shared = &sockets[socket_count++];
-    *shared = (struct shared_socket){ .supervisor = supervisor, .source = source, .listening = -1, .client = -1 };
+    const char *source = settings->sockets.items[index].source, *path = settings->sockets.items[index].path;
+    struct relayed_socket *shared = &sockets[socket_count++];
+    *shared = (struct relayed_socket){ .supervisor = supervisor, .source = source, .listening = -1, .client = -1 };
     int r = find_grafts(&supervisor->spec, source, &shared->grafts, err);
     if (r < 0)
         return r;
@@ -131,7 +131,7 @@ static void await_client(uv_timer_t *later);
 
 static void report(void *context, const struct error *err)
 {
-    struct shared_socket *shared = context;
+    struct relayed_socket *shared = context;
     if (err->refused && !shared->refusal_posted)
         warnings_post_for_run("socket", "sandbox '%s' was kept from the shared socket %s: %s",
                               shared->supervisor->sandbox.name, shared->source, err->message);
@@ -143,7 +143,7 @@ static void report(void *context, const struct error *err)
 
 static void serve_client(uv_timer_t *later)
 {
-    struct shared_socket *shared = later->data;
+    struct relayed_socket *shared = later->data;
     AUTO_ERROR struct error err = { 0 };
     int server = shared_sockets_connect(shared->source, SOCK_STREAM, &err);
     if (server == -EAGAIN && ++shared->tries < BUSY_TRIES) {
@@ -164,7 +164,7 @@ static void free_watch(uv_handle_t *watch)
 
 static void on_client(uv_poll_t *watch, UNUSED int status, UNUSED int events)
 {
-    struct shared_socket *shared = watch->data;
+    struct relayed_socket *shared = watch->data;
     uv_close((uv_handle_t *)watch, free_watch);
     shared->tries = 0;
     if (recv(shared->client, &(char){ 0 }, 1, MSG_DONTWAIT) == 1)
@@ -175,7 +175,7 @@ static void on_client(uv_poll_t *watch, UNUSED int status, UNUSED int events)
 
 static void await_client(uv_timer_t *later)
 {
-    struct shared_socket *shared = later->data;
+    struct relayed_socket *shared = later->data;
     AUTO_ERROR struct error err = { 0 };
     close_fd(&shared->client);
     shared->client = ask_init(shared, "accept", json_object(), &err);
@@ -188,7 +188,7 @@ static void await_client(uv_timer_t *later)
     uv_poll_start(take_ptr(&watch), UV_READABLE, on_client);
 }
 
-static int graft(const struct shared_socket *shared, struct error *err)
+static int graft(const struct relayed_socket *shared, struct error *err)
 {
     struct isolate *isolate = shared->supervisor->isolate;
     if (!isolate->backend->graft) {
@@ -214,7 +214,7 @@ static void watch_path(const char *path)
 }
 
 /* Covers the host's file if it is new, and with `again` also if it was new a moment ago. */
-static int graft_if_new(struct shared_socket *shared, bool again, struct error *err)
+static int graft_if_new(struct relayed_socket *shared, bool again, struct error *err)
 {
     if (shared->grafts.len == 0)
         return 0;
@@ -252,7 +252,7 @@ static void on_recheck(UNUSED uv_timer_t *timer)
     graft_all(true);
 }
 
-static int begin_serving(struct shared_socket *shared, struct error *err)
+static int begin_serving(struct relayed_socket *shared, struct error *err)
 {
     uv_loop_t *loop = shared->supervisor->loop;
     if (shared->type == SOCK_DGRAM) {
@@ -277,7 +277,7 @@ int socket_relay_start(struct supervisor *supervisor, struct error *err)
         uv_poll_start(&changes_watch, UV_READABLE, on_change);
 
     for (size_t i = 0; i < socket_count; i++) {
-        struct shared_socket *shared = &sockets[i];
+        struct relayed_socket *shared = &sockets[i];
         int r = graft_if_new(shared, false, err) ?: begin_serving(shared, err);
         if (r < 0)
             return r;

@@ -11,12 +11,12 @@ static int expose(const char *path, struct error *err)
     return path ? state_query("INSERT OR IGNORE INTO exposed VALUES (?)", SQL_PARAMS(path), NULL, err) : 0;
 }
 
-int exposure_record(const json_t *settings, struct error *err)
+int exposure_record(const struct settings *settings, struct error *err)
 {
-    int r = streq(json_get_str(settings, "skills"), "readwrite") ? expose(json_get_str(settings, "skillsDir"), err) : 0;
-    JSON_EACH(workspace, json_object_get(settings, "workspaces"))
-        if (r == 0 && !json_get_bool(workspace, "readOnly"))
-            r = expose(json_get_str(workspace, "path"), err) ?: expose(json_get_str(workspace, "repository"), err);
+    int r = settings->skills == SKILLS_READ_WRITE ? expose(settings->skills_dir, err) : 0;
+    LIST_EACH(workspace, &settings->workspaces)
+        if (r == 0 && !workspace->read_only)
+            r = expose(workspace->path, err) ?: expose(workspace->repository, err);
     return r;
 }
 
@@ -45,10 +45,14 @@ bool exposure_touches(const char *path)
 
 int exposure_resolve(const char *path, bool follow, char **ret, struct error *err)
 {
-    AUTO_JSON json_t *as_one_sandbox = json_object(), *rows = NULL;
+    AUTO_JSON json_t *rows = NULL;
     int r = state_query("SELECT path FROM exposed", NULL, &rows, err);
-    json_object_set(as_one_sandbox, "workspaces", rows);
-    return r < 0 ? r : workspaces_resolve(as_one_sandbox, path, follow, ret, err);
+    if (r < 0)
+        return r;
+    AUTO_SETTINGS struct settings as_one_sandbox = { 0 };
+    JSON_EACH(row, rows)
+        LIST_ADD(&as_one_sandbox.workspaces, { .path = xstrdup(json_get_text(row, "path")) });
+    return workspaces_resolve(&as_one_sandbox, path, follow, ret, err);
 }
 
 int exposure_check_path(const char *path, struct error *err)

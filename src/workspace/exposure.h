@@ -3,9 +3,10 @@
 
 #include "base/error.h"
 #include "base/json.h"
+#include "store/settings.h"
 
 /* Remembers, for good, those of the sandbox that has `settings`. */
-int exposure_record(const json_t *settings, struct error *err);
+int exposure_record(const struct settings *settings, struct error *err);
 /* [{path}], with the data folder among them. */
 int exposure_list(json_t **ret, struct error *err);
 /* Whether a sandbox could have written to `path`, or to anything below it. True when in doubt. */

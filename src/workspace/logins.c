@@ -71,10 +71,10 @@ int logins_check_workspace(const char *workspace, bool expose_home, struct error
     return r < 0 || expose_home ? r : check_other_logins(workspace, err);
 }
 
-static bool is_shared(const json_t *settings, const char *path)
+static bool is_shared(const struct settings *settings, const char *path)
 {
-    JSON_EACH(workspace, json_object_get(settings, "workspaces"))
-        if (holds(json_get_text(workspace, "path"), path))
+    LIST_EACH(workspace, &settings->workspaces)
+        if (holds(workspace->path, path))
             return true;
     return false;
 }
@@ -100,7 +100,8 @@ static bool is_in_hidden(const struct strv *hidden, const char *path)
     return false;
 }
 
-static int hide(const json_t *settings, const struct strv *paths, bool folders, struct strv *hidden, struct error *err)
+static int hide(const struct settings *settings, const struct strv *paths, bool folders, struct strv *hidden,
+                struct error *err)
 {
     STRV_EACH(path, paths) {
         if (!is_shared(settings, path) || is_in_hidden(hidden, path))
@@ -114,15 +115,15 @@ static int hide(const json_t *settings, const struct strv *paths, bool folders, 
     return 0;
 }
 
-int logins_list_hidden(const json_t *settings, struct strv *paths, struct error *err)
+int logins_list_hidden(const struct settings *settings, struct strv *paths, struct error *err)
 {
     CLEANUP(login_places_free) struct login_places places = { 0 };
     login_list_places(&places);
     /* The sandbox may be older than this rule, or than the variable that names a place. */
     int r = 0;
-    JSON_EACH(workspace, json_object_get(settings, "workspaces"))
+    LIST_EACH(workspace, &settings->workspaces)
         if (r == 0)
-            r = check_workspace(&places, json_get_text(workspace, "path"), err);
+            r = check_workspace(&places, workspace->path, err);
     if (r == 0)
         r = hide(settings, &places.folders, true, paths, err);
     if (r == 0)

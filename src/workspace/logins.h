@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/json.h"
 #include "base/strv.h"
+#include "store/settings.h"
 
 /*
  * Refuses a workspace that would expose them, unless it holds the home folder or a temporary one, where they are hidden.
@@ -14,4 +15,4 @@
  */
 int logins_check_workspace(const char *workspace, bool expose_home, struct error *err);
 /* Appends the paths to hide from a sandbox. Those that are missing are made, or the sandbox could make them. */
-int logins_list_hidden(const json_t *settings, struct strv *paths, struct error *err);
+int logins_list_hidden(const struct settings *settings, struct strv *paths, struct error *err);

@@ -105,7 +105,7 @@ static int hide_in_share(const struct isolate_spec *spec, struct share *share, i
 
 int pipes_hide(const struct sandbox *sandbox, struct isolate_spec *spec, struct error *err)
 {
-    if (!streq(json_get_str(sandbox->settings, "isolation"), "ns"))
+    if (sandbox->settings.isolation != ISOLATION_NS)
         return 0;
     AUTO_CLOSE int dir = sandbox_open_dir(sandbox, err);
     if (dir < 0)

@@ -7,6 +7,7 @@
 
 #include "base/alloc.h"
 #include "base/fs.h"
+#include "base/text.h"
 #include "control/control.h"
 #include "workspace/exposure.h"
 #include "workspace/workspace.h"
@@ -75,7 +76,12 @@ static bool is_plain_absolute(const char *path)
            path[strlen(path) - 1] != '/';
 }
 
-int shared_sockets_add(json_t *settings, const char *given, struct error *err)
+static int by_source(const void *a, const void *b)
+{
+    return strcmp(((const struct shared_socket *)a)->source, ((const struct shared_socket *)b)->source);
+}
+
+int shared_sockets_add(struct settings *settings, const char *given, struct error *err)
 {
     if (given[0] == '@')
         return error_set(err, -EINVAL, "the abstract socket %s cannot be shared; for a file, write ./%s", given, given);
@@ -85,51 +91,54 @@ int shared_sockets_add(json_t *settings, const char *given, struct error *err)
         r = check_source(source, err);
     if (r < 0)
         return r;
-    AUTO_JSON json_t *entry =
-        json_pack("{s:s, s:s}", "path", is_plain_absolute(given) ? given : source, "source", source);
-    if (!entry)
+    const char *path = is_plain_absolute(given) ? given : source;
+    if (!text_is_utf8(slice_of(path)) || !text_is_utf8(slice_of(source)))
         return error_set(err, -EINVAL, "the path of the socket %s is not UTF-8; rename it", source);
 
-    /* They are sorted and unique, so that the same options give the same setting. */
-    json_object_update_missing_new(settings, json_pack("{s:[]}", "sockets"));
-    json_t *sockets = json_object_get(settings, "sockets");
-    size_t place = 0;
-    while (place < json_array_size(sockets) &&
-           strcmp(json_get_text(json_array_get(sockets, place), "source"), source) < 0)
-        place++;
-    if (streq(json_get_str(json_array_get(sockets, place), "source"), source))
-        return streq(given, source) ? 0 : json_array_set(sockets, place, entry);
-    if (json_array_size(sockets) == SHARED_SOCKETS_LIMIT)
+    LIST_EACH(shared, &settings->sockets) {
+        if (!streq(shared->source, source))
+            continue;
+        if (!streq(given, source))
+            text_replace(&shared->path, xstrdup(path));
+        return 0;
+    }
+    if (settings->sockets.len == SHARED_SOCKETS_LIMIT)
         return error_set(err, -E2BIG, "a sandbox has a limit of %d shared sockets", SHARED_SOCKETS_LIMIT);
-    return json_array_insert(sockets, place, entry);
+    LIST_ADD(&settings->sockets, { xstrdup(path), xstrdup(source) });
+    /* Sorted, so that the same options in any order give the same setting. */
+    qsort(settings->sockets.items, settings->sockets.len, sizeof *settings->sockets.items, by_source);
+    return 0;
 }
 
-int shared_sockets_remove(json_t *settings, const char *given, struct error *err)
+int shared_sockets_remove(struct settings *settings, const char *given, struct error *err)
 {
     AUTO_ERROR struct error ignored = { 0 };
     AUTO_FREE char *source = NULL;
     exposure_resolve(given, true, &source, &ignored);
-    json_t *sockets = json_object_get(settings, "sockets");
-    JSON_EACH(entry, sockets)
-        if (streq(json_get_str(entry, "path"), given) || streq(json_get_str(entry, "source"), source))
-            return json_array_remove(sockets, entry_index);
+    LIST_EACH(shared, &settings->sockets) {
+        if (!streq(shared->path, given) && !streq(shared->source, source))
+            continue;
+        free(shared->path);
+        free(shared->source);
+        LIST_REMOVE(&settings->sockets, shared_index);
+        return 0;
+    }
     return error_set(err, -ENOENT, "the socket %s is not shared; 'kitbox inspect' lists those that are", given);
 }
 
-bool shared_sockets_include(const json_t *settings, const json_t *entry)
+bool shared_sockets_include(const struct settings *settings, const struct shared_socket *socket)
 {
-    const char *path = json_get_text(entry, "path"), *source = json_get_text(entry, "source");
-    JSON_EACH(shared, json_object_get(settings, "sockets"))
-        if (streq(json_get_str(shared, "source"), source))
-            return streq(path, source) || streq(json_get_str(shared, "path"), path);
+    LIST_EACH(shared, &settings->sockets)
+        if (streq(shared->source, socket->source))
+            return streq(socket->path, socket->source) || streq(shared->path, socket->path);
     return false;
 }
 
-json_t *shared_sockets_describe(const json_t *settings)
+json_t *shared_sockets_describe(const struct settings *settings)
 {
     json_t *paths = json_array();
-    JSON_EACH(entry, json_object_get(settings, "sockets"))
-        json_array_append(paths, json_object_get(entry, "path"));
+    LIST_EACH(shared, &settings->sockets)
+        json_array_append_new(paths, json_string(shared->path));
     return paths;
 }
 
@@ -147,13 +156,12 @@ static int await_listener(int control, size_t index, struct error *err)
 
 int shared_sockets_open(const struct sandbox *sandbox, int control, struct error *err)
 {
-    const json_t *sockets = json_object_get(sandbox->settings, "sockets");
-    JSON_EACH(entry, sockets) {
+    LIST_EACH(entry, &sandbox->settings.sockets) {
         int r = await_listener(control, entry_index, err);
         if (r < 0)
-            return error_wrap(err, r, "--share-socket %s", json_get_text(entry, "path"));
+            return error_wrap(err, r, "--share-socket %s", entry->path);
     }
-    return json_array_size(sockets) == 0 ? 0 : control_call(control, CONTROL_OP("relay"), NULL, err);
+    return sandbox->settings.sockets.len == 0 ? 0 : control_call(control, CONTROL_OP("relay"), NULL, err);
 }
 
 /* The path at which the server bound its socket, as far as that can be told. */

@@ -1,7 +1,4 @@
-/*
- * The host's Unix sockets that the user shares by name. The setting "sockets" is absent, or a list of {path, source}:
- * the path as it was typed, and as it was without links at that time. supervisor/socket_relay.h carries the bytes.
- */
+/* The host's Unix sockets that the user shares by name. supervisor/socket_relay.h carries the bytes. */
 #pragma once
 
 #include "store/record.h"
@@ -11,12 +8,12 @@ enum {
 };
 
 /* Checks a path that the user typed, and adds it to the settings. */
-int shared_sockets_add(json_t *settings, const char *given, struct error *err);
-int shared_sockets_remove(json_t *settings, const char *given, struct error *err);
-/* Whether sharing `entry`, of such a list, would add nothing. */
-bool shared_sockets_include(const json_t *settings, const json_t *entry);
+int shared_sockets_add(struct settings *settings, const char *given, struct error *err);
+int shared_sockets_remove(struct settings *settings, const char *given, struct error *err);
+/* Whether sharing `socket` would add nothing. */
+bool shared_sockets_include(const struct settings *settings, const struct shared_socket *socket);
 /* The list of their paths. */
-json_t *shared_sockets_describe(const json_t *settings);
+json_t *shared_sockets_describe(const struct settings *settings);
 
 /* Has a sandbox that is starting serve them. They exist when this returns. */
 int shared_sockets_open(const struct sandbox *sandbox, int control, struct error *err);

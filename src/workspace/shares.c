@@ -49,7 +49,7 @@ static void add_rule_through_links(json_t *rules, const char *path, enum cover_k
 }
 
 /* A missing folder is made, or the sandbox could make it and fill it with approvals of its own. */
-static int protect_kitbox(const json_t *settings, json_t *rules, struct error *err)
+static int protect_kitbox(const struct settings *settings, json_t *rules, struct error *err)
 {
     AUTO_STRV struct strv folders = { 0 };
     workspaces_state_folders(&folders);
@@ -76,7 +76,7 @@ static int protect_kitbox(const json_t *settings, json_t *rules, struct error *e
     return 0;
 }
 
-static int protect_logins(const json_t *settings, json_t *rules, struct error *err)
+static int protect_logins(const struct settings *settings, json_t *rules, struct error *err)
 {
     AUTO_STRV struct strv paths = { 0 };
     int r = logins_list_hidden(settings, &paths, err);
@@ -86,7 +86,7 @@ static int protect_logins(const json_t *settings, json_t *rules, struct error *e
 }
 
 /* Git would prune the record of a linked worktree whose folder it cannot see. */
-static void protect_repository(const json_t *settings, const char *git_dir, json_t *rules)
+static void protect_repository(const struct settings *settings, const char *git_dir, json_t *rules)
 {
     AUTO_FREE char *hooks = path_join(git_dir, "hooks"), *real = realpath(hooks, NULL);
     if (streq(real, hooks))
@@ -105,12 +105,11 @@ static void protect_repository(const json_t *settings, const char *git_dir, json
 
 static int hide_matches(const struct sandbox *sandbox, const json_t *folders, json_t *rules, struct error *err)
 {
-    AUTO_STRV struct strv globs = { 0 }, sources = { 0 }, found = { 0 }, unmatched = { 0 };
-    json_to_strv(json_object_get(sandbox->settings, "hide"), &globs);
+    AUTO_STRV struct strv sources = { 0 }, found = { 0 }, unmatched = { 0 };
     JSON_EACH(folder, folders)
         if (!json_get_bool(folder, "implied"))
             strv_add(&sources, json_get_text(folder, "source"));
-    int r = hide_find(&globs, &sources, &found, &unmatched, err);
+    int r = hide_find(&sandbox->settings.hide, &sources, &found, &unmatched, err);
     STRV_EACH(path, &found) {
         add_rule_through_links(rules, path, COVER_HIDDEN);
         JSON_EACH(folder, folders)
@@ -193,12 +192,12 @@ static json_t *list_folders(const struct sandbox *sandbox)
 {
     json_t *folders = json_array();
     AUTO_JSON json_t *repositories = json_object();
-    JSON_EACH(workspace, json_object_get(sandbox->settings, "workspaces")) {
-        const char *path = json_get_text(workspace, "path"), *repository = json_get_str(workspace, "repository");
-        bool read_only = json_get_bool(workspace, "readOnly");
+    LIST_EACH(workspace, &sandbox->settings.workspaces) {
+        const char *path = workspace->path, *repository = workspace->repository;
+        bool read_only = workspace->read_only;
         AUTO_FREE char *clone = workspace_index == 0 ? clone_path(sandbox) : NULL;
         add_folder(folders, path, clone ?: path, read_only, false);
-        if (repository && !clone && !workspaces_hold(sandbox->settings, repository))
+        if (repository && !clone && !workspaces_hold(&sandbox->settings, repository))
             json_object_set_new(repositories, repository,
                                 json_boolean(!read_only || json_get_bool(repositories, repository)));
     }
@@ -207,7 +206,7 @@ static json_t *list_folders(const struct sandbox *sandbox)
     return folders;
 }
 
-static void protect_folder(const json_t *settings, const json_t *folder, json_t *rules)
+static void protect_folder(const struct settings *settings, const json_t *folder, json_t *rules)
 {
     const char *source = json_get_text(folder, "source");
     bool read_only = json_get_bool(folder, "readOnly");
@@ -220,17 +219,17 @@ static void protect_folder(const json_t *settings, const json_t *folder, json_t 
 /* Each at its host path, and all that lie in the first one again at WORKSPACE_DIR, where that is elsewhere. */
 int workspaces_add_shares(const struct sandbox *sandbox, struct isolate_spec *spec, struct error *err)
 {
-    const char *first = workspace_target(workspaces_first(sandbox->settings));
+    const char *first = workspace_target(workspaces_first(&sandbox->settings));
     if (!first)
         return 0;
     AUTO_JSON json_t *folders = list_folders(sandbox), *rules = json_object();
     JSON_EACH(folder, folders)
-        protect_folder(sandbox->settings, folder, rules);
-    if (json_get_bool(sandbox->settings, "clone"))
-        add_rule(rules, workspaces_first(sandbox->settings), COVER_HIDDEN);
-    int r = protect_kitbox(sandbox->settings, rules, err);
+        protect_folder(&sandbox->settings, folder, rules);
+    if (sandbox->settings.clone)
+        add_rule(rules, workspaces_first(&sandbox->settings), COVER_HIDDEN);
+    int r = protect_kitbox(&sandbox->settings, rules, err);
     if (r >= 0)
-        r = protect_logins(sandbox->settings, rules, err);
+        r = protect_logins(&sandbox->settings, rules, err);
     if (r >= 0)
         r = hide_matches(sandbox, folders, rules, err);
 

@@ -50,10 +50,9 @@ static void list_watched(struct strv *ids)
 static json_t *watched_folders(const struct sandbox *sandbox)
 {
     json_t *folders = json_array();
-    JSON_EACH(workspace, json_object_get(sandbox->settings, "workspaces"))
-        if (!json_get_bool(workspace, "readOnly") &&
-            (workspace_index > 0 || !json_get_bool(sandbox->settings, "clone")))
-            json_array_append(folders, json_object_get(workspace, "path"));
+    LIST_EACH(workspace, &sandbox->settings.workspaces)
+        if (!workspace->read_only && !settings_clone_workspace(&sandbox->settings, workspace_index))
+            json_array_append_new(folders, json_string(workspace->path));
     return folders;
 }
 
@@ -61,8 +60,10 @@ static json_t *watched_folders(const struct sandbox *sandbox)
 static json_t *identities_of(const json_t *folders)
 {
     json_t *identities = json_array();
-    JSON_EACH(folder, folders)
-        json_array_append_new(identities, workspace_identity(json_string_value(folder)) ?: json_null());
+    JSON_EACH(folder, folders) {
+        AUTO_FREE char *identity = workspace_identity(json_string_value(folder));
+        json_array_append_new(identities, identity ? json_string(identity) : json_null());
+    }
     return identities;
 }
 
@@ -122,7 +123,7 @@ json_t *watch_new_warning(const struct sandbox *sandbox, const struct strv *find
     json_int_t omitted = (json_int_t)(findings->len + unlisted - json_array_size(details));
     json_object_update_new(warning, json_pack("{s:o, s:I}", "details", details, "omitted", omitted));
     AUTO_JSON json_t *folders = watched_folders(sandbox);
-    if (sandbox->settings)
+    if (sandbox->settings.workload)
         set_facts(warning, folders);
     return warning;
 }

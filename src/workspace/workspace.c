@@ -27,36 +27,35 @@ void workspaces_state_folders(struct strv *folders)
 }
 
 /* An inode's number is given out again, but not with the same time of birth. A device's number may change. */
-json_t *workspace_identity(const char *path)
+char *workspace_identity(const char *path)
 {
     struct statx status;
     if (!path || statx(AT_FDCWD, path, 0, STATX_INO | STATX_BTIME, &status) < 0)
         return NULL;
     struct statx_timestamp birth = status.stx_mask & STATX_BTIME ? status.stx_btime : (struct statx_timestamp){ 0 };
-    return json_sprintf("%ju %jd.%09u", (uintmax_t)status.stx_ino, (intmax_t)birth.tv_sec, birth.tv_nsec);
+    return xasprintf("%ju %jd.%09u", (uintmax_t)status.stx_ino, (intmax_t)birth.tv_sec, birth.tv_nsec);
 }
 
-bool workspaces_hold(const json_t *settings, const char *path)
+bool workspaces_hold(const struct settings *settings, const char *path)
 {
-    JSON_EACH(workspace, json_object_get(settings, "workspaces"))
-        if (path_is_within(path, json_get_text(workspace, "path")))
+    LIST_EACH(workspace, &settings->workspaces)
+        if (path_is_within(path, workspace->path))
             return true;
     return false;
 }
 
-static bool is_writable_inside(const json_t *settings, const char *path)
+static bool is_writable_inside(const struct settings *settings, const char *path)
 {
-    JSON_EACH(workspace, json_object_get(settings, "workspaces")) {
-        const char *repository = json_get_str(workspace, "repository");
-        if (!json_get_bool(workspace, "readOnly") && (workspace_index > 0 || !json_get_bool(settings, "clone")) &&
-            (path_is_within(path, json_get_text(workspace, "path")) ||
-             (repository && path_is_within(path, repository))))
+    LIST_EACH(workspace, &settings->workspaces) {
+        const char *repository = workspace->repository;
+        if (!workspace->read_only && !settings_clone_workspace(settings, workspace_index) &&
+            (path_is_within(path, workspace->path) || (repository && path_is_within(path, repository))))
             return true;
     }
     return false;
 }
 
-int workspaces_resolve(const json_t *settings, const char *path, bool follow, char **ret, struct error *err)
+int workspaces_resolve(const struct settings *settings, const char *path, bool follow, char **ret, struct error *err)
 {
     AUTO_FREE char *done = path[0] == '/' ? xstrdup("/") : getcwd(NULL, 0), *todo = xstrdup(path);
     if (!done)
@@ -139,7 +138,7 @@ static int check_shareable(const char *workspace, bool expose_home, struct error
     return check_personal(workspace, expose_home, err) ?: logins_check_workspace(workspace, expose_home, err);
 }
 
-static int add_workspace(json_t *workspaces, const char *operand, bool expose_home, struct error *err)
+static int add_workspace(workspace_list *workspaces, const char *operand, bool expose_home, struct error *err)
 {
     const char *suffix = strrchr(operand, ':');
     bool read_only = streq(suffix, ":ro");
@@ -158,8 +157,8 @@ static int add_workspace(json_t *workspaces, const char *operand, bool expose_ho
         return error_set(err, -ENOTDIR, "workspace %s is not a folder (a command goes after '--')", given);
     if (!text_is_utf8(slice_of(path)))
         return error_set(err, -EINVAL, "the path of workspace %s is not UTF-8; rename it", path);
-    JSON_EACH(other, workspaces)
-        if (streq(json_get_str(other, "path"), path))
+    LIST_EACH(other, workspaces)
+        if (streq(other->path, path))
             return error_set(err, -EINVAL, "workspace %s is given twice", path);
 
     AUTO_FREE char *programs = dir_program(""), *kits = builtin_folder();
@@ -174,35 +173,32 @@ static int add_workspace(json_t *workspaces, const char *operand, bool expose_ho
     if (r == 0 && repository)
         r = check_shareable(repository, false, err);
     if (r == 0)
-        json_array_append_new(
-            workspaces, json_pack("{s:s, s:b, s:s*}", "path", path, "readOnly", read_only, "repository", repository));
+        LIST_ADD(workspaces, { take_ptr(&path), read_only, take_ptr(&repository) });
     return r;
 }
 
-int workspaces_parse(const struct strv *operands, bool expose_home, json_t **ret, struct error *err)
+int workspaces_parse(const struct strv *operands, bool expose_home, struct settings *settings, struct error *err)
 {
-    AUTO_JSON json_t *workspaces = json_array();
     STRV_EACH(operand, operands) {
-        int r = add_workspace(workspaces, operand, expose_home, err);
+        int r = add_workspace(&settings->workspaces, operand, expose_home, err);
         if (r < 0)
             return r;
     }
-    *ret = take_ptr(&workspaces);
     return 0;
 }
 
 char *clone_path(const struct sandbox *sandbox)
 {
-    return json_get_bool(sandbox->settings, "clone") ? path_of_clone(sandbox) : NULL;
+    return sandbox->settings.clone ? path_of_clone(sandbox) : NULL;
 }
 
 json_t *workspaces_inside(const struct sandbox *sandbox)
 {
     json_t *folders = json_array();
-    JSON_EACH(workspace, json_object_get(sandbox->settings, "workspaces")) {
-        json_array_append_new(folders, json_string(workspace_target(json_get_text(workspace, "path"))));
-        if (json_get_str(workspace, "repository"))
-            json_array_append(folders, json_object_get(workspace, "repository"));
+    LIST_EACH(workspace, &sandbox->settings.workspaces) {
+        json_array_append_new(folders, json_string(workspace_target(workspace->path)));
+        if (workspace->repository)
+            json_array_append_new(folders, json_string(workspace->repository));
     }
     const char *second_place = json_get_str(json_object_get(sandbox->plan, "env"), "WORKSPACE_DIR");
     if (second_place)

@@ -5,15 +5,15 @@
 #include "store/record.h"
 
 /*
- * Checks each PATH[:ro] and makes the "workspaces" of a sandbox's settings. `expose_home` is the user's consent to one
+ * Checks each PATH[:ro] and adds it to the settings. `expose_home` is the user's consent to one
  * that holds their home folder.
  */
-int workspaces_parse(const struct strv *operands, bool expose_home, json_t **ret, struct error *err);
+int workspaces_parse(const struct strv *operands, bool expose_home, struct settings *settings, struct error *err);
 
 /* The first one's host path, or null. */
-static inline const char *workspaces_first(const json_t *settings)
+static inline const char *workspaces_first(const struct settings *settings)
 {
-    return json_get_str(json_array_get(json_object_get(settings, "workspaces"), 0), "path");
+    return settings->workspaces.len > 0 ? settings->workspaces.items[0].path : NULL;
 }
 
 /* Where the sandbox sees the workspace at `path`, which may be null. */
@@ -23,15 +23,15 @@ static inline const char *workspace_target(const char *path)
 }
 
 /* A string that tells the folder at `path` from any that later takes its place, also after a reboot. Accepts null. */
-json_t *workspace_identity(const char *path);
+char *workspace_identity(const char *path);
 
 /* Whether the host's `path` lies in one of the workspaces. */
-bool workspaces_hold(const json_t *settings, const char *path);
+bool workspaces_hold(const struct settings *settings, const char *path);
 /*
  * The real path of one that the user typed, which need not exist. It is refused if it leads through a link that the
  * sandbox could have made. A last part that is a link is kept unless `follow`. Open the result without following links.
  */
-int workspaces_resolve(const json_t *settings, const char *path, bool follow, char **ret, struct error *err);
+int workspaces_resolve(const struct settings *settings, const char *path, bool follow, char **ret, struct error *err);
 /* Every folder in which kitbox keeps, or without KITBOX_HOME would keep, something of this user's. */
 void workspaces_state_folders(struct strv *folders);
 

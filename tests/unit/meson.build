@@ -19,6 +19,7 @@ unit_tests = {
   'proxy_confine': [proxy],
   'proxy_http1': [proxy],
   'qemu_events': [init_host_parts],
+  'settings': [store],
   'ssh': [ssh_helper],
   'vm': [sandbox],
   'walk': [wire],

@@ -15,12 +15,12 @@ enum {
     INIT_PATIENCE_S = 60,
 };
 
-const char *ssh_agent_socket(const json_t *settings)
+const char *ssh_agent_socket(const struct settings *settings)
 {
-    const char *chosen = json_get_str(settings, "sshAgent"), *inherited = getenv("SSH_AUTH_SOCK") ?: "";
+    const char *chosen = settings->ssh.agent, *inherited = getenv("SSH_AUTH_SOCK") ?: "";
     if (chosen)
         return streq(chosen, "none") ? NULL : chosen;
-    return inherited[0] == '/' ? inherited : json_get_str(settings, "sshAgentAtCreate");
+    return inherited[0] == '/' ? inherited : settings->ssh.agent_at_create;
 }
 
 char *ssh_agent_refusal(const char *socket)
@@ -33,24 +33,23 @@ char *ssh_agent_refusal(const char *socket)
                                   strerror(-agent));
 }
 
-static const json_t *workspace_holding(const json_t *settings, const char *path, bool writable_only)
+static const struct workspace *workspace_holding(const struct settings *settings, const char *path, bool writable_only)
 {
     AUTO_FREE char *real = path ? realpath(path, NULL) : NULL;
-    JSON_EACH(workspace, json_object_get(settings, "workspaces"))
-        if (real && path_is_within(real, json_get_text(workspace, "path")) &&
-            !(writable_only && json_get_bool(workspace, "readOnly")))
+    LIST_EACH(workspace, &settings->workspaces)
+        if (real && path_is_within(real, workspace->path) && !(writable_only && workspace->read_only))
             return workspace;
     return NULL;
 }
 
-int ssh_agent_check_workspaces(const json_t *settings, struct error *err)
+int ssh_agent_check_workspaces(const struct settings *settings, struct error *err)
 {
     const char *const sockets[] = { ssh_agent_socket(settings), getenv("SSH_AUTH_SOCK") };
     TABLE_EACH(path, sockets) {
-        const json_t *workspace = workspace_holding(settings, *path, false);
+        const struct workspace *workspace = workspace_holding(settings, *path, false);
         if (workspace)
             return error_refuse(err, "workspace %s holds your SSH agent's socket %s; share a folder without it",
-                                json_get_text(workspace, "path"), *path);
+                                workspace->path, *path);
     }
     return 0;
 }
@@ -78,10 +77,10 @@ void ssh_agent_environment(const struct sandbox *sandbox, const char *phase, jso
 }
 
 /* By their real paths, and without those that the sandbox could write, as when ~/.ssh links into a workspace. */
-static json_t *known_hosts_files(const json_t *settings)
+static json_t *known_hosts_files(const struct settings *settings)
 {
     AUTO_FREE char *own = xasprintf("%s/.ssh/known_hosts", dir_home());
-    const char *chosen = json_get_str(settings, "sshKnownHosts");
+    const char *chosen = settings->ssh.known_hosts;
     const char *const places[] = { chosen ?: own, chosen ? NULL : "/etc/ssh/ssh_known_hosts", NULL };
     json_t *files = json_array();
     for (const char *const *place = places; *place; place++) {
@@ -97,12 +96,15 @@ static json_t *known_hosts_files(const json_t *settings)
 
 static json_t *grant_for(const struct sandbox *sandbox, const json_t *config)
 {
-    const json_t *settings = sandbox->settings;
+    const struct settings *settings = &sandbox->settings;
     json_t *grant = json_deep_copy(config);
-    json_object_update_new(grant, json_pack("{s:s, s:O*, s:O*, s:O*}", "sandbox", sandbox->name, "keys",
-                                            json_object_get(settings, "sshKeys"), "confirm",
-                                            json_object_get(settings, "sshConfirm"), "until",
-                                            json_object_get(settings, "sshUntil")));
+    json_object_set_new(grant, "sandbox", json_string(sandbox->name));
+    if (settings->ssh.keys.len > 0)
+        json_object_set_new(grant, "keys", json_from_strv(&settings->ssh.keys));
+    if (settings->ssh.confirm)
+        json_object_set_new(grant, "confirm", json_true());
+    if (settings->ssh.until.is_set)
+        json_object_set_new(grant, "until", json_integer(settings->ssh.until.value));
     json_object_set_new(grant, "socket", json_string(ssh_agent_socket(settings)));
     if (json_object_get(config, "authenticate"))
         json_object_set_new(grant, "knownHosts", known_hosts_files(settings));
@@ -114,7 +116,7 @@ int ssh_agent_open(const struct sandbox *sandbox, int control, const char *phase
     const json_t *config = config_for(sandbox, phase);
     if (!config)
         return 0;
-    AUTO_FREE char *trouble = ssh_agent_refusal(ssh_agent_socket(sandbox->settings));
+    AUTO_FREE char *trouble = ssh_agent_refusal(ssh_agent_socket(&sandbox->settings));
     if (trouble)
         notice("warning: signing will fail: %s", trouble);
     json_t *request = json_pack("{s:s, s:o}", "op", "agent", "path", json_sprintf(SOCKET_FORMAT, phase));

@@ -13,11 +13,11 @@
 #include "store/record.h"
 
 /* The socket of the backing agent, or null. It may not answer. */
-const char *ssh_agent_socket(const json_t *settings);
+const char *ssh_agent_socket(const struct settings *settings);
 /* Why no agent can be offered on `socket`, or null. */
 char *ssh_agent_refusal(const char *socket);
 /* Refuses workspaces through which a sandbox would reach an agent unfiltered. */
-int ssh_agent_check_workspaces(const json_t *settings, struct error *err);
+int ssh_agent_check_workspaces(const struct settings *settings, struct error *err);
 
 bool ssh_agent_is_granted(const struct sandbox *sandbox, const char *phase);
 /* Sets SSH_AUTH_SOCK in `env` if the phase has a grant. */

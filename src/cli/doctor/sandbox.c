@@ -127,7 +127,7 @@ static int run_trial(void *context, struct error *err)
 int check_sandbox(char **ret_finding, struct error *err)
 {
     CLEANUP(sandbox_trial_end) struct sandbox_trial trial = { .state = TRIAL_INIT };
-    const char *isolation = NULL;
+    enum isolation isolation;
     int r = isolate_choose("auto", NULL, &isolation, err);
     if (r == 0)
         r = sandbox_trial_begin(&trial, err);
@@ -140,11 +140,12 @@ int check_sandbox(char **ret_finding, struct error *err)
     AUTO_BUF struct buf answer = { 0 };
     r = read_file_at(AT_FDCWD, file, OUTPUT_MAX_BYTES, &answer);
     if (r < 0)
-        return error_code(err, r, "what a sandbox on %s wrote in its workspace did not arrive", isolation);
+        return error_code(err, r, "what a sandbox on %s wrote in its workspace did not arrive",
+                          isolation_names[isolation]);
     if (!streq(buf_str(&answer), "403"))
         return error_set(err, -EPROTO, "the proxy answered a forbidden request with \"%s\", not 403", buf_str(&answer));
-    *ret_finding =
-        xasprintf("on %s, the default, one wrote to its workspace and a volume, and its proxy answered", isolation);
+    *ret_finding = xasprintf("on %s, the default, one wrote to its workspace and a volume, and its proxy answered",
+                             isolation_names[isolation]);
     return FINE;
 }
 

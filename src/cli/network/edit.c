@@ -236,7 +236,7 @@ static int edit_rules(struct change *change, struct error *err)
     option_values(args, "allow-host", &allowed);
     STRV_EACH(text, &allowed)
         explain_allowed(change, policy, text);
-    if (json_get_bool(change->sandbox->settings, "offline"))
+    if (change->sandbox->settings.offline)
         strv_add(&change->notices, "this sandbox was made with --offline, so it reaches nothing under any rules");
     return 0;
 }
@@ -287,7 +287,7 @@ static const char *given_rule_option(const struct args *args)
 
 static int check_online(const char *option, const struct sandbox *sandbox, struct error *err)
 {
-    if (json_get_bool(sandbox->settings, "offline"))
+    if (sandbox->settings.offline)
         return error_set(err, -EINVAL, "--%s has no effect on a sandbox that is made with --offline; leave one out",
                          option);
     return 0;

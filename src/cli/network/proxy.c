@@ -56,7 +56,7 @@ static void add_kit_rows(struct table *table, const json_t *entries, const char 
 static void print_rules(const struct sandbox *sandbox)
 {
     const char *mode = json_get_str(sandbox->network, "policy") ?: "kit";
-    if (json_get_bool(sandbox->settings, "offline"))
+    if (sandbox->settings.offline)
         puts("offline: nothing is reachable");
     printf("policy:  %s\ninspect: %s\n", mode, json_get_bool(sandbox->network, "inspect") ? "on" : "off");
 

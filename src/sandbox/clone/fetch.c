@@ -63,10 +63,10 @@ static int fetch_repository(const struct sandbox *sandbox, const json_t *targets
 /* A fetch brings the whole history. So a folder that has taken the original's path must share a first commit with it. */
 static int check_same_project(const struct sandbox *sandbox, struct error *err)
 {
-    const char *original = workspaces_first(sandbox->settings);
-    const json_t *cloned = json_object_get(sandbox->settings, "cloneOrigin");
-    AUTO_JSON json_t *present = workspace_identity(original);
-    if (!cloned || json_equal(cloned, present))
+    const char *original = workspaces_first(&sandbox->settings);
+    const char *cloned = sandbox->settings.clone_origin;
+    AUTO_FREE char *present = workspace_identity(original);
+    if (!cloned || streq(cloned, present))
         return 0;
     AUTO_FREE char *some_commit = clone_read_line(GIT(original, "rev-list", "--max-count=1", "--all"));
     if (!some_commit)
@@ -93,7 +93,7 @@ static int check_same_project(const struct sandbox *sandbox, struct error *err)
 
 int clone_fetch(const struct sandbox *sandbox, struct error *err)
 {
-    if (!json_get_bool(sandbox->settings, "clone"))
+    if (!sandbox->settings.clone)
         return error_set(err, -EINVAL, "sandbox '%s' was made without --clone, so its commits are in its workspace",
                          sandbox->name);
     AUTO_JSON json_t *contents = NULL;
@@ -104,7 +104,7 @@ int clone_fetch(const struct sandbox *sandbox, struct error *err)
     if (r < 0)
         return error_wrap(err, r, "cannot read the clone of sandbox '%s'", sandbox->name);
 
-    AUTO_JSON json_t *targets = clone_list_targets(workspaces_first(sandbox->settings));
+    AUTO_JSON json_t *targets = clone_list_targets(workspaces_first(&sandbox->settings));
     const json_t *repositories = json_object_get(contents, "repositories");
     bool whole = json_array_size(repositories) > 0;
     JSON_EACH(repository, repositories) {
@@ -135,7 +135,7 @@ static void add_leftovers(const json_t *found, struct buf *losses)
 static int add_unfetched(const struct sandbox *sandbox, const json_t *repositories, struct buf *losses,
                          struct error *err)
 {
-    AUTO_JSON json_t *targets = clone_list_targets(workspaces_first(sandbox->settings));
+    AUTO_JSON json_t *targets = clone_list_targets(workspaces_first(&sandbox->settings));
     JSON_EACH(repository, repositories) {
         AUTO_CLONE_TARGET struct clone_target target = { 0 };
         int r = clone_find_target(sandbox, targets, repository, &target, err);
@@ -167,9 +167,9 @@ static int check_damaged(const struct sandbox *sandbox, struct error *err)
 
 int clone_check_fetched(const struct sandbox *sandbox, struct error *err)
 {
-    if (!sandbox->settings)
+    if (sandbox->settings_are_lost)
         return check_damaged(sandbox, err);
-    if (!json_get_bool(sandbox->settings, "clone"))
+    if (!sandbox->settings.clone)
         return 0;
     const char *name = sandbox->name;
     AUTO_JSON json_t *contents = NULL;
@@ -191,7 +191,7 @@ int clone_check_fetched(const struct sandbox *sandbox, struct error *err)
 static bool outlasts_root(const struct sandbox *sandbox, const char *path)
 {
     const char *second_place = json_get_str(json_object_get(sandbox->plan, "env"), "WORKSPACE_DIR");
-    return workspaces_hold(sandbox->settings, path) || (second_place && path_is_within(path, second_place));
+    return workspaces_hold(&sandbox->settings, path) || (second_place && path_is_within(path, second_place));
 }
 
 /* Recreating is the cure for a sandbox that does not start, so one that plainly has no other work tree is not asked. */

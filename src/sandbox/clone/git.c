@@ -45,7 +45,7 @@ char *clone_common_dir(const char *repository)
 void clone_script_command(const struct sandbox *sandbox, const char *script, struct strv *argv)
 {
     AUTO_FREE char *kitbox = dir_program("kitbox");
-    const char *top = workspaces_first(sandbox->settings);
+    const char *top = workspaces_first(&sandbox->settings);
     for (const char *const *word =
              ARGV(kitbox, "exec", "--rescue", "--workdir", top, sandbox->id, "sh", "-c", script, "sh");
          *word; word++)

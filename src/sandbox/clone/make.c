@@ -14,17 +14,17 @@ enum {
     LFS_TIMEOUT_MS = 600000
 };
 
-int clone_check_request(const json_t *settings, struct error *err)
+int clone_check_request(const struct settings *settings, struct error *err)
 {
-    if (!json_get_bool(settings, "clone"))
+    if (!settings->clone)
         return 0;
-    const json_t *first = json_array_get(json_object_get(settings, "workspaces"), 0);
-    AUTO_FREE char *dot_git = path_join(json_get_text(first, "path"), ".git");
+    const char *first = workspaces_first(settings);
+    AUTO_FREE char *dot_git = path_join(first ?: "", ".git");
     if (!first || access(dot_git, F_OK) < 0)
         return error_set(err, -EINVAL, "--clone needs the top folder of a git repository as the first workspace");
-    if (json_get_bool(first, "readOnly"))
+    if (settings->workspaces.items[0].read_only)
         return error_set(err, -EINVAL, "--clone never changes the first workspace; drop its :ro");
-    if (json_get_bool(settings, "ephemeral"))
+    if (settings->ephemeral)
         return error_set(err, -EINVAL, "--rm would remove the clone before its commits are fetched; drop --rm");
     return 0;
 }
@@ -109,7 +109,7 @@ int clone_make(const struct sandbox *sandbox, struct error *err)
     AUTO_FREE char *path = clone_path(sandbox);
     if (!path)
         return 0;
-    const char *original = workspaces_first(sandbox->settings);
+    const char *original = workspaces_first(&sandbox->settings);
     bool has_lfs = false;
     int r = clone_history(original, path, NULL, err);
     if (r >= 0)

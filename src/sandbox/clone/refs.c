@@ -62,7 +62,7 @@ int clone_find_target(const struct sandbox *sandbox, const json_t *targets, cons
         *ret = (struct clone_target){ xstrdup(known) };
         return 0;
     }
-    const char *original = workspaces_first(sandbox->settings);
+    const char *original = workspaces_first(&sandbox->settings);
     AUTO_FREE char *common = clone_common_dir(original), *name = spare_name(label);
     if (!common)
         return error_set(err, -ENOENT, "%s is no git repository any more", original);
