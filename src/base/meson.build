@@ -2,7 +2,6 @@
 base_shared_sources = files(
   'account.c',
   'alloc.c',
-  'ask.c',
   'base64.c',
   'buf.c',
   'error.c',

@@ -196,7 +196,7 @@ static json_t *new_warning(const struct journal *journal, const json_t *given)
     if (json_object_get(journal->warnings, id))
         return new_warning(journal, given);
     json_t *warning = json_pack("{s:s, s:s, s:i, s:i, s:[], s:i}", "id", id, "time", now, "count", 1, "shown",
-                                SHOWN_NOWHERE, "details", "omitted", 0);
+                                AUDIENCE_NOBODY, "details", "omitted", 0);
     json_object_update_new(warning, json_deep_copy(given));
     return warning;
 }
@@ -224,7 +224,7 @@ static int insert(struct journal *journal, const json_t *given)
         if (same_field(older, fresh, "message") && same_field(older, fresh, "details") &&
             same_field(older, fresh, "omitted") && same_field(older, fresh, "facts")) {
             AUTO_JSON json_t *again = json_pack("{s:s, s:s, s:I, s:i}", "id", id, "time", json_get_text(fresh, "time"),
-                                                "count", json_get_int(older, "count") + 1, "shown", SHOWN_NOWHERE);
+                                                "count", json_get_int(older, "count") + 1, "shown", AUDIENCE_NOBODY);
             return append(journal, again);
         }
         newest = older;
@@ -287,7 +287,8 @@ static void end_old_conditions(void)
         const json_t *warning = json_array_get(stored, i);
         bool of_last_run = json_get_bool(warning, "ofRun") && streq(own_id, json_get_str(warning, "sandboxId"));
         bool is_orphan = json_get_bool(warning, "condition") && warnings_sandbox_is_gone(warning);
-        if ((of_last_run && json_get_int(warning, "shown") != SHOWN_NOWHERE) || (is_orphan && ++orphans > MAX_ORPHANS))
+        if ((of_last_run && json_get_int(warning, "shown") != AUDIENCE_NOBODY) ||
+            (is_orphan && ++orphans > MAX_ORPHANS))
             warnings_remove(warning, &ignored);
     }
 }

@@ -1,7 +1,7 @@
 /*
  * Warnings that wait for the user. Whoever finds one may have no terminal, and printing one proves nothing: the reader
  * may be `head`, or a window that has closed. So each is stored, apart from its sandbox, until the user dismisses it or
- * its cause is gone. cli/warnings_report.h shows them.
+ * its cause is gone. sandbox/report/warnings.h shows them.
  *
  * A warning is a JSON object:
  *
@@ -15,21 +15,16 @@
  *   time, count  when it last happened, and how often
  *   condition    it describes how the sandbox was started, and no event
  *   ofRun        it is a condition that the next start ends
- *   shown        an enum warning_shown
+ *   shown        the best enum audience that it has had
  *   dismissed    only of a condition, which the next start would otherwise bring back
  */
 #pragma once
 
 #include "base/json.h"
+#include "base/ui.h"
 
 enum {
     WARNING_MAX_DETAILS = 1000
-};
-
-enum warning_shown {
-    SHOWN_NOWHERE,
-    SHOWN_IN_OUTPUT,
-    SHOWN_ON_TERMINAL,
 };
 
 /* Names the sandbox of the two functions that post. */

@@ -1,11 +1,8 @@
 #include "cli/approve.h"
 
-#include <stdio.h>
-
 #include "base/alloc.h"
-#include "base/ask.h"
 #include "base/buf.h"
-#include "cli/output.h"
+#include "base/ui.h"
 #include "compose/gate.h"
 #include "store/approvals.h"
 
@@ -79,13 +76,13 @@ int approve_is_needed(const json_t *plan, const json_t *previous, const json_t *
 int approve_plan(const json_t *plan, const json_t *previous, const json_t *user_rules, bool yes, struct error *err)
 {
     AUTO_JSON json_t *to_record = json_array();
-    struct review review = { .to_record = to_record, .color = output_wants_color(STDERR_FILENO) };
+    struct review review = { .to_record = to_record, .color = ui_wants_color() };
     int r = review_plan(&review, plan, previous, user_rules, err);
 
     AUTO_BUF struct buf text = review.text;
     if (r == 0 && text.len > 0) {
-        fputs(buf_str(&text), stderr);
-        r = yes ? 0 : ask_approval("these permissions need", err);
+        ui_show(buf_str(&text));
+        r = yes ? 0 : ui_approve("these permissions need", err);
     }
     return r < 0 ? r : approvals_record(to_record, err);
 }

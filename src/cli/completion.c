@@ -3,7 +3,7 @@
 
 #include "base/alloc.h"
 #include "cli/commands.h"
-#include "cli/warnings_report.h"
+#include "sandbox/report/warnings.h"
 #include "store/record.h"
 
 /* '@' stands for the program's name. With no answer, each shell falls back on file names. */

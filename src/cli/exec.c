@@ -4,9 +4,9 @@
 #include "cli/environment.h"
 #include "cli/naming.h"
 #include "cli/reuse.h"
-#include "cli/warnings_report.h"
 #include "control/control.h"
 #include "sandbox/exec_relay.h"
+#include "sandbox/report/warnings.h"
 #include "secret/logins.h"
 #include "workspace/watch.h"
 

@@ -7,7 +7,7 @@
 #include "cli/reach.h"
 #include "cli/summary.h"
 #include "cli/table.h"
-#include "cli/warnings_report.h"
+#include "sandbox/report/warnings.h"
 #include "workspace/watch.h"
 
 /* Those of the workspaces that are linked worktrees. */
@@ -116,7 +116,7 @@ static int run(const struct args *args, struct error *err)
     print_selection(json_object_get(description, "selection"));
     if (json_array_size(warnings) > 0)
         putchar('\n');
-    warnings_print(stdout, warnings, false);
+    output_warnings(warnings, false);
     return 0;
 }
 

@@ -3,7 +3,7 @@
 #include "cli/output.h"
 #include "cli/summary.h"
 #include "cli/table.h"
-#include "cli/warnings_report.h"
+#include "sandbox/report/warnings.h"
 #include "sandbox/sweep.h"
 #include "workspace/watch.h"
 
@@ -75,7 +75,7 @@ static int run(const struct args *args, struct error *err)
         JSON_EACH(sandbox, sandboxes)
             puts(json_get_text(sandbox, "name"));
     if (!args_flag(args, "json") && !args_flag(args, "quiet")) {
-        warnings_print(stderr, warnings, false);
+        warnings_show(warnings, false);
         warnings_keep_quiet();
     }
     return status;

@@ -4,8 +4,8 @@
 #include "cli/commands.h"
 #include "cli/other_names.h"
 #include "cli/terminal_ui.h"
-#include "cli/warnings_report.h"
 #include "isolate/isolate.h"
+#include "sandbox/report/warnings.h"
 
 /* clang-format off */
 static const struct command *const commands[] = {

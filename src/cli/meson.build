@@ -43,7 +43,6 @@ cli_sources = files(
   'network/proposal.c',
   'network/proxy.c',
   'network/sbx_policy.c',
-  'notes.c',
   'other_names.c',
   'output.c',
   'packages.c',
@@ -69,8 +68,6 @@ cli_sources = files(
   'version.c',
   'volume.c',
   'warnings.c',
-  'warnings_report.c',
-  'warnings_upgrade.c',
 )
 cli_needs = [sandbox]
 cli = declare_dependency(

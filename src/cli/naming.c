@@ -5,9 +5,9 @@
 #include "base/alloc.h"
 #include "base/buf.h"
 #include "base/digest.h"
-#include "cli/warnings_report.h"
 #include "sandbox/manage.h"
 #include "sandbox/names.h"
+#include "sandbox/report/warnings.h"
 #include "sandbox/sweep.h"
 #include "workspace/workspace.h"
 

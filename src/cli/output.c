@@ -1,9 +1,12 @@
 #include "cli/output.h"
 
 #include <stdio.h>
+#include <sys/stat.h>
 
 #include "base/alloc.h"
+#include "base/terminal_state.h"
 #include "base/text.h"
+#include "sandbox/report/warnings.h"
 
 void output_json(const json_t *value)
 {
@@ -24,4 +27,24 @@ void output_line(const char *format, ...)
 bool output_wants_color(int fd)
 {
     return isatty(fd) && !*(getenv("NO_COLOR") ?: "") && !streq(getenv("TERM"), "dumb");
+}
+
+enum audience output_audience(int fd)
+{
+    struct stat st;
+    if (isatty(fd))
+        return AUDIENCE_TERMINAL;
+    return fstat(fd, &st) < 0 || S_ISCHR(st.st_mode) ? AUDIENCE_NOBODY : AUDIENCE_OUTPUT;
+}
+
+void output_warnings(const json_t *warnings, bool whole)
+{
+    fflush(stdout);
+    if (json_array_size(warnings) > 0)
+        terminal_make_legible(STDOUT_FILENO);
+    JSON_EACH(warning, warnings) {
+        AUTO_FREE char *text = warnings_render(warning, whole);
+        if (fputs(text, stdout) >= 0 && fflush(stdout) == 0)
+            warnings_mark_shown(warning, output_audience(STDOUT_FILENO));
+    }
 }

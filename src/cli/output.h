@@ -2,10 +2,16 @@
 #pragma once
 
 #include "base/json.h"
+#include "base/ui.h"
 
 /* Indented, and in ASCII. */
 void output_json(const json_t *value);
 /* One line, with control characters spelled out. */
 void output_line(const char *format, ...) PRINTF_LIKE(1);
+/* As warnings_show(), where they are the command's result. */
+void output_warnings(const json_t *warnings, bool whole);
 
 bool output_wants_color(int fd);
+
+/* Who can read what is written to `fd`. */
+enum audience output_audience(int fd);

@@ -1,12 +1,9 @@
 #include "cli/reuse.h"
 
-#include <stdio.h>
-
 #include "base/alloc.h"
-#include "base/ask.h"
+#include "base/ui.h"
 #include "caps/storage.h"
 #include "cli/approve.h"
-#include "cli/output.h"
 #include "compose/gate.h"
 #include "compose/narrow.h"
 #include "compose/plan.h"
@@ -84,8 +81,8 @@ static void show_narrowing(const struct sandbox *sandbox, const json_t *before, 
     if (json_array_size(changes) == 0 || gate_widens(changes))
         return;
     notice("the Kits of sandbox '%s' have changed, and it has narrowed with them:", sandbox->name);
-    AUTO_FREE char *text = gate_render(changes, "", "", output_wants_color(STDERR_FILENO));
-    fputs(text, stderr);
+    AUTO_FREE char *text = gate_render(changes, "", "", ui_wants_color());
+    ui_show(text);
 }
 
 static int narrow(struct sandbox *sandbox, const json_t *next, struct error *err)
@@ -134,7 +131,7 @@ static int ask(const struct sandbox *sandbox, const json_t *next, const struct s
     }
     int r = approve_is_needed(next, before, sandbox->network, err);
     if (r == 0 && setup->len > 0 && !yes)
-        r = ask_approval("that change needs", err);
+        r = ui_approve("that change needs", err);
     if (r >= 0)
         r = approve_plan(next, before, sandbox->network, yes, err);
     if (r >= 0 || !err->refused)

@@ -9,11 +9,11 @@
 #include "cli/network/edit.h"
 #include "cli/repeat.h"
 #include "cli/reuse.h"
-#include "cli/warnings_report.h"
 #include "control/control.h"
 #include "sandbox/exec_relay.h"
 #include "sandbox/manage.h"
-#include "sandbox/network_summary.h"
+#include "sandbox/report/network_summary.h"
+#include "sandbox/report/warnings.h"
 #include "secret/logins.h"
 #include "store/network_log.h"
 #include "workspace/watch.h"
@@ -176,7 +176,7 @@ static int run(const struct args *args, struct error *err)
     if (!args_flag(args, "rm"))
         watch_check(sandbox);
     if (status >= 0 && !args_flag(args, "detach") && !args_flag(args, "quiet"))
-        network_summary_print(sandbox, began, args_flag(args, "rm"));
+        network_summary_report(sandbox, began, args_flag(args, "rm"));
     if (!args_flag(args, "quiet"))
         logins_report(sandbox, began);
 

@@ -1,7 +1,7 @@
+#include "sandbox/report/warnings.h"
 #include "cli/commands.h"
 #include "cli/naming.h"
 #include "cli/output.h"
-#include "cli/warnings_report.h"
 #include "workspace/watch.h"
 
 static bool is_about(const json_t *warning, const char *sandbox)
@@ -29,8 +29,8 @@ static int dismiss(const struct args *args, struct error *err)
     JSON_EACH(warning, dismissed) {
         /* Nothing goes unread. */
         AUTO_JSON json_t *alone = json_pack("[O]", warning);
-        if (json_get_int(warning, "shown") == SHOWN_NOWHERE)
-            warnings_print(stderr, alone, true);
+        if (json_get_int(warning, "shown") == AUDIENCE_NOBODY)
+            warnings_show(alone, true);
         r = warnings_dismiss(warning, err);
         if (r < 0)
             return r;
@@ -63,7 +63,7 @@ static int list(const struct args *args, struct error *err)
         AUTO_JSON json_t *listing = json_pack("{s:o}", "warnings", warnings_describe(chosen, NULL));
         output_json(listing);
     } else {
-        warnings_print(stdout, chosen, true);
+        output_warnings(chosen, true);
     }
     return 0;
 }

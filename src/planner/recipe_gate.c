@@ -1,11 +1,9 @@
 #include "planner/recipe_gate.h"
 
-#include <stdio.h>
-
 #include "base/alloc.h"
-#include "base/ask.h"
 #include "base/fs.h"
 #include "base/text.h"
+#include "base/ui.h"
 #include "build/git.h"
 #include "store/state.h"
 #include "workspace/exposure.h"
@@ -45,8 +43,9 @@ static void show(const struct build *build, bool from_git)
         buf_printf(&text, "  with %s=%s\n", name, json_string_value(value));
     STRV_EACH(source, &build->recipe.sources)
         buf_printf(&text, "  with %s from its folder\n", streq(source, ".") ? "every file" : source);
+    buf_add_char(&text, '\n');
     AUTO_FREE char *safe = text_printable_lines(buf_str(&text));
-    fprintf(stderr, "%s\n", safe);
+    ui_show(safe);
 }
 
 static int confirm(const struct build *build, struct error *err)
@@ -62,7 +61,7 @@ static int confirm(const struct build *build, struct error *err)
         return r;
     if (!build->pull->yes || !build->pull->quiet)
         show(build, from_git);
-    return build->pull->yes ? 0 : ask_approval("its recipe needs", err);
+    return build->pull->yes ? 0 : ui_approve("its recipe needs", err);
 }
 
 int recipe_gate_confirm(const struct build *build, struct error *err)

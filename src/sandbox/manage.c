@@ -1,5 +1,4 @@
 #include "sandbox/manage.h"
-#include "secret/logins.h"
 
 #include <sys/file.h>
 
@@ -15,8 +14,9 @@
 #include "sandbox/boot.h"
 #include "sandbox/clone/fetch.h"
 #include "sandbox/clone/make.h"
-#include "sandbox/network_summary.h"
+#include "sandbox/report/network_summary.h"
 #include "sandbox/started.h"
+#include "secret/logins.h"
 #include "store/disk_stops.h"
 #include "store/paths.h"
 #include "store/state.h"
@@ -118,7 +118,7 @@ int manage_create(const struct sandbox *sandbox, struct error *err)
     int control = r < 0 ? r : boot_sandbox(sandbox, dir, err);
     AUTO_ERROR struct error leftover = { 0 };
     if (control < 0) {
-        network_summary_print(sandbox, 0, true);
+        network_summary_report(sandbox, 0, true);
         state_make_room();
     }
     /* Secrets that were set in advance stay for the next attempt, but not a login that a hook has made. */

@@ -1,10 +1,10 @@
 #include "sandbox/names.h"
 
 #include "base/alloc.h"
-#include "base/ask.h"
 #include "base/dirs.h"
 #include "base/fs.h"
 #include "base/text.h"
+#include "base/ui.h"
 #include "caps/kit_registry/kit_registry.h"
 #include "secret/secrets.h"
 #include "store/state.h"
@@ -95,5 +95,5 @@ int names_confirm(const struct sandbox *draft, bool yes, struct error *err)
     notice("the name '%s' holds the data of an earlier sandbox, which worked in %s. This one would get it; for a "
            "fresh start, choose another --name",
            draft->name, place);
-    return yes ? 0 : ask_approval("taking over that data needs", err);
+    return yes ? 0 : ui_approve("taking over that data needs", err);
 }

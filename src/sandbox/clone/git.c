@@ -1,11 +1,10 @@
 #include "sandbox/clone/git.h"
 
-#include <stdio.h>
-
 #include "base/alloc.h"
 #include "base/dirs.h"
 #include "base/fs.h"
 #include "base/text.h"
+#include "base/ui.h"
 #include "workspace/workspace.h"
 
 enum {
@@ -23,7 +22,7 @@ int clone_run(const char *const *argv, struct capture capture, struct error *err
     struct slice said = slice_trim(buf_slice(capture.errors));
     AUTO_FREE char *printable = text_printable_lines(buf_str(capture.errors));
     if (status <= 0 && passes_on)
-        fputs(printable, stderr);
+        ui_show(printable);
     return status > 0 ? error_set(err, -EIO, "status %d: %.*s", status, SLICE_ARGS(said)) : status;
 }
 

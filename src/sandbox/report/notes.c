@@ -1,12 +1,12 @@
-#include "cli/notes.h"
+#include "sandbox/report/notes.h"
 
 #include "base/alloc.h"
 #include "base/digest.h"
 #include "base/dirs.h"
 #include "base/fs.h"
-#include "cli/warnings_report.h"
+#include "base/ui.h"
 
-/* A file for each subject, named by its digest. It holds a digit, the enum warning_shown, and the text. */
+/* A file for each subject, named by its digest. It holds a digit, the enum audience, and the text. */
 #define FOLDER "notes-v1"
 
 static char *path_of(const char *subject)
@@ -22,14 +22,15 @@ void note_once(const char *subject, const char *format, ...)
     AUTO_FREE char *text = xvasprintf(format, args);
     va_end(args);
 
-    enum warning_shown audience = warnings_audience(STDERR_FILENO);
+    enum audience audience = ui_audience();
     AUTO_FREE char *path = path_of(subject), *record = xasprintf("%d%s", audience, text);
     AUTO_BUF struct buf last = { 0 };
     if (read_file_at(AT_FDCWD, path, strlen(record), &last) >= 0 && last.len > 0 && last.data[0] >= record[0] &&
         streq(last.data + 1, text))
         return;
     notice("%s", text);
-    if (audience == SHOWN_NOWHERE || ferror(stderr))
+    /* Asked again, because the notice may have failed to get out. */
+    if (ui_audience() == AUDIENCE_NOBODY)
         return;
     /* Written in place: one that is cut short only has the note said again. */
     AUTO_ERROR struct error ignored = { 0 };

@@ -1,4 +1,4 @@
-#include "sandbox/network_summary.h"
+#include "sandbox/report/network_summary.h"
 
 #include "base/alloc.h"
 #include "policy/remedy.h"
@@ -122,7 +122,7 @@ static void advise_for_removed(const struct summary *summary, const struct sandb
                        : "");
 }
 
-void network_summary_print(const struct sandbox *sandbox, int64_t since, bool will_be_removed)
+void network_summary_report(const struct sandbox *sandbox, int64_t since, bool will_be_removed)
 {
     /* A hint is not worth an error at the end of a run that has its own status. */
     AUTO_ERROR struct error ignored = { 0 };

@@ -1,10 +1,9 @@
-#include "cli/warnings_report.h"
+#include "sandbox/report/warnings.h"
 
 #include "base/alloc.h"
 #include "base/fs.h"
-#include "base/terminal_state.h"
 #include "base/text.h"
-#include "cli/warnings_upgrade.h"
+#include "sandbox/report/warnings_upgrade.h"
 #include "workspace/watch.h"
 
 enum {
@@ -32,7 +31,7 @@ void warnings_follow(const char *sandbox_id)
         AUTO_JSON json_t *stored = NULL;
         warnings_load(&stored, &ignored);
         JSON_EACH(warning, stored)
-            if (json_get_int(warning, "shown") != SHOWN_NOWHERE)
+            if (json_get_int(warning, "shown") != AUDIENCE_NOBODY)
                 note_told(warning);
     }
     json_object_set_new(followed, sandbox_id, json_true());
@@ -54,7 +53,7 @@ static bool is_shown_less_than(const json_t *warning, int level)
 static enum cause look_for_cause(json_t *warning, json_t *surveys)
 {
     if (json_get_bool(warning, "condition")) {
-        bool known = !is_shown_less_than(warning, SHOWN_IN_OUTPUT) || json_get_bool(warning, "dismissed");
+        bool known = !is_shown_less_than(warning, AUDIENCE_OUTPUT) || json_get_bool(warning, "dismissed");
         return known && warnings_sandbox_is_gone(warning) ? CAUSE_GONE : CAUSE_PRESENT;
     }
     return streq(json_get_str(warning, "kind"), WATCH_WARNING) ? watch_recheck(warning, surveys) : CAUSE_PRESENT;
@@ -112,14 +111,6 @@ int warnings_dismiss(const json_t *warning, struct error *err)
     return warnings_remove(warning, err);
 }
 
-enum warning_shown warnings_audience(int fd)
-{
-    struct stat st;
-    if (isatty(fd))
-        return SHOWN_ON_TERMINAL;
-    return fstat(fd, &st) < 0 || S_ISCHR(st.st_mode) ? SHOWN_NOWHERE : SHOWN_IN_OUTPUT;
-}
-
 static void add_text(struct buf *text, const json_t *warning, bool whole)
 {
     const json_t *details = json_object_get(warning, "details");
@@ -137,31 +128,40 @@ static void add_text(struct buf *text, const json_t *warning, bool whole)
     buf_printf(text, "; to dismiss it: kitbox warnings dismiss %s)\n", json_get_text(warning, "id"));
 }
 
-void warnings_print(FILE *out, const json_t *warnings, bool whole)
+char *warnings_render(const json_t *warning, bool whole)
 {
-    enum warning_shown audience = warnings_audience(fileno(out));
-    fflush(stdout);
+    AUTO_BUF struct buf text = { 0 };
+    add_text(&text, warning, whole);
+    return text_printable_lines(buf_str(&text));
+}
+
+void warnings_mark_shown(const json_t *warning, enum audience audience)
+{
+    if (audience != AUDIENCE_NOBODY)
+        note_told(warning);
+    AUTO_ERROR struct error ignored = { 0 };
+    if (json_get_int(warning, "shown") < audience)
+        warnings_update(warning, json_pack("{s:i}", "shown", audience), &ignored);
+}
+
+void warnings_show(const json_t *warnings, bool whole)
+{
     if (json_array_size(warnings) > 0)
-        terminal_make_legible(fileno(out));
+        ui_make_legible();
     JSON_EACH(warning, warnings) {
-        AUTO_BUF struct buf text = { 0 };
-        add_text(&text, warning, whole);
-        AUTO_FREE char *printable = text_printable_lines(buf_str(&text));
-        bool written = fprintf(out, "%s%s", out == stderr ? "kitbox: " : "", printable) > 0 && fflush(out) == 0;
-        if (written && audience != SHOWN_NOWHERE)
-            note_told(warning);
-        AUTO_ERROR struct error ignored = { 0 };
-        if (written && json_get_int(warning, "shown") < audience)
-            warnings_update(warning, json_pack("{s:i}", "shown", audience), &ignored);
+        AUTO_FREE char *text = warnings_render(warning, whole);
+        AUTO_FREE char *lines = xasprintf(MESSAGE_PREFIX "%s", text);
+        if (ui_show(lines))
+            warnings_mark_shown(warning, ui_audience());
     }
 }
 
 static void show(bool remind)
 {
-    enum warning_shown audience = warnings_audience(STDERR_FILENO);
-    if (quiet || audience == SHOWN_NOWHERE)
+    enum audience audience = ui_audience();
+    if (quiet || audience == AUDIENCE_NOBODY)
         return;
-    remind = remind && audience == SHOWN_ON_TERMINAL;
+    remind = remind && audience == AUDIENCE_TERMINAL;
     AUTO_ERROR struct error err = { 0 };
     AUTO_JSON json_t *pending = NULL, *fresh = json_array();
     if (load_pending(NULL, remind ? INT_MAX : (int)audience, &pending, &err) < 0)
@@ -171,10 +171,10 @@ static void show(bool remind)
             json_array_append(fresh, warning);
     size_t older = json_array_size(pending) - json_array_size(fresh);
     if (older > 0) {
-        terminal_make_legible(STDERR_FILENO);
+        ui_make_legible();
         notice("%zu earlier warning%s; see 'kitbox warnings'", older, older == 1 ? " still stands" : "s still stand");
     }
-    warnings_print(stderr, fresh, false);
+    warnings_show(fresh, false);
 }
 
 void warnings_show_new(void)

@@ -1,5 +1,5 @@
 /* A migration: kitbox 0.1 kept only texts, each ending with a NUL, so sandbox and findings are read from its words. */
-#include "cli/warnings_upgrade.h"
+#include "sandbox/report/warnings_upgrade.h"
 
 #include <sys/file.h>
 
