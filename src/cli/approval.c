@@ -1,9 +1,9 @@
 #include "base/alloc.h"
 #include "cli/commands.h"
 #include "cli/output.h"
-#include "cli/reuse.h"
 #include "cli/table.h"
 #include "image/reference.h"
+#include "sandbox/attach.h"
 #include "store/approvals.h"
 
 static int run_ls(const struct args *args, struct error *err)
@@ -58,7 +58,7 @@ static int run_revoke(const struct args *args, struct error *err)
         if (r == -ENOENT)
             r = approvals_revoke(origin, err);
         if (r == 0)
-            r = reuse_enforce_approvals(err);
+            r = attach_enforce_approvals(err);
         if (r < 0)
             return r;
     }

@@ -4,10 +4,10 @@
 #include "base/fs.h"
 #include "caps/launch.h"
 #include "cli/commands.h"
-#include "cli/naming.h"
-#include "cli/reuse.h"
 #include "control/control.h"
 #include "linux/disk_reserve.h"
+#include "sandbox/attach.h"
+#include "sandbox/create/naming.h"
 #include "wire/walk.h"
 #include "workspace/exposure.h"
 
@@ -98,7 +98,7 @@ static int run(const struct args *args, struct error *err)
     AUTO_FREE char *name = xstrndup(inner, strcspn(inner, ":"));
     AUTO_SANDBOX struct sandbox sandbox = { 0 };
     int r = naming_find(name, &sandbox, err);
-    AUTO_CLOSE int control = r < 0 ? r : reuse_attach(&sandbox, &(struct reuse){ .rescue = true }, err);
+    AUTO_CLOSE int control = r < 0 ? r : attach_sandbox(&sandbox, &(struct attach_mode){ .rescue = true }, err);
     r = control >= 0 && inner == source ? check_destination(destination, err) : MIN(control, 0);
     if (r == 0)
         r = copy(args, &sandbox, control, err);

@@ -2,7 +2,7 @@
 
 #include "cli/commands.h"
 #include "cli/draft.h"
-#include "cli/naming.h"
+#include "sandbox/create/naming.h"
 
 static int run(const struct args *args, struct error *err)
 {

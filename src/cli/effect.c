@@ -5,9 +5,9 @@
 #include "caps/lifecycle.h"
 #include "caps/resources.h"
 #include "caps/sessions/verbs.h"
-#include "cli/approve.h"
 #include "compose/plan.h"
 #include "image/manifest.h"
+#include "sandbox/create/approve.h"
 #include "sandbox/revision.h"
 #include "workspace/workspace.h"
 

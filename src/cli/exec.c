@@ -2,9 +2,9 @@
 #include "base/fs.h"
 #include "cli/commands.h"
 #include "cli/environment.h"
-#include "cli/naming.h"
-#include "cli/reuse.h"
 #include "control/control.h"
+#include "sandbox/attach.h"
+#include "sandbox/create/naming.h"
 #include "sandbox/exec_relay.h"
 #include "sandbox/report/warnings.h"
 #include "secret/logins.h"
@@ -24,8 +24,8 @@ static int run(const struct args *args, struct error *err)
     int r = naming_find(args->operands.items[0], &sandbox, err);
     if (r == 0)
         r = environment_from_args(args, &sandbox.settings, &env, err);
-    struct reuse how = { .yes = args_flag(args, "yes"), .rescue = args_flag(args, "rescue") };
-    AUTO_CLOSE int control = r < 0 ? r : reuse_attach(&sandbox, &how, err);
+    struct attach_mode how = { .yes = args_flag(args, "yes"), .rescue = args_flag(args, "rescue") };
+    AUTO_CLOSE int control = r < 0 ? r : attach_sandbox(&sandbox, &how, err);
     AUTO_LAUNCH struct launch launch = { 0 };
     r = control < 0 ? control : launch_prepare(&sandbox, args_value(args, "user"), env, &launch, err);
     if (r < 0)

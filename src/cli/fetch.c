@@ -1,6 +1,6 @@
 #include "sandbox/clone/fetch.h"
 #include "cli/commands.h"
-#include "cli/naming.h"
+#include "sandbox/create/naming.h"
 
 static int run(const struct args *args, struct error *err)
 {

@@ -1,12 +1,12 @@
 #include "base/alloc.h"
 #include "cli/commands.h"
 #include "cli/kit/kit.h"
-#include "cli/naming.h"
 #include "cli/output.h"
 #include "cli/provisions.h"
-#include "cli/reach.h"
 #include "cli/summary.h"
 #include "cli/table.h"
+#include "sandbox/create/naming.h"
+#include "sandbox/network/reach.h"
 #include "sandbox/report/warnings.h"
 #include "workspace/watch.h"
 
@@ -45,6 +45,21 @@ static json_t *describe(const struct sandbox *sandbox)
     return description;
 }
 
+static void tabulate_rules(json_t *user_rules, struct table *table)
+{
+    const char *mode = json_get_str(user_rules, "policy");
+    if (streq(mode, "allow"))
+        table_add(table, "network", "--policy allow: every public host");
+    if (streq(mode, "deny"))
+        table_add(table, "network", "--policy deny: none of the Kits' hosts");
+    JSON_EACH_KEY(option, patterns, user_rules) {
+        JSON_EACH(pattern, patterns) {
+            AUTO_FREE char *rule = xasprintf("--%s %s", option, json_string_value(pattern));
+            table_add(table, "network", rule);
+        }
+    }
+}
+
 static void print_facts(const json_t *description)
 {
     static const char *const keys[] = { "name", "id", "agent", "status", "isolation", "created" };
@@ -64,7 +79,7 @@ static void print_facts(const json_t *description)
     if (json_get_bool(description, "offline"))
         table_add(&table, "network", "offline");
     else
-        reach_tabulate(json_object_get(description, "network"), &table);
+        tabulate_rules(json_object_get(description, "network"), &table);
     provisions_tabulate(description, &table);
     JSON_EACH(permission, json_object_get(description, "surface"))
         table_add(&table, "permission", json_string_value(permission));

@@ -3,8 +3,8 @@
 #include "base/slice.h"
 #include "caps/lifecycle.h"
 #include "cli/commands.h"
-#include "cli/naming.h"
 #include "cli/output.h"
+#include "sandbox/create/naming.h"
 
 static int run(const struct args *args, struct error *err)
 {

@@ -1,8 +1,8 @@
 #include "cli/packages.h"
 
 #include "base/alloc.h"
-#include "cli/approve.h"
 #include "compose/plan.h"
+#include "sandbox/create/approve.h"
 #include "sandbox/packages.h"
 
 int packages_from_args(const struct args *args, struct settings *settings, struct error *err)

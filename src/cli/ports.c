@@ -3,10 +3,10 @@
 #include "base/alloc.h"
 #include "caps/ports.h"
 #include "cli/commands.h"
-#include "cli/naming.h"
 #include "cli/output.h"
 #include "cli/table.h"
 #include "control/control.h"
+#include "sandbox/create/naming.h"
 #include "store/state.h"
 
 static int tell_supervisor(const struct sandbox *sandbox, struct error *err)

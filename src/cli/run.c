@@ -5,11 +5,11 @@
 #include "cli/commands.h"
 #include "cli/draft.h"
 #include "cli/kit/options.h"
-#include "cli/naming.h"
 #include "cli/network/edit.h"
 #include "cli/repeat.h"
-#include "cli/reuse.h"
 #include "control/control.h"
+#include "sandbox/attach.h"
+#include "sandbox/create/naming.h"
 #include "sandbox/exec_relay.h"
 #include "sandbox/manage.h"
 #include "sandbox/report/network_summary.h"
@@ -106,14 +106,14 @@ static int reuse(const struct args *args, const struct sandbox *draft, struct sa
         return r;
 
     AUTO_JSON json_t *checked = json_incref(existing->plan);
-    struct reuse how = {
+    struct attach_mode how = {
         .yes = args_flag(args, "yes"),
         .reminds = !args_flag(args, "quiet"),
         .pull = pull.policy,
         .locked = args_value(args, "locked"),
         .given = &draft->settings,
     };
-    AUTO_CLOSE int control = reuse_attach(existing, &how, err);
+    AUTO_CLOSE int control = attach_sandbox(existing, &how, err);
     if (control < 0)
         return control;
     /* An option that spelled out what the Kits said may ask for something else than they say now. */

@@ -7,11 +7,11 @@
 #include "caps/sessions/locks.h"
 #include "cli/commands.h"
 #include "cli/environment.h"
-#include "cli/naming.h"
 #include "cli/output.h"
-#include "cli/reuse.h"
 #include "kit/names.h"
 #include "sandbox/acp_relay.h"
+#include "sandbox/attach.h"
+#include "sandbox/create/naming.h"
 #include "sandbox/exec_relay.h"
 
 enum {
@@ -90,7 +90,7 @@ static int run_sessions(const struct args *args, struct error *err)
 {
     AUTO_SANDBOX struct sandbox sandbox = { 0 };
     int r = naming_find(args->operands.items[0], &sandbox, err);
-    AUTO_CLOSE int control = r < 0 ? r : reuse_attach(&sandbox, &(struct reuse){ 0 }, err);
+    AUTO_CLOSE int control = r < 0 ? r : attach_sandbox(&sandbox, &(struct attach_mode){ 0 }, err);
     if (control < 0)
         return control;
     const json_t *command = verbs_list_command(sandbox.plan);
@@ -148,7 +148,7 @@ static int run_acp(const struct args *args, struct error *err)
     int r = naming_find(args->operands.items[0], &sandbox, err);
     if (r == 0)
         r = environment_from_args(args, &sandbox.settings, &env, err);
-    AUTO_CLOSE int control = r < 0 ? r : reuse_attach(&sandbox, &(struct reuse){ 0 }, err);
+    AUTO_CLOSE int control = r < 0 ? r : attach_sandbox(&sandbox, &(struct attach_mode){ 0 }, err);
     const json_t *adapter = NULL;
     r = control < 0 ? control : choose_adapter(&sandbox, args->operands.items[1], &adapter, err);
     AUTO_CLOSE int lock = r < 0 ? r : session_lock_open(&sandbox, json_get_text(adapter, "agent"), err);

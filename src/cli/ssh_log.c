@@ -4,8 +4,8 @@
 #include "base/fs.h"
 #include "caps/ssh_agent/helper/journal.h"
 #include "cli/commands.h"
-#include "cli/naming.h"
 #include "cli/table.h"
+#include "sandbox/create/naming.h"
 
 static void add_row(struct table *table, const json_t *entry)
 {

@@ -2,8 +2,8 @@
 #include <stdio.h>
 
 #include "cli/commands.h"
-#include "cli/naming.h"
-#include "cli/reuse.h"
+#include "sandbox/attach.h"
+#include "sandbox/create/naming.h"
 #include "sandbox/manage.h"
 
 /* One that fails does not keep the others from their turn. */
@@ -31,8 +31,8 @@ static int for_each_sandbox(const struct args *args,
 
 static int start_one(const struct args *args, struct sandbox *sandbox, struct error *err)
 {
-    struct reuse how = { .yes = args_flag(args, "yes"), .reminds = true };
-    AUTO_CLOSE int control = reuse_attach(sandbox, &how, err);
+    struct attach_mode how = { .yes = args_flag(args, "yes"), .reminds = true };
+    AUTO_CLOSE int control = attach_sandbox(sandbox, &how, err);
     return MIN(control, 0);
 }
 

@@ -5,12 +5,12 @@
 #include "base/fs.h"
 #include "base/text.h"
 #include "cli/commands.h"
-#include "cli/naming.h"
 #include "cli/output.h"
-#include "cli/reuse.h"
 #include "cli/table.h"
 #include "image/template.h"
 #include "linux/disk_reserve.h"
+#include "sandbox/attach.h"
+#include "sandbox/create/naming.h"
 #include "sandbox/snapshot.h"
 #include "sandbox/sweep.h"
 #include "workspace/exposure.h"
@@ -95,7 +95,7 @@ static int run_save(const struct args *args, struct error *err)
     AUTO_FREE char *folder = xstrdup(workspaces_first(&sandbox.settings) ?: "");
     if (r == 0 && !args->operands.items[1])
         r = check_default_name(name, sandbox.name, folder, err);
-    AUTO_CLOSE int control = r < 0 ? r : reuse_attach(&sandbox, &(struct reuse){ .rescue = true }, err);
+    AUTO_CLOSE int control = r < 0 ? r : attach_sandbox(&sandbox, &(struct attach_mode){ .rescue = true }, err);
     r = control < 0 ? control : snapshot_take(&sandbox, control, &digest, err);
     if (r == 0)
         r = template_put(name, digest, folder, err);

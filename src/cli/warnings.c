@@ -1,7 +1,7 @@
 #include "sandbox/report/warnings.h"
 #include "cli/commands.h"
-#include "cli/naming.h"
 #include "cli/output.h"
+#include "sandbox/create/naming.h"
 #include "workspace/watch.h"
 
 static bool is_about(const json_t *warning, const char *sandbox)

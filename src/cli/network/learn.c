@@ -4,7 +4,8 @@
 #include "base/alloc.h"
 #include "base/fs.h"
 #include "base/text.h"
-#include "cli/network/proposal.h"
+#include "cli/network/network.h"
+#include "sandbox/network/proposal.h"
 #include "workspace/exposure.h"
 
 enum {

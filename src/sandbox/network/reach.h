@@ -1,10 +1,7 @@
 /* What a sandbox can really reach: its Kits' surface, as the user's own choices widen or narrow it. */
 #pragma once
 
-#include "cli/table.h"
 #include "store/record.h"
 
 /* Sorted lines, as in a plan's surface. */
 json_t *reach_surface(const struct sandbox *sandbox);
-/* Adds a row for each of the user's own network rules. */
-void reach_tabulate(json_t *user_rules, struct table *table);

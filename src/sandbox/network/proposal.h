@@ -1,7 +1,7 @@
 /* From network log entries to the narrowest mixin that would have let them pass. It does no I/O. */
 #pragma once
 
-#include "cli/network/network.h"
+#include "sandbox/network/attempt.h"
 
 enum {
     PROPOSAL_MAX_HOSTS = 1000,

@@ -1,5 +1,5 @@
 /* Every host, method and path here was chosen by the sandbox, so none may turn into more than it says. */
-#include "cli/network/proposal.h"
+#include "sandbox/network/proposal.h"
 
 #include "base/alloc.h"
 #include "policy/address.h"

@@ -1,4 +1,4 @@
-#include "cli/reach.h"
+#include "sandbox/network/reach.h"
 
 #include "base/alloc.h"
 #include "kit/capability.h"
@@ -107,19 +107,4 @@ json_t *reach_surface(const struct sandbox *sandbox)
         add_user_rules(sandbox, policy, &lines);
     strv_sort_unique(&lines);
     return json_from_strv(&lines);
-}
-
-void reach_tabulate(json_t *user_rules, struct table *table)
-{
-    const char *mode = json_get_str(user_rules, "policy");
-    if (streq(mode, "allow"))
-        table_add(table, "network", "--policy allow: every public host");
-    if (streq(mode, "deny"))
-        table_add(table, "network", "--policy deny: none of the Kits' hosts");
-    JSON_EACH_KEY(option, patterns, user_rules) {
-        JSON_EACH(pattern, patterns) {
-            AUTO_FREE char *rule = xasprintf("--%s %s", option, json_string_value(pattern));
-            table_add(table, "network", rule);
-        }
-    }
 }

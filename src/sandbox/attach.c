@@ -1,14 +1,14 @@
-#include "cli/reuse.h"
+#include "sandbox/attach.h"
 
 #include "base/alloc.h"
 #include "base/ui.h"
 #include "caps/storage.h"
-#include "cli/approve.h"
 #include "compose/gate.h"
 #include "compose/narrow.h"
 #include "compose/plan.h"
 #include "control/control.h"
 #include "image/store.h"
+#include "sandbox/create/approve.h"
 #include "sandbox/manage.h"
 #include "sandbox/revision.h"
 #include "store/approvals.h"
@@ -57,7 +57,7 @@ static char *words_to_drop(const struct sandbox *sandbox, const json_t *kit)
 }
 
 /* `cause` says why the Kits cannot be followed, and `kit`, unless null, which of them. */
-static int fail_closed(struct sandbox *sandbox, const struct reuse *how, const json_t *kit, struct error *cause,
+static int fail_closed(struct sandbox *sandbox, const struct attach_mode *how, const json_t *kit, struct error *cause,
                        struct error *err)
 {
     AUTO_FREE char *name = xstrdup(sandbox->name), *change = words_to_drop(sandbox, kit);
@@ -141,7 +141,8 @@ static int ask(const struct sandbox *sandbox, const json_t *next, const struct s
 }
 
 /* --locked and --pull always ask for the Kits' very files, so a command with either does not go on with older ones. */
-static int report_outdated(const struct sandbox *sandbox, const struct reuse *how, bool is_news, struct error *err)
+static int report_outdated(const struct sandbox *sandbox, const struct attach_mode *how, bool is_news,
+                           struct error *err)
 {
     const char *what = json_get_str(sandbox->plan, "outdated");
     if (!what)
@@ -164,7 +165,8 @@ static int review(const struct sandbox *sandbox, const struct revision *revision
 }
 
 /* What is taken away goes before the question is put, and so whatever the answer is. */
-static int settle(struct sandbox *sandbox, const struct reuse *how, const struct revision *revision, struct error *err)
+static int settle(struct sandbox *sandbox, const struct attach_mode *how, const struct revision *revision,
+                  struct error *err)
 {
     AUTO_JSON json_t *before = json_incref(plan_in_full(sandbox->plan));
     json_t *next = revision->plan ?: before;
@@ -213,7 +215,7 @@ static void keep_limits(const struct settings *given, struct settings *settings)
     }
 }
 
-static int follow(struct sandbox *sandbox, const struct reuse *how, struct error *err)
+static int follow(struct sandbox *sandbox, const struct attach_mode *how, struct error *err)
 {
     int r = sandbox_check_plan(sandbox, err);
     if (r < 0)
@@ -235,7 +237,7 @@ static int follow(struct sandbox *sandbox, const struct reuse *how, struct error
         return fail_closed(sandbox, how, revision.unreadable, &cause, err);
 
     /* The fault may lie in this command's own options, and the sandbox loses nothing for that. */
-    int plain = follow(sandbox, &(struct reuse){ 0 }, err);
+    int plain = follow(sandbox, &(struct attach_mode){ 0 }, err);
     if (plain < 0)
         return plain;
     error_clear(err);
@@ -244,7 +246,7 @@ static int follow(struct sandbox *sandbox, const struct reuse *how, struct error
     return r;
 }
 
-int reuse_attach(struct sandbox *sandbox, const struct reuse *how, struct error *err)
+int attach_sandbox(struct sandbox *sandbox, const struct attach_mode *how, struct error *err)
 {
     int r = -EAGAIN;
     for (int attempt = 0; r == -EAGAIN && attempt < MAX_ATTEMPTS; attempt++)
@@ -279,7 +281,7 @@ static int enforce_approval(const char *name, struct error *err)
     return r < 0 || !revoked ? r : withhold(&sandbox, err);
 }
 
-int reuse_enforce_approvals(struct error *err)
+int attach_enforce_approvals(struct error *err)
 {
     AUTO_STRV struct strv names = { 0 };
     int result = sandbox_list_names(&names, err);

@@ -5,7 +5,7 @@
 #include "store/record.h"
 #include "store/settings.h"
 
-struct reuse {
+struct attach_mode {
     bool yes;     /* approves what is shown */
     bool rescue;  /* go on, with fewer grants, where the Kits cannot be followed. It never asks */
     bool reminds; /* say again that the root is older than the Kits */
@@ -15,7 +15,7 @@ struct reuse {
 };
 
 /* As manage_attach(). */
-int reuse_attach(struct sandbox *sandbox, const struct reuse *how, struct error *err);
+int attach_sandbox(struct sandbox *sandbox, const struct attach_mode *how, struct error *err);
 
 /* Withholds the grants of each running sandbox that has a Kit whose approval is gone. */
-int reuse_enforce_approvals(struct error *err);
+int attach_enforce_approvals(struct error *err);

@@ -1,4 +1,4 @@
-#include "cli/approve.h"
+#include "sandbox/create/approve.h"
 
 #include "base/alloc.h"
 #include "base/buf.h"

@@ -1,4 +1,4 @@
-#include "cli/naming.h"
+#include "sandbox/create/naming.h"
 
 #include <ctype.h>
 
