@@ -11,8 +11,9 @@
 #include "compose/plan.h"
 #include "kit/capability.h"
 #include "kit/formats.h"
-#include "sandbox/names.h"
+#include "store/names.h"
 #include "store/state.h"
+#include "store/volumes.h"
 
 #define FOLDER "volumes"
 #define REMOVED "removed-"
@@ -78,11 +79,10 @@ char *storage_refusal(const json_t *config)
 /* Returns 1 when the item is retained, and may be attached. */
 static int find_retained(const struct item *item, struct error *err)
 {
-    AUTO_JSON json_t *rows = NULL;
-    int r = state_query("SELECT config FROM storage WHERE id = ?", SQL_PARAMS(item->id), &rows, err);
-    if (r < 0 || json_array_size(rows) == 0)
-        return MIN(r, 0);
-    const char *text = json_get_text(json_array_get(rows, 0), "config");
+    AUTO_FREE char *text = NULL;
+    int r = volumes_find(item->id, &text, err);
+    if (r <= 0)
+        return r;
     AUTO_JSON json_t *retained = json_loads(text, 0, NULL);
     const char *difference = streq(item->kind, "host-mount")
                                  ? NULL
@@ -148,8 +148,7 @@ static int allocate(void *context, struct error *err)
             r = make_folder(&item, err);
         AUTO_FREE char *config = r == 0 ? json_canonical(item.config) : NULL;
         if (r == 0)
-            r = state_query("INSERT INTO storage VALUES (?, ?, ?, ?, ?, ?)",
-                            SQL_PARAMS(item.id, item.kind, item.owner, item.path, config, creator), NULL, err);
+            r = volumes_insert(&(struct volume_row){ item.id, item.kind, item.owner, item.path, config, creator }, err);
         if (r < 0)
             return r;
     }
@@ -224,21 +223,13 @@ static int set_aside(void *context, struct error *err)
                             json_get_text(context, "path"), json_get_text(context, "owner"));
     if (dir < 0 && dir != -ENOENT)
         return dir;
-    int r = state_query("DELETE FROM storage WHERE id = ?", SQL_PARAMS(id), NULL, err);
+    int r = volumes_delete(id, err);
     if (r < 0 || dir < 0)
         return r;
     AUTO_FREE char *suffix = text_random_hex(8);
     AUTO_FREE char *aside = xasprintf(REMOVED "%s-%s", id, suffix);
     AUTO_CLOSE int all = open_dir_at(dir, "..");
     return renameat(all, id, all, aside) < 0 ? error_errno(err, "cannot remove the volume %s", id) : 0;
-}
-
-/* Returns 1 when the volume has a row. */
-static int is_recorded(const char *id, struct error *err)
-{
-    AUTO_JSON json_t *rows = NULL;
-    int r = state_query("SELECT 1 FROM storage WHERE id = ?", SQL_PARAMS(id), &rows, err);
-    return r < 0 ? r : json_array_size(rows) > 0;
 }
 
 struct stray {
@@ -252,7 +243,7 @@ static int settle_stray(void *context, struct error *err)
     const struct stray *stray = context;
     const char *aside = after_prefix(stray->name, REMOVED);
     AUTO_FREE char *id = xstrndup(aside ?: stray->name, ID_DIGITS);
-    int recorded = is_recorded(id, err);
+    int recorded = volumes_find(id, NULL, err);
     if (recorded < 0)
         return recorded;
     if (aside && recorded && faccessat(stray->all, id, F_OK, 0) < 0)
@@ -273,7 +264,7 @@ static int remove_strays(struct error *err)
     AUTO_STRV struct strv names = { 0 }, strays = { 0 };
     if (all >= 0)
         list_dir_at(all, ".", &names);
-    int r = state_unrecorded("storage", &names, &strays, err);
+    int r = volumes_unrecorded(&names, &strays, err);
     STRV_EACH(name, &strays) {
         AUTO_CLOSE int dir = r < 0 ? -1 : open_dir_at(all, name);
         if (dir >= 0 && (!after_prefix(name, REMOVED) || flock(dir, LOCK_EX | LOCK_NB) == 0))
@@ -299,34 +290,40 @@ int storage_remove(const json_t *entry, struct error *err)
     return r < 0 ? r : remove_strays(err);
 }
 
-static int remove_where(const char *query, const char *value, struct error *err)
+static int remove_all(const json_t *rows, struct error *err)
 {
-    AUTO_JSON json_t *rows = NULL;
-    int r = state_query(query, SQL_PARAMS(value), &rows, err);
-    JSON_EACH(row, rows)
-        if (r >= 0)
-            r = storage_remove(row, err);
-    return r;
+    JSON_EACH(row, rows) {
+        int r = storage_remove(row, err);
+        if (r < 0)
+            return r;
+    }
+    return 0;
 }
 
 int storage_undo(const struct sandbox *sandbox, struct error *err)
 {
     AUTO_FREE char *creator = creator_of(sandbox);
-    return remove_where("SELECT * FROM storage WHERE creator = ? AND kind != 'host-mount'", creator, err);
+    AUTO_JSON json_t *rows = NULL;
+    int r = volumes_list_created_by(creator, &rows, err);
+    if (r < 0)
+        return r;
+    return remove_all(rows, err);
 }
 
 int storage_forget(const struct sandbox *sandbox, struct error *err)
 {
     if (sandbox->settings.anonymous)
         return storage_undo(sandbox, err);
-    int r = remove_where("SELECT * FROM storage WHERE kind = 'tmpfs' AND owner = ?", sandbox->name, err);
-    return r < 0 ? r : names_remember(sandbox, err);
+    AUTO_JSON json_t *rows = NULL;
+    int r = volumes_list_tmpfs_of(sandbox->name, &rows, err);
+    if (r < 0)
+        return r;
+    return remove_all(rows, err);
 }
 
 int storage_list(json_t **ret, struct error *err)
 {
-    int r = state_query("SELECT id, kind, owner, path, config FROM storage ORDER BY kind DESC, owner, path", NULL, ret,
-                        err);
+    int r = volumes_list(ret, err);
     if (r < 0)
         return r;
     JSON_EACH(row, *ret) {
@@ -337,7 +334,7 @@ int storage_list(json_t **ret, struct error *err)
                                               json_loads(json_get_text(row, "config"), 0, NULL), "folder", folder,
                                               "inUse", dir == -EWOULDBLOCK));
         AUTO_FREE char *workspace =
-            streq(json_get_str(row, "kind"), "host-mount") ? NULL : names_folder(json_get_text(row, "owner"));
+            streq(json_get_str(row, "kind"), "host-mount") ? NULL : name_folder_find(json_get_text(row, "owner"));
         json_object_set_new(row, "workspace", workspace && *workspace ? json_string(workspace) : json_null());
     }
     return 0;

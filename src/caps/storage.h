@@ -21,10 +21,7 @@ int storage_describe(const struct sandbox *sandbox, struct isolate_spec *spec, s
 
 /* Removes the volumes that were first made for this generation of the sandbox. */
 int storage_undo(const struct sandbox *sandbox, struct error *err);
-/*
- * Drops what ends with the sandbox: its tmpfs requests and, if nobody can use its name again, its volumes.
- * For those that stay, its folder is remembered (names.h).
- */
+/* Drops what ends with the sandbox: its tmpfs requests and, if nobody can use its name again, its volumes. */
 int storage_forget(const struct sandbox *sandbox, struct error *err);
 
 /* [{id, kind: "volume", "tmpfs" or "host-mount", owner, path, config, folder, inUse, workspace}] */

@@ -14,6 +14,7 @@
 #include "sandbox/boot.h"
 #include "sandbox/clone/fetch.h"
 #include "sandbox/clone/make.h"
+#include "sandbox/names.h"
 #include "sandbox/report/network_summary.h"
 #include "sandbox/started.h"
 #include "secret/logins.h"
@@ -101,6 +102,8 @@ static int erase_with_secrets(const struct sandbox *sandbox, struct error *err)
     int r = sandbox_load_to_remove(sandbox->id, &stored, err);
     if (r == 0)
         r = condemn(&stored, err) ?: credentials_forget(sandbox, err) ?: storage_forget(sandbox, err);
+    if (r == 0 && !sandbox->settings.anonymous)
+        r = names_remember(sandbox, err);
     return r < 0 && r != -ENOENT ? r : erase(sandbox, err);
 }
 

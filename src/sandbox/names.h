@@ -16,8 +16,6 @@ void name_use_free(struct name_use *use);
 #define AUTO_NAME_USE CLEANUP(name_use_free)
 
 int names_look_up(const char *name, struct name_use *ret, struct error *err);
-/* The folder of the sandbox that has or last had the name, as in `struct name_use`. */
-char *names_folder(const char *name);
 
 /* For a sandbox that is being removed. */
 int names_remember(const struct sandbox *sandbox, struct error *err);

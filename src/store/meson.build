@@ -4,12 +4,14 @@ store_sources = files(
   'ca.c',
   'codec.c',
   'disk_stops.c',
+  'names.c',
   'network_log.c',
   'network_log_reader.c',
   'paths.c',
   'record.c',
   'settings.c',
   'state.c',
+  'volumes.c',
 )
 store_needs = [compose, isolate, libraries['sqlite3']]
 store = declare_dependency(

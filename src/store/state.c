@@ -155,6 +155,20 @@ int state_query(const char *sql, const char *const *params, json_t **ret_rows, s
     return 0;
 }
 
+int state_query_text(const char *sql, const char *const *params, char **ret_text, struct error *err)
+{
+    AUTO_JSON json_t *rows = NULL;
+    int r = state_query(sql, params, &rows, err);
+    if (r < 0)
+        return r;
+    if (json_array_size(rows) == 0)
+        return 0;
+    const json_t *column = json_object_iter_value(json_object_iter(json_array_get(rows, 0)));
+    if (ret_text)
+        *ret_text = xstrdup(json_string_value(column) ?: "");
+    return 1;
+}
+
 int state_unrecorded(const char *table, const struct strv *ids, struct strv *ret, struct error *err)
 {
     AUTO_FREE char *sql = xasprintf("SELECT id FROM %s", table);
