@@ -11,6 +11,7 @@ from pathlib import Path
 
 CHECKOUT = Path(__file__).resolve().parents[1]
 MAX_C_FILES = 40
+BUILD_TOOLS = {"filter_compiler.c"}  # programs that run only while kitbox is built
 
 
 def folders_in_order() -> tuple[list[str], list[str]]:
@@ -39,6 +40,26 @@ def crowded_folders(source: Path) -> Iterator[str]:
             yield f"{folder}: {count} C files are more than the limit of {MAX_C_FILES}; split the folder"
 
 
+def code_of(path: Path) -> str:
+    """The file without its comments and strings."""
+    return re.sub(r"""/\*.*?\*/|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])+'""", " ", path.read_text(), flags=re.DOTALL)
+
+
+def hidden_environment(source: Path) -> Iterator[str]:
+    """A library reads only the environment that its program has handed over. init has none from the host."""
+    libraries, _ = folders_in_order()
+    direct = re.compile(r"\b(environ|(?:secure_)?getenv|(?:un)?setenv|putenv|clearenv|posix_spawnp|exec(?:[lv]p?|vpe))\b")
+    for path in sorted(source.rglob("*.[ch]")):
+        parts = path.relative_to(source).parts
+        code = code_of(path)
+        has_main = re.search(r"^int main\(", code, re.MULTILINE)
+        if has_main and parts[0] != "init" and path.name not in BUILD_TOOLS and "env_use(" not in code:
+            yield f"{path}: main() must hand its environment over with env_use()"
+        if parts[0] in libraries and "helper" not in parts and not has_main:
+            for name in sorted(set(direct.findall(code))):
+                yield f"{path}: a library may not use {name}; use base/env.h"
+
+
 def borrowed_sources(build: Path) -> Iterator[str]:
     """A target's sources lie in the folder of its meson.build, or in one below that has no meson.build of its own."""
     for target in json.loads(subprocess.check_output(["meson", "introspect", "--targets", build])):
@@ -53,7 +74,8 @@ def borrowed_sources(build: Path) -> Iterator[str]:
 
 def main(build: Path) -> int:
     source = CHECKOUT / "src"
-    problems = [*wrong_includes(source), *crowded_folders(source), *borrowed_sources(build)]
+    problems = [*wrong_includes(source), *crowded_folders(source), *hidden_environment(source),
+                *borrowed_sources(build)]
     for problem in problems:
         print(problem.replace(f"{CHECKOUT}/", ""))
     return 1 if problems else 0

@@ -1,5 +1,6 @@
 #include "base/ca_bundle.h"
 
+#include "base/env.h"
 #include "base/fs.h"
 
 const char *ca_bundle_of_system(void)
@@ -19,8 +20,8 @@ const char *ca_bundle_of_system(void)
 
 const char *ca_bundle_in_use(void)
 {
-    const char *named = getenv("SSL_CERT_FILE");
-    if (named && *named)
+    const char *named = env_nonempty(ENV_SSL_CERT_FILE);
+    if (named)
         return named;
     return ca_bundle_of_system();
 }

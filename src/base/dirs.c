@@ -5,11 +5,12 @@
 #include <pwd.h>
 
 #include "base/alloc.h"
+#include "base/env.h"
 #include "base/fs.h"
 
 const char *dir_home(void)
 {
-    const char *home = getenv("HOME");
+    const char *home = env_get(ENV_HOME);
     if (home && home[0] == '/')
         return home;
     const struct passwd *user = getpwuid(getuid());
@@ -19,33 +20,46 @@ const char *dir_home(void)
 char *dir_usual_path(enum dir_kind kind)
 {
     static const struct {
-        const char *variable, *below_home;
+        enum env_variable variable;
+        const char *below_home;
     } xdg[] = {
-        [DIR_DATA] = { "XDG_DATA_HOME", ".local/share" },
-        [DIR_CONFIG] = { "XDG_CONFIG_HOME", ".config" },
-        [DIR_CACHE] = { "XDG_CACHE_HOME", ".cache" },
+        [DIR_DATA] = { ENV_XDG_DATA_HOME, ".local/share" },
+        [DIR_CONFIG] = { ENV_XDG_CONFIG_HOME, ".config" },
+        [DIR_CACHE] = { ENV_XDG_CACHE_HOME, ".cache" },
     };
 
-    const char *base = getenv(xdg[kind].variable);
+    const char *base = env_get(xdg[kind].variable);
     if (base && base[0] == '/')
         return xasprintf("%s/kitbox", base);
     return xasprintf("%s/%s/kitbox", dir_home(), xdg[kind].below_home);
 }
 
+/*
+ * A relative KITBOX_HOME such as ../state is not reached through the current folder. That is often a workspace, and a
+ * path through a workspace would be refused. So each leading "../" takes a name off the current folder instead.
+ */
+static char *from_current_folder(const char *relative)
+{
+    AUTO_FREE char *cwd = getcwd(NULL, 0);
+    if (!cwd)
+        return xasprintf("/nonexistent/%s", relative);
+    while (after_prefix(relative, "../")) {
+        char *last_slash = strrchr(cwd, '/');
+        if (last_slash)
+            *last_slash = '\0';
+        relative += strlen("../");
+    }
+    return xasprintf("%s/%s", cwd, relative);
+}
+
 char *dir_path(enum dir_kind kind)
 {
-    const char *own = kind == DIR_CACHE ? NULL : getenv("KITBOX_HOME");
-    if (own && own[0] == '/')
-        return xstrdup(own);
-    if (own && own[0]) {
-        AUTO_FREE char *cwd = getcwd(NULL, 0);
-        /* Or ../state would seem to be reached through the current folder, which is often a workspace. */
-        const char *start = cwd ?: "/nonexistent";
-        for (; cwd && after_prefix(own, "../"); own += strlen("../"))
-            *(strrchr(cwd, '/') ?: cwd) = '\0';
-        return xasprintf("%s/%s", start, own);
-    }
-    return dir_usual_path(kind);
+    const char *chosen = env_nonempty(ENV_KITBOX_HOME);
+    if (!chosen || kind == DIR_CACHE)
+        return dir_usual_path(kind);
+    if (chosen[0] == '/')
+        return xstrdup(chosen);
+    return from_current_folder(chosen);
 }
 
 int dir_open(enum dir_kind kind, const char *sub, struct error *err)

@@ -8,6 +8,8 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
+#include "base/alloc.h"
+#include "base/env.h"
 #include "base/fs.h"
 #include "base/message.h"
 #include "base/programs.h"
@@ -30,6 +32,37 @@ static void arrange_fds(posix_spawn_file_actions_t *actions, const int *fds, int
     posix_spawn_file_actions_addclosefrom_np(actions, count);
 }
 
+/* Does what posix_spawnp() does, which would search the process's own PATH and not the one that was handed over. */
+static int spawn_from_path(const struct spawn *spawn, const posix_spawn_file_actions_t *actions,
+                           const posix_spawnattr_t *attributes, pid_t *ret_pid)
+{
+    const char *name = spawn->argv[0];
+    char *const *argv = (char *const *)spawn->argv;
+    char *const *env = (char *const *)(spawn->env ?: env_all());
+    if (!*name || strchr(name, '/'))
+        return -posix_spawn(ret_pid, name, actions, attributes, argv, env);
+
+    int failure = -ENOENT;
+    const char *rest = env_get(ENV_PATH) ?: "/bin:/usr/bin";
+    while (rest) {
+        const char *end = strchrnul(rest, ':');
+        /* An empty entry stands for the current folder. */
+        AUTO_FREE char *path = end == rest ? xstrdup(name) : xasprintf("%.*s/%s", (int)(end - rest), rest, name);
+        rest = *end ? end + 1 : NULL;
+        if (access(path, X_OK) < 0) {
+            if (errno == EACCES)
+                failure = -EACCES;
+            continue;
+        }
+        int r = -posix_spawn(ret_pid, path, actions, attributes, argv, env);
+        if (r == -EACCES)
+            failure = r;
+        else if (r != -ENOENT)
+            return r;
+    }
+    return failure;
+}
+
 int spawn_process(const struct spawn *spawn, pid_t *ret_pid, struct error *err)
 {
     assert(spawn->fd_count >= 3);
@@ -47,11 +80,10 @@ int spawn_process(const struct spawn *spawn, pid_t *ret_pid, struct error *err)
     posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF |
                                               (spawn->new_session ? POSIX_SPAWN_SETSID : 0));
 
-    int r = posix_spawnp(ret_pid, spawn->argv[0], &actions, &attributes, (char *const *)spawn->argv,
-                         spawn->env ? (char *const *)spawn->env : environ);
+    int r = spawn_from_path(spawn, &actions, &attributes, ret_pid);
     posix_spawnattr_destroy(&attributes);
     posix_spawn_file_actions_destroy(&actions);
-    return r == 0 ? 0 : error_code(err, -r, "cannot run %s", spawn->argv[0]);
+    return r == 0 ? 0 : error_code(err, r, "cannot run %s", spawn->argv[0]);
 }
 
 int spawn_wait(pid_t pid)

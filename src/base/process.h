@@ -3,6 +3,7 @@
 
 #include "base/buf.h"
 #include "base/clock.h"
+#include "base/env.h"
 #include "base/error.h"
 
 enum {
@@ -10,8 +11,8 @@ enum {
 };
 
 struct spawn {
-    const char *const *argv; /* argv[0] is looked up in PATH */
-    const char *const *env;  /* null keeps ours */
+    const char *const *argv; /* argv[0] is looked up in the PATH of base/env.h */
+    const char *const *env;  /* null gives env_all() */
     const int *fds;          /* the child's descriptors 0, 1, 2, ...; -1 gives /dev/null */
     size_t fd_count;         /* at least 3 */
     bool new_session;

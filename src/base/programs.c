@@ -4,13 +4,13 @@
 
 #include "base/alloc.h"
 #include "base/dirs.h"
+#include "base/env.h"
 #include "base/fs.h"
 
-/* The names of the held files, with ":" between them. Their descriptors are in that order from FIRST_HANDED_DOWN on. */
-#define HANDED_DOWN "KITBOX_HELD_PROGRAMS"
 /* Only the tarball has this folder. */
 #define LIBRARIES "lib/"
 
+/* KITBOX_HELD_PROGRAMS names the held files, with ":" between them. Their descriptors are in that order from here on. */
 enum {
     FIRST_HANDED_DOWN = HELPER_CHANNEL_FD + 1,
     MAX_HELD = 256,
@@ -54,13 +54,13 @@ void programs_hold(const char *const *names)
 
 void programs_inherit(void)
 {
-    struct slice rest = slice_of(getenv(HANDED_DOWN) ?: ""), field;
+    struct slice rest = slice_of(env_text(ENV_KITBOX_HELD_PROGRAMS)), field;
     for (int fd = FIRST_HANDED_DOWN; held_names.len < MAX_HELD && slice_take_field(&rest, ':', &field); fd++) {
         AUTO_FREE char *name = slice_dup(field);
         if (fcntl(fd, F_SETFD, FD_CLOEXEC) == 0)
             add(name, fd);
     }
-    unsetenv(HANDED_DOWN);
+    env_set(ENV_KITBOX_HELD_PROGRAMS, NULL);
 }
 
 static bool all_are_in_place(void)
@@ -114,8 +114,8 @@ static int spawn_held(size_t index, const struct spawn *how, pid_t *ret_pid, str
     strv_add(&argv, held_names.items[index]);
 
     AUTO_FREE char *names = strv_join(&held_names, ":");
-    strv_add_owned(&env, xasprintf(HANDED_DOWN "=%s", names));
-    for (char **variable = environ; *variable; variable++)
+    strv_add_owned(&env, xasprintf("%s=%s", env_name(ENV_KITBOX_HELD_PROGRAMS), names));
+    for (const char *const *variable = env_all(); *variable; variable++)
         strv_add(&env, *variable);
 
     int fds[FIRST_HANDED_DOWN + MAX_HELD];

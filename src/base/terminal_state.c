@@ -3,6 +3,7 @@
 
 #include <ctype.h>
 
+#include "base/env.h"
 #include "base/fs.h"
 
 #define ESC "\033"
@@ -150,7 +151,7 @@ void terminal_undo(const struct terminal_state *state, struct buf *out)
 
 void terminal_make_legible(int fd)
 {
-    if (!isatty(fd) || streq(getenv("TERM"), "dumb"))
+    if (!isatty(fd) || streq(env_get(ENV_TERM), "dumb"))
         return;
     AUTO_BUF struct buf reset = { 0 };
     terminal_undo(&(struct terminal_state){ .touched = true }, &reset);

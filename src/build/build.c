@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/digest.h"
+#include "base/env.h"
 #include "build/steps.h"
 #include "image/closure.h"
 #include "image/manifest.h"
@@ -44,7 +45,7 @@ int build_parse_platforms(const char *list, struct strv *platforms, struct error
 
 static int read_epoch(json_int_t *ret, struct error *err)
 {
-    const char *text = getenv("SOURCE_DATE_EPOCH") ?: "";
+    const char *text = env_text(ENV_SOURCE_DATE_EPOCH);
     uint64_t seconds = 0;
     if (*text && !slice_to_uint(slice_of(text), LAST_EPOCH, &seconds))
         return error_set(err, -EINVAL, "SOURCE_DATE_EPOCH must be a count of seconds, not \"%s\"", text);

@@ -1,6 +1,7 @@
 #include <sys/mman.h>
 
 #include "base/alloc.h"
+#include "base/env.h"
 #include "base/fs.h"
 #include "base/text.h"
 #include "build/builder_call.h"
@@ -34,7 +35,7 @@ static void call_free(struct builder_call *call)
 static void copy_environment(const struct builder *builder, struct strv *env)
 {
     /* buildah refuses the first beside --timestamp, and the second would switch Docker to another builder. */
-    for (char **setting = environ; *setting; setting++)
+    for (const char *const *setting = env_all(); *setting; setting++)
         if (!after_prefix(*setting, "SOURCE_DATE_EPOCH=") && !after_prefix(*setting, "DOCKER_BUILDKIT="))
             strv_add(env, *setting);
     if (builder->kind == BUILDER_DOCKER_LEGACY)

@@ -6,6 +6,7 @@
 
 #include "base/alloc.h"
 #include "base/distro.h"
+#include "base/env.h"
 #include "base/process.h"
 #include "build/builder_call.h"
 
@@ -288,7 +289,7 @@ int builder_find(struct builder_needs needs, struct builder *ret, struct error *
         { "docker", "buildx", try_docker },
         { "podman", NULL, try_podman },
     };
-    CLEANUP(search_free) struct search search = { .needs = needs, .wanted = getenv("KITBOX_BUILDER") ?: "" };
+    CLEANUP(search_free) struct search search = { .needs = needs, .wanted = env_text(ENV_KITBOX_BUILDER) };
     enum verdict best = UNFIT;
     bool is_known = false;
     TABLE_EACH(candidate, candidates) {

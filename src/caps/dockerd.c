@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 #include "base/buf.h"
 #include "base/clock.h"
+#include "base/env.h"
 #include "caps/lifecycle.h"
 #include "compose/plan.h"
 #include "control/control.h"
@@ -18,7 +19,7 @@ enum {
 
 static int choose_limit(const struct sandbox *sandbox, struct error *err)
 {
-    const char *chosen = getenv("KITBOX_ENGINE_TIMEOUT") ?: "";
+    const char *chosen = env_text(ENV_KITBOX_ENGINE_TIMEOUT);
     uint64_t seconds = sandbox->settings.emulated ? EMULATED_ENGINE_LIMIT_S : ENGINE_LIMIT_S;
     if (*chosen && (!slice_to_uint(slice_of(chosen), MAX_ENGINE_LIMIT_S, &seconds) || seconds == 0))
         return error_set(err, -EINVAL, "KITBOX_ENGINE_TIMEOUT is seconds from 1 to %d, not '%s'", MAX_ENGINE_LIMIT_S,

@@ -1,6 +1,7 @@
 #include "cli/environment.h"
 
 #include "base/alloc.h"
+#include "base/env.h"
 #include "base/fs.h"
 #include "base/text.h"
 #include "workspace/workspace.h"
@@ -19,7 +20,7 @@ const struct cli_option environment_options[] = {
 static int assign(json_t *env, const char *assignment, struct error *err)
 {
     AUTO_FREE char *name = xstrndup(assignment, strcspn(assignment, "="));
-    const char *value = assignment[strlen(name)] ? assignment + strlen(name) + 1 : getenv(name);
+    const char *value = assignment[strlen(name)] ? assignment + strlen(name) + 1 : env_get_named(name);
     if (!*name)
         return error_set(err, -EINVAL, "a variable has no name; write NAME=VALUE");
     for (const char *c = name; *c; c++)

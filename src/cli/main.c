@@ -1,5 +1,6 @@
 #include <fcntl.h>
 
+#include "base/env.h"
 #include "base/secrecy.h"
 #include "cli/commands.h"
 #include "cli/other_names.h"
@@ -67,6 +68,7 @@ static bool fill_standard_fds(void)
 
 int main(UNUSED int argc, char **argv)
 {
+    env_use(environ);
     ui_use(&terminal_ui);
     secrecy_begin();
     isolate_sweep();

@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include "base/alloc.h"
+#include "base/env.h"
 #include "base/terminal_state.h"
 #include "base/text.h"
 #include "sandbox/report/warnings.h"
@@ -26,7 +27,7 @@ void output_line(const char *format, ...)
 
 bool output_wants_color(int fd)
 {
-    return isatty(fd) && !*(getenv("NO_COLOR") ?: "") && !streq(getenv("TERM"), "dumb");
+    return isatty(fd) && !env_nonempty(ENV_NO_COLOR) && !streq(env_get(ENV_TERM), "dumb");
 }
 
 enum audience output_audience(int fd)

@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/dirs.h"
+#include "base/env.h"
 #include "base/fs.h"
 
 #define AUTH_FILE "containers/auth.json"
@@ -10,15 +11,9 @@ enum {
     FILE_MAX_BYTES = 4 << 20,
 };
 
-static const char *variable(const char *name)
-{
-    const char *value = getenv(name);
-    return value && *value ? value : NULL;
-}
-
 char *login_docker_file(void)
 {
-    const char *folder = variable("DOCKER_CONFIG");
+    const char *folder = env_nonempty(ENV_DOCKER_CONFIG);
     return folder ? path_join(folder, "config.json") : path_join(dir_home(), ".docker/config.json");
 }
 
@@ -34,8 +29,8 @@ static void add_if_private(const char *start, const char *below, struct strv *pa
 /* Without $XDG_RUNTIME_DIR, as under cron or a WSL without systemd, Podman and buildah each choose a folder for it. */
 static void add_runtime_fallbacks(struct strv *paths)
 {
-    AUTO_FREE char *podman = path_join(variable("TMPDIR") ?: "/tmp", "storage-run-");
-    AUTO_FREE char *older_podman = path_join(variable("TMPDIR") ?: "/tmp", "podman-run-");
+    AUTO_FREE char *podman = path_join(env_nonempty(ENV_TMPDIR) ?: "/tmp", "storage-run-");
+    AUTO_FREE char *older_podman = path_join(env_nonempty(ENV_TMPDIR) ?: "/tmp", "podman-run-");
     add_if_private("/run/containers/", "auth.json", paths);
     add_if_private("/run/user/", AUTH_FILE, paths);
     add_if_private(podman, AUTH_FILE, paths);
@@ -45,12 +40,12 @@ static void add_runtime_fallbacks(struct strv *paths)
 
 void login_containers_files(struct strv *paths)
 {
-    const char *named = variable("REGISTRY_AUTH_FILE");
+    const char *named = env_nonempty(ENV_REGISTRY_AUTH_FILE);
     if (named) {
         strv_add(paths, named);
         return;
     }
-    const char *runtime = variable("XDG_RUNTIME_DIR"), *config = variable("XDG_CONFIG_HOME");
+    const char *runtime = env_nonempty(ENV_XDG_RUNTIME_DIR), *config = env_nonempty(ENV_XDG_CONFIG_HOME);
     if (runtime)
         strv_add_owned(paths, path_join(runtime, AUTH_FILE));
     else
@@ -71,24 +66,24 @@ void login_list_places(struct login_places *ret)
 {
     AUTO_FREE char *docker = path_join(dir_home(), ".docker"), *config = path_join(dir_home(), ".config");
     add_folder(docker, "config.json", ret);
-    if (variable("DOCKER_CONFIG"))
-        add_folder(variable("DOCKER_CONFIG"), "config.json", ret);
-    const char *const above_containers[] = { config, variable("XDG_CONFIG_HOME") };
+    if (env_nonempty(ENV_DOCKER_CONFIG))
+        add_folder(env_nonempty(ENV_DOCKER_CONFIG), "config.json", ret);
+    const char *const above_containers[] = { config, env_nonempty(ENV_XDG_CONFIG_HOME) };
     TABLE_EACH(above, above_containers) {
         AUTO_FREE char *folder = *above ? path_join(*above, "containers") : NULL;
         if (folder)
             add_folder(folder, "auth.json", ret);
     }
-    if (variable("REGISTRY_AUTH_FILE"))
-        strv_add(&ret->files, variable("REGISTRY_AUTH_FILE"));
+    if (env_nonempty(ENV_REGISTRY_AUTH_FILE))
+        strv_add(&ret->files, env_nonempty(ENV_REGISTRY_AUTH_FILE));
 
     struct strv *temporary = &ret->temporary_folders;
-    if (variable("XDG_RUNTIME_DIR"))
-        strv_add_owned(temporary, path_join(variable("XDG_RUNTIME_DIR"), "containers"));
+    if (env_nonempty(ENV_XDG_RUNTIME_DIR))
+        strv_add_owned(temporary, path_join(env_nonempty(ENV_XDG_RUNTIME_DIR), "containers"));
     strv_add_owned(temporary, xasprintf("/run/containers/%u", getuid()));
     strv_add_owned(temporary, xasprintf("/run/user/%u/containers", getuid()));
-    strv_add_owned(temporary, xasprintf("%s/storage-run-%u", variable("TMPDIR") ?: "/tmp", getuid()));
-    strv_add_owned(temporary, xasprintf("%s/podman-run-%u", variable("TMPDIR") ?: "/tmp", getuid()));
+    strv_add_owned(temporary, xasprintf("%s/storage-run-%u", env_nonempty(ENV_TMPDIR) ?: "/tmp", getuid()));
+    strv_add_owned(temporary, xasprintf("%s/podman-run-%u", env_nonempty(ENV_TMPDIR) ?: "/tmp", getuid()));
     strv_add_owned(temporary, xasprintf("/var/tmp/containers-user-%u", getuid()));
 }
 

@@ -1,24 +1,25 @@
 #include "linux/disk_reserve.h"
 
 #include "base/alloc.h"
+#include "base/env.h"
 #include "base/text.h"
 #include "kit/formats.h"
 
-#define SETTING "KITBOX_DISK_RESERVE"
 #define LEAST_BYTES (512ULL << 20)
 #define MOST_BYTES (2ULL << 30)
 #define MOST_INODES 100000ULL
 
 static bool is_set(uint64_t *ret_bytes)
 {
-    return size_in_bytes(getenv(SETTING) ?: "", ret_bytes);
+    return size_in_bytes(env_text(ENV_KITBOX_DISK_RESERVE), ret_bytes);
 }
 
 int disk_reserve_check(struct error *err)
 {
-    const char *setting = getenv(SETTING) ?: "";
+    const char *setting = env_text(ENV_KITBOX_DISK_RESERVE);
     if (*setting && !is_set(&(uint64_t){ 0 }))
-        return error_set(err, -EINVAL, SETTING " is a size such as 500m or 10g, or 0 for none, not '%s'", setting);
+        return error_set(err, -EINVAL, "KITBOX_DISK_RESERVE is a size such as 500m or 10g, or 0 for none, not '%s'",
+                         setting);
     return 0;
 }
 
@@ -71,6 +72,6 @@ int disk_floor_check(struct disk_floor *floor, int fd, uint64_t bytes, struct er
     AUTO_FREE char *left = text_size(spare);
     return error_set(err, -ENOSPC,
                      "the disk can spare only %s, and keeps the rest in reserve. Make room there, or give the reserve "
-                     "up with " SETTING "=0",
+                     "up with KITBOX_DISK_RESERVE=0",
                      left);
 }

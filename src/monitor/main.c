@@ -5,6 +5,7 @@
 #include <sys/ioctl.h>
 
 #include "base/alloc.h"
+#include "base/env.h"
 #include "base/message.h"
 #include "base/process.h"
 #include "base/text.h"
@@ -189,6 +190,7 @@ static int prepare(struct monitor *monitor, const json_t *request, struct error 
 
 int main(void)
 {
+    env_use(environ);
     AUTO_JSON json_t *request = NULL;
     AUTO_FDS struct message_fds fds = { 0 };
     if (message_receive(HELPER_CHANNEL_FD, &request, &fds) < 0 || fds.count != 1) {

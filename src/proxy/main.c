@@ -5,6 +5,7 @@
 #include <sys/resource.h>
 
 #include "base/alloc.h"
+#include "base/env.h"
 #include "base/message.h"
 #include "base/netplan.h"
 #include "base/process.h"
@@ -146,6 +147,7 @@ static void prepare_process(void)
 
 int main(void)
 {
+    env_use(environ);
     secrecy_begin();
     AUTO_ERROR struct error err = { 0 };
     static uv_poll_t channel;

@@ -7,6 +7,7 @@
 
 #include "base/alloc.h"
 #include "base/ca_bundle.h"
+#include "base/env.h"
 #include "base/fs.h"
 
 enum {
@@ -33,7 +34,7 @@ void roots_open(void)
 
 const char *roots_folders(void)
 {
-    const char *folders = getenv(X509_get_default_cert_dir_env());
+    const char *folders = env_get(ENV_SSL_CERT_DIR);
     return folders && *folders ? folders : X509_get_default_cert_dir();
 }
 

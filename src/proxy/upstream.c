@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/base64.h"
+#include "base/env.h"
 #include "base/text.h"
 
 static char *authorization_line(struct slice user_info)
@@ -58,26 +59,25 @@ bool upstream_is_exempt(const char *no_proxy, const struct target *target)
     return false;
 }
 
-/* The first of `names`, which ends with a null, that has a value. */
-static const char *first_set(const char *const *names, const char **ret_value)
+/* The name of the first of the two variables that has a value, or null. */
+static const char *first_set(enum env_variable first, enum env_variable second, const char **ret_value)
 {
-    for (; *names; names++)
-        if ((*ret_value = getenv(*names)) && **ret_value)
-            return *names;
-    return NULL;
+    enum env_variable chosen = env_nonempty(first) ? first : second;
+    *ret_value = env_nonempty(chosen);
+    return *ret_value ? env_name(chosen) : NULL;
 }
 
 const struct upstream *upstream_for(const struct target *target, bool plain_http)
 {
-    static const char *const variables[2][5] = {
-        { "https_proxy", "HTTPS_PROXY", "all_proxy", "ALL_PROXY" },
-        { "http_proxy", "HTTP_PROXY", "all_proxy", "ALL_PROXY" },
-    };
     static struct upstream parsed[2];
-    const char *url, *exempt, *variable = first_set(variables[plain_http], &url);
+    const char *url, *exempt;
+    const char *variable = plain_http ? first_set(ENV_http_proxy, ENV_HTTP_PROXY, &url)
+                                      : first_set(ENV_https_proxy, ENV_HTTPS_PROXY, &url);
+    if (!variable)
+        variable = first_set(ENV_all_proxy, ENV_ALL_PROXY, &url);
     if (!variable || policy_is_host_loopback(&target->host))
         return NULL;
-    if (first_set((const char *[]){ "no_proxy", "NO_PROXY", NULL }, &exempt) && upstream_is_exempt(exempt, target))
+    if (first_set(ENV_no_proxy, ENV_NO_PROXY, &exempt) && upstream_is_exempt(exempt, target))
         return NULL;
 
     struct upstream *upstream = &parsed[plain_http];

@@ -3,6 +3,8 @@
 #include <poll.h>
 #include <sys/stat.h>
 
+#include "base/env.h"
+
 #define FILTER_VARIABLE "KITBOX_TERMINAL_FILTER"
 
 static struct output_stream *stream_of(struct command_output *output, int fd)
@@ -13,7 +15,7 @@ static struct output_stream *stream_of(struct command_output *output, int fd)
 int command_output_open(struct command_output *output, struct error *err)
 {
     *output = (struct command_output){ .terminal = -1 };
-    const char *setting = getenv(FILTER_VARIABLE) ?: "";
+    const char *setting = env_text(ENV_KITBOX_TERMINAL_FILTER);
     if (*setting && !streq(setting, "on") && !streq(setting, "off"))
         return error_set(err, -EINVAL, FILTER_VARIABLE " must be on or off, not '%s'", setting);
 

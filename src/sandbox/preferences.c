@@ -12,6 +12,7 @@
 #include "base/alloc.h"
 #include "base/base64.h"
 #include "base/dirs.h"
+#include "base/env.h"
 #include "base/fs.h"
 #include "wire/preferences.h"
 
@@ -21,19 +22,13 @@ enum {
 };
 
 static const struct {
-    const char *name;
+    enum env_variable variable;
     bool needs_terminal;
 } plain_variables[] = {
-    { "NO_COLOR" },          { "FORCE_COLOR" },     { "CLICOLOR" },           { "CLICOLOR_FORCE" },
-    { "COLORTERM", true },   { "COLORFGBG", true }, { "TERM_PROGRAM", true }, { "TERM_PROGRAM_VERSION", true },
-    { "VTE_VERSION", true },
+    { ENV_NO_COLOR },          { ENV_FORCE_COLOR },     { ENV_CLICOLOR },           { ENV_CLICOLOR_FORCE },
+    { ENV_COLORTERM, true },   { ENV_COLORFGBG, true }, { ENV_TERM_PROGRAM, true }, { ENV_TERM_PROGRAM_VERSION, true },
+    { ENV_VTE_VERSION, true },
 };
-
-static const char *host_value(const char *name)
-{
-    const char *value = getenv(name);
-    return value && *value ? value : NULL;
-}
 
 /* A sandbox may have put a pipe there, if the folder is a workspace. */
 static bool read_regular(const char *path, size_t limit, struct buf *out)
@@ -69,7 +64,7 @@ static json_t *find_terminfo(const char *name)
 {
     AUTO_FREE char *folders =
         xasprintf("%s:%s/.terminfo:%s:/etc/terminfo:/lib/terminfo:/usr/lib/terminfo:/usr/share/terminfo",
-                  host_value("TERMINFO") ?: "", dir_home(), host_value("TERMINFO_DIRS") ?: "");
+                  env_text(ENV_TERMINFO), dir_home(), env_text(ENV_TERMINFO_DIRS));
     json_t *entry = NULL;
     for (struct slice rest = slice_of(folders), folder; !entry && slice_take_field(&rest, ':', &folder);)
         if (folder.len > 0)
@@ -81,7 +76,7 @@ static json_t *describe_terminal(json_t *env)
 {
     if (json_object_get(env, "TERM"))
         return NULL;
-    const char *name = host_value("TERM") ?: "";
+    const char *name = env_text(ENV_TERM);
     if (!is_terminal_name(name))
         name = "xterm";
     json_object_set_new(env, "TERM", json_string(name));
@@ -111,27 +106,27 @@ static void add_locale(json_t *locale, const char *variable, const char *name)
 
 static json_t *describe_locale(const json_t *env)
 {
-    static const char *const by_rank[] = { "LC_ALL", "LC_CTYPE", "LANG" };
-    static const char *const others[] = { "LC_ADDRESS",     "LC_COLLATE",  "LC_IDENTIFICATION",
-                                          "LC_MEASUREMENT", "LC_MESSAGES", "LC_MONETARY",
-                                          "LC_NAME",        "LC_NUMERIC",  "LC_PAPER",
-                                          "LC_TELEPHONE",   "LC_TIME" };
+    static const enum env_variable by_rank[] = { ENV_LC_ALL, ENV_LC_CTYPE, ENV_LANG };
+    static const enum env_variable others[] = { ENV_LC_ADDRESS,     ENV_LC_COLLATE,  ENV_LC_IDENTIFICATION,
+                                                ENV_LC_MEASUREMENT, ENV_LC_MESSAGES, ENV_LC_MONETARY,
+                                                ENV_LC_NAME,        ENV_LC_NUMERIC,  ENV_LC_PAPER,
+                                                ENV_LC_TELEPHONE,   ENV_LC_TIME };
     const char *of_text = NULL;
-    TABLE_EACH(name, by_rank) {
-        if (json_object_get(env, *name))
+    TABLE_EACH(variable, by_rank) {
+        if (json_object_get(env, env_name(*variable)))
             return NULL;
-        of_text = of_text ?: host_value(*name);
+        of_text = of_text ?: env_nonempty(*variable);
     }
     if (of_text && !is_utf8_locale(of_text))
         return NULL;
     /* LC_ALL becomes LANG, so that a script inside can still set one category. */
-    const char *all = host_value("LC_ALL");
+    const char *all = env_nonempty(ENV_LC_ALL);
     json_t *locale = json_object();
-    add_locale(locale, "LANG", all ?: host_value("LANG"));
-    add_locale(locale, "LC_CTYPE", all ? NULL : host_value("LC_CTYPE"));
-    TABLE_EACH(name, others)
-        if (!all && !json_object_get(env, *name))
-            add_locale(locale, *name, host_value(*name));
+    add_locale(locale, "LANG", all ?: env_nonempty(ENV_LANG));
+    add_locale(locale, "LC_CTYPE", all ? NULL : env_nonempty(ENV_LC_CTYPE));
+    TABLE_EACH(variable, others)
+        if (!all && !json_object_get(env, env_name(*variable)))
+            add_locale(locale, env_name(*variable), env_nonempty(*variable));
     return locale;
 }
 
@@ -147,11 +142,11 @@ static char *zone_name_of(const char *path)
 
 static json_t *describe_zone(const json_t *env, bool is_host_workload)
 {
-    const char *chosen = host_value("TZ"), *value = chosen ? chosen + (chosen[0] == ':') : "/etc/localtime";
+    const char *chosen = env_nonempty(ENV_TZ), *value = chosen ? chosen + (chosen[0] == ':') : "/etc/localtime";
     if (json_object_get(env, "TZ") || (is_host_workload && !chosen))
         return NULL;
     bool is_path = value[0] == '/';
-    AUTO_FREE char *path = is_path ? xstrdup(value) : path_join(host_value("TZDIR") ?: ZONE_FOLDER, value);
+    AUTO_FREE char *path = is_path ? xstrdup(value) : path_join(env_nonempty(ENV_TZDIR) ?: ZONE_FOLDER, value);
     AUTO_FREE char *name = is_path ? zone_name_of(path) : xstrdup(value);
     AUTO_BUF struct buf file = { 0 };
     if (!read_regular(path, MAX_ZONE_BYTES, &file) || !after_prefix(buf_str(&file), "TZif")) {
@@ -167,11 +162,10 @@ static json_t *describe_zone(const json_t *env, bool is_host_workload)
 
 json_t *preferences_describe(json_t *env, bool has_terminal, bool is_host_workload)
 {
-    TABLE_EACH(variable, plain_variables) {
-        const char *value = host_value(variable->name) ?: "";
-        if ((has_terminal || !variable->needs_terminal) && is_plain_name(value, "+-._;") &&
-            !json_object_get(env, variable->name))
-            json_object_set_new(env, variable->name, json_string(value));
+    TABLE_EACH(row, plain_variables) {
+        const char *name = env_name(row->variable), *value = env_text(row->variable);
+        if ((has_terminal || !row->needs_terminal) && is_plain_name(value, "+-._;") && !json_object_get(env, name))
+            json_object_set_new(env, name, json_string(value));
     }
     return json_pack("{s:o*, s:o*, s:o*}", "terminal", has_terminal ? describe_terminal(env) : NULL, "locale",
                      describe_locale(env), "zone", describe_zone(env, is_host_workload));

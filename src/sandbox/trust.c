@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 #include "base/base64.h"
 #include "base/ca_bundle.h"
+#include "base/env.h"
 #include "base/fs.h"
 #include "store/ca.h"
 #include "trust/nss.h"
@@ -71,7 +72,7 @@ static bool is_same_file(const char *a, const char *b)
 /* The system's own bundle and folder add nothing to the anchors but the public roots, which images have. */
 static int add_from_environment(struct strv *roots, struct error *err)
 {
-    const char *folders = getenv("SSL_CERT_DIR") ?: "", *file = getenv("SSL_CERT_FILE") ?: "";
+    const char *folders = env_text(ENV_SSL_CERT_DIR), *file = env_text(ENV_SSL_CERT_FILE);
     for (struct slice rest = slice_of(folders), part; slice_take_field(&rest, ':', &part);) {
         AUTO_FREE char *folder = slice_dup(part);
         if (!is_same_file(folder, "/etc/ssl/certs") && !is_same_file(folder, "/etc/pki/tls/certs"))

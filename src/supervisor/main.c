@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/dirs.h"
+#include "base/env.h"
 #include "base/process.h"
 #include "base/programs.h"
 #include "base/secrecy.h"
@@ -126,9 +127,9 @@ static void stop(void)
 /* We outlive the command that started us, and the back end changes our working folder. */
 static void settle_in(void)
 {
-    if (*(getenv("KITBOX_HOME") ?: "")) {
+    if (env_nonempty(ENV_KITBOX_HOME)) {
         AUTO_FREE char *home = dir_path(DIR_DATA);
-        setenv("KITBOX_HOME", home, true);
+        env_set(ENV_KITBOX_HOME, home);
     }
     programs_hold((const char *const[]){ "kitbox-keyring", "kitbox-proxy", "kitbox-secret", "kitbox-ssh-agent", NULL });
     signal(SIGPIPE, SIG_IGN);
@@ -151,6 +152,7 @@ static void finish(void)
 
 int main(void)
 {
+    env_use(environ);
     secrecy_begin();
     settle_in();
     AUTO_ERROR struct error err = { 0 };

@@ -4,6 +4,7 @@
 
 #include "base/alloc.h"
 #include "base/dirs.h"
+#include "base/env.h"
 #include "base/fs.h"
 #include "base/warnings.h"
 #include "store/builtin.h"
@@ -71,8 +72,8 @@ static int protect_kitbox(const struct settings *settings, json_t *rules, struct
     static const char *const live_folders[] = { "/dev", "/proc", "/run", "/sys" };
     TABLE_EACH(folder, live_folders)
         add_rule_through_links(rules, *folder, COVER_HIDDEN);
-    if (getenv("XDG_RUNTIME_DIR"))
-        add_rule_through_links(rules, getenv("XDG_RUNTIME_DIR"), COVER_HIDDEN);
+    if (env_get(ENV_XDG_RUNTIME_DIR))
+        add_rule_through_links(rules, env_get(ENV_XDG_RUNTIME_DIR), COVER_HIDDEN);
     return 0;
 }
 

@@ -4,6 +4,7 @@
 
 #include "base/alloc.h"
 #include "base/dirs.h"
+#include "base/env.h"
 #include "base/fs.h"
 #include "base/text.h"
 #include "store/builtin.h"
@@ -114,7 +115,7 @@ static int check_personal(const char *workspace, bool expose_home, struct error 
 
 static int check_shareable(const char *workspace, bool expose_home, struct error *err)
 {
-    AUTO_FREE char *runtime = realpath(getenv("XDG_RUNTIME_DIR") ?: "/run", NULL);
+    AUTO_FREE char *runtime = realpath(env_get(ENV_XDG_RUNTIME_DIR) ?: "/run", NULL);
     AUTO_FREE char *usual_runtime = xasprintf("/run/user/%u", getuid());
     if (path_is_within(usual_runtime, workspace) ? !streq(workspace, "/") : streq(workspace, runtime))
         return error_refuse(err, "workspace %s holds the sockets of this host's services; choose a project folder",

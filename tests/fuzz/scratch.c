@@ -3,6 +3,7 @@
 #include <sched.h>
 #include <sys/inotify.h>
 
+#include "base/env.h"
 #include "base/fs.h"
 #include "base/idmap.h"
 #include "base/syscalls.h"
@@ -26,7 +27,7 @@ __attribute__((constructor)) static void confine(void)
     CHECK(unshare(CLONE_NEWNS) == 0 && sys_mount_setattr(AT_FDCWD, "/", AT_RECURSIVE, &read_only) == 0);
     CHECK(mount("scratch", SCRATCH, "tmpfs", MS_NOSUID | MS_NODEV, "size=64m") == 0 && fchdir(start) == 0);
 
-    CHECK(setenv("KITBOX_HOME", SCRATCH_INSIDE, true) == 0);
+    env_set(ENV_KITBOX_HOME, SCRATCH_INSIDE);
     CHECK(mkdir(SCRATCH_OUTSIDE, 0755) == 0);
     CHECK(replace_file_at(AT_FDCWD, SCRATCH_OUTSIDE "/file", slice_of("outside"), 0644, false) >= 0);
     watcher = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);

@@ -5,6 +5,8 @@
 #include "base/alloc.h"
 #include "base/base64.h"
 #include "base/digest.h"
+#include "base/dirs.h"
+#include "base/env.h"
 #include "base/fs.h"
 #include "base/idmap.h"
 #include "base/message.h"
@@ -127,8 +129,43 @@ static void a_key_is_not_cut_short_at_a_nul(UNUSED void **state)
     assert_int_equal(json_object_size(object), 1);
 }
 
+static void only_the_given_environment_is_read(UNUSED void **state)
+{
+    assert_int_equal(setenv("TERM", "of the process", true), 0);
+    env_use((char *[]){ (char[]){ "TERMINFO=/t" }, (char[]){ "KITBOX_HOME=/state" }, (char[]){ "TZ=" }, NULL });
+    assert_null(env_get(ENV_TERM));
+    assert_string_equal(env_get(ENV_TZ), "");
+    assert_null(env_nonempty(ENV_TZ));
+    AUTO_FREE char *data = dir_path(DIR_DATA);
+    assert_string_equal(data, "/state");
+
+    env_set(ENV_TERMINFO, NULL);
+    env_set(ENV_TZ, "UTC");
+    AUTO_ERROR struct error err = { 0 };
+    AUTO_BUF struct buf output = { 0 };
+    const struct capture capture = { .output = &output, .limit = 1000 };
+    assert_int_equal(spawn_capture((const char *[]){ "env", NULL }, &capture, &err), 0);
+    assert_string_equal(buf_str(&output), "KITBOX_HOME=/state\nTZ=UTC\n");
+    env_use(environ);
+}
+
+static void programs_are_found_in_the_given_path(UNUSED void **state)
+{
+    AUTO_ERROR struct error err = { 0 };
+    AUTO_BUF struct buf output = { 0 };
+    const struct capture capture = { .output = &output, .limit = 1000 };
+    env_set(ENV_PATH, "/nonexistent");
+    assert_int_equal(spawn_capture((const char *[]){ "true", NULL }, &capture, &err), -ENOENT);
+    env_set(ENV_PATH, "/nonexistent:/etc:/bin");
+    assert_int_equal(spawn_capture((const char *[]){ "true", NULL }, &capture, &err), 0);
+    env_set(ENV_PATH, "/etc");
+    assert_int_equal(spawn_capture((const char *[]){ "passwd", NULL }, &capture, &err), -EACCES);
+    env_use(environ);
+}
+
 int main(void)
 {
+    env_use(environ);
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(numbers_do_not_wrap),
         cmocka_unit_test(printable_text_cannot_steer_a_terminal),
@@ -139,6 +176,8 @@ int main(void)
         cmocka_unit_test(the_sandbox_user_is_the_host_user),
         cmocka_unit_test(a_nul_is_no_base64_digit),
         cmocka_unit_test(a_key_is_not_cut_short_at_a_nul),
+        cmocka_unit_test(only_the_given_environment_is_read),
+        cmocka_unit_test(programs_are_found_in_the_given_path),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -10,6 +10,7 @@
 #include <zstd.h>
 
 #include "base/alloc.h"
+#include "base/env.h"
 #include "base/fs.h"
 #include "base/process.h"
 #include "image/helper/confine.h"
@@ -255,8 +256,10 @@ int main(void)
         cmocka_unit_test(zstd_frames_are_joined_and_must_be_whole),
         cmocka_unit_test(the_unpacker_can_only_make_files),
     };
-    if (!mkdtemp(home) || setenv("KITBOX_HOME", home, 1) < 0)
+    if (!mkdtemp(home))
         return EXIT_FAILURE;
+    env_use(environ);
+    env_set(ENV_KITBOX_HOME, home);
     map.uid.own = geteuid();
     map.gid.own = getegid();
     int failures = cmocka_run_group_tests(tests, NULL, NULL);

@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/dirs.h"
+#include "base/env.h"
 #include "base/fs.h"
 #include "caps/ssh_agent/backing.h"
 #include "compose/plan.h"
@@ -17,7 +18,7 @@ enum {
 
 const char *ssh_agent_socket(const struct settings *settings)
 {
-    const char *chosen = settings->ssh.agent, *inherited = getenv("SSH_AUTH_SOCK") ?: "";
+    const char *chosen = settings->ssh.agent, *inherited = env_text(ENV_SSH_AUTH_SOCK);
     if (chosen)
         return streq(chosen, "none") ? NULL : chosen;
     return inherited[0] == '/' ? inherited : settings->ssh.agent_at_create;
@@ -44,7 +45,7 @@ static const struct workspace *workspace_holding(const struct settings *settings
 
 int ssh_agent_check_workspaces(const struct settings *settings, struct error *err)
 {
-    const char *const sockets[] = { ssh_agent_socket(settings), getenv("SSH_AUTH_SOCK") };
+    const char *const sockets[] = { ssh_agent_socket(settings), env_get(ENV_SSH_AUTH_SOCK) };
     TABLE_EACH(path, sockets) {
         const struct workspace *workspace = workspace_holding(settings, *path, false);
         if (workspace)

@@ -7,6 +7,7 @@
 #include "base/ca_bundle.h"
 #include "base/dirs.h"
 #include "base/distro.h"
+#include "base/env.h"
 #include "base/fs.h"
 #include "base/text.h"
 #include "cli/doctor/doctor.h"
@@ -114,7 +115,7 @@ static bool has_files(const char *folders)
 /* Pulls and the proxy verify servers against these. */
 int check_roots(char **ret_finding, UNUSED struct error *err)
 {
-    const char *file = getenv("SSL_CERT_FILE") ?: "", *folders = getenv("SSL_CERT_DIR") ?: "";
+    const char *file = env_text(ENV_SSL_CERT_FILE), *folders = env_text(ENV_SSL_CERT_DIR);
     if (*file && !has_certificate(file)) {
         *ret_finding = xasprintf("SSL_CERT_FILE (%s) gives no certificate; name a PEM bundle in it, or unset it", file);
         return LIMITED;

@@ -4,6 +4,7 @@
 
 #include "base/alloc.h"
 #include "base/distro.h"
+#include "base/env.h"
 #include "base/fs.h"
 #include "base/process.h"
 #include "build/builder.h"
@@ -42,7 +43,7 @@ void trial_end(struct trial *trial)
 /* Runs in a child, whose data folder is `home`. */
 static int unpack_a_layer(void *home, struct error *err)
 {
-    setenv("KITBOX_HOME", home, true);
+    env_set(ENV_KITBOX_HOME, home);
     AUTO_JSON json_t *request = json_pack("{ss s{ss} si}", "op", "stage", "files", "/etc/note", "trial", "mtime", 0);
     AUTO_JSON json_t *reply = NULL;
     int r = image_ask_helper(request, -1, &reply, err);

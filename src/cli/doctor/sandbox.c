@@ -1,5 +1,6 @@
 #include "base/alloc.h"
 #include "base/dirs.h"
+#include "base/env.h"
 #include "base/fs.h"
 #include "base/process.h"
 #include "cli/doctor/doctor.h"
@@ -103,7 +104,7 @@ static int sandbox_trial_begin(struct sandbox_trial *trial, struct error *err)
     r = replace_file_at(trial->state.work.dir, "trial.yaml", slice_of(TRIAL_KIT), 0600, false);
     if (r < 0)
         return error_code(err, r, "cannot write to the image store");
-    const char *temporary = getenv("TMPDIR");
+    const char *temporary = env_get(ENV_TMPDIR);
     if (!temporary || temporary[0] != '/')
         temporary = "/tmp";
     AUTO_FREE char *workspace = path_join(temporary, "kitbox-doctor-XXXXXX");
@@ -118,7 +119,7 @@ static int run_trial(void *context, struct error *err)
 {
     const struct sandbox_trial *trial = context;
     AUTO_FREE char *home = path_join(trial->state.folder, "home"), *kit = path_join(trial->state.folder, "trial.yaml");
-    setenv("KITBOX_HOME", home, true);
+    env_set(ENV_KITBOX_HOME, home);
     const char *argv[] = { NULL, "run",  "--rm", "--quiet",    "--yes", "--kit", kit, "host", trial->workspace,
                            "--", "bash", "-ec",  TRIAL_SCRIPT, NULL };
     return run_kitbox(argv, err);

@@ -5,6 +5,7 @@
 
 #include "base/alloc.h"
 #include "base/ca_bundle.h"
+#include "base/env.h"
 #include "image/reference.h"
 
 enum {
@@ -216,7 +217,7 @@ static void complete_location(struct http_response *response, const char *url)
 static void configure(struct exchange *exchange, const char *url, const struct place *place)
 {
     CURL *curl = exchange->curl;
-    const char *bundle = ca_bundle_in_use(), *folder = getenv("SSL_CERT_DIR");
+    const char *bundle = ca_bundle_in_use(), *folder = env_get(ENV_SSL_CERT_DIR);
     curl_easy_reset(curl);
     curl_easy_setopt(curl, CURLOPT_URL, url);
     curl_easy_setopt(curl, CURLOPT_USERAGENT, "kitbox/" KITBOX_VERSION);

@@ -1,5 +1,6 @@
 /* Stores the images of a Docker or OCI archive. No name in one is ever used as a path. */
 #include "base/alloc.h"
+#include "base/env.h"
 #include "base/fs.h"
 #include "base/message.h"
 #include "image/helper/blob.h"
@@ -141,7 +142,7 @@ int operation_load(const json_t *request, json_t *reply, struct error *err)
     /* A store keeps its blobs where an OCI layout does. */
     const char *into = json_get_str(request, "into");
     if (into) {
-        setenv("KITBOX_HOME", into, true);
+        env_set(ENV_KITBOX_HOME, into);
         json_object_set_new(reply, "layout", json_sprintf("%s/" STORE_FOLDER, into));
     }
     AUTO_WORK struct store_work empty = STORE_WORK_INIT;

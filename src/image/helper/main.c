@@ -2,6 +2,7 @@
 #include <signal.h>
 #include <sys/prctl.h>
 
+#include "base/env.h"
 #include "base/message.h"
 #include "base/process.h"
 #include "base/secrecy.h"
@@ -20,6 +21,7 @@ static const struct {
 
 int main(void)
 {
+    env_use(environ);
     secrecy_begin();
     signal(SIGPIPE, SIG_IGN);
     prctl(PR_SET_PDEATHSIG, SIGKILL);

@@ -4,6 +4,7 @@
 
 #include "base/alloc.h"
 #include "base/digest.h"
+#include "base/env.h"
 #include "base/error.h"
 #include "base/fs.h"
 #include "base/text.h"
@@ -17,7 +18,7 @@ void progress_start(struct progress *progress, const char *verb, const char *ori
 {
     AUTO_FREE char *size = text_size(bytes);
     notice("%s %s (%zu layer%s, %s)", verb, origin, layers, layers == 1 ? "" : "s", size);
-    progress->bars = isatty(STDERR_FILENO) && !streq(getenv("TERM"), "dumb");
+    progress->bars = isatty(STDERR_FILENO) && !streq(env_get(ENV_TERM), "dumb");
 }
 
 static char *format_bar(const struct progress_bar *bar)

@@ -17,6 +17,7 @@
 #include <sys/wait.h>
 
 #include "base/alloc.h"
+#include "base/env.h"
 #include "base/fs.h"
 #include "base/message.h"
 #include "base/process.h"
@@ -333,6 +334,7 @@ static int check_reach(pid_t init, struct error *err)
 
 int main(void)
 {
+    env_use(environ);
     AUTO_JSON json_t *request = NULL;
     struct message_fds fds = { 0 };
     /* They arrive as the lowest free numbers. */

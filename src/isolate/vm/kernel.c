@@ -7,6 +7,7 @@
 
 #include "base/alloc.h"
 #include "base/dirs.h"
+#include "base/env.h"
 #include "base/fs.h"
 #include "isolate/vm/unpack.h"
 #include "linux/modules.h"
@@ -205,7 +206,7 @@ static int find_installed(struct kernel *ret, struct error *err)
 
 int kernel_find(struct kernel *ret, struct error *err)
 {
-    const char *chosen = getenv("KITBOX_KERNEL") ?: "";
+    const char *chosen = env_text(ENV_KITBOX_KERNEL);
     if (!*chosen)
         return find_installed(ret, err);
     if (chosen[0] != '/')

@@ -15,6 +15,7 @@
 
 #include "base/alloc.h"
 #include "base/dirs.h"
+#include "base/env.h"
 #include "base/fs.h"
 #include "base/message.h"
 #include "base/process.h"
@@ -73,7 +74,7 @@ static int choose_size(struct machine *machine, struct error *err)
 
 static int choose_watching(struct machine *machine, struct error *err)
 {
-    const char *setting = getenv("KITBOX_WATCH") ?: "";
+    const char *setting = env_text(ENV_KITBOX_WATCH);
     machine->watched = !streq(setting, "off");
     if (machine->watched && *setting && !streq(setting, "on"))
         return error_set(err, -EINVAL, "KITBOX_WATCH must be on or off, not '%s'", setting);

@@ -10,6 +10,7 @@
 #include "base/alloc.h"
 #include "base/digest.h"
 #include "base/dirs.h"
+#include "base/env.h"
 #include "base/fs.h"
 #include "sandbox/clone/contents.h"
 #include "sandbox/clone/git.h"
@@ -264,11 +265,11 @@ static int transfer(const struct sandbox *sandbox, const json_t *repository, con
     if (refspecs->len == 0)
         return 0;
     AUTO_FREE char *kitbox = dir_program("kitbox"), *data = dir_path(DIR_DATA);
-    setenv("KITBOX_PROGRAM", kitbox, true);
-    setenv("KITBOX_REPOSITORY", json_get_text(repository, "gitDir"), true);
+    env_set(ENV_KITBOX_PROGRAM, kitbox);
+    env_set(ENV_KITBOX_REPOSITORY, json_get_text(repository, "gitDir"));
     /* The shell runs in another folder. */
-    if (*(getenv("KITBOX_HOME") ?: ""))
-        setenv("KITBOX_HOME", data, true);
+    if (env_nonempty(ENV_KITBOX_HOME))
+        env_set(ENV_KITBOX_HOME, data);
     AUTO_FREE char *server =
         xasprintf("--upload-pack=\"$KITBOX_PROGRAM\" exec --rescue -i %s git --work-tree=/ -c 'safe.directory=*' -c "
                   "uploadpack.allowAnySHA1InWant=true upload-pack --strict \"$KITBOX_REPOSITORY\" #",

@@ -1,6 +1,7 @@
 /* kitbox-keyring: one request to the Secret Service. It is a program of its own to keep glib out of the rest. */
 #include <libsecret/secret.h>
 
+#include "base/env.h"
 #include "base/message.h"
 #include "base/process.h"
 #include "base/secrecy.h"
@@ -35,6 +36,7 @@ static int serve(const json_t *request, json_t *reply, struct error *err)
 
 int main(void)
 {
+    env_use(environ);
     secrecy_begin();
     AUTO_JSON json_t *request = NULL, *reply = json_object();
     if (message_receive(HELPER_CHANNEL_FD, &request, NULL) < 0) {

@@ -9,6 +9,7 @@
  */
 #include <signal.h>
 
+#include "base/env.h"
 #include "base/message.h"
 #include "base/process.h"
 #include "base/programs.h"
@@ -159,6 +160,7 @@ static int fetch_login(struct job *job, struct error *err)
 
 int main(void)
 {
+    env_use(environ);
     secrecy_begin();
     programs_inherit();
     AUTO_JSON json_t *request = NULL;

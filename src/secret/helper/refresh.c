@@ -7,6 +7,7 @@
 #include "base/alloc.h"
 #include "base/ca_bundle.h"
 #include "base/clock.h"
+#include "base/env.h"
 #include "credential/credential.h"
 #include "credential/oauth_message.h"
 #include "policy/host.h"
@@ -82,7 +83,7 @@ static int post(const char *url, const json_t *login, struct buf *answer, struct
     curl_easy_setopt(curl, CURLOPT_SOCKOPTFUNCTION, watch_socket);
     curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, collect);
     curl_easy_setopt(curl, CURLOPT_WRITEDATA, answer);
-    const char *file = ca_bundle_in_use(), *folder = getenv("SSL_CERT_DIR");
+    const char *file = ca_bundle_in_use(), *folder = env_get(ENV_SSL_CERT_DIR);
     if (file)
         curl_easy_setopt(curl, CURLOPT_CAINFO, file);
     if (folder && *folder)

@@ -3,6 +3,7 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
+#include "base/env.h"
 #include "base/fs.h"
 #include "base/process.h"
 #include "caps/kit_registry/helper/api.h"
@@ -66,6 +67,7 @@ static void serve(int control, int folder)
 
 int main(void)
 {
+    env_use(environ);
     signal(SIGPIPE, SIG_IGN);
     AUTO_JSON json_t *request = NULL;
     AUTO_FDS struct message_fds fds = { 0 };

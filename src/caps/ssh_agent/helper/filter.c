@@ -4,6 +4,7 @@
 #include <time.h>
 
 #include "base/alloc.h"
+#include "base/env.h"
 #include "base/process.h"
 #include "base/text.h"
 #include "caps/ssh_agent/backing.h"
@@ -160,12 +161,12 @@ static const char *refuse_unconfirmed(const json_t *grant, const json_t *entry)
     TABLE_EACH(fact, facts)
         if (json_get_str(entry, *fact))
             buf_printf(&question, "\n%s: %s", *fact, json_get_text(entry, *fact));
-    setenv("SSH_ASKPASS_PROMPT", "confirm", true);
+    env_set(ENV_SSH_ASKPASS_PROMPT, "confirm");
     AUTO_ERROR struct error err = { 0 };
     struct capture capture = {
         .output = &output, .errors = &errors, .limit = ASKPASS_OUTPUT_LIMIT, .timeout_ms = PATIENCE_S * 1000
     };
-    const char *const argv[] = { getenv("SSH_ASKPASS") ?: "ssh-askpass", buf_str(&question), NULL };
+    const char *const argv[] = { env_get(ENV_SSH_ASKPASS) ?: "ssh-askpass", buf_str(&question), NULL };
     int status = spawn_capture(argv, &capture, &err);
     if (status < 0)
         return "no answer came from ssh-askpass; install it, or set SSH_ASKPASS";

@@ -5,6 +5,7 @@
 #include <signal.h>
 #include <sys/prctl.h>
 
+#include "base/env.h"
 #include "base/message.h"
 #include "base/process.h"
 #include "caps/ssh_agent/helper/filter.h"
@@ -37,6 +38,7 @@ static void serve(const json_t *grant, int stream, int dir)
 
 int main(void)
 {
+    env_use(environ);
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     signal(SIGPIPE, SIG_IGN);
     AUTO_JSON json_t *grant = NULL;
