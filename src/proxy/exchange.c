@@ -2,7 +2,6 @@
 
 #include "base/alloc.h"
 #include "proxy/events.h"
-#include "proxy/mask/filter.h"
 #include "proxy/pool.h"
 #include "proxy/reading.h"
 
@@ -14,7 +13,7 @@ enum {
 static LIST_HEAD(, exchange) exchanges;
 static size_t exchange_count;
 
-static void cancel(struct exchange *exchange)
+void exchange_cancel(struct exchange *exchange)
 {
     if (exchange->cancel)
         exchange->cancel(exchange);
@@ -23,21 +22,22 @@ static void cancel(struct exchange *exchange)
 }
 
 /* No carrier may hold the exchange. */
-static void drop_filter(struct exchange *exchange)
+static void drop_reader(struct exchange *exchange)
 {
-    mask_filter_free(take_ptr(&exchange->filter));
+    if (exchange->reader && exchange->reader->free)
+        exchange->reader->free(exchange);
+    exchange->reader = NULL;
     exchange->received = &exchange->response;
 }
 
-static void log_allowed(struct exchange *exchange)
+void exchange_log_allowed(struct exchange *exchange)
 {
     if (!exchange->logged)
         events_log_allowed(&exchange->target, &exchange->request.head, &exchange->verdict);
     exchange->logged = true;
 }
 
-/* For a request that the rules allow, and that got no answer from its origin. */
-static void log_failure(struct exchange *exchange, const char *reason)
+void exchange_log_failure(struct exchange *exchange, const char *reason)
 {
     struct refusal entry;
     refusal_set(&entry, HTTP_BAD_GATEWAY, "", "%s", reason);
@@ -46,7 +46,7 @@ static void log_failure(struct exchange *exchange, const char *reason)
     exchange->logged = true;
 }
 
-static void answer(struct exchange *exchange, unsigned status, const char *content_type, struct slice body)
+void exchange_answer(struct exchange *exchange, unsigned status, const char *content_type, struct slice body)
 {
     static const struct {
         unsigned status;
@@ -60,8 +60,8 @@ static void answer(struct exchange *exchange, unsigned status, const char *conte
         { HTTP_BAD_GATEWAY, "Bad Gateway" },
         { HTTP_UNAVAILABLE, "Service Unavailable" },
     };
-    cancel(exchange);
-    drop_filter(exchange);
+    exchange_cancel(exchange);
+    drop_reader(exchange);
     struct flow *response = &exchange->response;
     flow_free(response);
     response->head = (struct http_head){ .status = status, .has_length = true, .length = body.len };
@@ -87,55 +87,28 @@ void exchange_refuse(struct exchange *exchange, const struct refusal *refusal)
     exchange->logged = true;
 
     if (exchange_has_response(exchange)) {
-        cancel(exchange);
-        drop_filter(exchange);
+        exchange_cancel(exchange);
+        drop_reader(exchange);
         exchange->broken = !exchange->response.ended || exchange->response.head.status == HTTP_SWITCHING;
         task_wake(exchange->client);
         return;
     }
     AUTO_BUF struct buf text = { 0 };
     refusal_describe(refusal, &exchange->target, &text);
-    answer(exchange, refusal->status, "text/plain; charset=utf-8", buf_slice(&text));
+    exchange_answer(exchange, refusal->status, "text/plain; charset=utf-8", buf_slice(&text));
     struct http_fields *fields = &exchange->response.head.fields;
     if (refusal->status != HTTP_BAD_GATEWAY)
         http_fields_add(fields, slice_of("X-Kitbox-Refused"), http_fields_keep(fields, slice_of(refusal->rule)));
 }
 
-static void refuse(struct exchange *exchange, unsigned status, const char *rule, const char *reason)
+void exchange_refuse_with(struct exchange *exchange, unsigned status, const char *rule, const char *reason)
 {
     struct refusal refusal;
     refusal_set(&refusal, status, rule, "%s", reason);
     exchange_refuse(exchange, &refusal);
 }
 
-static struct slice get_header(void *fields, const char *name)
-{
-    struct slice value = http_fields_get(fields, name);
-    return value.data ? value : slice_of("");
-}
-
-static void set_header(void *context, const char *name, const char *value)
-{
-    struct http_fields *fields = context;
-    CONTAINER_OF(fields, struct exchange, request.head.fields)->has_credential = true;
-    http_fields_remove(fields, slice_of(name));
-    if (value && http_is_token(slice_of(name)) && http_is_field_value(slice_of(value)))
-        http_fields_add(fields, http_fields_keep(fields, slice_of(name)), http_fields_keep(fields, slice_of(value)));
-}
-
-static void answer_for_credential(struct exchange *exchange)
-{
-    if (exchange->stage != STAGE_TOKEN_RESPONSE && exchange->credential.answer.status >= HTTP_BAD_GATEWAY)
-        log_failure(exchange, "it was not sent, since the host could not supply its secret");
-    log_allowed(exchange);
-    if (exchange->stage == STAGE_TOKEN_RESPONSE &&
-        mask_text(credential_masker(enforcer_credentials()), buf_slice(&exchange->credential.answer.body)))
-        events_log_masked(&exchange->target, &exchange->request.head);
-    answer(exchange, exchange->credential.answer.status, exchange->credential.answer.content_type,
-           buf_slice(&exchange->credential.answer.body));
-}
-
-static void add_interim(struct exchange *exchange, struct http_head *head)
+void exchange_add_interim(struct exchange *exchange, struct http_head *head)
 {
     if (exchange->interim_count == EXCHANGE_MAX_INTERIM) {
         http_head_free(head);
@@ -147,143 +120,27 @@ static void add_interim(struct exchange *exchange, struct http_head *head)
     task_wake(exchange->client);
 }
 
-static void start_buffering(struct exchange *exchange)
+void exchange_send_anew(struct exchange *exchange)
 {
-    struct http_fields *fields = &exchange->request.head.fields;
-    if (http_fields_get(fields, "expect").data)
-        add_interim(exchange, &(struct http_head){ .status = HTTP_CONTINUE });
-    http_fields_remove(fields, slice_of("expect"));
-    exchange->stage = STAGE_TOKEN_REQUEST;
-    task_wake(&exchange->task);
-}
-
-/*
- * The name of the credentialed host that will answer, or null. A request to a bare address names it only in Host. Any
- * port counts, since what was sent to one may come back from another, such as that of plain HTTP.
- */
-static const char *masked_host(const struct exchange *exchange, struct host *named)
-{
-    uint16_t port;
-    if (credential_masks(enforcer_credentials(), exchange->target.host.name))
-        return exchange->target.host.name;
-    if (slice_is(exchange->request.head.authority, exchange->target.host.name) ||
-        !host_parse_authority(exchange->request.head.authority, named, &port))
-        return NULL;
-    return credential_masks(enforcer_credentials(), named->name) ? named->name : NULL;
-}
-
-static void forward(struct exchange *exchange)
-{
-    exchange->stage = exchange->stage == STAGE_TOKEN_REQUEST ? STAGE_TOKEN_RESPONSE : STAGE_STREAM;
-    if (exchange->stage == STAGE_STREAM && exchange->is_masked) {
-        exchange->filter = mask_filter_new(credential_masker(enforcer_credentials()), &exchange->request.head);
-        exchange->received = mask_filter_input(exchange->filter);
-    }
+    flow_free(exchange->received);
+    exchange->attempts = 0;
     pool_submit(exchange);
 }
 
-static void run_filter(struct exchange *exchange)
-{
-    size_t before = exchange->received->body.len;
-    struct mask_result result =
-        mask_filter_run(exchange->filter, credential_masker(enforcer_credentials()), &exchange->response);
-    if (result.found)
-        events_log_masked(&exchange->target, &exchange->request.head);
-    if (result.wait_ms >= 0)
-        task_set_timeout(&exchange->task, (unsigned)result.wait_ms);
-    if (exchange->received->body.len < before)
-        task_wake(exchange->carrier);
-    task_wake(exchange->client);
-
-    if (result.outcome != MASK_GOES_ON)
-        cancel(exchange);
-    if (result.outcome == MASK_REPEAT) {
-        flow_free(exchange->received);
-        exchange->attempts = 0;
-        pool_submit(exchange);
-    } else if (result.outcome == MASK_FAILED) {
-        struct refusal failure;
-        refusal_set(&failure, HTTP_BAD_GATEWAY, "",
-                    "its response is withheld, since secrets cannot be masked in it: %s", result.problem);
-        if (transport_is_secure(exchange->transport) && !result.holds_secret)
-            reading_advise_bypass(&exchange->target, &failure);
-        exchange_refuse(exchange, &failure);
-    }
-}
-
-static void follow(struct exchange *exchange, enum credential_verdict verdict)
-{
-    switch (verdict) {
-    case CREDENTIAL_FORWARD:
-        forward(exchange);
-        break;
-    case CREDENTIAL_BUFFER:
-        start_buffering(exchange);
-        break;
-    case CREDENTIAL_ANSWER:
-        answer_for_credential(exchange);
-        break;
-    case CREDENTIAL_WAIT:
-        task_set_timeout(&exchange->task, CREDENTIAL_RETRY_MS);
-        break;
-    }
-}
-
-static void ask_for_credential(struct exchange *exchange)
-{
-    struct http_head *head = &exchange->request.head;
-    bool secure = transport_is_secure(exchange->transport);
-    struct credential_request request = { .host = exchange->target.host.name,
-                                          .port = exchange->target.port,
-                                          .method = head->method,
-                                          .path = head->path,
-                                          .headers = &head->fields,
-                                          .get = get_header,
-                                          .set = set_header };
-    struct credential_set *set = enforcer_credentials();
-    bool bypass = exchange->verdict.bypass && !credential_issues_tokens(set, request.host, request.port);
-    struct host named;
-    const char *masked = masked_host(exchange, &named);
-    exchange->is_masked = masked;
-    if (!secure && credential_asks_for_tokens(set, &request))
-        refuse(exchange, HTTP_FORBIDDEN, "token endpoint", "a login is kept on the host only over HTTPS");
-    else if (masked && credential_awaits_values(set, &exchange->credential, masked))
-        follow(exchange, CREDENTIAL_WAIT);
-    else if (!secure || bypass)
-        follow(exchange, CREDENTIAL_FORWARD);
-    else
-        follow(exchange, credential_on_request(set, &exchange->credential, &request));
-}
-
-static void take_token_response(struct exchange *exchange)
-{
-    struct flow *response = &exchange->response;
-    if (!exchange->has_read_tokens)
-        credential_on_token_response(enforcer_credentials(), &exchange->credential, response->head.status,
-                                     queue_slice(&response->body));
-    exchange->has_read_tokens = true;
-    follow(exchange,
-           credential_is_storing(enforcer_credentials(), &exchange->credential) ? CREDENTIAL_WAIT : CREDENTIAL_ANSWER);
-}
-
-/* The stages in which the exchange stands between the two sides. */
+/* Takes the request as far towards its origin as the filters let it. After that, it serves the response's reader. */
 static void run(struct task *task)
 {
     struct exchange *exchange = CONTAINER_OF(task, struct exchange, task);
-    struct flow *request = &exchange->request, *response = &exchange->response;
-    if (exchange->filter) {
-        run_filter(exchange);
-    } else if (exchange->stage == STAGE_CREDENTIAL) {
-        ask_for_credential(exchange);
-    } else if (exchange->stage == STAGE_TOKEN_REQUEST && request->body.len > CREDENTIAL_BODY_LIMIT) {
-        refuse(exchange, HTTP_TOO_LARGE, "limit", "a token request is over the limit of 64 KiB");
-    } else if (exchange->stage == STAGE_TOKEN_REQUEST && request->ended) {
-        follow(exchange,
-               credential_on_token_request(enforcer_credentials(), &exchange->credential, queue_slice(&request->body)));
-    } else if (exchange->stage == STAGE_TOKEN_RESPONSE && response->body.len > CREDENTIAL_BODY_LIMIT) {
-        refuse(exchange, HTTP_BAD_GATEWAY, "", "its token response is over the limit of 64 KiB");
-    } else if (exchange->stage == STAGE_TOKEN_RESPONSE && response->ended) {
-        take_token_response(exchange);
+    if (exchange->stage == STAGE_STREAM) {
+        if (exchange->reader)
+            exchange->reader->run(exchange);
+        return;
+    }
+    if (exchange->stage == STAGE_HEAD && filters_on_head(exchange))
+        exchange->stage = STAGE_BEFORE_SEND;
+    if (exchange->stage == STAGE_BEFORE_SEND && filters_before_send(exchange)) {
+        exchange->stage = STAGE_STREAM;
+        pool_submit(exchange);
     }
 }
 
@@ -315,14 +172,14 @@ void exchange_free(struct exchange *exchange)
     if (!exchange)
         return;
     if (exchange->stage != STAGE_NEW && !exchange->response.started)
-        log_failure(exchange, "the client gave up before an answer came");
-    cancel(exchange);
-    drop_filter(exchange);
+        exchange_log_failure(exchange, "the client gave up before an answer came");
+    exchange_cancel(exchange);
+    drop_reader(exchange);
     exchange_clear_interim(exchange);
     flow_free(&exchange->request);
     flow_free(&exchange->response);
     queue_clear(&exchange->replay);
-    credential_exchange_free(&exchange->credential);
+    filters_free(exchange);
     task_end(&exchange->task);
     LIST_REMOVE(exchange, entry);
     exchange_count--;
@@ -350,7 +207,8 @@ void exchange_start(struct exchange *exchange, const struct refusal *standing)
     if (standing) {
         exchange_refuse(exchange, standing);
     } else if (exchange_count > LIMIT_REQUESTS) {
-        refuse(exchange, HTTP_UNAVAILABLE, "limit", "the sandbox is over the limit of 2048 requests at once");
+        exchange_refuse_with(exchange, HTTP_UNAVAILABLE, "limit",
+                             "the sandbox is over the limit of 2048 requests at once");
     } else if (!is_well_formed(head)) {
         refusal_set(&refusal, HTTP_BAD_REQUEST, "malformed", "its method or path cannot be sent to an origin");
         if (transport_is_secure(exchange->transport))
@@ -361,26 +219,26 @@ void exchange_start(struct exchange *exchange, const struct refusal *standing)
             reading_advise_on_authority(&exchange->target, head->authority, &refusal);
         exchange_refuse(exchange, &refusal);
     } else {
-        exchange->stage = STAGE_CREDENTIAL;
+        exchange->stage = STAGE_HEAD;
         run(&exchange->task);
     }
 }
 
 bool exchange_has_response(const struct exchange *exchange)
 {
-    return exchange->response.started && exchange->stage == STAGE_STREAM;
+    return exchange->response.started && !exchange_withholds_response(exchange);
 }
 
 void exchange_wake_carrier(struct exchange *exchange)
 {
-    if (exchange->filter && exchange->response.started && !exchange->response.ended)
+    if (exchange->reader && exchange_has_response(exchange) && !exchange->response.ended)
         task_wake(&exchange->task);
-    task_wake(exchange->stage == STAGE_TOKEN_REQUEST ? &exchange->task : exchange->carrier);
+    task_wake(exchange->stage == STAGE_BEFORE_SEND ? &exchange->task : exchange->carrier);
 }
 
 void exchange_wake_client(struct exchange *exchange)
 {
-    task_wake(exchange->filter || exchange->stage == STAGE_TOKEN_RESPONSE ? &exchange->task : exchange->client);
+    task_wake(exchange->reader ? &exchange->task : exchange->client);
 }
 
 void exchange_attach(struct exchange *exchange, struct task *carrier, void *holder,
@@ -393,7 +251,7 @@ void exchange_attach(struct exchange *exchange, struct task *carrier, void *hold
     exchange->can_replay = exchange->request.ended && exchange->request.body.len <= REPLAY_BYTES;
     if (exchange->can_replay)
         queue_add(&exchange->replay, queue_slice(&exchange->request.body));
-    log_allowed(exchange);
+    exchange_log_allowed(exchange);
     task_wake(carrier);
 }
 
@@ -407,21 +265,21 @@ void exchange_detach(struct exchange *exchange)
 void exchange_take_head(struct exchange *exchange)
 {
     struct http_head *head = &exchange->received->head;
-    bool withheld = exchange->stage == STAGE_TOKEN_RESPONSE;
+    bool withheld = exchange_withholds_response(exchange);
     if (head->status < HTTP_OK && head->status != HTTP_SWITCHING) {
         head->has_length = false;
-        if (exchange->filter && mask_head(credential_masker(enforcer_credentials()), head))
-            events_log_masked(&exchange->target, &exchange->request.head);
+        if (exchange->reader && exchange->reader->on_interim)
+            exchange->reader->on_interim(exchange, head);
         if (withheld)
             http_head_free(head);
         else
-            add_interim(exchange, head);
+            exchange_add_interim(exchange, head);
         return;
     }
     exchange->received->started = true;
     queue_clear(&exchange->replay);
     if (!withheld)
-        credential_on_status(enforcer_credentials(), &exchange->credential, head->status);
+        filters_on_status(exchange, head->status);
     exchange_wake_client(exchange);
 }
 
@@ -436,14 +294,14 @@ void exchange_lose(struct exchange *exchange, bool may_repeat, const char *reaso
     exchange_detach(exchange);
     if (exchange->received->ended && exchange->received->head.status != HTTP_SWITCHING)
         return;
-    if (exchange->filter && exchange->received->started) {
-        /* The client gets what did arrive, less the start of a secret. The filter may also fail or ask again. */
-        run_filter(exchange);
-        if (!exchange->filter || exchange->cancel)
+    if (exchange->reader && !exchange->reader->withholds && exchange->received->started) {
+        /* The client gets what the reader passes on of what did arrive. The reader may also fail, or ask again. */
+        exchange->reader->run(exchange);
+        if (!exchange->reader || exchange->cancel)
             return;
     }
     if (!may_repeat || !exchange_can_resend(exchange)) {
-        refuse(exchange, HTTP_BAD_GATEWAY, "", reason);
+        exchange_refuse_with(exchange, HTTP_BAD_GATEWAY, "", reason);
         return;
     }
     if (exchange->can_replay) {
@@ -457,22 +315,23 @@ void exchange_lose(struct exchange *exchange, bool may_repeat, const char *reaso
 
 static bool still_allowed(struct exchange *exchange, struct refusal *refusal)
 {
-    const struct target *target = &exchange->target;
-    if (!enforcer_request(target, &exchange->request.head, &exchange->verdict, refusal))
-        return false;
-    const struct credential_set *set = enforcer_credentials();
-    if (!credential_is_withdrawn(set, &exchange->credential) &&
-        (!exchange->has_credential || credential_intercepts(set, target->host.name, target->port)))
-        return true;
-    return refusal_set(refusal, HTTP_FORBIDDEN, "credential withdrawn", "its credential has been withdrawn");
+    return enforcer_request(&exchange->target, &exchange->request.head, &exchange->verdict, refusal) &&
+           filters_still_allowed(exchange, refusal);
+}
+
+/* Whether a change of rules could still keep something from the origin or from the client. */
+static bool is_under_way(const struct exchange *exchange)
+{
+    if (exchange->stage != STAGE_STREAM)
+        return exchange->stage != STAGE_NEW;
+    return exchange->cancel || exchange_withholds_response(exchange);
 }
 
 void exchanges_recheck(void)
 {
     for (struct exchange *exchange = LIST_FIRST(&exchanges); exchange; exchange = LIST_NEXT(exchange, entry)) {
         struct refusal refusal;
-        bool under_way = exchange->stage != STAGE_NEW && (exchange->stage != STAGE_STREAM || exchange->cancel);
-        if (!under_way)
+        if (!is_under_way(exchange))
             exchange->verdict = (struct verdict){ 0 };
         else if (!still_allowed(exchange, &refusal))
             exchange_refuse(exchange, &refusal);

@@ -1,14 +1,15 @@
 /*
  * One request and its response, whatever HTTP version either side speaks. This is where a request is judged,
- * logged and given its credential.
+ * logged and put through the filters (proxy/filters/filters.h).
  *
  * The client's side owns the exchange. It fills `request` and drains `response`; a carrier, which is a
  * connection to the origin, does the reverse. Each wakes the other, and stops filling a flow that is full.
- * Where a host has been sent secrets, the carrier fills the flow of a filter instead (proxy/mask/filter.h).
+ * A filter's reader may stand between the two, on the response's way.
  */
 #pragma once
 
 #include "proxy/enforcer.h"
+#include "proxy/filters/filters.h"
 #include "proxy/flow.h"
 #include "proxy/task.h"
 
@@ -33,7 +34,7 @@ struct exchange {
     enum transport transport;
     struct flow request;
     struct flow response;
-    struct flow *received;     /* what the carrier fills: `response`, unless a filter stands before that */
+    struct flow *received;     /* what the carrier fills: `response`, unless a reader stands before that */
     struct http_head *interim; /* 1xx responses that the client has yet to get */
     size_t interim_count;
 
@@ -47,21 +48,19 @@ struct exchange {
     void *holder;
     TAILQ_ENTRY(exchange) waiting;
 
-    /* The rest is private to exchange.c. */
+    /* These are for the filters too. */
     struct task task;
+    struct verdict verdict;
+    struct filter_states filters;
+    const struct response_reader *reader;
+
+    /* The rest is private to exchange.c. */
     enum {
         STAGE_NEW,
-        STAGE_CREDENTIAL,
-        STAGE_TOKEN_REQUEST,
-        STAGE_TOKEN_RESPONSE,
-        STAGE_STREAM
+        STAGE_HEAD,        /* at the filters' on_head() */
+        STAGE_BEFORE_SEND, /* at their before_send() */
+        STAGE_STREAM,      /* sent, or answered */
     } stage;
-    struct verdict verdict;
-    struct credential_exchange credential;
-    bool has_read_tokens;
-    bool is_masked;
-    struct mask_filter *filter;
-    bool has_credential;
     bool logged;
     unsigned attempts;
     bool can_replay;
@@ -96,7 +95,30 @@ bool exchange_can_resend(const struct exchange *exchange);
 /* Detaches after a failure. With `may_repeat`, the request is sent again if its body is still at hand. */
 void exchange_lose(struct exchange *exchange, bool may_repeat, const char *reason);
 
+/* For filters. */
+
+static inline bool exchange_withholds_response(const struct exchange *exchange)
+{
+    return exchange->reader && exchange->reader->withholds;
+}
+
+/* Takes the request back from the pool or its carrier. */
+void exchange_cancel(struct exchange *exchange);
+/* After that: drops what was received, and sends the request as it now is. */
+void exchange_send_anew(struct exchange *exchange);
+/* Takes over `head`, a 1xx response for the client. */
+void exchange_add_interim(struct exchange *exchange, struct http_head *head);
+/* Answers in the origin's place, with a copy of `body`. It logs nothing. */
+void exchange_answer(struct exchange *exchange, unsigned status, const char *content_type, struct slice body);
+/* Does nothing if the exchange has an entry already. */
+void exchange_log_allowed(struct exchange *exchange);
+/* For a request that the rules allow, and that got no answer from its origin. */
+void exchange_log_failure(struct exchange *exchange, const char *reason);
+
+/* For all. */
+
 /* Logs it, cancels what is under way, and answers the client if that is still possible. */
 void exchange_refuse(struct exchange *exchange, const struct refusal *refusal);
+void exchange_refuse_with(struct exchange *exchange, unsigned status, const char *rule, const char *reason);
 /* Judges every exchange again, after the rules or the credentials have changed. */
 void exchanges_recheck(void);
