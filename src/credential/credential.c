@@ -69,7 +69,7 @@ bool credential_asks_for_tokens(const struct credential_set *set, const struct c
     return false;
 }
 
-/* Also while nothing is stored: a secret that is set later must reach connections that are open by then. */
+/* This holds even while no secret is stored, because one that is set later must reach connections that are open. */
 bool credential_intercepts(const struct credential_set *set, const char *host, uint16_t port)
 {
     for (size_t i = 0; i < set->count; i++) {
@@ -106,18 +106,23 @@ bool credential_awaits_values(struct credential_set *set, struct credential_exch
             if (was_never_fetched(*secret) && names_on_any_port(credential, host))
                 waits |= credential_await(set, exchange, credential, *secret, false) == CREDENTIAL_WAIT;
     }
-    /* A failure is told only to a request that is to carry the secret. */
+    /*
+     * A fetch that failed has left an error as the answer. This request may not need that secret at all, so the error
+     * is dropped. If it does need it, inject() meets the same failure.
+     */
     buf_free(&exchange->answer.body);
     return waits;
 }
 
-/* As a word of its own, since one service's sentinel may start with another's. */
+/* One service's sentinel may be the start of another's, so it counts only if the word ends there. */
 static bool holds_sentinel(struct slice value, const char *sentinel)
 {
     size_t len = strlen(sentinel);
     const char *found = value.len ? memmem(value.data, value.len, sentinel, len) : NULL;
-    return found &&
-           (found + len == value.data + value.len || (!isalnum((unsigned char)found[len]) && found[len] != '-'));
+    if (!found)
+        return false;
+    const char *after = found + len;
+    return after == value.data + value.len || (!isalnum((unsigned char)*after) && *after != '-');
 }
 
 static void add_claim(struct claims *claims, struct claim claim)
@@ -175,12 +180,13 @@ static bool claim_login(const struct credential *credential, const struct creden
 static void apply(struct credential_set *set, const struct claim *claim, const struct credential_request *request)
 {
     const char *secret = json_get_text(claim->secret->state, "value");
-    AUTO_SECRET char *value =
-        claim->basic_sentinel
-            ? credential_basic_replace(request->get(request->headers, bearer.header), claim->basic_sentinel, secret)
-            : credential_rule_render(claim->rule, secret);
+    AUTO_SECRET char *value = NULL;
+    if (claim->basic_sentinel)
+        value = credential_basic_replace(request->get(request->headers, bearer.header), claim->basic_sentinel, secret);
+    else
+        value = credential_rule_render(claim->rule, secret);
     request->set(request->headers, claim->rule->header, value);
-    /* The base64 of so short a secret is sought only together with its neighbours. */
+    /* The base64 of a very short secret would match by chance, so the masker seeks the whole Basic value instead. */
     if (claim->basic_sentinel && strlen(secret) < MASK_SHORTEST)
         credential_remember(set, claim->credential->service, "basic", after_prefix(value ?: "", "Basic "));
 }
@@ -191,7 +197,9 @@ static enum credential_verdict inject(struct credential_set *set, struct credent
     struct claims claims = { 0 };
     for (size_t i = 0; i < set->count; i++) {
         const struct credential *credential = &set->entries[i];
-        bool login_named = with_logins && credential->login.state && claim_login(credential, request, &claims);
+        bool login_named = false;
+        if (with_logins && credential->login.state)
+            login_named = claim_login(credential, request, &claims);
         if (credential->key.state && !login_named)
             claim_key(credential, request, &claims);
     }
@@ -218,7 +226,7 @@ static enum credential_verdict inject(struct credential_set *set, struct credent
 enum credential_verdict credential_on_request(struct credential_set *set, struct credential_exchange *exchange,
                                               const struct credential_request *request)
 {
-    /* The answer to these is the request itself (RFC 9110 section 9.3.8). */
+    /* An origin answers these with a copy of the request (RFC 9110 section 9.3.8), so they get no secret. */
     bool echoes = slice_is_nocase(request->method, "TRACE") || slice_is_nocase(request->method, "TRACK");
 
     for (size_t i = 0; i < set->count; i++) {

@@ -91,8 +91,14 @@ void credential_on_status(struct credential_set *set, const struct credential_ex
 /* The body, without transfer coding, is never changed. Gives FORWARD, ANSWER or WAIT. */
 enum credential_verdict credential_on_token_request(struct credential_set *set, struct credential_exchange *exchange,
                                                     struct slice body);
-/* Always leaves an answer, which waits while credential_is_storing(). `body` is as it came, without transfer coding; wipe it afterwards. */
+/*
+ * Always leaves an answer, which waits while credential_is_storing(). `body` is as it came, without transfer coding.
+ * Wipe it afterwards.
+ */
 void credential_on_token_response(struct credential_set *set, struct credential_exchange *exchange, unsigned status,
                                   struct slice body);
-/* Whether the host is yet to store the exchange's login. The client may end, and the user share it, right after. */
+/*
+ * Whether the host is yet to store the exchange's login. The answer waits for that, because the client may exit as soon
+ * as it has one, and the user may then share the login or stop the sandbox.
+ */
 bool credential_is_storing(const struct credential_set *set, const struct credential_exchange *exchange);

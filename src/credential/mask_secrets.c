@@ -37,7 +37,8 @@ void mask_secrets_add(struct mask_secrets *secrets, const char *owner, const cha
         bool same_owner = streq((*link)->owner, owner);
         bool same = same_owner && streq((*link)->text, text);
         is_known |= same;
-        others += same_owner && !same;
+        if (same_owner && !same)
+            others++;
         if (same || (same_owner && others >= MASK_VALUES_KEPT))
             remove_value(link);
         else
@@ -68,7 +69,8 @@ void mask_secrets_add_host(struct mask_secrets *secrets, const struct host_patte
  */
 static void add_base64(struct masker *masker, const char *text, size_t offset, bool at_end)
 {
-    AUTO_SECRET char *shifted = JOIN_SECRET(&"  "[2 - offset], text);
+    static const char *const padding[] = { "", " ", "  " };
+    AUTO_SECRET char *shifted = JOIN_SECRET(padding[offset], text);
     AUTO_SECRET char *digits = base64_encode(slice_of(shifted));
     size_t first = howmany(offset * 8, 6), bits = strlen(shifted) * 8;
     size_t end = at_end ? howmany(bits, 6) : bits / 6;

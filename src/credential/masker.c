@@ -233,14 +233,20 @@ static void match_before(struct search *search, size_t hit, size_t *untried)
     *untried = hit + 1;
 }
 
-/* `bytes` has two at least. The first tests only save time, on what JSON and URLs are full of: \", \n, %20, &page=. */
+/* `bytes` has two at least, and starts with a character that opens an escape. */
 static bool escapes_a_head_character(const struct masker *masker, struct slice bytes)
 {
+    /* These four tests only save time, on what JSON and URLs are full of: \", \n, %20 and &page=, in that order. */
     char opener = bytes.data[0], next = bytes.data[1];
-    if (!masker->in_match[(unsigned char)next] || (opener == '\\' && next >= 'a' && next < 'u') ||
-        (opener == '%' && next == '2' && bytes.len > 2 && bytes.data[2] == '0' && !masker->in_head[' ']) ||
-        (opener == '&' && !memchr(bytes.data, ';', MIN(bytes.len, ESCAPE_MAX_BYTES))))
+    if (!masker->in_match[(unsigned char)next])
         return false;
+    if (opener == '\\' && next >= 'a' && next < 'u')
+        return false;
+    if (opener == '%' && next == '2' && bytes.len > 2 && bytes.data[2] == '0' && !masker->in_head[' '])
+        return false;
+    if (opener == '&' && !memchr(bytes.data, ';', MIN(bytes.len, ESCAPE_MAX_BYTES)))
+        return false;
+
     struct reading reading = first_byte(bytes);
     while (escape_extend(bytes, &reading) == ESCAPE_READ)
         if (masker->in_head[masker->fold[reading.c]])
@@ -337,7 +343,7 @@ static size_t count_settled(const struct search *search)
 
 size_t masker_apply(const struct masker *masker, char *data, size_t len, bool last, struct mask_progress *progress)
 {
-    /* As for most headers' names and values. */
+    /* Nothing can match in so few bytes. Most headers' names and values end here. */
     if (last && len < masker->window && progress->owed == 0) {
         progress->in_word = false;
         return len;
@@ -349,7 +355,7 @@ size_t masker_apply(const struct masker *masker, char *data, size_t len, bool la
     if (settled > 0 || last)
         progress->in_word = !last && isalnum((unsigned char)data[settled - 1]);
 
-    /* Only now, because matches may overlap. */
+    /* Matches may overlap, and overwriting one would hide the next. So nothing is overwritten until all are found. */
     size_t furthest = progress->owed;
     if (furthest > 0)
         memset(data, MASK_BYTE, MIN(furthest, settled));

@@ -35,10 +35,11 @@ void oauth_begin_token_request(const struct credential *credential, struct crede
     slice_take_field(&target, '?', &path);
     struct credential_progress *progress = credential_progress(exchange);
     json_decref(progress->token);
-    progress->token = json_pack("{s:s, s:O, s:s, s:i, s:o*, s:{s:o*, s:o*}}", "service", credential->service, "oauth",
-                                credential->oauth, "host", request->host, "port", request->port, "path",
-                                json_stringn(path.data, path.len), "login", "authorization",
-                                header_value(request, "authorization"), "agent", header_value(request, "user-agent"));
+    json_t *login = json_pack("{s:o*, s:o*}", "authorization", header_value(request, "authorization"), "agent",
+                              header_value(request, "user-agent"));
+    progress->token =
+        json_pack("{s:s, s:O, s:s, s:i, s:o*, s:o}", "service", credential->service, "oauth", credential->oauth, "host",
+                  request->host, "port", request->port, "path", json_stringn(path.data, path.len), "login", login);
 }
 
 static enum credential_verdict answer(struct credential_exchange *exchange, unsigned status, const json_t *message,
@@ -100,7 +101,7 @@ enum credential_verdict credential_on_token_request(struct credential_set *set, 
     return CREDENTIAL_FORWARD;
 }
 
-/* The client's next request may come before the supervisor has heard of the login. */
+/* The client's next request may come before the supervisor has heard of the login, so the proxy uses it at once. */
 static void adopt_login(struct credential *credential, const json_t *login)
 {
     json_t *state = oauth_login_for_proxy(login);
@@ -121,6 +122,8 @@ void credential_on_token_response(struct credential_set *set, struct credential_
     AUTO_JSON json_t *response = oauth_decode(body, &is_json);
 
     bool succeeded = status / 100 == 2;
+    /* Some providers report an error, such as a device login that is still pending, with status 200. */
+    bool is_error = status >= 400 || (succeeded && json_get_str(response, "error"));
     if (succeeded && credential && oauth_take_tokens(response, json_object_get(oauth, "responseFields"), login)) {
         adopt_login(credential, login);
         credential_remember(set, credential->service, "access", json_get_str(login, "access"));
@@ -128,8 +131,7 @@ void credential_on_token_response(struct credential_set *set, struct credential_
         json_object_del(token, "oauth");
         json_object_set_new(token, "time", json_integer(monotonic_ms()));
         set->emit(set->context, token);
-    } else if (!response || (status < 400 && !(succeeded && json_get_str(response, "error")))) {
-        /* Some providers report an error, such as a device login that is still pending, with status 200. */
+    } else if (!response || !is_error) {
         credential_fail(exchange, status < 400 ? 502 : status, "server_error",
                         "the token endpoint's answer (status %u) is withheld: it is not plain JSON or a form that "
                         "holds a token or an error, so a token in it could not be kept on the host",

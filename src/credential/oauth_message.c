@@ -109,9 +109,11 @@ void oauth_set_field(json_t *message, const char *name, json_t *owned)
 static int64_t lifetime_of(const json_t *value)
 {
     uint64_t seconds = 0;
-    if (json_is_string(value))
-        return slice_to_uint(slice_of(json_string_value(value)), MAX_LIFETIME_SECONDS, &seconds) ? (int64_t)seconds : 0;
-    return (int64_t)MIN(MAX(json_number_value(value), 0), MAX_LIFETIME_SECONDS);
+    if (!json_is_string(value))
+        return (int64_t)MIN(MAX(json_number_value(value), 0), MAX_LIFETIME_SECONDS);
+    if (!slice_to_uint(slice_of(json_string_value(value)), MAX_LIFETIME_SECONDS, &seconds))
+        return 0;
+    return (int64_t)seconds;
 }
 
 bool oauth_take_tokens(const json_t *response, const json_t *fields, json_t *login)
@@ -137,7 +139,11 @@ bool oauth_take_tokens(const json_t *response, const json_t *fields, json_t *log
 
 static bool holds(const char *text, const char *token)
 {
-    return token && (strlen(token) < SHORTEST_SOUGHT ? streq(text, token) : strstr(text, token) != NULL);
+    if (!token)
+        return false;
+    if (strlen(token) < SHORTEST_SOUGHT)
+        return streq(text, token);
+    return strstr(text, token) != NULL;
 }
 
 static bool names_a_secret(const char *name)
@@ -216,6 +222,15 @@ json_t *oauth_login_for_proxy(const json_t *login)
                      refresh ? refresh + strlen(refresh) / 2 : NULL);
 }
 
+static void drop_last_segment(struct buf *path)
+{
+    const char *slash = memrchr(buf_str(path), '/', path->len);
+    if (!slash)
+        return;
+    path->len = (size_t)(slash - path->data);
+    path->data[path->len] = '\0';
+}
+
 /* Decoded, without its query, parameters, empty segments and dot segments. */
 static char *loose_path(struct slice target)
 {
@@ -227,11 +242,10 @@ static char *loose_path(struct slice target)
     for (struct slice rest = buf_slice(&decoded), whole, segment; slice_take_field(&rest, '/', &whole);) {
         if (!slice_take_field(&whole, ';', &segment) || segment.len == 0 || slice_is(segment, "."))
             continue;
-        const char *last = out.len ? memrchr(out.data, '/', out.len) : NULL;
-        if (!slice_is(segment, ".."))
+        if (slice_is(segment, ".."))
+            drop_last_segment(&out);
+        else
             buf_printf(&out, "/%.*s", SLICE_ARGS(segment));
-        else if (last)
-            out.data[out.len = (size_t)(last - out.data)] = '\0';
     }
     return buf_take(&out);
 }
@@ -244,9 +258,11 @@ bool oauth_path_matches(const char *path, struct slice target)
         return true;
     STRV_EACH(reading, &readings) {
         AUTO_FREE char *given = loose_path(slice_of(reading));
+        if (strncasecmp(wanted, given, strlen(wanted)) != 0)
+            continue;
         /* Rails and others route "/token.json" to "/token". */
-        size_t len = strlen(wanted);
-        if (strncasecmp(wanted, given, len) == 0 && (!given[len] || (given[len] == '.' && !strchr(given + len, '/'))))
+        const char *rest = given + strlen(wanted);
+        if (!*rest || (*rest == '.' && !strchr(rest, '/')))
             return true;
     }
     return false;

@@ -21,7 +21,8 @@ bool credential_host_matches(const struct host_pattern *pattern, const char *hos
     /* The usual case, a plain name, needs no parsing. */
     if (pattern->kind == PATTERN_NAME && !strchr(pattern->host.name, '*')) {
         struct slice name = slice_of(host);
-        name.len -= name.len > 0 && host[name.len - 1] == '.';
+        if (name.len > 0 && host[name.len - 1] == '.')
+            name.len--;
         return slice_is_nocase(name, pattern->host.name);
     }
     struct host_pattern one = { .bits = ADDRESS_BITS };
@@ -99,7 +100,8 @@ char *credential_rule_render(const struct credential_rule *rule, const char *sec
             c++;
         } else {
             buf_add_char(&value, *c);
-            c += after_prefix(c, "%%") != NULL;
+            if (after_prefix(c, "%%"))
+                c++;
         }
     }
     return buf_take(&value);

@@ -18,11 +18,13 @@ struct credential_set *credential_set_new(void (*emit)(void *context, const json
 
 static void clear(struct credential_set *set)
 {
-    for (struct credential *entry = set->entries; set->count > 0; entry++, set->count--) {
+    for (size_t i = 0; i < set->count; i++) {
+        struct credential *entry = &set->entries[i];
         json_decref(entry->login.state);
         free(entry->rules);
         free(entry->resources);
     }
+    set->count = 0;
     set->stored = 0;
     free(take_ptr(&set->entries));
     json_decref(take_ptr(&set->config));
@@ -36,6 +38,23 @@ void credential_set_free(struct credential_set *set)
     strv_free(&set->services);
     mask_secrets_free(&set->known);
     free(set);
+}
+
+static int read_hosts(const json_t *inject, const json_t *resources, struct credential *entry, struct error *err)
+{
+    JSON_EACH(rule, inject) {
+        if (!inject_form_of(rule).header)
+            continue;
+        int r = credential_rule_parse(rule, &entry->rules[entry->rule_count++], err);
+        if (r < 0)
+            return r;
+    }
+    JSON_EACH(host, resources) {
+        int r = credential_host_parse(json_string_value(host), &entry->resources[entry->resource_count++], err);
+        if (r < 0)
+            return r;
+    }
+    return 0;
 }
 
 static int read_entry(const json_t *config, struct credential *entry, struct error *err)
@@ -56,17 +75,18 @@ static int read_entry(const json_t *config, struct credential *entry, struct err
         .resources = xcalloc(json_array_size(resources) + 1, sizeof *entry->resources),
         .has_endpoint = endpoint,
     };
-    int r = endpoint ? credential_host_parse(endpoint, &entry->endpoint, err) : 0;
-    JSON_EACH(rule, inject)
-        if (r == 0 && inject_form_of(rule).header)
-            r = credential_rule_parse(rule, &entry->rules[entry->rule_count++], err);
-    JSON_EACH(host, resources)
-        if (r == 0)
-            r = credential_host_parse(json_string_value(host), &entry->resources[entry->resource_count++], err);
-    return r;
+    if (endpoint) {
+        int r = credential_host_parse(endpoint, &entry->endpoint, err);
+        if (r < 0)
+            return r;
+    }
+    return read_hosts(inject, resources, entry, err);
 }
 
-/* Past 32 services, bits are shared, and an open request may outlast its secret. */
+/*
+ * Each service has two bits, for its key and its login, by which a request remembers what it carries. Past 32 services
+ * the bits are shared. A request may then go on after its secret was withdrawn, while another with that bit is stored.
+ */
 static void assign_bits(struct credential_set *set, struct credential *entry)
 {
     size_t index = 0;
@@ -137,13 +157,14 @@ int credential_configure(struct credential_set *set, const json_t *credentials, 
     set->config = json_deep_copy(credentials);
     set->entries = xcalloc(json_array_size(credentials) + 1, sizeof *set->entries);
     JSON_EACH(config, set->config) {
-        int r = read_entry(config, &set->entries[set->count++], err);
+        struct credential *entry = &set->entries[set->count++];
+        int r = read_entry(config, entry, err);
         if (r < 0) {
             clear(set);
             return r;
         }
-        assign_bits(set, &set->entries[set->count - 1]);
-        remember_entry(set, &set->entries[set->count - 1]);
+        assign_bits(set, entry);
+        remember_entry(set, entry);
     }
     return 0;
 }
@@ -160,8 +181,9 @@ struct credential_progress *credential_progress(struct credential_exchange *exch
 {
     if (!exchange->progress) {
         exchange->progress = xmalloc(sizeof *exchange->progress);
-        *exchange->progress =
-            (struct credential_progress){ monotonic_ms() + WAIT_LIMIT_MS, json_object(), json_object(), NULL };
+        *exchange->progress = (struct credential_progress){ .deadline = monotonic_ms() + WAIT_LIMIT_MS,
+                                                            .asked = json_object(),
+                                                            .sent = json_object() };
     }
     return exchange->progress;
 }
@@ -213,15 +235,23 @@ enum credential_verdict credential_await(struct credential_set *set, struct cred
 
     struct credential_progress *progress = credential_progress(exchange);
     AUTO_FREE char *label = secret_label(credential, secret);
-    json_t *serial = json_object_get(secret->state, "serial"), *asked = json_object_get(progress->asked, label);
+    json_t *serial = json_object_get(secret->state, "serial");
+    const json_t *asked = json_object_get(progress->asked, label);
     bool host_has_tried = asked && !json_equal(asked, serial);
-    /* What ended may be an earlier job, which only stored the value or read it. */
+    /*
+     * The serial changes whenever the host ends a job for this secret. That may have been an earlier job, which only
+     * stored the value or read it. Then the renewal is still to come, and must be asked for again.
+     */
     bool lacks_renewal = renew && json_get_int(secret->state, "renewedAt") <= json_integer_value(asked) &&
                          !json_get_str(secret->state, "problem");
+    /* Without a serial the host has nothing to try, so what we hold is its answer. */
     bool answered = !serial || (host_has_tried && !lacks_renewal);
     const char *problem = answered ? json_get_str(secret->state, "problem") : NULL;
-    if ((is_current(secret) && (answered || !renew)) ||
-        (answered && !problem && json_get_str(secret->state, "value"))) {
+
+    bool is_good = is_current(secret) && (answered || !renew);
+    /* A value that the host has just fetched is used even if it is past its time, since no better one will come. */
+    bool is_best_there_is = answered && !problem && json_get_str(secret->state, "value");
+    if (is_good || is_best_there_is) {
         json_object_set(progress->sent, label, serial);
         return CREDENTIAL_FORWARD;
     }
@@ -251,7 +281,9 @@ static void note_rejection(const struct credential_progress *progress, const str
 
 void credential_on_status(struct credential_set *set, const struct credential_exchange *exchange, unsigned status)
 {
-    for (size_t i = 0; status == 401 && exchange->progress && i < set->count; i++) {
+    if (status != 401 || !exchange->progress)
+        return;
+    for (size_t i = 0; i < set->count; i++) {
         note_rejection(exchange->progress, &set->entries[i], &set->entries[i].key);
         note_rejection(exchange->progress, &set->entries[i], &set->entries[i].login);
     }

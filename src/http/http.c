@@ -73,30 +73,36 @@ void http_head_free(struct http_head *head)
     *head = (struct http_head){ 0 };
 }
 
-struct settling {
+struct hop_reader {
     struct http_head *head;
     bool has_host;
     struct http_fields options; /* the values of Connection, as names */
 };
 
-static const char *take_host(struct settling *settling, struct slice value)
+/* Some clients write the default port in the target and not in Host, or the reverse. */
+static bool is_same_authority(struct slice a, struct slice b)
 {
-    struct http_head *head = settling->head;
-    if (settling->has_host)
+    struct slice longer = a.len > b.len ? a : b;
+    struct slice shorter = a.len > b.len ? b : a;
+    struct slice start;
+    if (!slice_take(&longer, shorter.len, &start) || !slice_equal_nocase(start, shorter))
+        return false;
+    return longer.len == 0 || slice_is(longer, ":80") || slice_is(longer, ":443");
+}
+
+static const char *take_host(struct hop_reader *reader, struct slice value)
+{
+    struct http_head *head = reader->head;
+    if (reader->has_host)
         return "it has two Host headers";
-    settling->has_host = true;
+    reader->has_host = true;
     if (head->authority.len == 0) {
         head->authority = value;
         return NULL;
     }
-    /* Some clients write the default port in only one of the two. */
-    struct slice rest = value.len > head->authority.len ? value : head->authority, start;
-    struct slice shorter = value.len > head->authority.len ? head->authority : value;
-    bool same = slice_take(&rest, shorter.len, &start) && slice_equal_nocase(start, shorter) &&
-                (rest.len == 0 || slice_is(rest, ":80") || slice_is(rest, ":443"));
     if (slice_is(head->method, "CONNECT"))
         return NULL;
-    if (same)
+    if (is_same_authority(value, head->authority))
         head->authority = value;
     else if (head->is_for_proxy && value.len > 0)
         head->site = value;
@@ -105,57 +111,59 @@ static const char *take_host(struct settling *settling, struct slice value)
     return NULL;
 }
 
-static const char *take_length(struct settling *settling, struct slice value)
+static const char *take_length(struct hop_reader *reader, struct slice value)
 {
-    struct http_head *head = settling->head;
+    struct http_head *head = reader->head;
     uint64_t length;
     if (!slice_to_uint(value, INT64_MAX, &length))
         return "its Content-Length is not a number";
-    if (head->has_length && (head->status == 0 || head->length != length))
+    /* An origin may repeat the same length. The sandbox may not. */
+    bool is_request = head->status == 0;
+    if (head->has_length && (is_request || head->length != length))
         return "it has two Content-Length headers";
     head->has_length = true;
     head->length = length;
     return NULL;
 }
 
-static const char *take_coding(struct settling *settling, struct slice value)
+static const char *take_coding(struct hop_reader *reader, struct slice value)
 {
-    if (settling->head->chunked || settling->head->http10 || !slice_is_nocase(value, "chunked"))
+    if (reader->head->chunked || reader->head->http10 || !slice_is_nocase(value, "chunked"))
         return "its Transfer-Encoding is not a single \"chunked\" in HTTP/1.1";
-    settling->head->chunked = true;
+    reader->head->chunked = true;
     return NULL;
 }
 
-static const char *take_connection(struct settling *settling, struct slice value)
+static const char *take_connection(struct hop_reader *reader, struct slice value)
 {
     for (struct slice option; slice_take_field(&value, ',', &option);) {
         option = slice_trim(option);
         if (slice_is_nocase(option, "close"))
-            settling->head->last = true;
-        else if (settling->options.count == LIMIT_CONNECTION_OPTIONS)
+            reader->head->last = true;
+        else if (reader->options.count == LIMIT_CONNECTION_OPTIONS)
             return "its Connection header is over the limit of 24 options";
         else if (!slice_is_nocase(option, "keep-alive"))
-            http_fields_add(&settling->options, option, option);
+            http_fields_add(&reader->options, option, option);
     }
     return NULL;
 }
 
-static const char *take_te(struct settling *settling, struct slice value)
+static const char *take_te(struct hop_reader *reader, struct slice value)
 {
     for (struct slice coding; slice_take_field(&value, ',', &coding);)
-        settling->head->accepts_trailers |= slice_is_nocase(slice_trim(coding), "trailers");
+        reader->head->accepts_trailers |= slice_is_nocase(slice_trim(coding), "trailers");
     return NULL;
 }
 
-static const char *take_upgrade(struct settling *settling, struct slice value)
+static const char *take_upgrade(struct hop_reader *reader, struct slice value)
 {
-    settling->head->upgrade = value;
+    reader->head->upgrade = value;
     return NULL;
 }
 
 static const struct hop_field {
     struct slice name;
-    const char *(*take)(struct settling *settling, struct slice value);
+    const char *(*take)(struct hop_reader *reader, struct slice value);
 } hop_fields[] = {
     { SLICE_LITERAL("host"), take_host },
     { SLICE_LITERAL("content-length"), take_length },
@@ -177,9 +185,9 @@ static const struct hop_field *find_hop_field(struct slice name)
     return NULL;
 }
 
-const char *http_head_settle(struct http_head *head)
+const char *http_head_take_hop_fields(struct http_head *head)
 {
-    struct settling settling = { .head = head };
+    struct hop_reader reader = { .head = head };
     const char *problem = NULL;
     size_t kept = 0;
     FIELDS_EACH(field, &head->fields) {
@@ -187,22 +195,22 @@ const char *http_head_settle(struct http_head *head)
         if (!hop)
             head->fields.items[kept++] = *field;
         else if (hop->take && !problem)
-            problem = hop->take(&settling, field->value);
+            problem = hop->take(&reader, field->value);
     }
     head->fields.count = kept;
 
-    if (!http_fields_get(&settling.options, "upgrade").data)
+    if (!http_fields_get(&reader.options, "upgrade").data)
         head->upgrade = (struct slice){ 0 };
-    FIELDS_EACH(option, &settling.options)
+    FIELDS_EACH(option, &reader.options)
         http_fields_remove(&head->fields, option->name);
-    http_fields_free(&settling.options);
+    http_fields_free(&reader.options);
 
     if (!problem && head->chunked && head->has_length)
         return "it has both Content-Length and Transfer-Encoding";
     return problem;
 }
 
-void http_trailers_settle(struct http_fields *trailers)
+void http_trailers_drop_unsafe(struct http_fields *trailers)
 {
     size_t kept = 0;
     FIELDS_EACH(field, trailers)

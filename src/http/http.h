@@ -70,9 +70,9 @@ struct http_head {
 
 void http_head_free(struct http_head *head);
 /* Moves the hop-by-hop fields into the members. Null, or why the message is ambiguous. */
-const char *http_head_settle(struct http_head *head);
+const char *http_head_take_hop_fields(struct http_head *head);
 /* Drops trailers that could change how a message is framed, routed or authorized. */
-void http_trailers_settle(struct http_fields *trailers);
+void http_trailers_drop_unsafe(struct http_fields *trailers);
 
 bool http_is_token(struct slice text);
 bool http_is_field_value(struct slice text);

@@ -73,7 +73,8 @@ static int parse_fields(struct http1_reader *reader, struct slice section, bool 
 
 static bool take_version(struct slice *in, struct http_head *head)
 {
-    head->last = head->http10 = slice_take_prefix(in, "HTTP/1.0");
+    head->http10 = slice_take_prefix(in, "HTTP/1.0");
+    head->last = head->http10;
     return head->http10 || slice_take_prefix(in, "HTTP/1.1");
 }
 
@@ -108,25 +109,30 @@ static int finish_head(struct http1_reader *reader, struct slice section, bool s
     int r = parse_fields(reader, section, strict, &head->fields);
     if (r < 0)
         return r;
-    const char *problem = http_head_settle(head);
+    const char *problem = http_head_take_hop_fields(head);
     if (problem)
         return malformed(reader, problem);
     reader->left = head->length;
-    reader->state = head->chunked ? HTTP1_CHUNK_SIZE : head->length > 0 ? HTTP1_COUNTED : HTTP1_DONE;
+    if (head->chunked)
+        reader->state = HTTP1_CHUNK_SIZE;
+    else
+        reader->state = head->length > 0 ? HTTP1_COUNTED : HTTP1_DONE;
     return 0;
 }
 
 int http1_read_request(struct http1_reader *reader, struct queue *in, struct http_head *head)
 {
     struct slice section, line, target;
-    int r;
     /* Old clients send an empty line after a body (RFC 9112 section 2.2). */
     for (section = queue_slice(in); slice_take_prefix(&section, "\r\n"); section = queue_slice(in)) {
         queue_drop(in, 2);
         reader->scanned = 0;
     }
-    if ((r = take_section(reader, in, &head->fields, &section)) < 0 ||
-        (r = take_line(reader, &section, true, &line)) < 0)
+    int r = take_section(reader, in, &head->fields, &section);
+    if (r < 0)
+        return r;
+    r = take_line(reader, &section, true, &line);
+    if (r < 0)
         return r;
 
     struct slice method;
@@ -136,7 +142,8 @@ int http1_read_request(struct http1_reader *reader, struct queue *in, struct htt
     head->method = method;
     if (!parse_target(target, head))
         return malformed(reader, "its target is neither a path nor a URL");
-    if ((r = finish_head(reader, section, true, head)) < 0)
+    r = finish_head(reader, section, true, head);
+    if (r < 0)
         return r;
     if (head->authority.len == 0 && !head->http10)
         return malformed(reader, "it has no Host header");
@@ -144,21 +151,38 @@ int http1_read_request(struct http1_reader *reader, struct queue *in, struct htt
     return 0;
 }
 
-int http1_read_response(struct http1_reader *reader, struct queue *in, struct slice method, struct http_head *head)
+static bool parse_status_line(struct slice line, struct http_head *head)
 {
-    struct slice section, line, digits;
+    if (!take_version(&line, head) || !slice_take_prefix(&line, " "))
+        return false;
+    struct slice digits;
     uint64_t status;
-    int r;
-    if ((r = take_section(reader, in, &head->fields, &section)) < 0 ||
-        (r = take_line(reader, &section, false, &line)) < 0)
-        return r;
-    if (!take_version(&line, head) || !slice_take_prefix(&line, " ") || !slice_take(&line, STATUS_DIGITS, &digits) ||
-        !slice_to_uint(digits, STATUS_MAX, &status) || status < HTTP_CONTINUE ||
-        (line.len > 0 && !slice_take_prefix(&line, " ")) || !http_is_field_value(line))
-        return malformed(reader, "its first line is not an HTTP/1.1 status line");
+    if (!slice_take(&line, STATUS_DIGITS, &digits) || !slice_to_uint(digits, STATUS_MAX, &status) ||
+        status < HTTP_CONTINUE)
+        return false;
+    /* Some origins leave out the space before an empty reason. */
+    if (line.len > 0 && !slice_take_prefix(&line, " "))
+        return false;
+    if (!http_is_field_value(line))
+        return false;
     head->status = (unsigned)status;
     head->reason = line;
-    if ((r = finish_head(reader, section, false, head)) < 0)
+    return true;
+}
+
+int http1_read_response(struct http1_reader *reader, struct queue *in, struct slice method, struct http_head *head)
+{
+    struct slice section, line;
+    int r = take_section(reader, in, &head->fields, &section);
+    if (r < 0)
+        return r;
+    r = take_line(reader, &section, false, &line);
+    if (r < 0)
+        return r;
+    if (!parse_status_line(line, head))
+        return malformed(reader, "its first line is not an HTTP/1.1 status line");
+    r = finish_head(reader, section, false, head);
+    if (r < 0)
         return r;
 
     if (!http_response_has_body(method, head->status)) {
@@ -174,9 +198,11 @@ int http1_read_response(struct http1_reader *reader, struct queue *in, struct sl
 static int read_chunk_size(struct http1_reader *reader, struct queue *in)
 {
     struct slice rest = queue_slice(in), line;
-    if (!memchr(rest.data, '\n', MIN(rest.len, LIMIT_CHUNK_LINE_BYTES)))
-        return rest.len < LIMIT_CHUNK_LINE_BYTES ? -EAGAIN
-                                                 : too_large(reader, "a chunk's first line is over the limit of 4 KiB");
+    if (!memchr(rest.data, '\n', MIN(rest.len, LIMIT_CHUNK_LINE_BYTES))) {
+        if (rest.len < LIMIT_CHUNK_LINE_BYTES)
+            return -EAGAIN;
+        return too_large(reader, "a chunk's first line is over the limit of 4 KiB");
+    }
     int r = take_line(reader, &rest, true, &line);
     if (r < 0)
         return r;
@@ -225,11 +251,13 @@ static int read_chunk_end(struct http1_reader *reader, struct queue *in)
 static int read_trailers(struct http1_reader *reader, struct queue *in, struct http_fields *trailers)
 {
     struct slice section;
-    int r;
-    if ((r = take_section(reader, in, trailers, &section)) < 0 ||
-        (r = parse_fields(reader, section, true, trailers)) < 0)
+    int r = take_section(reader, in, trailers, &section);
+    if (r < 0)
         return r;
-    http_trailers_settle(trailers);
+    r = parse_fields(reader, section, true, trailers);
+    if (r < 0)
+        return r;
+    http_trailers_drop_unsafe(trailers);
     reader->state = HTTP1_DONE;
     return 0;
 }

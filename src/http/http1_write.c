@@ -6,7 +6,8 @@ static void write_field(struct queue *out, struct slice name, struct slice value
 {
     size_t len = name.len + value.len + strlen(": \r\n");
     char *at = mempcpy(queue_reserve(out, len), name.data, name.len);
-    at = mempcpy(mempcpy(at, ": ", 2), value.data ?: "", value.len);
+    at = mempcpy(at, ": ", 2);
+    at = mempcpy(at, value.data ?: "", value.len);
     at[0] = '\r';
     at[1] = '\n';
     queue_commit(out, len);
@@ -14,10 +15,12 @@ static void write_field(struct queue *out, struct slice name, struct slice value
 
 static void write_decimal(struct queue *out, uint64_t number)
 {
-    char digits[20], *end = digits + sizeof digits, *at = end;
-    do
+    char digits[20];
+    char *end = digits + sizeof digits, *at = end;
+    do {
         *--at = (char)('0' + number % 10);
-    while ((number /= 10) > 0);
+        number /= 10;
+    } while (number > 0);
     queue_add(out, (struct slice){ at, (size_t)(end - at) });
 }
 

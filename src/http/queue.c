@@ -15,7 +15,9 @@ static size_t spare_count;
 
 static char *allocate(size_t capacity)
 {
-    return capacity == SMALLEST_CAPACITY && spare_count > 0 ? spares[--spare_count] : xmalloc(capacity);
+    if (capacity == SMALLEST_CAPACITY && spare_count > 0)
+        return spares[--spare_count];
+    return xmalloc(capacity);
 }
 
 void queue_clear(struct queue *queue)
@@ -33,8 +35,10 @@ void queue_clear(struct queue *queue)
 char *queue_reserve(struct queue *queue, size_t n)
 {
     if (!queue->memory || n > queue->capacity - queue->start - queue->len) {
-        size_t len = queue->len, capacity = MAX(len + MAX(n, len), SMALLEST_CAPACITY);
-        char *memory = memcpy(allocate(capacity), queue_slice(queue).data, len);
+        size_t len = queue->len;
+        size_t capacity = MAX(len + MAX(n, len), SMALLEST_CAPACITY);
+        char *memory = allocate(capacity);
+        memcpy(memory, queue_slice(queue).data, len);
         queue_clear(queue);
         *queue = (struct queue){ .memory = memory, .len = len, .capacity = capacity };
     }

@@ -91,5 +91,5 @@ void copy_serve_save(int stream, const json_t *request)
     while (frame_receive(stream, &path) == FRAME_ARG)
         omit(paths, buf_str(&path), &user);
     struct omissions omissions = { paths, ca.items };
-    walk_send(stream, &(struct walk_source){ AT_FDCWD, "/", "/", .judge = judge, .context = &omissions }, &err);
+    walk_send(stream, &(struct walk_source){ AT_FDCWD, "/", "/", .filter = judge, .context = &omissions }, &err);
 }

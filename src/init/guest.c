@@ -152,7 +152,7 @@ static void open_stream(struct mux *mux, uint32_t id)
     if (paired && mux_add(mux, id, pair[0])) {
         send_with_fds(control, "s", 1, &theirs);
     } else {
-        mux_send(mux, MUX_DEAF, id, slice_of(""));
+        mux_send(mux, MUX_UNWANTED, id, slice_of(""));
         mux_send(mux, MUX_END, id, slice_of(""));
     }
 }

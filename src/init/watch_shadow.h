@@ -1,5 +1,5 @@
 /*
- * A shadow stands in for one watched file or folder of the host (init/watch.h). That of a folder has an empty file or
+ * A shadow stands in for one watched file or folder of the host (wire/watch.h). That of a folder has an empty file or
  * folder for each entry, since only something that exists can be changed, renamed or deleted.
  */
 #pragma once

@@ -18,8 +18,9 @@ struct disk_room disk_room_inodes(const struct statfs *disk);
 bool disk_reserve_is_reached(const char *path);
 
 /*
- * How far a copy out of a sandbox may take a disk: to the reserve, or to half of what was free when the copy came to it,
- * since work must be rescued from a disk that is short too. Start with zeros.
+ * How much of a disk a copy out of a sandbox must leave free. Usually that is the reserve. But a user may need to
+ * rescue work when the disk is already short, so a copy may always use half of what was free when it first wrote to
+ * that disk. It starts zeroed.
  */
 struct disk_floor {
     bool is_known;

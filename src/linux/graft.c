@@ -3,7 +3,7 @@
 #include "base/fs.h"
 #include "linux/mounts.h"
 
-static bool is_bare_socket(int file)
+static bool is_unmounted_socket(int file)
 {
     struct statx st;
     return statx(file, "", AT_EMPTY_PATH, STATX_TYPE, &st) == 0 && S_ISSOCK(st.stx_mode) &&
@@ -13,13 +13,19 @@ static bool is_bare_socket(int file)
 int graft_socket(const char *from, const char *to)
 {
     AUTO_CLOSE int root = open_dir_at(AT_FDCWD, "/");
-    AUTO_CLOSE int source = root < 0 ? root : open_in_root(root, from, O_PATH | O_NOFOLLOW, 0);
+    if (root < 0)
+        return root;
+    AUTO_CLOSE int source = open_in_root(root, from, O_PATH | O_NOFOLLOW, 0);
     if (source < 0)
         return source;
-    if (!is_bare_socket(source))
+    if (!is_unmounted_socket(source))
         return -ENOTSOCK;
     AUTO_CLOSE int place = open_in_root(root, to, O_PATH | O_NOFOLLOW, 0);
-    if (place == -ENOENT || (place >= 0 && !is_bare_socket(place)))
+    if (place == -ENOENT)
         return 0;
-    return place < 0 ? place : mount_attach_new(mount_copy(source, "", MOUNT_INERT, -1), place, "");
+    if (place < 0)
+        return place;
+    if (!is_unmounted_socket(place))
+        return 0;
+    return mount_attach_new(mount_copy(source, "", MOUNT_INERT, -1), place, "");
 }

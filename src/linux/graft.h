@@ -1,3 +1,4 @@
+/* A graft is a socket of the sandbox's own, mounted over a socket of the host that lies in a shared folder. */
 #pragma once
 
 /*

@@ -28,7 +28,20 @@ static int fill_dev(int dev)
     int r = mount_attach_new(mount_new("devpts", MOUNT_OPTIONS("ptmxmode", "0666", "mode", "0620", "max", "1024"),
                                        MOUNT_ATTR_NOSUID | MOUNT_ATTR_NOEXEC),
                              dev, "pts");
-    return r < 0 ? r : mount_attach_new(mount_new("tmpfs", MOUNT_OPTIONS("mode", "1777"), MOUNT_INERT), dev, "shm");
+    if (r < 0)
+        return r;
+    return mount_attach_new(mount_new("tmpfs", MOUNT_OPTIONS("mode", "1777"), MOUNT_INERT), dev, "shm");
+}
+
+static int make_dev(int root)
+{
+    AUTO_CLOSE int dev = mount_new("tmpfs", MOUNT_OPTIONS("mode", "755", "size", "1m"), MOUNT_INERT);
+    if (dev < 0)
+        return dev;
+    int r = mount_attach(dev, root, "dev");
+    if (r < 0)
+        return r;
+    return fill_dev(dev);
 }
 
 int kernelfs_mount(int root, struct error *err)
@@ -43,17 +56,14 @@ int kernelfs_mount(int root, struct error *err)
     if (r < 0)
         return error_code(err, r, "cannot mount /proc and /sys (the image must have folders there, or nothing)");
 
-    AUTO_CLOSE int dev = mount_new("tmpfs", MOUNT_OPTIONS("mode", "755", "size", "1m"), MOUNT_INERT);
-    r = dev < 0 ? dev : mount_attach(dev, root, "dev");
-    if (r == 0)
-        r = fill_dev(dev);
+    r = make_dev(root);
     return r < 0 ? error_code(err, r, "cannot make /dev") : 0;
 }
 
 /*
- * The rest of what container runtimes usually hide is open only to the host's root, which a sandbox never is.
- * Its root does have the owner's rights to the sysctls of its namespaces, and its user may list the host
- * user's keys.
+ * Container runtimes hide many parts of /proc. Most of those are open only to the host's root, which a sandbox never
+ * is, so two are enough here. The sandbox's root could change the sysctls of its namespaces, so /proc/sys is made
+ * read-only. The sandbox's user could list the keys of the host's user, so /proc/keys is hidden.
  */
 int kernelfs_protect(struct error *err)
 {

@@ -13,7 +13,8 @@ enum {
 /* A file's name may have dashes where the module's has underscores. */
 static bool is_file_of(struct slice path, struct slice name)
 {
-    const char *slash = memrchr(path.data, '/', path.len), *file = slash ? slash + 1 : path.data;
+    const char *slash = memrchr(path.data, '/', path.len);
+    const char *file = slash ? slash + 1 : path.data;
     if ((size_t)(path.data + path.len - file) <= name.len || file[name.len] != '.')
         return false;
     for (size_t i = 0; i < name.len; i++)
@@ -34,7 +35,7 @@ bool modules_resolve(struct slice index, struct slice name, struct strv *paths)
     for (struct slice line, path; slice_take_field(&index, '\n', &line);) {
         if (!slice_take_field(&line, ':', &path) || !is_file_of(path, name))
             continue;
-        /* The line has all that the module needs, the most basic last. */
+        /* The line lists every module that this one needs. They must be loaded from the last to the first. */
         for (const char *space; line.len > 0 && (space = memrchr(line.data, ' ', line.len));) {
             size_t before = (size_t)(space - line.data);
             add_once(paths, (struct slice){ space + 1, line.len - before - 1 });
@@ -49,8 +50,12 @@ bool modules_resolve(struct slice index, struct slice name, struct strv *paths)
 int modules_load(int dir, const char *path)
 {
     AUTO_CLOSE int fd = openat(dir, path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return negative_errno();
     int flags = streq(strrchr(path, '.'), ".ko") ? 0 : COMPRESSED_FILE;
-    return fd < 0 || (syscall(SYS_finit_module, fd, "", flags) < 0 && errno != EEXIST) ? negative_errno() : 0;
+    if (syscall(SYS_finit_module, fd, "", flags) < 0 && errno != EEXIST)
+        return negative_errno();
+    return 0;
 }
 
 static void resolve_alias(int dir, struct slice index, const char *wanted, struct strv *paths)

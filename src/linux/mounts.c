@@ -20,13 +20,15 @@ int mount_new(const char *type, const char *const *options, unsigned attributes)
 int mount_copy(int dir, const char *path, unsigned attributes, int userns)
 {
     AUTO_CLOSE int tree = sys_open_tree(dir, path, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_RECURSIVE | AT_EMPTY_PATH);
-    /* Private, or a later mount on the host would appear inside without these attributes. */
+    if (tree < 0)
+        return negative_errno();
+    /* The copy is private. Otherwise a later mount on the host would appear in it, without these attributes. */
     struct mount_attr change = { .attr_set = attributes, .propagation = MS_PRIVATE };
     if (userns >= 0) {
         change.attr_set |= MOUNT_ATTR_IDMAP;
         change.userns_fd = (unsigned)userns;
     }
-    if (tree < 0 || sys_mount_setattr(tree, "", AT_EMPTY_PATH | AT_RECURSIVE, &change) < 0)
+    if (sys_mount_setattr(tree, "", AT_EMPTY_PATH | AT_RECURSIVE, &change) < 0)
         return negative_errno();
     return take_fd(&tree);
 }
@@ -37,7 +39,8 @@ int mount_attach(int mount, int dir, const char *name)
     if (fstat(mount, &source) < 0)
         return negative_errno();
     if (fstatat(dir, name, &place, AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH) < 0) {
-        if ((S_ISDIR(source.st_mode) ? mkdirat(dir, name, 0755) : mknodat(dir, name, S_IFREG | 0644, 0)) < 0)
+        int made = S_ISDIR(source.st_mode) ? mkdirat(dir, name, 0755) : mknodat(dir, name, S_IFREG | 0644, 0);
+        if (made < 0)
             return negative_errno();
     } else if (S_ISLNK(place.st_mode)) {
         return -ELOOP;
@@ -50,12 +53,18 @@ int mount_attach(int mount, int dir, const char *name)
 int mount_attach_new(int mount, int dir, const char *name)
 {
     AUTO_CLOSE int owned = mount;
-    return owned < 0 ? owned : mount_attach(owned, dir, name);
+    if (owned < 0)
+        return owned;
+    return mount_attach(owned, dir, name);
 }
 
 int mount_attach_in_root(int mount, int root, const char *path)
 {
     AUTO_CLOSE int owned = mount;
-    AUTO_CLOSE int place = owned < 0 ? owned : make_dirs_in_root(root, path, 0755);
-    return place < 0 ? place : mount_attach(owned, place, "");
+    if (owned < 0)
+        return owned;
+    AUTO_CLOSE int place = make_dirs_in_root(root, path, 0755);
+    if (place < 0)
+        return place;
+    return mount_attach(owned, place, "");
 }

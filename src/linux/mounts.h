@@ -14,7 +14,7 @@ int mount_copy(int dir, const char *path, unsigned attributes, int userns);
 
 /* Attaches `mount` on `name` in `dir`, which is made when missing, and must not be a link. */
 int mount_attach(int mount, int dir, const char *name);
-/* mount_attach() of a mount, or an error, that one of the two above has just returned. Closes it. */
+/* Takes the result of mount_new() or mount_copy(). An error is passed on. A mount is attached, and then closed. */
 int mount_attach_new(int mount, int dir, const char *name);
 /* The same on the folder `path`, which is resolved and made as make_dirs_in_root() does. */
 int mount_attach_in_root(int mount, int root, const char *path);

@@ -5,9 +5,13 @@
 
 int rights_bound(uint32_t kept)
 {
-    for (int capability = 0; capability < 64; capability++)
-        if (!((uint64_t)kept >> capability & 1) && prctl(PR_CAPBSET_DROP, capability) < 0 && errno != EINVAL)
+    for (int capability = 0; capability < 64; capability++) {
+        if ((uint64_t)kept >> capability & 1)
+            continue;
+        /* EINVAL means that this kernel has no such capability. */
+        if (prctl(PR_CAPBSET_DROP, capability) < 0 && errno != EINVAL)
             return -1;
+    }
     return 0;
 }
 
@@ -25,9 +29,10 @@ int rights_keep(uint32_t kept)
 
 int rights_pass_on(uint32_t kept)
 {
-    int r = set_rights(kept, kept);
-    for (int capability = 0; r == 0 && capability < 32; capability++)
-        if (kept >> capability & 1)
-            r = prctl(PR_CAP_AMBIENT, PR_CAP_AMBIENT_RAISE, capability, 0, 0);
-    return r;
+    if (set_rights(kept, kept) < 0)
+        return -1;
+    for (int capability = 0; capability < 32; capability++)
+        if ((kept >> capability & 1) && prctl(PR_CAP_AMBIENT, PR_CAP_AMBIENT_RAISE, capability, 0, 0) < 0)
+            return -1;
+    return 0;
 }

@@ -1,4 +1,7 @@
-/* Sets of capabilities, with a bit for each. These return -1 and set errno on failure. */
+/*
+ * Linux's capabilities. They are called rights here, because a capability is what a Kit asks for. A set has a bit for
+ * each. The functions return -1 and set errno on failure.
+ */
 #pragma once
 
 #include <linux/capability.h>
@@ -14,9 +17,9 @@
      1U << CAP_SETGID | 1U << CAP_SETUID | 1U << CAP_SETPCAP | 1U << CAP_NET_BIND_SERVICE | 1U << CAP_NET_RAW |        \
      1U << CAP_SYS_CHROOT | 1U << CAP_AUDIT_WRITE)
 
-/* No program that is run from now on has any others. */
+/* Shrinks the bounding set, so that no program that is run from now on can gain any others. */
 int rights_bound(uint32_t kept);
-/* This process has only these. */
+/* Leaves this process only these. */
 int rights_keep(uint32_t kept);
-/* The same, and so has the next program, whoever runs it. */
+/* The same, and makes them ambient, so that the next program keeps them even if its user is not root. */
 int rights_pass_on(uint32_t kept);

@@ -9,7 +9,7 @@
 
 enum {
     TEXT_LIMIT = 64 << 10,
-    PATIENCE_MS = 20000,
+    TIMEOUT_MS = 20000,
     RETRY_US = 1000,
 };
 
@@ -87,7 +87,7 @@ static int ask_for_scope(const char *unit, pid_t pid, struct scope_limits limits
     strv_add(&argv, "0");
 
     AUTO_BUF struct buf output = { 0 }, errors = { 0 };
-    struct capture capture = { .output = &output, .errors = &errors, .limit = TEXT_LIMIT, .timeout_ms = PATIENCE_MS };
+    struct capture capture = { .output = &output, .errors = &errors, .limit = TEXT_LIMIT, .timeout_ms = TIMEOUT_MS };
     int status = spawn_capture((const char *const *)argv.items, &capture, err);
     if (status <= 0)
         return status;
@@ -103,7 +103,7 @@ int systemd_start_scope(const char *unit, pid_t pid, struct scope_limits limits,
     if (r < 0)
         return r;
     /* systemd moves the process some time after it has answered. */
-    for (int64_t deadline = monotonic_ms() + PATIENCE_MS; monotonic_ms() < deadline; usleep(RETRY_US)) {
+    for (int64_t deadline = monotonic_ms() + TIMEOUT_MS; monotonic_ms() < deadline; usleep(RETRY_US)) {
         AUTO_FREE char *cgroup = tracking_cgroup(pid);
         if (strstr(cgroup, unit))
             return 0;
@@ -143,7 +143,9 @@ int systemd_leave_unit(const char *unit, pid_t pid, struct error *err)
     if (!systemd_is_running())
         return 0;
     AUTO_FREE char *cgroup = tracking_cgroup(pid);
-    return scope_lives_longer(cgroup) ? systemd_start_scope(unit, pid, (struct scope_limits){ 0 }, err) : 0;
+    if (!scope_lives_longer(cgroup))
+        return 0;
+    return systemd_start_scope(unit, pid, (struct scope_limits){ 0 }, err);
 }
 
 char *systemd_service_of(pid_t pid)

@@ -84,18 +84,20 @@ static int use_rules(const json_t *rules, struct error *err)
     return 0;
 }
 
-static int close_gate(struct error *err)
+static int refuse_everything(struct error *err)
 {
     AUTO_JSON json_t *nothing = json_object();
     int r = use_rules(nothing, err);
-    return r < 0 ? r : credential_configure(credentials, NULL, err);
+    if (r < 0)
+        return r;
+    return credential_configure(credentials, NULL, err);
 }
 
 int enforcer_start(const char *sandbox, void (*emit)(void *context, const json_t *event), struct error *err)
 {
     sandbox_name = text_printable(sandbox);
     credentials = credential_set_new(emit, NULL);
-    return close_gate(err);
+    return refuse_everything(err);
 }
 
 int enforcer_configure(const json_t *rules, const json_t *new_credentials, struct error *err)
@@ -105,7 +107,7 @@ int enforcer_configure(const json_t *rules, const json_t *new_credentials, struc
         r = credential_configure(credentials, json_is_null(new_credentials) ? NULL : new_credentials, err);
     if (r < 0) {
         AUTO_ERROR struct error ignored = { 0 };
-        close_gate(&ignored);
+        refuse_everything(&ignored);
     }
     return r;
 }
@@ -192,8 +194,9 @@ bool enforcer_unresolved(const struct target *target, struct refusal *refusal)
 bool enforcer_address(const struct target *target, const struct host *address, bool is_own, struct refusal *refusal)
 {
     struct verdict verdict = policy_check_address(policy, address, target->port, is_own);
-    return target->host.is_address ? passes(address, target->port, &verdict, refusal)
-                                   : passes_for("it resolves to", address, target->port, &verdict, refusal);
+    if (target->host.is_address)
+        return passes(address, target->port, &verdict, refusal);
+    return passes_for("it resolves to", address, target->port, &verdict, refusal);
 }
 
 /* Whether a connection to `target` may name `other`, which then has to pass the rules as well. */
@@ -229,7 +232,10 @@ static bool refuse_unread_login(const struct host *host, struct refusal *refusal
 bool enforcer_hello(const struct target *target, const struct hello *hello, struct refusal *refusal)
 {
     struct host name = hello->name;
-    if (!hello->has_name || (resolver_restore(&name) && host_equal(&name, &target->host)))
+    if (!hello->has_name)
+        return true;
+    bool is_known = resolver_restore(&name);
+    if (is_known && host_equal(&name, &target->host))
         return true;
     if (!may_name(target, &name))
         return refuse_other_name(refusal, "its TLS server name", slice_of(name.name));
@@ -254,9 +260,14 @@ bool enforcer_tunnel(const struct target *target, const struct hello *hello, str
     const struct host *host = &target->host;
     if (!credential_issues_tokens(credentials, host->name, target->port))
         return true;
-    /* An endpoint that names no port covers them all, and its host may also serve SSH. */
+    /*
+     * An endpoint that names no port covers them all, but its host may also serve SSH. So only what could be a login is
+     * refused: TLS, anything on a web port, and anything on a port that the endpoint does name.
+     */
     bool names_port = !credential_issues_tokens(credentials, host->name, 0);
-    return !(hello || names_port || port_is_web(target->port)) || refuse_unread_login(host, refusal);
+    if (hello || names_port || port_is_web(target->port))
+        return refuse_unread_login(host, refusal);
+    return true;
 }
 
 bool enforcer_bad_hello(int code, struct refusal *refusal)
@@ -266,7 +277,7 @@ bool enforcer_bad_hello(int code, struct refusal *refusal)
     return refusal_set(refusal, HTTP_FORBIDDEN, RULE_NAMES_AGREE, "its TLS hello is malformed");
 }
 
-static bool judge_method_override(const struct host *host, uint16_t port, const struct http_head *head,
+static bool check_method_override(const struct host *host, uint16_t port, const struct http_head *head,
                                   struct slice method, struct refusal *refusal)
 {
     if (!http_is_token(method))
@@ -275,7 +286,7 @@ static bool judge_method_override(const struct host *host, uint16_t port, const 
     return passes(host, port, &verdict, refusal);
 }
 
-static bool judge_request(const struct host *host, uint16_t port, const struct http_head *head, struct verdict *ret,
+static bool check_request(const struct host *host, uint16_t port, const struct http_head *head, struct verdict *ret,
                           struct refusal *refusal)
 {
     *ret = policy_check_request(policy, host, port, head->method, head->path);
@@ -289,15 +300,17 @@ static bool judge_request(const struct host *host, uint16_t port, const struct h
             return refusal_set(refusal, HTTP_FORBIDDEN, "path override",
                                "the host has method or path rules, and its %.*s header could replace the path",
                                SLICE_ARGS(field->name));
-        if (!judge_method_override(host, port, head, field->value, refusal))
+        if (!check_method_override(host, port, head, field->value, refusal))
             return false;
     }
     AUTO_BUF struct buf method = { 0 };
     for (struct slice query = override_query_of(head->path); override_take_method(&query, &method);)
-        if (!judge_method_override(host, port, head, buf_slice(&method), refusal))
+        if (!check_method_override(host, port, head, buf_slice(&method), refusal))
             return false;
     /* A WebSocket belongs to the request that opened it. Other protocols could carry further requests. */
-    return head->upgrade.len == 0 || slice_is_nocase(head->upgrade, "websocket") || enforcer_opaque(ret, refusal);
+    if (head->upgrade.len == 0 || slice_is_nocase(head->upgrade, "websocket"))
+        return true;
+    return enforcer_opaque(ret, refusal);
 }
 
 bool enforcer_request(const struct target *target, const struct http_head *head, struct verdict *ret,
@@ -305,7 +318,7 @@ bool enforcer_request(const struct target *target, const struct http_head *head,
 {
     struct host named;
     uint16_t port;
-    if (!judge_request(&target->host, target->port, head, ret, refusal))
+    if (!check_request(&target->host, target->port, head, ret, refusal))
         return false;
     if (!target->host.is_address && slice_is(head->authority, target->host.name))
         return true;
@@ -315,10 +328,17 @@ bool enforcer_request(const struct target *target, const struct http_head *head,
     bool same = host_equal(&named, &target->host);
     if ((port != 0 && port != target->port) || (!same && !may_name(target, &named)))
         return refuse_other_name(refusal, "its Host header", head->authority);
-    if (!same && credential_issues_tokens(credentials, named.name, target->port))
+    if (same)
+        return true;
+
+    /* The origin will act on the name in Host, so the request has to pass for that name as well. */
+    if (credential_issues_tokens(credentials, named.name, target->port))
         return refuse_unread_login(&named, refusal);
     struct verdict verdict;
-    if (same || judge_request(&named, target->port, head, &verdict, refusal))
+    if (check_request(&named, target->port, head, &verdict, refusal))
         return true;
-    return verdict.action == POLICY_DENY && passes_for("its Host header is", &named, target->port, &verdict, refusal);
+    /* It is refused in any case. A denial is worded again, to say where the name came from. */
+    if (verdict.action == POLICY_DENY)
+        passes_for("its Host header is", &named, target->port, &verdict, refusal);
+    return false;
 }

@@ -133,14 +133,14 @@ static int on_frame(nghttp2_session *session, const nghttp2_frame *frame, void *
     wake_other_side(http2, stream);
     if (flow->started) {
         if (flow->trailers.count > 0)
-            http_trailers_settle(&flow->trailers);
+            http_trailers_drop_unsafe(&flow->trailers);
         return 0;
     }
     flow->head.has_body = !ends;
     if (too_large)
         http2->on_head(http2, stream, HTTP_HEAD_TOO_LARGE, "its headers are over the limit of 256, or of 64 KiB");
     else
-        http2->on_head(http2, stream, HTTP_BAD_REQUEST, http_head_settle(&flow->head));
+        http2->on_head(http2, stream, HTTP_BAD_REQUEST, http_head_take_hop_fields(&flow->head));
     return 0;
 }
 

@@ -48,7 +48,7 @@ struct incoming {
     struct client client;
     struct dial *dial;
     struct front *front;
-    bool heard;
+    bool has_first_bytes;
     bool offered_no_http;
     enum tunnel_kind tunnel_kind;
     struct probe_question probe;
@@ -73,7 +73,10 @@ static void log_refusal(struct client *client)
     client->refusal_logged = client->refusal.status != 0;
 }
 
-/* A name is enough to carry data, so no contact with an origin goes without an entry. */
+/*
+ * A sandbox can leak data in the name that it connects to, without ever sending a request. So a connection for which an
+ * origin was contacted gets an entry when it ends, unless it has had one.
+ */
 static void complete_log(struct client *client)
 {
     struct verdict verdict;
@@ -113,18 +116,32 @@ static bool on_web_port(const struct incoming *incoming)
     return port_is_web(incoming->client.target.port);
 }
 
-static void start_sniffing(struct incoming *incoming)
+/* Whether the connection may go ahead at all. If not, the client has a refusal afterwards. */
+static bool is_allowed(struct incoming *incoming, struct verdict *ret)
 {
     struct client *client = &incoming->client;
+    return !client->refusal.status && enforcer_connection(&client->target, ret, &client->refusal);
+}
+
+/*
+ * How long the client may stay silent before we take it that the origin is to speak first. On a web port that is
+ * unlikely, so the wait is longer. A host with method or path rules gets no tunnel, so there the wait ends in a
+ * refusal.
+ */
+static unsigned silence_allowed_ms(struct incoming *incoming)
+{
     struct verdict verdict;
-    unsigned wait = TIMEOUT_REFUSED_MS;
-    if (!client->refusal.status && enforcer_connection(&client->target, &verdict, &client->refusal)) {
-        if (verdict.action != POLICY_BOUNDED)
-            wait = on_web_port(incoming) ? WEB_SILENCE_MS : SILENCE_MS;
-        else if (on_web_port(incoming))
-            wait = TIMEOUT_OPENING_MS;
-    }
-    incoming->heard = false;
+    if (!is_allowed(incoming, &verdict))
+        return TIMEOUT_REFUSED_MS;
+    if (verdict.action == POLICY_BOUNDED)
+        return on_web_port(incoming) ? TIMEOUT_OPENING_MS : TIMEOUT_REFUSED_MS;
+    return on_web_port(incoming) ? WEB_SILENCE_MS : SILENCE_MS;
+}
+
+static void start_sniffing(struct incoming *incoming)
+{
+    unsigned wait = silence_allowed_ms(incoming);
+    incoming->has_first_bytes = false;
     enter(incoming, SNIFFING);
     task_set_timeout(&incoming->task, wait);
 }
@@ -142,7 +159,7 @@ static void serve(struct incoming *incoming, bool http2)
         task_set_timeout(&incoming->task, TIMEOUT_REFUSED_MS);
 }
 
-static void terminate(struct incoming *incoming, const struct hello *hello)
+static void terminate_tls(struct incoming *incoming, const struct hello *hello)
 {
     struct client *client = &incoming->client;
     SSL *tls = tls_accept_as(hello->has_name ? &hello->name : &client->target.host);
@@ -163,13 +180,6 @@ static void start_dial(struct incoming *incoming)
     if (!incoming->dial)
         incoming->dial = dial_start(&incoming->client.target, false, &incoming->task);
     incoming->client.owes_entry = true;
-}
-
-/* Whether the connection may go ahead at all. */
-static bool judge(struct incoming *incoming, struct verdict *ret)
-{
-    struct client *client = &incoming->client;
-    return !client->refusal.status && enforcer_connection(&client->target, ret, &client->refusal);
 }
 
 /* Names the rule that let the connection get as far as its failure. */
@@ -193,7 +203,7 @@ static void route_opaque(struct incoming *incoming)
 {
     struct client *client = &incoming->client;
     struct verdict verdict;
-    if (!judge(incoming, &verdict) || !enforcer_opaque(&verdict, &client->refusal)) {
+    if (!is_allowed(incoming, &verdict) || !enforcer_opaque(&verdict, &client->refusal)) {
         end(incoming, conn_reset);
     } else if (!reading_covers_port(&client->target, &verdict)) {
         start_tunnel(incoming, TUNNEL_ANY);
@@ -205,7 +215,10 @@ static void route_opaque(struct incoming *incoming)
     }
 }
 
-/* Only the origin's own handshake can turn a connection that would be read into a tunnel. */
+/*
+ * TLS cannot be terminated if the origin asks for a client certificate. A client could claim that in order to escape
+ * being read, so we believe only the origin: a probe makes a handshake with it first.
+ */
 static void route_by_origin(struct incoming *incoming, const struct hello *hello)
 {
     struct client *client = &incoming->client;
@@ -218,7 +231,7 @@ static void route_by_origin(struct incoming *incoming, const struct hello *hello
         incoming->dial = dial_again(&client->target, &probe->route, &incoming->task);
         start_tunnel(incoming, TUNNEL_CLIENT_CERTIFICATE);
     } else if (probe->answer != PROBE_PENDING) {
-        terminate(incoming, hello);
+        terminate_tls(incoming, hello);
     }
 }
 
@@ -230,14 +243,19 @@ static void refuse_tls(struct incoming *incoming, const struct hello *hello)
     if (hello->other_protocol && !on_web_port(incoming))
         end(incoming, conn_reset);
     else
-        terminate(incoming, hello);
+        terminate_tls(incoming, hello);
+}
+
+static bool may_pass_unread(struct client *client, const struct verdict *verdict, const struct hello *hello)
+{
+    return enforcer_opaque(verdict, &client->refusal) && enforcer_tunnel(&client->target, hello, &client->refusal);
 }
 
 static void route_hello(struct incoming *incoming, const struct hello *hello)
 {
     struct client *client = &incoming->client;
     struct verdict verdict;
-    if (!judge(incoming, &verdict) || !enforcer_hello(&client->target, hello, &client->refusal)) {
+    if (!is_allowed(incoming, &verdict) || !enforcer_hello(&client->target, hello, &client->refusal)) {
         refuse_tls(incoming, hello);
         return;
     }
@@ -248,14 +266,16 @@ static void route_hello(struct incoming *incoming, const struct hello *hello)
         return;
     }
     probe_withdraw(&incoming->probe);
-    bool is_other_protocol = hello->other_protocol && !on_web_port(incoming);
-    if (reading == READING_NEVER)
+    if (reading == READING_NEVER) {
         start_tunnel(incoming, TUNNEL_ANY);
-    else if (is_other_protocol && (!enforcer_opaque(&verdict, &client->refusal) ||
-                                   !enforcer_tunnel(&client->target, hello, &client->refusal)))
+        return;
+    }
+    bool is_other_protocol = hello->other_protocol && !on_web_port(incoming);
+    if (is_other_protocol && !may_pass_unread(client, &verdict, hello)) {
         refuse_tls(incoming, hello);
-    else
-        terminate(incoming, hello);
+        return;
+    }
+    terminate_tls(incoming, hello);
 }
 
 static void route_tls(struct incoming *incoming)
@@ -274,7 +294,8 @@ static void route_tls(struct incoming *incoming)
     if (incoming->probe.answer == PROBE_UNASKED) {
         pinning_start(&incoming->pinning, &client->target, &hello);
     } else if (client->conn->ended && incoming->probe.answer != PROBE_WANTS_CERTIFICATE) {
-        end(incoming, conn_close); /* it tired of waiting for the origin, and has seen no certificate */
+        /* The client left while the probe was under way. It has seen no certificate, so this is no sign of pinning. */
+        end(incoming, conn_close);
         return;
     }
     route_hello(incoming, &hello);
@@ -288,7 +309,7 @@ static bool take_dial_failure(struct incoming *incoming)
     struct verdict verdict;
     if (!failure)
         return false;
-    if (judge(incoming, &verdict))
+    if (is_allowed(incoming, &verdict))
         client->refusal = *failure;
     cite_rule(incoming);
     if (incoming->probe.answer == PROBE_WANTS_CERTIFICATE)
@@ -301,7 +322,10 @@ static bool take_dial_failure(struct incoming *incoming)
     return true;
 }
 
-/* What an HTTP server says to a silent client is no reason for a tunnel: the client's request is still to be read. */
+/*
+ * A greeting from the origin, as in SMTP, shows that the connection needs a tunnel. But an HTTP server may speak to a
+ * silent client too, and a tunnel would then let the client's request pass unread. So HTTP does not count.
+ */
 static bool origin_speaks_first(const struct incoming *incoming)
 {
     const struct conn *origin = incoming->dial ? dial_peek(incoming->dial) : NULL;
@@ -321,7 +345,7 @@ static void await_first_bytes(struct incoming *incoming)
         route_opaque(incoming);
     } else if (incoming->task.timed_out) {
         task_clear_timeout(&incoming->task);
-        if (judge(incoming, &verdict) && enforcer_opaque(&verdict, &incoming->client.refusal))
+        if (is_allowed(incoming, &verdict) && enforcer_opaque(&verdict, &incoming->client.refusal))
             start_dial(incoming);
         else
             end(incoming, conn_reset);
@@ -342,10 +366,11 @@ static void sniff(struct incoming *incoming)
     }
 
     enum protocol protocol = sniff_protocol(queue_slice(&conn->in), client->target.port);
-    if (!incoming->heard && !client->refusal.status)
-        task_set_timeout(&incoming->task,
-                         protocol == PROTOCOL_TLS || on_web_port(incoming) ? TIMEOUT_OPENING_MS : FIRST_LINE_MS);
-    incoming->heard = true;
+    if (!incoming->has_first_bytes && !client->refusal.status) {
+        bool expects_more = protocol == PROTOCOL_TLS || on_web_port(incoming);
+        task_set_timeout(&incoming->task, expects_more ? TIMEOUT_OPENING_MS : FIRST_LINE_MS);
+    }
+    incoming->has_first_bytes = true;
     if (protocol == PROTOCOL_TLS)
         route_tls(incoming);
     else if (protocol == PROTOCOL_HTTP1 || protocol == PROTOCOL_HTTP2)
@@ -363,7 +388,7 @@ static void await_dial(struct incoming *incoming)
         return;
     struct conn *origin = dial_finish(&incoming->dial, &route);
     incoming->front = tunnel_new(client, origin, &route, incoming->tunnel_kind);
-    if (!judge(incoming, &verdict) || !tunnel_still_allowed(incoming->front, &client->refusal)) {
+    if (!is_allowed(incoming, &verdict) || !tunnel_still_allowed(incoming->front, &client->refusal)) {
         end(incoming, conn_reset);
         return;
     }
@@ -384,7 +409,10 @@ static bool has_sibling(const struct incoming *incoming)
     return false;
 }
 
-/* The client has seen the proxy's certificate and left. That is logged, and changes nothing for its next try. */
+/*
+ * The client has seen the proxy's certificate and left, as one does that pins its origin's. The log says so. Its next
+ * connection is read all the same, or any client could escape being read by hanging up once.
+ */
 static void end_unused(struct incoming *incoming)
 {
     struct client *client = &incoming->client;
@@ -413,7 +441,7 @@ static void secure(struct incoming *incoming)
     }
 }
 
-/* It may wait for a greeting from the origin, which will never come. */
+/* A client of another protocol may be waiting for a greeting from the origin. None will come, so the log says why. */
 static void log_silence(const struct incoming *incoming)
 {
     const struct target *target = &incoming->client.target;
@@ -498,7 +526,7 @@ static bool original_destination(int fd, bool ipv6, struct target *ret)
     return host_from_sockaddr((struct sockaddr *)&address, &ret->host);
 }
 
-static void start_session(int fd, bool ipv6)
+static void take_connection(int fd, bool ipv6)
 {
     struct incoming *incoming = xcalloc(1, sizeof *incoming);
     struct client *client = &incoming->client;
@@ -537,7 +565,7 @@ static void on_connection(uv_poll_t *poll, UNUSED int status, UNUSED int events)
     struct listener *listener = CONTAINER_OF(poll, struct listener, poll);
     int fd = accept4(listener->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
     if (fd >= 0) {
-        start_session(fd, listener->ipv6);
+        take_connection(fd, listener->ipv6);
     } else if (errno == EMFILE || errno == ENFILE || errno == ENOBUFS || errno == ENOMEM) {
         uv_poll_stop(poll);
         task_set_timeout(&listener->task, ACCEPT_PAUSE_MS);
@@ -554,17 +582,28 @@ void incoming_listen(int fd, bool ipv6)
     static struct listener listeners[2];
     struct listener *listener = &listeners[ipv6];
     *listener = (struct listener){ .task.run = accept_again, .fd = fd, .ipv6 = ipv6 };
-    /* Connections inherit these. Nothing congests this leg, so a host's default of BBR would only pace it. */
+    /*
+     * Accepted connections inherit these options. Their packets never leave this machine, so nothing congests them. If
+     * the host's default is BBR, its pacing would only slow them down.
+     */
     setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){ 1 }, sizeof(int));
     setsockopt(fd, IPPROTO_TCP, TCP_CONGESTION, "reno", strlen("reno"));
     uv_poll_init(uv_default_loop(), &listener->poll, fd);
     accept_again(&listener->task);
 }
 
-static void choose_again(struct incoming *incoming)
+static void route_again(struct incoming *incoming)
 {
     drop_front(incoming);
     start_sniffing(incoming);
+}
+
+static bool may_stay_open(struct incoming *incoming)
+{
+    if (incoming->state == TUNNELLING && !tunnel_still_allowed(incoming->front, &incoming->client.refusal))
+        return false;
+    struct verdict verdict;
+    return !incoming->dial || is_allowed(incoming, &verdict);
 }
 
 void incoming_recheck(void)
@@ -572,12 +611,10 @@ void incoming_recheck(void)
     exchanges_recheck();
     pool_recheck();
     for (struct incoming *incoming = LIST_FIRST(&all_incoming); incoming; incoming = LIST_NEXT(incoming, entry)) {
-        struct verdict verdict;
-        if ((incoming->state == TUNNELLING && !tunnel_still_allowed(incoming->front, &incoming->client.refusal)) ||
-            (incoming->dial && !judge(incoming, &verdict)))
+        if (!may_stay_open(incoming))
             end(incoming, conn_reset);
         else if (incoming->state == DIALLING)
-            choose_again(incoming);
+            route_again(incoming);
         else if (incoming->probe.answer == PROBE_PENDING)
             task_wake(&incoming->task);
     }

@@ -5,7 +5,7 @@
 
 /*
  * Adds the host's variables for these to `env`, except where that has a value already, and returns what init needs to
- * make them work (init/preferences.h). `is_host_workload` means that the image's time zone is only a copy of the host's.
+ * make them work (wire/preferences.h). `is_host_workload` means that the image's time zone is only a copy of the host's.
  */
 json_t *preferences_describe(json_t *env, bool has_terminal, bool is_host_workload);
 

@@ -31,6 +31,12 @@ enum der_tag {
     DER_EXPLICIT_0 = 0xa0,
 };
 
+#define JKS_HEADER BYTES("\xfe\xed\xfe\xed\0\0\0\2") /* the magic number, and version 2 */
+
+enum {
+    JKS_TRUSTED_ENTRY = 2,
+};
+
 static void add_slice(struct buf *out, struct slice bytes)
 {
     buf_add(out, bytes.data, bytes.len);
@@ -55,8 +61,12 @@ static bool der_take(struct slice *in, uint32_t tag, struct slice *ret)
     uint32_t found, len;
     if (!slice_take_uint(&rest, 1, &found) || found != tag || !slice_take_uint(&rest, 1, &len))
         return false;
-    if (len >= 0x80 && (len == 0x80 || len > 0x84 || !slice_take_uint(&rest, len & 7, &len)))
-        return false;
+    /* From 0x80 on, the byte says how many more hold the length. DER has no indefinite length, which would be 0. */
+    if (len >= 0x80) {
+        size_t width = len - 0x80;
+        if (width == 0 || width > sizeof len || !slice_take_uint(&rest, width, &len))
+            return false;
+    }
     if (!slice_take(&rest, len, ret))
         return false;
     *in = rest;
@@ -65,7 +75,11 @@ static bool der_take(struct slice *in, uint32_t tag, struct slice *ret)
 
 static void der_add(struct buf *out, uint32_t tag, struct slice contents)
 {
-    size_t width = contents.len > 0xffff ? 3 : contents.len > 0xff ? 2 : 1;
+    size_t width = 1;
+    if (contents.len > 0xffff)
+        width = 3;
+    else if (contents.len > 0xff)
+        width = 2;
     add_uint(out, tag, 1);
     if (contents.len >= 0x80)
         add_uint(out, 0x80 | width, 1);
@@ -218,27 +232,31 @@ static void jks_digest(struct slice contents, uint8_t digest[static SHA1_BYTES])
     hash_sha1(buf_slice(&input), digest);
 }
 
+static bool jks_take_header(struct slice *in, uint32_t *ret_entries)
+{
+    struct slice header;
+    return slice_take(in, JKS_HEADER.len, &header) && slice_equal(header, JKS_HEADER) &&
+           slice_take_uint(in, 4, ret_entries);
+}
+
 static bool jks_add(struct slice store, const struct certificate *const *added, size_t count, struct buf *out)
 {
-    enum {
-        MAGIC_AND_VERSION = 8,
-        TRUSTED_ENTRY = 2,
-    };
-    struct slice contents, header;
+    struct slice contents;
     uint32_t entries;
     uint8_t digest[SHA1_BYTES];
     if (store.len < sizeof digest || !slice_take(&store, store.len - sizeof digest, &contents))
         return false;
     jks_digest(contents, digest);
-    if (memcmp(digest, store.data, sizeof digest) != 0 || !slice_take(&contents, MAGIC_AND_VERSION, &header) ||
-        memcmp(header.data, "\xfe\xed\xfe\xed\0\0\0\2", header.len) != 0 || !slice_take_uint(&contents, 4, &entries))
+    if (memcmp(digest, store.data, sizeof digest) != 0)
+        return false;
+    if (!jks_take_header(&contents, &entries))
         return false;
 
-    add_slice(out, header);
+    add_slice(out, JKS_HEADER);
     add_uint(out, entries + count, 4);
     add_slice(out, contents);
     for (size_t i = 0; i < count; i++) {
-        add_uint(out, TRUSTED_ENTRY, 4);
+        add_uint(out, JKS_TRUSTED_ENTRY, 4);
         add_uint(out, strlen(added[i]->name), 2);
         buf_add_str(out, added[i]->name);
         add_uint(out, 0, 8); /* when it was added */
@@ -395,27 +413,33 @@ static bool take_counted(struct slice *in, size_t width, struct slice *ret)
     return slice_take_uint(in, width, &len) && slice_take(in, len, ret);
 }
 
+static bool jks_take_trusted_entry(struct slice *in, struct slice *ret_certificate)
+{
+    uint32_t kind;
+    if (!slice_take_uint(in, 4, &kind) || kind != JKS_TRUSTED_ENTRY)
+        return false;
+    struct slice alias, date, type;
+    return take_counted(in, 2, &alias) && slice_take(in, 8, &date) && take_counted(in, 2, &type) &&
+           take_counted(in, 4, ret_certificate);
+}
+
 /* Only for a store of nothing but trusted certificates, as cacerts is. */
 static bool jks_remove(struct slice store, struct slice der, struct buf *out)
 {
     uint32_t entries, kept = 0;
-    if (!slice_take_prefix(&store, "\xfe\xed\xfe\xed") || !slice_take_uint(&store, 4, &entries) || entries != 2 ||
-        !slice_take_uint(&store, 4, &entries))
+    if (!jks_take_header(&store, &entries))
         return false;
     AUTO_BUF struct buf rest = { 0 };
     for (; entries > 0; entries--) {
-        struct slice start = store, field;
-        uint32_t kind;
-        /* The kind, the alias, the date, the type and the certificate. */
-        if (!slice_take_uint(&store, 4, &kind) || kind != 2 || !take_counted(&store, 2, &field) ||
-            !slice_take(&store, 8, &field) || !take_counted(&store, 2, &field) || !take_counted(&store, 4, &field))
+        struct slice start = store, certificate;
+        if (!jks_take_trusted_entry(&store, &certificate))
             return false;
-        if (!holds(field, der)) {
+        if (!holds(certificate, der)) {
             buf_add(&rest, start.data, start.len - store.len);
             kept++;
         }
     }
-    add_slice(out, BYTES("\xfe\xed\xfe\xed\0\0\0\2"));
+    add_slice(out, JKS_HEADER);
     add_uint(out, kept, 4);
     add_slice(out, buf_slice(&rest));
     uint8_t digest[SHA1_BYTES];

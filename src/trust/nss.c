@@ -69,22 +69,38 @@ static bool insert_root(sqlite3_stmt *statement, const char *base64)
     return sqlite3_reset(statement) == SQLITE_OK;
 }
 
+static bool fill_database(sqlite3 *database, const struct strv *roots)
+{
+    if (sqlite3_exec(database, schema, NULL, NULL, NULL) != SQLITE_OK)
+        return false;
+    sqlite3_stmt *statement = NULL;
+    if (sqlite3_prepare_v2(database, insertion, -1, &statement, NULL) != SQLITE_OK)
+        return false;
+    bool ok = true;
+    for (size_t i = 0; ok && i < roots->len; i++)
+        ok = insert_root(statement, roots->items[i]);
+    sqlite3_finalize(statement);
+    return ok;
+}
+
+static bool write_database(sqlite3 *database, struct buf *out)
+{
+    sqlite3_int64 size = 0;
+    unsigned char *bytes = sqlite3_serialize(database, "main", &size, 0);
+    if (!bytes)
+        return false;
+    buf_add(out, bytes, (size_t)size);
+    sqlite3_free(bytes);
+    return true;
+}
+
 int trust_nss_database(const struct strv *roots, struct buf *out, struct error *err)
 {
     sqlite3 *database = NULL;
-    sqlite3_stmt *statement = NULL;
-    bool ok = sqlite3_open(":memory:", &database) == SQLITE_OK &&
-              sqlite3_exec(database, schema, NULL, NULL, NULL) == SQLITE_OK &&
-              sqlite3_prepare_v2(database, insertion, -1, &statement, NULL) == SQLITE_OK;
-    STRV_EACH(root, roots)
-        ok = ok && insert_root(statement, root);
-    sqlite3_int64 size = 0;
-    unsigned char *bytes = ok ? sqlite3_serialize(database, "main", &size, 0) : NULL;
-    int r = bytes ? 0 : error_set(err, -EIO, "cannot make the browsers' list of roots: %s", sqlite3_errmsg(database));
-    if (bytes)
-        buf_add(out, bytes, (size_t)size);
-    sqlite3_free(bytes);
-    sqlite3_finalize(statement);
+    int r = 0;
+    if (sqlite3_open(":memory:", &database) != SQLITE_OK || !fill_database(database, roots) ||
+        !write_database(database, out))
+        r = error_set(err, -EIO, "cannot make the browsers' list of roots: %s", sqlite3_errmsg(database));
     sqlite3_close(database);
     return r;
 }

@@ -22,18 +22,26 @@ int frame_send_number(int stream, enum frame_type type, uint32_t number)
     return frame_send(stream, type, (struct slice){ (const char *)&bytes, sizeof bytes });
 }
 
+/* A peer that closes with our bytes unread causes a reset. To the caller that is the same as any other hang-up. */
+static int read_part(int stream, void *data, size_t len)
+{
+    int r = read_exact(stream, data, len);
+    return r == -ECONNRESET ? -EPIPE : r;
+}
+
 int frame_receive(int stream, struct buf *payload)
 {
-    uint32_t header = 0;
-    int r = read_exact(stream, &header, sizeof header);
-    size_t len = ntohl(header) & 0xffffff;
-    if (r == 0 && len > FRAME_MAX_PAYLOAD)
-        return -EMSGSIZE;
     buf_consume(payload, payload->len);
-    if (r == 0)
-        r = read_exact(stream, buf_reserve(payload, len), len);
+    uint32_t header = 0;
+    int r = read_part(stream, &header, sizeof header);
     if (r < 0)
-        return r == -ECONNRESET ? -EPIPE : r;
+        return r;
+    size_t len = ntohl(header) & 0xffffff;
+    if (len > FRAME_MAX_PAYLOAD)
+        return -EMSGSIZE;
+    r = read_part(stream, buf_reserve(payload, len), len);
+    if (r < 0)
+        return r;
     buf_commit(payload, len);
     return (int)(ntohl(header) >> 24);
 }

@@ -70,7 +70,7 @@ enum frame_type {
     FRAME_AGENT_MESSAGE, /* without its length */
     FRAME_AGENT_CLOSED,
 
-    /* See init/watch.h. */
+    /* See wire/watch.h. */
     FRAME_WATCH,
     FRAME_UNWATCH,
     FRAME_WATCH_RESULT,

@@ -7,8 +7,8 @@
 
 enum {
     HEADER_BYTES = 8,
-    BACKLOG_FOR_DATA = 256 << 10, /* with more waiting for the channel, no stream is read */
-    BACKLOG_FOR_PEER = 1 << 20,   /* nor is a peer that asks for answers and takes none */
+    BACKLOG_FOR_DATA = 256 << 10, /* with more than this waiting for the channel, no stream is read */
+    BACKLOG_FOR_PEER = 1 << 20,   /* and with this, nor is the channel: its peer may provoke answers and read none */
 };
 
 struct mux_stream {
@@ -17,7 +17,10 @@ struct mux_stream {
     struct buf pending; /* from the peer, for `fd` */
     size_t credit;      /* what we may send */
     size_t owed;        /* delivered, and not yet credited to the peer */
-    bool sent_end, got_end, deaf, shut;
+    bool sent_end;      /* MUX_END has gone to the peer */
+    bool got_end;       /* and has come from it */
+    bool discards;      /* `fd` takes no more, so the peer's data is dropped */
+    bool shut;          /* the peer's end has been passed on to `fd` */
 };
 
 void mux_send(struct mux *mux, enum mux_type type, uint32_t id, struct slice payload)
@@ -45,11 +48,11 @@ static void end_output(struct mux *mux, struct mux_stream *stream)
     stream->sent_end = true;
 }
 
-static void turn_deaf(struct mux *mux, struct mux_stream *stream)
+static void start_discarding(struct mux *mux, struct mux_stream *stream)
 {
-    if (!stream->deaf && !stream->got_end)
-        mux_send(mux, MUX_DEAF, stream->id, slice_of(""));
-    stream->deaf = true;
+    if (!stream->discards && !stream->got_end)
+        mux_send(mux, MUX_UNWANTED, stream->id, slice_of(""));
+    stream->discards = true;
     buf_free(&stream->pending);
 }
 
@@ -58,7 +61,7 @@ static void deliver(struct mux *mux, struct mux_stream *stream)
     if (stream->pending.len > 0) {
         ssize_t n = send(stream->fd, stream->pending.data, stream->pending.len, MSG_DONTWAIT | MSG_NOSIGNAL);
         if (n < 0 && errno != EAGAIN)
-            turn_deaf(mux, stream);
+            start_discarding(mux, stream);
         if (n > 0) {
             buf_consume(&stream->pending, (size_t)n);
             stream->owed += (size_t)n;
@@ -98,7 +101,7 @@ static int apply(struct mux *mux, struct mux_stream *stream, enum mux_type type,
     if (type == MUX_DATA) {
         if (stream->got_end || stream->pending.len + stream->owed + payload.len > MUX_WINDOW)
             return -EPROTO;
-        if (!stream->deaf)
+        if (!stream->discards)
             buf_add(&stream->pending, payload.data, payload.len);
     } else if (type == MUX_CREDIT) {
         if (!slice_take_uint(&payload, sizeof credit, &credit) || credit > MUX_WINDOW - stream->credit)
@@ -124,15 +127,17 @@ static int dispatch(struct mux *mux, uint32_t type, uint32_t id, struct slice pa
     for (size_t i = 0; i < mux->count; i++)
         if (mux->streams[i].id == id)
             return apply(mux, &mux->streams[i], (enum mux_type)type, payload);
-    /* A credit may cross the end of its stream. */
+    /* No error: the peer may have sent a credit before it heard that the stream had ended. */
     return 0;
 }
 
 static int receive(struct mux *mux)
 {
     ssize_t n = read(mux->channel, buf_reserve(&mux->in, MUX_WINDOW), MUX_WINDOW);
+    if (n < 0 && errno == EAGAIN)
+        return 0;
     if (n <= 0)
-        return n < 0 && errno == EAGAIN ? 0 : -EPIPE;
+        return -EPIPE;
     buf_commit(&mux->in, (size_t)n);
 
     struct slice rest = buf_slice(&mux->in);
@@ -156,10 +161,15 @@ static int receive(struct mux *mux)
 static int flush(struct mux *mux)
 {
     size_t sent = 0;
-    ssize_t n = 1;
-    while (sent < mux->out.len && (n = write(mux->channel, mux->out.data + sent, mux->out.len - sent)) > 0)
+    int r = 0;
+    while (sent < mux->out.len) {
+        ssize_t n = write(mux->channel, mux->out.data + sent, mux->out.len - sent);
+        if (n < 0 && errno != EAGAIN)
+            r = -EPIPE;
+        if (n <= 0)
+            break;
         sent += (size_t)n;
-    int r = n < 0 && errno != EAGAIN ? -EPIPE : 0;
+    }
     buf_consume(&mux->out, sent);
     return r;
 }
@@ -178,8 +188,11 @@ int mux_turn(struct mux *mux, struct pollfd *others, size_t other_count, int tim
     for (size_t i = 0; i < count; i++) {
         const struct mux_stream *stream = &mux->streams[i];
         int events = (wants_input(mux, stream) ? POLLIN : 0) | (stream->pending.len > 0 ? POLLOUT : 0);
-        /* A hang-up is reported whatever we ask for, but is news only once. */
-        watch[i] = (struct pollfd){ .fd = events || !stream->deaf ? stream->fd : -1, .events = (short)events };
+        /*
+         * poll() reports a hang-up even when no event is asked for. Once we know of it, an idle stream is left out, or
+         * this would never sleep.
+         */
+        watch[i] = (struct pollfd){ .fd = events || !stream->discards ? stream->fd : -1, .events = (short)events };
     }
     int events = (mux->out.len < BACKLOG_FOR_PEER ? POLLIN : 0) | (mux->out.len > 0 ? POLLOUT : 0);
     watch[count] = (struct pollfd){ .fd = mux->channel, .events = (short)events };
@@ -190,7 +203,7 @@ int mux_turn(struct mux *mux, struct pollfd *others, size_t other_count, int tim
     for (size_t i = 0; i < other_count; i++)
         others[i].revents = watch[count + 1 + i].revents;
 
-    /* Starting anywhere, so that busy streams share a full channel. */
+    /* A full channel has room only for the first streams that are read. So each turn starts with another one. */
     static size_t first;
     first++;
     for (size_t k = 0; k < count; k++) {
@@ -198,7 +211,7 @@ int mux_turn(struct mux *mux, struct pollfd *others, size_t other_count, int tim
         if ((watch[i].revents & ~POLLOUT) && wants_input(mux, &mux->streams[i]))
             collect(mux, &mux->streams[i]);
         if (watch[i].revents & (POLLHUP | POLLERR))
-            turn_deaf(mux, &mux->streams[i]);
+            start_discarding(mux, &mux->streams[i]);
     }
     int r = watch[count].revents & ~POLLOUT ? receive(mux) : 0;
     for (size_t i = mux->count; i-- > 0;) {
@@ -206,7 +219,9 @@ int mux_turn(struct mux *mux, struct pollfd *others, size_t other_count, int tim
         if (mux->streams[i].sent_end && mux->streams[i].shut)
             drop(mux, i);
     }
-    return r < 0 ? r : flush(mux);
+    if (r < 0)
+        return r;
+    return flush(mux);
 }
 
 void mux_free(struct mux *mux)

@@ -12,7 +12,7 @@
 #include "base/buf.h"
 
 enum {
-    MUX_WATCH_STREAM = 0,       /* the id of a stream that both sides have from the start, for init/watch.h */
+    MUX_WATCH_STREAM = 0,       /* the id of a stream that both sides have from the start, for wire/watch.h */
     MUX_MAX_STREAMS = 2048 + 1, /* with that one */
     MUX_MAX_PAYLOAD = 64 << 10,
     MUX_WINDOW = 256 << 10,
@@ -20,16 +20,16 @@ enum {
 
 enum mux_type {
     MUX_DATA = 1,
-    MUX_CREDIT, /* a number: so many more bytes may be sent */
-    MUX_END,    /* no more data follows */
-    MUX_DEAF,   /* no more data is wanted */
+    MUX_CREDIT,   /* a number: so many more bytes may be sent */
+    MUX_END,      /* no more data follows */
+    MUX_UNWANTED, /* no more data is wanted */
 
     /* These go to the owner's `on_packet`. */
     MUX_OPEN,    /* from the host, with its time as for MUX_CLOCK */
     MUX_CLOCK,   /* empty from the guest; the host answers with an int64_t of nanoseconds since the epoch */
     MUX_STOP,    /* from the host */
     MUX_READY,   /* from the guest, once */
-    MUX_STOPPED, /* from the guest: its disks are whole */
+    MUX_STOPPED, /* from the guest: its disks can be cut off without loss */
 };
 
 struct mux {

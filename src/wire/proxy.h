@@ -10,7 +10,7 @@
  *       proxy makes one. "names" holds those of the "name" events of an earlier proxy of this running
  *       sandbox, in order, so that addresses that clients have cached keep their meaning.
  *       The reply is {"ca_key": PEM, "ca_certificate": PEM}.
- *   {"op": "configure", "rules": what policy_compile() takes, "credentials": what credential.h takes}
+ *   {"op": "configure", "rules": what policy_compile() takes, "credentials": as in credential/set.h}
  *       Any number of times. The reply, {}, means that it holds for open connections too. After a failure,
  *       as before the first one, everything is refused.
  *   {"op": "listen", "listeners": [enum net_listener, ...]}
@@ -38,7 +38,7 @@
  *       A lookup waits for new copies of the host's resolver files, which the proxy may not open.
  *   {"event": "inside", "id", "port", "v4"?, "v6"?}
  *       A request waits for a connection to this port in the sandbox itself, at the first address that accepts.
- *   {"event": "credential", "update": what credential.h reported}
+ *   {"event": "credential", "update": as in credential/set.h}
  *       A captured or refreshed token, for src/caps/credential/credential.c.
  */
 #pragma once

@@ -31,10 +31,13 @@ enum walk_verdict {
 struct walk_source {
     int dir;
     const char *name;
-    const char *path; /* what messages and `judge` call it */
+    const char *path; /* what messages and `filter` call it */
     bool follow;      /* if it is a symbolic link itself */
-    /* With this the tree is an image: it has hard links and capabilities, and stops at mounts. */
-    enum walk_verdict (*judge)(void *context, const char *path, const struct walk_entry *entry, struct buf *content);
+    /*
+     * May be null. Decides on each entry, and fills `content` for WALK_REPLACE. With it the tree is sent as an image:
+     * hard links and file capabilities are kept, and mounts are left out.
+     */
+    enum walk_verdict (*filter)(void *context, const char *path, const struct walk_entry *entry, struct buf *content);
     void *context;
 };
 
@@ -59,8 +62,8 @@ struct walk_room {
 
 /*
  * Writes the tree as cp -r would: into the folder `destination` as `name`, or else at `destination`. No link below
- * it is followed, and only files, folders and symbolic links are made, with no set-id bit. With `is_real`, no link
+ * it is followed, and only files, folders and symbolic links are made, with no set-id bit. With `refuse_links`, no link
  * in `destination` is followed either. `room` may be null.
  */
-int walk_extract(int stream, const char *destination, bool is_real, const char *name, const struct walk_room *room,
+int walk_extract(int stream, const char *destination, bool refuse_links, const char *name, const struct walk_room *room,
                  struct error *err);

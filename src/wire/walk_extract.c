@@ -6,8 +6,9 @@
 #include "base/text.h"
 #include "wire/walk.h"
 
+/* A folder that is being filled, or the file that is being written. */
 struct level {
-    int dir;
+    int fd;
     char *name;
     bool is_new;
     mode_t mode;
@@ -22,21 +23,24 @@ struct extraction {
     mode_t mask;
     const struct walk_room *room;
 
-    /* A file or link gets its name last: nothing is written through an old link, and a failure loses nothing. */
+    /*
+     * A file or link is made under a temporary name, and renamed when it is complete. So nothing is written through a
+     * link that had its name, and a copy that fails leaves the old file as it was.
+     */
     char *temporary;
     struct level file;
 };
 
 static void level_close(struct level *level)
 {
-    close_fd(&level->dir);
+    close_fd(&level->fd);
     free(take_ptr(&level->name));
 }
 
 static void extraction_free(struct extraction *x)
 {
     if (x->file.name)
-        unlinkat(x->levels[x->depth].dir, x->temporary, 0);
+        unlinkat(x->levels[x->depth].fd, x->temporary, 0);
     level_close(&x->file);
     for (size_t i = 0; i <= x->depth; i++)
         level_close(&x->levels[i]);
@@ -53,79 +57,111 @@ static int fail(const struct extraction *x, const char *name, int code, struct e
 
 static int check_room(const struct extraction *x, const char *name, uint64_t bytes, struct error *err)
 {
-    int r = x->room ? x->room->check(x->room->context, x->levels[x->depth].dir, bytes, err) : 0;
+    if (!x->room)
+        return 0;
+    int r = x->room->check(x->room->context, x->levels[x->depth].fd, bytes, err);
     return r < 0 ? error_wrap(err, r, "cannot write %s in %s", name, x->levels[x->depth].name) : 0;
 }
 
-static int finish(const struct level *level)
+static int set_mode_and_time(const struct level *level)
 {
     const struct timespec times[] = { { .tv_nsec = UTIME_OMIT }, { .tv_sec = (time_t)level->mtime } };
-    return fchmod(level->dir, level->mode) < 0 || futimens(level->dir, times) < 0 ? negative_errno() : 0;
+    if (fchmod(level->fd, level->mode) < 0 || futimens(level->fd, times) < 0)
+        return negative_errno();
+    return 0;
 }
 
 static int give_name(struct extraction *x, struct error *err)
 {
-    int dir = x->levels[x->depth].dir;
+    int dir = x->levels[x->depth].fd;
     if (renameat(dir, x->temporary, dir, x->file.name) < 0)
         return fail(x, x->file.name, negative_errno(), err);
     level_close(&x->file);
     return 0;
 }
 
+static int enter_folder(struct extraction *x, const char *name, struct level level, struct error *err)
+{
+    int dir = x->levels[x->depth].fd;
+    level.is_new = mkdirat(dir, name, 0700) == 0;
+    if (!level.is_new && errno != EEXIST)
+        return fail(x, name, negative_errno(), err);
+    level.fd = openat(dir, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    if (level.fd < 0)
+        return fail(x, name, negative_errno(), err);
+    level.name = xstrdup(name);
+    x->levels[++x->depth] = level;
+    return 0;
+}
+
+static int begin_file(struct extraction *x, const char *name, struct level level, struct error *err)
+{
+    level.fd = openat(x->levels[x->depth].fd, x->temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    if (level.fd < 0)
+        return fail(x, name, negative_errno(), err);
+    level.name = xstrdup(name);
+    x->file = level;
+    return 0;
+}
+
+static int make_link(struct extraction *x, const char *name, const char *target, struct error *err)
+{
+    if (symlinkat(target, x->levels[x->depth].fd, x->temporary) < 0)
+        return fail(x, name, negative_errno(), err);
+    x->file = (struct level){ .fd = -1, .name = xstrdup(name) };
+    return give_name(x, err);
+}
+
 static int enter(void *context, const struct walk_entry *entry, size_t depth, struct error *err)
 {
     struct extraction *x = context;
     const char *name = depth == 0 ? x->top : entry->name;
-    int dir = x->levels[depth].dir;
-    struct level level = { .dir = -1, .mode = entry->mode & 0777 & ~x->mask, .mtime = entry->mtime };
     int r = check_room(x, name, S_ISREG(entry->mode) ? entry->size : 0, err);
     if (r < 0)
         return r;
-    if (S_ISDIR(entry->mode)) {
-        level.is_new = mkdirat(dir, name, 0700) == 0;
-        if (level.is_new || errno == EEXIST)
-            level.dir = openat(dir, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-        if (level.dir < 0)
-            return fail(x, name, negative_errno(), err);
-        level.name = xstrdup(name);
-        x->levels[++x->depth] = level;
-        return 0;
-    }
+
+    struct level level = { .fd = -1, .mode = entry->mode & 0777 & ~x->mask, .mtime = entry->mtime };
+    if (S_ISDIR(entry->mode))
+        return enter_folder(x, name, level, err);
     if (depth == 0 && x->needs_folder)
         return fail(x, name, -ENOTDIR, err);
-    if (!S_ISLNK(entry->mode) && (!S_ISREG(entry->mode) || *entry->target)) {
-        if (depth == 0)
-            return error_set(err, -EINVAL, "only files, folders and symbolic links can be copied");
-        notice("skipped %s, which is no file, folder or symbolic link", name);
-        return 0;
-    }
+    if (S_ISLNK(entry->mode))
+        return make_link(x, name, entry->target, err);
+    /* A file with a target is a hard link, which could name any file of the receiver's. */
+    if (S_ISREG(entry->mode) && !*entry->target)
+        return begin_file(x, name, level, err);
 
-    r = S_ISLNK(entry->mode) ? symlinkat(entry->target, dir, x->temporary)
-                             : (level.dir = openat(dir, x->temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
+    if (depth == 0)
+        return error_set(err, -EINVAL, "only files, folders and symbolic links can be copied");
+    notice("skipped %s, which is no file, folder or symbolic link", name);
+    return 0;
+}
+
+static int end_file(struct extraction *x, struct error *err)
+{
+    int r = set_mode_and_time(&x->file);
     if (r < 0)
-        return fail(x, name, negative_errno(), err);
-    level.name = xstrdup(name);
-    x->file = level;
-    return S_ISLNK(entry->mode) ? give_name(x, err) : 0;
+        return fail(x, x->file.name, r, err);
+    return give_name(x, err);
 }
 
 static int content(void *context, struct slice bytes, struct error *err)
 {
     struct extraction *x = context;
-    int r = bytes.len > 0 ? check_room(x, x->file.name, bytes.len, err) : 0;
+    if (bytes.len == 0)
+        return end_file(x, err);
+    int r = check_room(x, x->file.name, bytes.len, err);
     if (r < 0)
         return r;
-    r = bytes.len > 0 ? write_all(x->file.dir, bytes.data, bytes.len) : finish(&x->file);
-    if (r < 0)
-        return fail(x, x->file.name, r, err);
-    return bytes.len > 0 ? 0 : give_name(x, err);
+    r = write_all(x->file.fd, bytes.data, bytes.len);
+    return r < 0 ? fail(x, x->file.name, r, err) : 0;
 }
 
 static int leave(void *context, UNUSED size_t depth, struct error *err)
 {
     struct extraction *x = context;
     struct level *level = &x->levels[x->depth];
-    int r = level->is_new ? finish(level) : 0;
+    int r = level->is_new ? set_mode_and_time(level) : 0;
     if (r < 0)
         return fail(x, "", r, err);
     level_close(level);
@@ -133,29 +169,34 @@ static int leave(void *context, UNUSED size_t depth, struct error *err)
     return 0;
 }
 
-static int open_folder(const char *path, bool is_real)
+static int open_folder(const char *path, bool refuse_links)
 {
-    int fd = is_real ? open_without_links(path, O_PATH | O_DIRECTORY) : open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    return fd < 0 && !is_real ? negative_errno() : fd;
+    if (refuse_links)
+        return open_without_links(path, O_PATH | O_DIRECTORY);
+    int fd = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    return fd < 0 ? negative_errno() : fd;
 }
 
-int walk_extract(int stream, const char *destination, bool is_real, const char *name, const struct walk_room *room,
+int walk_extract(int stream, const char *destination, bool refuse_links, const char *name, const struct walk_room *room,
                  struct error *err)
 {
     AUTO_FREE char *parent = xstrdup(destination), *last = xstrdup(destination), *random = text_random_hex(8);
-    CLEANUP(extraction_free) struct extraction x = { .top = name, .mask = umask(0), .room = room, .file.dir = -1 };
-    umask(x.mask);
+    /* The mask can be read only by setting it. */
+    mode_t mask = umask(0);
+    umask(mask);
+    CLEANUP(extraction_free) struct extraction x = { .top = name, .mask = mask, .room = room, .file.fd = -1 };
     x.temporary = xasprintf(".kitbox-%s", random);
     const char *folder = destination;
-    x.levels[0].dir = open_folder(folder, is_real);
-    if (x.levels[0].dir < 0) {
+    x.levels[0].fd = open_folder(folder, refuse_links);
+    if (x.levels[0].fd < 0) {
+        /* The destination is no folder yet, so it names the copy itself. With a final slash, that must be a folder. */
         folder = dirname(parent);
         x.top = basename(last);
         x.needs_folder = streq(strrchr(destination, '/'), "/");
-        x.levels[0].dir = open_folder(folder, is_real);
+        x.levels[0].fd = open_folder(folder, refuse_links);
     }
-    if (x.levels[0].dir < 0)
-        return error_code(err, x.levels[0].dir, "cannot open the folder %s", folder);
+    if (x.levels[0].fd < 0)
+        return error_code(err, x.levels[0].fd, "cannot open the folder %s", folder);
     x.levels[0].name = xstrdup(folder);
     return walk_receive(stream, &(struct walk_visitor){ enter, content, leave }, &x, err);
 }

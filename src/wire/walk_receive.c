@@ -12,17 +12,28 @@ static bool take_string(struct slice *in, size_t limit, const char **ret)
     return true;
 }
 
+/* Any other name could lead the receiver out of the folder that it is writing to. */
+static bool is_one_name(const char *name)
+{
+    return *name && !strchr(name, '/') && !streq(name, ".") && !streq(name, "..");
+}
+
 static bool parse_entry(struct slice in, size_t depth, struct walk_entry *ret)
 {
     uint32_t n[7];
     TABLE_EACH(number, n)
         if (!slice_take_uint(&in, sizeof *number, number))
             return false;
-    *ret = (struct walk_entry){ n[0], n[1], n[2], (uint64_t)n[3] << 32 | n[4], (uint64_t)n[5] << 32 | n[6] };
+    *ret = (struct walk_entry){ .mode = n[0],
+                                .uid = n[1],
+                                .gid = n[2],
+                                .size = (uint64_t)n[3] << 32 | n[4],
+                                .mtime = (uint64_t)n[5] << 32 | n[6] };
     if (!take_string(&in, NAME_MAX, &ret->name) || !take_string(&in, PATH_MAX - 1, &ret->target))
         return false;
     ret->capability = in;
-    return depth == 0 || (*ret->name && !strchr(ret->name, '/') && !streq(ret->name, ".") && !streq(ret->name, ".."));
+    /* The top entry's name is never used. */
+    return depth == 0 || is_one_name(ret->name);
 }
 
 int walk_receive(int stream, const struct walk_visitor *visitor, void *context, struct error *err)

@@ -79,7 +79,7 @@ static void guest_read(struct link *link)
         if (!slice_take_uint(&in, 1, &type) || !slice_take_uint(&in, 3, &len) || !slice_take_uint(&in, 4, &id) ||
             !slice_take(&in, len, &payload))
             return;
-        CHECK(type >= MUX_DATA && type <= MUX_DEAF && id < STREAMS && len <= MUX_MAX_PAYLOAD);
+        CHECK(type >= MUX_DATA && type <= MUX_UNWANTED && id < STREAMS && len <= MUX_MAX_PAYLOAD);
         struct stream *stream = &link->streams[id];
         stream->to_guest += type == MUX_DATA ? len : 0;
         CHECK(type != MUX_DATA || (belongs_to(id, payload) && stream->to_guest <= stream->from_user));

@@ -266,7 +266,7 @@ static int become_watcher(const struct machine *machine, int server, struct erro
 }
 
 /*
- * The watcher (init/watch.h) must see what the server sees, covers included, and a mount can be attached only once. So
+ * The watcher (wire/watch.h) must see what the server sees, covers included, and a mount can be attached only once. So
  * it starts here, with a copy of this mount namespace, as a child of the keeper. The child returns only on failure.
  */
 static int start_watcher(const struct machine *machine, int jail, struct error *err)

@@ -8,7 +8,7 @@
  *     head        an object id, unless there is no commit yet
  *     detached    the ids of commits that may be on no branch
  *     lfsStore, lfs   its folder of LFS objects in the sandbox, and their ids
- *   leftovers     [{kind, text, tree}]: what no fetch brings. clone_fetch.c lists the kinds
+ *   leftovers     [{kind, text, tree}]: what no fetch brings. fetch.c lists the kinds
  *
  * Ids and the names of refs are well-formed. All other text is any bytes, and must not become a path on the host.
  */

@@ -1,4 +1,4 @@
-/* Getting the work out of a private clone (workspace_clone.h), and not losing it. These start the sandbox to ask it. */
+/* Getting the work out of a private clone (make.h), and not losing it. These start the sandbox to ask it. */
 #pragma once
 
 #include "store/record.h"

@@ -1,6 +1,6 @@
 /*
  * --clone: a private clone, kept with the sandbox, stands at the first workspace's path. Once the sandbox has had it,
- * only the sandbox's own git runs there. clone_fetch.h gets the work out again.
+ * only the sandbox's own git runs there. fetch.h gets the work out again.
  */
 #pragma once
 

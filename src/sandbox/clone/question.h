@@ -1,4 +1,4 @@
 #pragma once
 
-/* Prints lines of "WORD TEXT", and then "end". clone_contents.c reads them. */
+/* Prints lines of "WORD TEXT", and then "end". contents.c reads them. */
 extern const char clone_question[];

@@ -1,4 +1,4 @@
-/* Where the refs of one repository in a clone (clone_contents.h) go on the host, and bringing them there. */
+/* Where the refs of one repository in a clone (contents.h) go on the host, and bringing them there. */
 #pragma once
 
 #include "store/record.h"
