@@ -114,23 +114,35 @@ int message_send_result(int sock, int r, const struct error *err)
     return message_send(sock, reply, NULL);
 }
 
-int message_receive_reply(int sock, const char *peer, json_t **ret, struct message_fds *fds, struct error *err)
+int message_check_reply(const json_t *reply, struct error *err)
 {
-    AUTO_JSON json_t *reply = NULL;
-    int r = message_receive(sock, &reply, fds);
+    const char *failure = json_get_str(reply, "error");
+    if (!failure)
+        return 0;
+    json_int_t code = json_get_int(reply, "errno");
+    error_format(err, json_get_bool(reply, "refused"), 0, "%s", failure);
+    return code > 0 && code < 4096 ? -(int)code : -EIO;
+}
+
+int message_await(int sock, const char *peer, json_t **ret, struct message_fds *fds, struct error *err)
+{
+    int r = message_receive(sock, ret, fds);
     if (r == -EPIPE || r == -ECONNRESET)
         return error_set(err, -EPIPE, "%s ended without an answer", peer);
     if (r == -EAGAIN)
         return error_set(err, -ETIMEDOUT, "%s does not answer", peer);
-    if (r < 0)
-        return error_code(err, r, "cannot read the answer of %s", peer);
+    return r < 0 ? error_code(err, r, "cannot read the answer of %s", peer) : 0;
+}
 
-    const char *failure = json_get_str(reply, "error");
-    if (failure) {
-        json_int_t code = json_get_int(reply, "errno");
-        error_format(err, json_get_bool(reply, "refused"), 0, "%s", failure);
-        return code > 0 && code < 4096 ? -(int)code : -EIO;
-    }
+int message_receive_reply(int sock, const char *peer, json_t **ret, struct message_fds *fds, struct error *err)
+{
+    AUTO_JSON json_t *reply = NULL;
+    int r = message_await(sock, peer, &reply, fds, err);
+    if (r < 0)
+        return r;
+    r = message_check_reply(reply, err);
+    if (r < 0)
+        return r;
     if (ret)
         *ret = take_ptr(&reply);
     return 0;

@@ -30,6 +30,10 @@ int message_send_result(int sock, int r, const struct error *err);
 /* Receives a reply from `peer`, and turns a reported failure into `err`. `ret` may be null. */
 int message_receive_reply(int sock, const char *peer, json_t **ret, struct message_fds *fds, struct error *err);
 
+/* Its two halves, for a caller that must tell a peer that has gone from one that reports a failure. */
+int message_await(int sock, const char *peer, json_t **ret, struct message_fds *fds, struct error *err);
+int message_check_reply(const json_t *reply, struct error *err);
+
 /* The bytes-and-descriptors layer below. Receiving returns the count of bytes, which may be short. */
 int send_with_fds(int sock, const void *data, size_t len, const struct message_fds *fds);
 ssize_t receive_with_fds(int sock, void *data, size_t len, struct message_fds *fds);

@@ -1,4 +1,5 @@
-#include "caps/agent_context.h"
+/* agent-context@1 and @2: the instruction files that agents read. */
+#include "caps/rows.h"
 
 #include <libgen.h>
 
@@ -53,7 +54,8 @@ static void add_index(const struct sandbox *sandbox, const json_t *bodies, const
     if (json_array_size(bodies) > 0)
         buf_add_str(section,
                     "\n## Kits\n\nEach of these Kits has instructions. Read them when you use what it adds.\n\n");
-    const char *home = sandbox->settings.user.home;
+    /* A plan is reviewed before its image is unpacked, and so before its user is known. */
+    const char *home = sandbox->settings.user.home ?: "";
     AUTO_JSON json_t *counts = json_object();
     JSON_EACH(body, bodies) {
         const char *kit = json_get_text(body, "kit"), *staged = json_get_str(body, "contentFile");
@@ -75,8 +77,13 @@ static void add_index(const struct sandbox *sandbox, const json_t *bodies, const
     }
 }
 
-void context_files(const struct sandbox *sandbox, json_t *files)
+/* Each profile, and the bodies that it points at. */
+static int contribute(const struct sandbox *sandbox, UNUSED const void *facts, struct setup *setup,
+                      UNUSED struct error *err)
 {
+    if (!setup_is_for_runtime(setup))
+        return 0;
+    json_t *files = setup->files;
     JSON_EACH(request, json_object_get(sandbox->plan, "capabilities")) {
         const json_t *config = json_object_get(request, "config");
         const char *filename = json_get_str(config, "filename"), *directory = json_get_str(config, "directory");
@@ -96,4 +103,11 @@ void context_files(const struct sandbox *sandbox, json_t *files)
                                                END, "content", buf_str(&section), "mode", 0644, "kit",
                                                json_get_text(request, "kit")));
     }
+    return 0;
 }
+
+const struct cap_type cap_agent_context = {
+    .types = { SANDBOX_TYPE("agent-context@1"), SANDBOX_TYPE("agent-context@2") },
+    .parts = SETUP_FILES,
+    .contribute = contribute,
+};

@@ -1,18 +1,21 @@
-#include "caps/dockerd.h"
+/* dockerd@1: a Docker engine in the guest, with a disk of its own. */
+#include "caps/rows.h"
 
 #include "base/alloc.h"
 #include "base/buf.h"
 #include "base/clock.h"
 #include "base/env.h"
-#include "caps/lifecycle.h"
+#include "caps/launch.h"
 #include "compose/plan.h"
 #include "control/control.h"
+#include "store/hook_logs.h"
+#include "wire/init.h"
 
 enum {
     ENGINE_LIMIT_S = 60,
     EMULATED_ENGINE_LIMIT_S = 300,
     MAX_ENGINE_LIMIT_S = 3600,
-    ENGINE_WAIT_S = 3, /* between looks at whether it has exited */
+    RESTART_DELAY_S = 1,
     MAX_ENGINE_STARTS = 4,
     QUOTED_BYTES = 500,
 };
@@ -27,7 +30,7 @@ static int choose_limit(const struct sandbox *sandbox, struct error *err)
     return (int)seconds;
 }
 
-/* With no flag at all, since daemon.json may set any of them. Its traffic is captured like any other. */
+/* Returns its pid. It gets no flag at all, since daemon.json may set any of them. Its traffic is captured like any other. */
 static int launch_engine(const struct sandbox *sandbox, int dir, int control, struct error *err)
 {
     AUTO_LAUNCH struct launch launch = { 0 };
@@ -39,62 +42,87 @@ static int launch_engine(const struct sandbox *sandbox, int dir, int control, st
     launch.user = "0:0";
     launch.cwd = "/";
     strv_add(&launch.argv, "dockerd");
-    return hooks_run_service(&launch, "dockerd", dir, control, err);
+    AUTO_CLOSE int log = hook_log_open(dir, "dockerd", 0, "dockerd", err);
+    return log < 0 ? log : exec_in_background(control, &launch, log, err);
 }
 
-static int await_engine(const struct sandbox *sandbox, int limit_s, int control, struct error *err)
+/* Fails with -ESRCH once the process `pid` has exited, and with -ETIMEDOUT at the deadline. */
+static int await_engine(const struct sandbox *sandbox, int pid, int64_t deadline, int control, struct error *err)
 {
-    json_t *request =
-        json_pack("{s:s, s:i, s:s}", "op", "engine", "timeoutMs", limit_s * 1000, "user", sandbox->settings.user.spec);
-    AUTO_CLOSE int stream = control_ask_init(control, request, limit_s + 30, err);
+    int left_ms = (int)MAX(deadline - monotonic_ms(), 1);
+    json_t *request = json_pack("{s:s, s:i, s:i, s:s}", "op", "engine", "timeoutMs", left_ms, "pid", pid, "user",
+                                sandbox->settings.user.spec);
+    AUTO_CLOSE int stream = control_ask_init(control, request, left_ms / 1000 + 30, err);
     return MIN(stream, 0);
 }
 
-/* Returns whether the engine has exited, and gives the last line that it wrote itself. */
-static bool read_last_words(int dir, struct buf *words)
+/* The last line that the engine wrote, without the "[it exited ...]" that init puts after it. */
+static char *read_last_words(int dir)
 {
     AUTO_JSON json_t *logs = NULL;
     AUTO_ERROR struct error ignored = { 0 };
+    hook_logs_read(dir, &logs, &ignored);
     struct slice last = slice_of("nothing");
-    bool exited = false;
-    hooks_read_logs(dir, &logs, &ignored);
     JSON_EACH(log, logs) {
         struct slice rest = slice_of(streq(json_get_str(log, "hook"), "dockerd") ? json_get_text(log, "output") : "");
         for (struct slice line; slice_take_field(&rest, '\n', &line);) {
-            exited = slice_take_prefix(&line, "[it exited");
-            last = exited || line.len == 0 ? last : line;
+            const char *trailer = memmem(line.data, line.len, EXEC_LOG_TRAILER, strlen(EXEC_LOG_TRAILER));
+            if (trailer)
+                line.len = (size_t)(trailer - line.data);
+            if (line.len > 0)
+                last = line;
         }
     }
-    buf_consume(words, words->len);
-    buf_add(words, last.data, MIN(last.len, (size_t)QUOTED_BYTES));
-    return exited;
+    return xstrndup(last.data, MIN(last.len, (size_t)QUOTED_BYTES));
 }
 
-int dockerd_start(const struct sandbox *sandbox, int dir, int control, struct error *err)
+static int start(const struct boot *boot, struct error *err)
 {
-    const json_t *engine = plan_capability(sandbox->plan, SANDBOX_TYPE("dockerd@1"));
-    if (!json_get_bool(json_object_get(engine, "config"), "autoStart"))
+    const struct sandbox *sandbox = boot->sandbox;
+    const json_t *config = json_object_get(plan_capability(sandbox->plan, SANDBOX_TYPE("dockerd@1")), "config");
+    if (!streq(boot->phase, "runtime") || !json_get_bool(config, "autoStart"))
         return 0;
-    int limit_s = choose_limit(sandbox, err), starts = 0;
+    int limit_s = choose_limit(sandbox, err);
     if (limit_s < 0)
         return limit_s;
+
     /* dockerd gives its containerd only 15 s, which a cold and slow guest may miss, so it gets more than one try. */
-    AUTO_BUF struct buf words = { 0 };
     int64_t deadline = monotonic_ms() + (int64_t)limit_s * 1000;
-    for (bool exited = true; monotonic_ms() < deadline; exited = read_last_words(dir, &words)) {
-        if (exited && ++starts > MAX_ENGINE_STARTS)
+    int exits = 0;
+    while (exits < MAX_ENGINE_STARTS && monotonic_ms() < deadline) {
+        int pid = launch_engine(sandbox, boot->dir, boot->control, err);
+        if (pid < 0)
+            return error_wrap(err, pid, "dockerd@1 needs a Docker engine in the image");
+        int r = await_engine(sandbox, pid, deadline, boot->control, err);
+        if (r == -ETIMEDOUT)
             break;
-        int r = exited ? launch_engine(sandbox, dir, control, err) : 0;
-        if (r < 0)
-            return error_wrap(err, r, "dockerd@1 needs a Docker engine in the image");
-        r = await_engine(sandbox, MIN(limit_s, ENGINE_WAIT_S), control, err);
-        if (r != -ETIMEDOUT)
+        if (r != -ESRCH)
             return r;
-        error_clear(err);
+        exits++;
+        /* This also lets its last output reach the log. */
+        sleep(RESTART_DELAY_S);
     }
     /* The sandbox may be removed with its logs, so the message carries the engine's last line. */
+    AUTO_FREE char *words = read_last_words(boot->dir);
     return error_set(
         err, -ETIMEDOUT,
         "the Docker engine %s not answer within the limit of %d s (KITBOX_ENGINE_TIMEOUT); it last said: %s",
-        starts > MAX_ENGINE_STARTS ? "keeps exiting, so it will" : "did", limit_s, buf_str(&words));
+        exits == MAX_ENGINE_STARTS ? "keeps exiting, so it will" : "did", limit_s, words);
 }
+
+static int contribute(const struct sandbox *sandbox, UNUSED const void *facts, struct setup *setup,
+                      UNUSED struct error *err)
+{
+    setup->privileged = true;
+    /* Beside the roots, so that it outlasts a recreate and goes with the sandbox. */
+    setup->engine_disk = xasprintf("sandboxes/%s/docker.ext4", sandbox->id);
+    return 0;
+}
+
+const struct cap_type cap_dockerd = {
+    .types = { SANDBOX_TYPE("dockerd@1") },
+    .needs_vm = true,
+    .parts = SETUP_MACHINE,
+    .contribute = contribute,
+    .start = start,
+};

@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 #include "base/process.h"
 #include "base/text.h"
+#include "caps/rows.h"
 #include "compose/plan.h"
 #include "workspace/workspace.h"
 
@@ -68,9 +69,9 @@ static const struct git_identity *find_identity(const struct settings *settings)
     return &hosts;
 }
 
-char *git_identity_refusal(const struct settings *settings)
+static char *refuse(const struct cap_request *request)
 {
-    const struct git_identity *identity = find_identity(settings);
+    const struct git_identity *identity = find_identity(request->settings);
     if (identity->is_withheld)
         return xstrdup("--git-identity off withholds your name and email");
     if (is_complete(identity))
@@ -79,21 +80,7 @@ char *git_identity_refusal(const struct settings *settings)
                    "--git-identity 'NAME <EMAIL>'");
 }
 
-int git_identity_pin(struct sandbox *sandbox, struct error *err)
-{
-    if (!git_identity_is_given(sandbox))
-        return 0;
-    const struct git_identity *found = find_identity(&sandbox->settings);
-    struct git_identity *own = &sandbox->settings.git_identity;
-    if (found != own && is_complete(found)) {
-        own->name = xstrdup(found->name);
-        own->email = xstrdup(found->email);
-    }
-    AUTO_JSON json_t *files = json_array();
-    return git_identity_files(sandbox, files, err);
-}
-
-int git_identity_files(const struct sandbox *sandbox, json_t *files, struct error *err)
+static int contribute(const struct sandbox *sandbox, UNUSED const void *facts, struct setup *setup, struct error *err)
 {
     if (!git_identity_is_given(sandbox))
         return 0;
@@ -104,7 +91,33 @@ int git_identity_files(const struct sandbox *sandbox, json_t *files, struct erro
     if (workspaces_hold_inside(sandbox, path))
         return error_refuse(err, "the git identity would go to %s, which is in a workspace; share a smaller folder",
                             path);
-    return json_array_append_new(files, json_pack("{s:s, s:{s:s, s:s}, s:i}", "path", path, "gitUser", "name",
-                                                  sandbox->settings.git_identity.name, "email",
-                                                  sandbox->settings.git_identity.email, "mode", 0644));
+    return json_array_append_new(setup->install_files, json_pack("{s:s, s:{s:s, s:s}, s:i}", "path", path, "gitUser",
+                                                                 "name", sandbox->settings.git_identity.name, "email",
+                                                                 sandbox->settings.git_identity.email, "mode", 0644));
 }
+
+/* The host's identity may change, but the one that is written into the root stays. */
+static int pin(struct sandbox *sandbox, struct error *err)
+{
+    if (!git_identity_is_given(sandbox))
+        return 0;
+    const struct git_identity *found = find_identity(&sandbox->settings);
+    struct git_identity *own = &sandbox->settings.git_identity;
+    if (found != own && is_complete(found)) {
+        own->name = xstrdup(found->name);
+        own->email = xstrdup(found->email);
+    }
+    /* A place that will be refused is refused now, before the sandbox is touched. */
+    AUTO_SETUP struct setup trial = setup_new("install", SETUP_HOOKS);
+    return contribute(sandbox, NULL, &trial, err);
+}
+
+const struct cap_type cap_git_identity = {
+    .types = { SANDBOX_TYPE("git-identity@1") },
+    .without_kit = true,
+    .needs_no_start = true,
+    .refuse = refuse,
+    .pin = pin,
+    .parts = SETUP_HOOKS,
+    .contribute = contribute,
+};

@@ -2,19 +2,11 @@
 
 #include "base/alloc.h"
 #include "base/netplan.h"
-#include "caps/credential/credential.h"
-#include "caps/kit_registry/kit_registry.h"
-#include "caps/ssh_agent/ssh_agent.h"
+#include "caps/table.h"
 #include "compose/environment.h"
 #include "compose/plan.h"
-#include "sandbox/trust.h"
-
-void launch_free(struct launch *launch)
-{
-    strv_free(&launch->argv);
-    json_decref(take_ptr(&launch->env));
-    json_decref(take_ptr(&launch->declared));
-}
+#include "trust/environment.h"
+#include "workspace/workspace.h"
 
 static void set_proxy_variables(const struct sandbox *sandbox, json_t *env)
 {
@@ -57,6 +49,11 @@ int launch_prepare(const struct sandbox *sandbox, const char *user, const json_t
 int launch_prepare_in(const char *phase, const struct sandbox *sandbox, const char *user, const json_t *overrides,
                       struct launch *ret, struct error *err)
 {
+    AUTO_SETUP struct setup setup = { 0 };
+    int r = caps_setup(sandbox, phase, SETUP_COMMANDS, &setup, err);
+    if (r < 0)
+        return r;
+
     json_t *planned = json_object_get(sandbox->plan, "env");
     const char *usual_user = sandbox->settings.user.spec;
     AUTO_JSON json_t *env = json_pack("{s:s, s:s}", "PATH", STANDARD_PATH, "BASH_ENV", "/etc/sandbox-persistent.sh");
@@ -64,40 +61,40 @@ int launch_prepare_in(const char *phase, const struct sandbox *sandbox, const ch
     if (user && !streq(user, usual_user))
         json_object_del(env, "HOME");
     set_proxy_variables(sandbox, env);
-    ssh_agent_environment(sandbox, phase, env);
-    kit_registry_environment(sandbox, env);
-    int r = credentials_environment(sandbox, phase, env, err);
-    if (r < 0)
-        return r;
+    json_object_update(env, setup.variables);
     json_object_update(env, sandbox->settings.env);
     json_object_update(env, (json_t *)overrides);
     trust_environment(env);
     restore_identity(planned, env);
 
     *ret = (struct launch){
-        .sandbox = sandbox, .env = take_ptr(&env), .user = user ?: usual_user, .cwd = start_folder(sandbox->plan)
+        .sandbox = sandbox,
+        .env = take_ptr(&env),
+        .user = user ?: usual_user,
+        .cwd = start_folder(sandbox->plan),
+        .workspaces = workspaces_inside(sandbox),
     };
+    STRV_EACH(word, &setup.wrapper)
+        strv_add(&ret->wrapper, word);
     return 0;
 }
 
-/* Only bash reads BASH_ENV, which holds the sandbox's persistent environment. */
-static void add_shell(const struct sandbox *sandbox, struct launch *launch)
+/* The workload's own commands start with the setup's wrapper, and those that a user types do not. */
+static void add_wrapper(struct launch *launch)
 {
-    static const char *const under_bash[] = { "/bin/bash", "-c", "exec -- \"$@\"", "kitbox" };
-    if (plan_capability(sandbox->plan, SANDBOX_TYPE("sbx@1")))
-        TABLE_EACH(word, under_bash)
-            strv_add(&launch->argv, *word);
+    STRV_EACH(word, &launch->wrapper)
+        strv_add(&launch->argv, word);
 }
 
 int launch_add_workload(const struct sandbox *sandbox, const struct invocation *invocation, const struct strv *args,
                         struct launch *launch, struct error *err)
 {
-    add_shell(sandbox, launch);
+    add_wrapper(launch);
     return verbs_command(sandbox->plan, invocation, args, &launch->argv, err);
 }
 
-void launch_add_command(const struct sandbox *sandbox, const json_t *command, struct launch *launch)
+void launch_add_command(const json_t *command, struct launch *launch)
 {
-    add_shell(sandbox, launch);
+    add_wrapper(launch);
     json_to_strv(command, &launch->argv);
 }

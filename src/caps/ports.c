@@ -5,6 +5,7 @@
 #include "base/alloc.h"
 #include "base/fs.h"
 #include "base/netplan.h"
+#include "caps/rows.h"
 #include "compose/plan.h"
 #include "control/control.h"
 
@@ -32,9 +33,10 @@ static const struct protocol {
 /* Whoever reached that port would use the proxy, and with it the sandbox's credentials. */
 #define OWN_PORT "port %d in a sandbox is kitbox's own; move the service to another"
 
-char *ports_refusal(const json_t *config)
+static char *refuse(const struct cap_request *request)
 {
-    return json_get_int(config, "container") == NET_CAPTURE_PORT ? xasprintf(OWN_PORT, NET_CAPTURE_PORT) : NULL;
+    return json_get_int(request->config, "container") == NET_CAPTURE_PORT ? xasprintf(OWN_PORT, NET_CAPTURE_PORT)
+                                                                          : NULL;
 }
 
 /* Takes what follows the last `separator`, or all, off the end. */
@@ -240,3 +242,24 @@ char *ports_sandbox_text(const json_t *port)
 {
     return xasprintf("%lld/%s", json_get_int(port, "sandboxPort"), json_get_text(port, "protocol"));
 }
+
+static int contribute(const struct sandbox *sandbox, UNUSED const void *facts, struct setup *setup,
+                      UNUSED struct error *err)
+{
+    AUTO_JSON json_t *wanted = ports_wanted(sandbox);
+    return json_array_extend(setup->ports, wanted);
+}
+
+static void describe(const struct sandbox *sandbox, json_t *description)
+{
+    json_object_set_new(description, "ports", ports_current(sandbox));
+}
+
+const struct cap_type cap_port = {
+    .types = { SANDBOX_TYPE("port@1") },
+    .without_kit = true,
+    .refuse = refuse,
+    .parts = SETUP_SUPERVISION,
+    .contribute = contribute,
+    .describe = describe,
+};

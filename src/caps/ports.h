@@ -1,7 +1,6 @@
 /*
  * Which ports a sandbox publishes. A port is {hostIp, hostPort, sandboxPort, protocol, family, automatic, name?, kit?}:
- * a hostPort of 0 is chosen at each start, and `family` is the one over which the service is reached. The setting
- * "ports" has the user's own, and "unpublished" the Kits' that the user took back, as "PORT/PROTOCOL".
+ * a hostPort of 0 is chosen at each start, and `family` is the one over which the service is reached.
  */
 #pragma once
 
@@ -12,9 +11,6 @@
 enum {
     PORTS_LIMIT = 256,
 };
-
-/* Why a port@1 request cannot be met, or null. */
-char *ports_refusal(const json_t *config);
 
 /* `text` is [[HOST_IP:]HOST_PORT:]SANDBOX_PORT[/PROTOCOL]. These change only the settings. */
 int ports_publish(struct settings *settings, const char *text, struct error *err);

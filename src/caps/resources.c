@@ -6,6 +6,7 @@
 #include "base/fs.h"
 #include "base/text.h"
 #include "base/warnings.h"
+#include "caps/rows.h"
 #include "compose/plan.h"
 #include "isolate/cgroup.h"
 #include "kit/formats.h"
@@ -22,9 +23,9 @@ enum {
     SHORTFALLS_FILE_LIMIT = 1 << 20,
 };
 
-char *resources_refusal(const json_t *config)
+static char *refuse(const struct cap_request *request)
 {
-    const char *gpu = json_get_str(config, "gpu");
+    const char *gpu = json_get_str(request->config, "gpu");
     return gpu && !streq(gpu, "0") ? xstrdup("kitbox gives a sandbox no GPU; use a Kit that does not require one")
                                    : NULL;
 }
@@ -134,7 +135,8 @@ static void compare(json_t *lines, uint64_t declared, uint64_t limit, uint64_t h
             lines, json_sprintf("the sandbox is to get %s, and this host has %s", limit ? given : asked, present));
 }
 
-int resources_note(const struct sandbox *sandbox, int dir, const struct strv *shortfalls, struct error *err)
+/* Keeps what the back end could not apply, and what the host cannot give. */
+static int note_shortfalls(const struct sandbox *sandbox, int dir, const struct strv *shortfalls, struct error *err)
 {
     if (!is_limited(sandbox))
         return 0;
@@ -155,7 +157,8 @@ int resources_note(const struct sandbox *sandbox, int dir, const struct strv *sh
     return r < 0 ? error_code(err, r, "cannot note the sandbox's limits") : 0;
 }
 
-json_t *resources_describe(const struct sandbox *sandbox)
+/* {cpus?, memory?, shortfalls: []}, as of the last start. Null for a sandbox without limits. */
+static json_t *describe_limits(const struct sandbox *sandbox)
 {
     if (!is_limited(sandbox))
         return NULL;
@@ -172,11 +175,37 @@ json_t *resources_describe(const struct sandbox *sandbox)
                      "shortfalls", json_loads(buf_str(&text), 0, NULL) ?: json_array());
 }
 
-void resources_warn(const struct sandbox *sandbox)
+static int report_shortfalls(const struct sandbox *sandbox, int dir, const struct isolate *isolate, struct error *err)
 {
-    AUTO_JSON json_t *description = resources_describe(sandbox);
+    int r = note_shortfalls(sandbox, dir, &isolate->shortfalls, err);
+    if (r < 0)
+        return r;
+    AUTO_JSON json_t *description = describe_limits(sandbox);
     AUTO_STRV struct strv messages = { 0 };
     JSON_EACH(line, json_object_get(description, "shortfalls"))
         strv_add_owned(&messages, xasprintf("%s (sandbox '%s')", json_string_value(line), sandbox->name));
     warnings_set_conditions(sandbox->id, sandbox->name, "limits", &messages);
+    return 0;
 }
+
+static int contribute(const struct sandbox *sandbox, UNUSED const void *facts, struct setup *setup,
+                      UNUSED struct error *err)
+{
+    resources_limits(sandbox, &setup->limits);
+    return 0;
+}
+
+static void describe(const struct sandbox *sandbox, json_t *description)
+{
+    json_object_set_new(description, "resources", describe_limits(sandbox));
+}
+
+const struct cap_type cap_resources = {
+    .types = { SANDBOX_TYPE("resources@1") },
+    .without_kit = true,
+    .refuse = refuse,
+    .parts = SETUP_MACHINE,
+    .contribute = contribute,
+    .started = report_shortfalls,
+    .describe = describe,
+};

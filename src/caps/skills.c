@@ -8,6 +8,8 @@
 #include "base/dirs.h"
 #include "base/fs.h"
 #include "base/text.h"
+#include "caps/rows.h"
+#include "caps/storage.h"
 #include "compose/plan.h"
 #include "image/view.h"
 #include "workspace/exposure.h"
@@ -62,28 +64,35 @@ char *skills_store(const struct settings *settings)
     return realpath(path, NULL) ?: take_ptr(&path);
 }
 
-static json_t *requests_of(const struct sandbox *sandbox, const char *type)
-{
-    json_t *found = json_array();
-    JSON_EACH(request, json_object_get(sandbox->plan, "capabilities"))
-        if (streq(json_get_str(request, "type"), type))
-            json_array_append(found, request);
-    return found;
-}
-
 static const char *field(const json_t *request, const char *name)
 {
     return json_get_text(json_object_get(request, "config"), name);
 }
 
-static void list_shared(const struct sandbox *sandbox, struct strv *names)
+/* A sandbox that shares a folder above the store could have put a link in its place. Such a store is not used. */
+static void look_at_store(const struct sandbox *sandbox, struct skills_facts *store)
 {
+    store->path = skills_store(&sandbox->settings);
     if (!plan_capability(sandbox->plan, DESTINATION) || sandbox->settings.skills == SKILLS_OFF)
         return;
-    /* A sandbox that shares a folder above the store could have put a link in its place. */
-    AUTO_FREE char *store = skills_store(&sandbox->settings), *real = realpath(store, NULL);
-    if (streq(real, store))
-        list_dir_at(AT_FDCWD, store, names);
+    AUTO_FREE char *real = realpath(store->path, NULL);
+    store->is_usable = streq(real, store->path);
+    if (store->is_usable)
+        list_dir_at(AT_FDCWD, store->path, &store->names);
+}
+
+static int observe(const struct sandbox *sandbox, UNUSED const struct setup *setup, void *facts,
+                   UNUSED struct error *err)
+{
+    look_at_store(sandbox, facts);
+    return 0;
+}
+
+static void free_facts(void *facts)
+{
+    struct skills_facts *store = facts;
+    free(store->path);
+    strv_free(&store->names);
 }
 
 static bool writes(const struct sandbox *sandbox, const json_t *destination)
@@ -91,26 +100,12 @@ static bool writes(const struct sandbox *sandbox, const json_t *destination)
     return sandbox->settings.skills == SKILLS_READ_WRITE && streq(field(destination, "mode"), "readwrite");
 }
 
-/* The destinations that get the store. An empty one is mounted only where an agent can add the first skill. */
-static json_t *sharing_destinations(const struct sandbox *sandbox)
+/* An empty store is mounted only where an agent can add the first skill. */
+static bool gets_store(const struct sandbox *sandbox, const struct skills_facts *store, const json_t *destination)
 {
-    AUTO_STRV struct strv shared = { 0 };
-    list_shared(sandbox, &shared);
-    AUTO_JSON json_t *destinations = requests_of(sandbox, DESTINATION);
-    if (shared.len > 0 || json_array_size(destinations) == 0)
-        return take_ptr(&destinations);
-    AUTO_FREE char *store = skills_store(&sandbox->settings), *real = realpath(store, NULL);
-    json_t *writable = json_array();
-    JSON_EACH(destination, destinations)
-        if (writes(sandbox, destination) && streq(real, store) && !plan_capability(sandbox->plan, BUNDLE))
-            json_array_append(writable, destination);
-    return writable;
-}
-
-bool skills_are_shared(const struct sandbox *sandbox)
-{
-    AUTO_JSON json_t *destinations = sharing_destinations(sandbox);
-    return json_array_size(destinations) > 0;
+    if (store->names.len > 0)
+        return true;
+    return store->is_usable && writes(sandbox, destination) && !plan_capability(sandbox->plan, BUNDLE);
 }
 
 static const char *store_inside(bool writable)
@@ -118,10 +113,9 @@ static const char *store_inside(bool writable)
     return writable ? "/var/lib/kitbox/writable-skills" : "/var/lib/kitbox/shared-skills";
 }
 
-static char *store_conflict(const struct sandbox *sandbox, const char *name)
+static char *store_conflict(const struct skills_facts *store, const char *name)
 {
-    AUTO_FREE char *store = skills_store(&sandbox->settings);
-    return xasprintf("%s has a skill named %s too; rename that, or pass --skills off", store, name);
+    return xasprintf("%s has a skill named %s too; rename that, or pass --skills off", store->path, name);
 }
 
 static char *image_conflict(const struct sandbox *sandbox, const struct idmap *map, const json_t *bundle)
@@ -139,8 +133,7 @@ static char *image_conflict(const struct sandbox *sandbox, const struct idmap *m
     AUTO_VIEW struct view view = { 0 };
     if (view_add(&view, layers, map, &err) < 0)
         return take_ptr(&err.message);
-    AUTO_JSON json_t *destinations = requests_of(sandbox, DESTINATION);
-    JSON_EACH(destination, destinations) {
+    REQUESTS_EACH(destination, sandbox->plan, DESTINATION) {
         AUTO_FREE char *path = xasprintf("%s/%s", field(destination, "path"), field(bundle, "name"));
         if (view_find(&view, view.count, path).entry)
             return xasprintf("the image has %s already; give the skill another name", path);
@@ -150,34 +143,39 @@ static char *image_conflict(const struct sandbox *sandbox, const struct idmap *m
 
 void skills_find_unmet(const struct sandbox *sandbox, const struct idmap *map, json_t *unmet)
 {
-    AUTO_STRV struct strv shared = { 0 };
-    AUTO_JSON json_t *bundles = requests_of(sandbox, BUNDLE);
-    if (json_array_size(bundles) > 0)
-        list_shared(sandbox, &shared);
-    JSON_EACH(bundle, bundles) {
+    if (!plan_capability(sandbox->plan, BUNDLE))
+        return;
+    CLEANUP(free_facts) struct skills_facts store = { 0 };
+    look_at_store(sandbox, &store);
+    REQUESTS_EACH(bundle, sandbox->plan, BUNDLE) {
         const char *name = field(bundle, "name");
         AUTO_FREE char *reason =
-            strv_contains(&shared, name) ? store_conflict(sandbox, name) : image_conflict(sandbox, map, bundle);
+            strv_contains(&store.names, name) ? store_conflict(&store, name) : image_conflict(sandbox, map, bundle);
         if (reason)
             json_object_set_new(unmet, name, json_string(reason) ?: json_string("it cannot be exposed"));
     }
 }
 
-void skills_describe(const struct sandbox *sandbox, struct isolate_spec *spec)
+static void add_mounts(const struct sandbox *sandbox, const struct skills_facts *store, struct setup *setup)
 {
-    AUTO_JSON json_t *destinations = sharing_destinations(sandbox);
-    bool mixed = plan_capability(sandbox->plan, BUNDLE), mounted[2] = { false, false };
-    JSON_EACH(destination, destinations) {
+    bool has_bundles = plan_capability(sandbox->plan, BUNDLE);
+    bool is_mounted[2] = { false, false }; /* read-only, and writable */
+    REQUESTS_EACH(destination, sandbox->plan, DESTINATION) {
+        if (!gets_store(sandbox, store, destination))
+            continue;
         bool writable = writes(sandbox, destination);
         const char *path = field(destination, "path");
-        if (mixed)
-            isolate_spec_add(
-                spec, (struct share){ .kind = SHARE_MEMORY, .target = xstrdup(path), .read_only = true, .mode = 0755 });
-        if (!mixed || !mounted[writable])
-            isolate_spec_add(spec, (struct share){ .source = skills_store(&sandbox->settings),
-                                                   .target = xstrdup(mixed ? store_inside(writable) : path),
-                                                   .read_only = !writable });
-        mounted[writable] = true;
+        if (has_bundles) {
+            struct share links = { .kind = SHARE_MEMORY, .target = xstrdup(path), .read_only = true, .mode = 0755 };
+            LIST_ADD(&setup->mounts, { links });
+        }
+        if (has_bundles && is_mounted[writable])
+            continue;
+        struct share shared = { .source = xstrdup(store->path),
+                                .target = xstrdup(has_bundles ? store_inside(writable) : path),
+                                .read_only = !writable };
+        LIST_ADD(&setup->mounts, { shared, .is_users_folder = true });
+        is_mounted[writable] = true;
     }
 }
 
@@ -190,33 +188,60 @@ static void add_link(json_t *files, const char *folder, const char *name, const 
 
 static void link_everywhere(const struct sandbox *sandbox, const char *name, const json_t *bundle, json_t *files)
 {
-    AUTO_JSON json_t *destinations = requests_of(sandbox, DESTINATION);
-    JSON_EACH(destination, destinations) {
+    REQUESTS_EACH(destination, sandbox->plan, DESTINATION) {
         AUTO_FREE char *target =
             xasprintf("%s/%s", bundle ? BUNDLES_INSIDE : store_inside(writes(sandbox, destination)), name);
         add_link(files, field(destination, "path"), name, target, bundle ?: destination);
     }
 }
 
-int skills_files(const struct sandbox *sandbox, json_t *files, struct error *err)
+static int add_links(const struct sandbox *sandbox, const struct skills_facts *store, struct setup *setup,
+                     struct error *err)
 {
-    AUTO_STRV struct strv shared = { 0 };
-    AUTO_JSON json_t *bundles = requests_of(sandbox, BUNDLE);
-    if (json_array_size(bundles) > 0)
-        list_shared(sandbox, &shared);
-    STRV_EACH(name, &shared)
-        link_everywhere(sandbox, name, NULL, files);
-    JSON_EACH(bundle, bundles) {
-        const char *name = field(bundle, "name");
-        AUTO_FREE char *conflict = strv_contains(&shared, name) ? store_conflict(sandbox, name) : NULL;
+    if (!plan_capability(sandbox->plan, BUNDLE))
+        return 0;
+    STRV_EACH(name, &store->names)
+        link_everywhere(sandbox, name, NULL, setup->early_files);
+    REQUESTS_EACH(bundle, sandbox->plan, BUNDLE) {
+        const char *name = field(bundle, "name"), *kit = json_get_text(bundle, "kit");
+        AUTO_FREE char *conflict = strv_contains(&store->names, name) ? store_conflict(store, name) : NULL;
         if (conflict && !json_get_bool(bundle, "optional"))
-            return error_refuse(err, "the Kit %s needs its skill, but %s", json_get_text(bundle, "kit"), conflict);
+            return error_refuse(err, "the Kit %s needs its skill, but %s", kit, conflict);
         if (conflict) {
-            notice("left out the optional skill of %s: %s", json_get_text(bundle, "kit"), conflict);
+            strv_add_owned(&setup->notices, xasprintf("left out the optional skill of %s: %s", kit, conflict));
             continue;
         }
-        add_link(files, BUNDLES_INSIDE, name, field(bundle, "path"), bundle);
-        link_everywhere(sandbox, name, bundle, files);
+        add_link(setup->early_files, BUNDLES_INSIDE, name, field(bundle, "path"), bundle);
+        link_everywhere(sandbox, name, bundle, setup->early_files);
     }
     return 0;
 }
+
+static int contribute(const struct sandbox *sandbox, const void *facts, struct setup *setup, struct error *err)
+{
+    add_mounts(sandbox, facts, setup);
+    return setup->parts & SETUP_EARLY_FILES ? add_links(sandbox, facts, setup, err) : 0;
+}
+
+static char *refuse_bundle(const struct cap_request *request)
+{
+    const char *reason = json_get_str(request->unmet_skills, json_get_text(request->config, "name"));
+    return reason ? xstrdup(reason) : NULL;
+}
+
+const struct cap_type cap_agent_skills = {
+    .types = { SANDBOX_TYPE("agent-skills@1") },
+    .mounts_at_path = true,
+    .refuse = storage_refuse_path,
+    .parts = SETUP_MOUNTS | SETUP_EARLY_FILES,
+    .observe = observe,
+    .facts_size = sizeof(struct skills_facts),
+    .free_facts = free_facts,
+    .contribute = contribute,
+};
+
+/* A plan has a bundle only beside a destination, whose row adds its links. */
+const struct cap_type cap_agent_skill = {
+    .types = { SANDBOX_TYPE("agent-skill@1") },
+    .refuse = refuse_bundle,
+};

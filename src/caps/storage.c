@@ -8,6 +8,7 @@
 #include "base/dirs.h"
 #include "base/fs.h"
 #include "base/text.h"
+#include "caps/rows.h"
 #include "compose/plan.h"
 #include "kit/capability.h"
 #include "kit/formats.h"
@@ -51,11 +52,6 @@ static bool item_of(const struct sandbox *sandbox, const json_t *request, struct
     return true;
 }
 
-static bool has_storage(const json_t *plan)
-{
-    return plan_capability(plan, SANDBOX_TYPE("volume@1")) || plan_capability(plan, SANDBOX_TYPE("host-mount@1"));
-}
-
 static mode_t mode_of(const json_t *config)
 {
     return (mode_t)strtoul(json_get_str(config, "mode") ?: "755", NULL, 8) & 07777;
@@ -66,10 +62,10 @@ static char *creator_of(const struct sandbox *sandbox)
     return xasprintf("%s/%" PRId64, sandbox->id, sandbox->settings.generation);
 }
 
-char *storage_refusal(const json_t *config)
+char *storage_refuse_path(const struct cap_request *request)
 {
     static const char *const kernel_folders[] = { "/dev", "/proc", "/sys" };
-    const char *path = json_get_text(config, "path");
+    const char *path = json_get_text(request->config, "path");
     TABLE_EACH(folder, kernel_folders)
         if (path_is_within(path, *folder) || streq(path, "/"))
             return xasprintf("nothing can be mounted at %s; choose another path", path);
@@ -105,7 +101,8 @@ static bool has_mount(const json_t *plan, const char *type, const char *path)
     return false;
 }
 
-int storage_review(const struct sandbox *sandbox, const json_t *previous, struct error *err)
+/* Refuses requests that differ from the retained ones, and names the paths that bring in old data that `previous` lacked. */
+static int review(const struct sandbox *sandbox, const json_t *previous, struct error *err)
 {
     JSON_EACH(request, json_object_get(sandbox->plan, "capabilities")) {
         struct item item;
@@ -137,34 +134,47 @@ static int make_folder(const struct item *item, struct error *err)
     return 0;
 }
 
+static int allocate_item(const struct item *item, const char *creator, struct error *err)
+{
+    int retained = find_retained(item, err);
+    if (retained != 0)
+        return MIN(retained, 0);
+    int r = streq(item->kind, "tmpfs") ? 0 : make_folder(item, err);
+    if (r < 0)
+        return r;
+    AUTO_FREE char *config = json_canonical(item->config);
+    return volumes_insert(&(struct volume_row){ item->id, item->kind, item->owner, item->path, config, creator }, err);
+}
+
+/* Makes what the plan asks for and is not there yet. */
 static int allocate(void *context, struct error *err)
 {
     const struct sandbox *sandbox = context;
     AUTO_FREE char *creator = creator_of(sandbox);
     JSON_EACH(request, json_object_get(sandbox->plan, "capabilities")) {
         struct item item;
-        int r = item_of(sandbox, request, &item) ? find_retained(&item, err) : 1;
-        if (r == 0 && !streq(item.kind, "tmpfs"))
-            r = make_folder(&item, err);
-        AUTO_FREE char *config = r == 0 ? json_canonical(item.config) : NULL;
-        if (r == 0)
-            r = volumes_insert(&(struct volume_row){ item.id, item.kind, item.owner, item.path, config, creator }, err);
+        int r = item_of(sandbox, request, &item) ? allocate_item(&item, creator, err) : 0;
         if (r < 0)
             return r;
     }
     return 0;
 }
 
-int storage_allocate(const struct sandbox *sandbox, struct error *err)
+static char *real_data_folder(void)
 {
-    return has_storage(sandbox->plan) ? state_transaction(allocate, (void *)sandbox, err) : 0;
+    AUTO_FREE char *given = dir_path(DIR_DATA);
+    return realpath(given, NULL) ?: take_ptr(&given);
+}
+
+static char *data_path_in(const char *data_folder, const char *id)
+{
+    return xasprintf("%s/" FOLDER "/%s/data", data_folder, id);
 }
 
 static char *data_path(const char *id)
 {
-    AUTO_FREE char *given = dir_path(DIR_DATA);
-    AUTO_FREE char *real = realpath(given, NULL);
-    return xasprintf("%s/" FOLDER "/%s/data", real ?: given, id);
+    AUTO_FREE char *data_folder = real_data_folder();
+    return data_path_in(data_folder, id);
 }
 
 /* Users hold a shared lock on the folder, and whoever removes it the exclusive one. */
@@ -177,13 +187,11 @@ static int lock_folder(const char *id, int how, struct error *err)
     return flock(dir, how) < 0 ? error_errno(err, "cannot lock the volume %s", id) : take_fd(&dir);
 }
 
-static int add_folder(const struct item *item, struct isolate_spec *spec, struct error *err)
+/* The lock is never released, so the folder counts as in use until the supervisor ends. */
+static int hold_folder(const struct item *item, struct error *err)
 {
     int held = lock_folder(item->id, LOCK_SH, err);
-    char *source = data_path(item->id);
-    isolate_spec_add(spec, (struct share){ .kind = streq(item->kind, "volume") ? SHARE_VOLUME : SHARE_FOLDER,
-                                           .source = source,
-                                           .target = xstrdup(item->path) });
+    AUTO_FREE char *source = data_path(item->id);
     if (held == -ENOENT || (held >= 0 && access(source, F_OK) < 0))
         return error_set(
             err, -ENOENT,
@@ -192,23 +200,47 @@ static int add_folder(const struct item *item, struct isolate_spec *spec, struct
     return MIN(held, 0);
 }
 
-int storage_describe(const struct sandbox *sandbox, struct isolate_spec *spec, struct error *err)
+static int prepare(const struct sandbox *sandbox, struct error *err)
+{
+    int r = state_transaction(allocate, (void *)sandbox, err);
+    if (r < 0)
+        return r;
+    JSON_EACH(request, json_object_get(sandbox->plan, "capabilities")) {
+        struct item item;
+        r = item_of(sandbox, request, &item) && !streq(item.kind, "tmpfs") ? hold_folder(&item, err) : 0;
+        if (r < 0)
+            return r;
+    }
+    return 0;
+}
+
+/* The one fact is the real path of the data folder, as a `char *`. */
+static int observe(UNUSED const struct sandbox *sandbox, UNUSED const struct setup *setup, void *facts,
+                   UNUSED struct error *err)
+{
+    *(char **)facts = real_data_folder();
+    return 0;
+}
+
+static struct share share_of(const struct item *item, const char *data_folder)
+{
+    if (!streq(item->kind, "tmpfs"))
+        return (struct share){ .kind = streq(item->kind, "volume") ? SHARE_VOLUME : SHARE_FOLDER,
+                               .source = data_path_in(data_folder, item->id),
+                               .target = xstrdup(item->path) };
+    struct share memory = { .kind = SHARE_MEMORY, .target = xstrdup(item->path), .mode = mode_of(item->config) };
+    /* To the kernel, a size of 0 would mean no limit. */
+    if (size_in_bytes(json_get_text(item->config, "size"), &memory.size))
+        memory.size = MAX(memory.size, 1);
+    return memory;
+}
+
+static int contribute(const struct sandbox *sandbox, const void *facts, struct setup *setup, UNUSED struct error *err)
 {
     JSON_EACH(request, json_object_get(sandbox->plan, "capabilities")) {
         struct item item;
-        if (!item_of(sandbox, request, &item))
-            continue;
-        if (!streq(item.kind, "tmpfs")) {
-            int r = add_folder(&item, spec, err);
-            if (r < 0)
-                return r;
-            continue;
-        }
-        struct share memory = { .kind = SHARE_MEMORY, .target = xstrdup(item.path), .mode = mode_of(item.config) };
-        /* To the kernel, a size of 0 would mean no limit. */
-        if (size_in_bytes(json_get_text(item.config, "size"), &memory.size))
-            memory.size = MAX(memory.size, 1);
-        isolate_spec_add(spec, memory);
+        if (item_of(sandbox, request, &item))
+            LIST_ADD(&setup->mounts, { share_of(&item, *(char *const *)facts) });
     }
     return 0;
 }
@@ -300,7 +332,8 @@ static int remove_all(const json_t *rows, struct error *err)
     return 0;
 }
 
-int storage_undo(const struct sandbox *sandbox, struct error *err)
+/* Removes the volumes that were first made for this generation of the sandbox. */
+static int undo(const struct sandbox *sandbox, struct error *err)
 {
     AUTO_FREE char *creator = creator_of(sandbox);
     AUTO_JSON json_t *rows = NULL;
@@ -310,10 +343,11 @@ int storage_undo(const struct sandbox *sandbox, struct error *err)
     return remove_all(rows, err);
 }
 
-int storage_forget(const struct sandbox *sandbox, struct error *err)
+/* Drops what ends with the sandbox: its tmpfs requests and, if nobody can use its name again, its volumes. */
+static int forget(const struct sandbox *sandbox, struct error *err)
 {
     if (sandbox->settings.anonymous)
-        return storage_undo(sandbox, err);
+        return undo(sandbox, err);
     AUTO_JSON json_t *rows = NULL;
     int r = volumes_list_tmpfs_of(sandbox->name, &rows, err);
     if (r < 0)
@@ -339,3 +373,18 @@ int storage_list(json_t **ret, struct error *err)
     }
     return 0;
 }
+
+const struct cap_type cap_storage = {
+    .types = { SANDBOX_TYPE("volume@1"), SANDBOX_TYPE("host-mount@1") },
+    .mounts_at_path = true,
+    .refuse = storage_refuse_path,
+    .review = review,
+    .parts = SETUP_MOUNTS,
+    .observe = observe,
+    .facts_size = sizeof(char *),
+    .free_facts = free_pointer,
+    .contribute = contribute,
+    .prepare = prepare,
+    .undo = undo,
+    .forget = forget,
+};

@@ -4,25 +4,12 @@
  */
 #pragma once
 
+#include "caps/type.h"
 #include "isolate/isolate.h"
 #include "store/record.h"
 
-char *storage_refusal(const json_t *config);
-
-/*
- * Refuses requests that differ from the retained ones, and names the paths that bring old data in, apart from those of
- * the plan `previous`, which may be null. Changes nothing.
- */
-int storage_review(const struct sandbox *sandbox, const json_t *previous, struct error *err);
-/* Makes what the plan asks for and is not there yet. */
-int storage_allocate(const struct sandbox *sandbox, struct error *err);
-/* Adds the mounts. They count as in use until this process ends. */
-int storage_describe(const struct sandbox *sandbox, struct isolate_spec *spec, struct error *err);
-
-/* Removes the volumes that were first made for this generation of the sandbox. */
-int storage_undo(const struct sandbox *sandbox, struct error *err);
-/* Drops what ends with the sandbox: its tmpfs requests and, if nobody can use its name again, its volumes. */
-int storage_forget(const struct sandbox *sandbox, struct error *err);
+/* For any type that mounts at its config's "path": refuses the places that a sandbox has from the kernel. */
+char *storage_refuse_path(const struct cap_request *request);
 
 /* [{id, kind: "volume", "tmpfs" or "host-mount", owner, path, config, folder, inUse, workspace}] */
 int storage_list(json_t **ret, struct error *err);

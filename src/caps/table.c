@@ -1,120 +1,40 @@
 #include "caps/table.h"
 
 #include "base/alloc.h"
-#include "caps/credential/credential.h"
-#include "caps/git_identity.h"
-#include "caps/guest.h"
-#include "caps/ports.h"
-#include "caps/resources.h"
-#include "caps/ssh_agent/ssh_agent.h"
-#include "caps/storage.h"
-#include "compose/plan.h"
+#include "caps/rows.h"
+#include "compose/narrow.h"
 #include "kit/capability.h"
 
-static char *refuse_credential(const struct plan_request *request, const json_t *config, bool optional)
-{
-    return credentials_refusal(request->name, config, optional);
-}
-
-static char *refuse_port(UNUSED const struct plan_request *request, const json_t *config, UNUSED bool optional)
-{
-    return ports_refusal(config);
-}
-
-static char *refuse_resources(UNUSED const struct plan_request *request, const json_t *config, UNUSED bool optional)
-{
-    return resources_refusal(config);
-}
-
-static char *refuse_storage(UNUSED const struct plan_request *request, const json_t *config, UNUSED bool optional)
-{
-    return storage_refusal(config);
-}
-
-static char *refuse_git_identity(const struct plan_request *request, UNUSED const json_t *config, UNUSED bool optional)
-{
-    return git_identity_refusal(request->settings);
-}
-
-static char *refuse_skill(const struct plan_request *request, const json_t *config, UNUSED bool optional)
-{
-    const char *reason = json_get_str(request->unmet_skills, json_get_text(config, "name"));
-    return reason ? xstrdup(reason) : NULL;
-}
-
-static char *refuse_ssh_agent(const struct plan_request *request, UNUSED const json_t *config, UNUSED bool optional)
-{
-    return ssh_agent_refusal(ssh_agent_socket(request->settings));
-}
-
-static char *refuse_without_vm(const struct plan_request *request, UNUSED const json_t *config, UNUSED bool optional)
-{
-    return guest_refusal(request->settings->isolation);
-}
-
-static char *refuse_usb(const struct plan_request *request, const json_t *config, UNUSED bool optional)
-{
-    return guest_usb_refusal(request->settings->isolation, config);
-}
-
-/* A type that is not listed here is not enforced, and so is never granted. */
-static const struct {
-    const char *type;
-    char *(*refusal)(const struct plan_request *request, const json_t *config, bool optional);
-} enforced[] = {
-    { SANDBOX_TYPE("agent-context@1") },
-    { SANDBOX_TYPE("agent-context@2") },
-    { SANDBOX_TYPE("agent-skill@1"), refuse_skill },
-    { SANDBOX_TYPE("agent-skills@1"), refuse_storage },
-    { SANDBOX_TYPE("acp@1") },
-    { SANDBOX_TYPE("agent-interactive-sessions@1") },
-    { SANDBOX_TYPE("agent-sessions@1") },
-    { SANDBOX_TYPE("credential@1"), refuse_credential },
-    { SANDBOX_TYPE("dockerd@1"), refuse_without_vm },
-    { SANDBOX_TYPE("git-identity@1"), refuse_git_identity },
-    { SANDBOX_TYPE("host-mount@1"), refuse_storage },
-    { SANDBOX_TYPE("kit-registry@1") },
-    { SANDBOX_TYPE("lifecycle@1") },
-    { SANDBOX_TYPE("long-running@1") },
-    { SANDBOX_TYPE("network-policy@1") },
-    { SANDBOX_TYPE("network-policy@2") },
-    { SANDBOX_TYPE("port@1"), refuse_port },
-    { SANDBOX_TYPE("privileged@1"), refuse_without_vm },
-    { SANDBOX_TYPE("resources@1"), refuse_resources },
-    { SANDBOX_TYPE("sbx@1") },
-    { SANDBOX_TYPE("ssh-agent@1"), refuse_ssh_agent },
-    { SANDBOX_TYPE("usb-device@1"), refuse_usb },
-    { SANDBOX_TYPE("volume@1"), refuse_storage },
+/*
+ * Types are called in this order. It matters in a few places: a later file or variable replaces an earlier one, the
+ * secrets are forgotten before storage asks whether a name still holds anything, and the Docker engine starts last.
+ */
+static const struct cap_type *const rows[] = {
+    &cap_sbx,          &cap_lifecycle,      &cap_agent_context, &cap_credential,     &cap_git_identity,
+    &cap_agent_skills, &cap_agent_skill,    &cap_storage,       &cap_port,           &cap_resources,
+    &cap_long_running, &cap_kit_registry,   &cap_ssh_agent,     &cap_privileged,     &cap_usb_device,
+    &cap_dockerd,      &cap_network_policy, &cap_acp,           &cap_agent_sessions,
 };
 
-char *support_refusal(const struct plan_request *request, const char *type, const json_t *config, bool optional)
+const struct cap_type *caps_find(const char *type)
 {
-    if (strv_contains(&request->settings->rejected, type))
-        return xstrdup("--reject-capability turns it down");
-    TABLE_EACH(row, enforced)
-        if (streq(row->type, type))
-            return row->refusal ? row->refusal(request, config, optional) : NULL;
-    return xstrdup("this kitbox does not enforce it; use a Kit that does not require it");
+    TABLE_EACH(row, rows)
+        TABLE_EACH(name, (*row)->types)
+            if (streq(*name, type))
+                return *row;
+    return NULL;
 }
 
-bool support_enforces(const char *type)
+void caps_list(enum isolation isolation, struct strv *types)
 {
-    TABLE_EACH(row, enforced)
-        if (streq(row->type, type))
-            return true;
-    return false;
-}
-
-void support_types(enum isolation isolation, struct strv *types)
-{
-    AUTO_FREE char *no_vm = guest_refusal(isolation);
-    TABLE_EACH(row, enforced)
-        if (!no_vm || (row->refusal != refuse_without_vm && row->refusal != refuse_usb))
-            strv_add(types, row->type);
+    TABLE_EACH(row, rows)
+        TABLE_EACH(name, (*row)->types)
+            if (*name && (!(*row)->needs_vm || isolation == ISOLATION_VM))
+                strv_add(types, *name);
     strv_sort_unique(types);
 }
 
-int support_reject(const struct strv *given, struct settings *settings, struct error *err)
+int caps_reject(const struct strv *given, struct settings *settings, struct error *err)
 {
     AUTO_STRV struct strv types = { 0 };
     STRV_EACH(name, given) {
@@ -131,5 +51,144 @@ int support_reject(const struct strv *given, struct settings *settings, struct e
     strv_free(&settings->rejected);
     settings->rejected = types;
     types = (struct strv){ 0 };
+    return 0;
+}
+
+char *caps_refuse(const struct cap_request *request)
+{
+    if (strv_contains(&request->settings->rejected, request->type))
+        return xstrdup("--reject-capability turns it down");
+    const struct cap_type *row = caps_find(request->type);
+    if (!row)
+        return xstrdup("this kitbox does not enforce it; use a Kit that does not require it");
+    if (row->needs_vm && request->settings->isolation != ISOLATION_VM)
+        return xstrdup("it needs a kernel of its own, and ns shares the host's; use --isolation vm");
+    return row->refuse ? row->refuse(request) : NULL;
+}
+
+int sandbox_check_plan(const struct sandbox *sandbox, struct error *err)
+{
+    int r = sandbox_check_format(sandbox, err);
+    if (r < 0)
+        return r;
+    JSON_EACH(request, json_object_get(plan_in_full(sandbox->plan), "capabilities")) {
+        const char *type = json_get_text(request, "type");
+        if (!json_get_bool(request, "optional") && !caps_find(type))
+            return error_refuse(err,
+                                "sandbox '%s' requires %s, which this kitbox does not enforce; upgrade kitbox, or "
+                                "choose other Kits with 'kitbox recreate %s'",
+                                sandbox->name, type, sandbox->name);
+    }
+    return 0;
+}
+
+static bool applies(const struct cap_type *row, const struct sandbox *sandbox)
+{
+    TABLE_EACH(name, row->types)
+        if (plan_capability(sandbox->plan, *name))
+            return true;
+    return row->without_kit;
+}
+
+int caps_review(const struct sandbox *draft, const json_t *previous, struct error *err)
+{
+    TABLE_EACH(row, rows) {
+        int r = (*row)->review && applies(*row, draft) ? (*row)->review(draft, previous, err) : 0;
+        if (r < 0)
+            return r;
+    }
+    return 0;
+}
+
+int caps_pin(struct sandbox *draft, struct error *err)
+{
+    TABLE_EACH(row, rows) {
+        int r = (*row)->pin && applies(*row, draft) ? (*row)->pin(draft, err) : 0;
+        if (r < 0)
+            return r;
+    }
+    return 0;
+}
+
+static int contribute(const struct cap_type *row, const struct sandbox *sandbox, struct setup *setup, struct error *err)
+{
+    if (!row->observe)
+        return row->contribute(sandbox, NULL, setup, err);
+    AUTO_FREE void *facts = xcalloc(1, row->facts_size);
+    int r = row->observe(sandbox, setup, facts, err);
+    if (r >= 0)
+        r = row->contribute(sandbox, facts, setup, err);
+    if (row->free_facts)
+        row->free_facts(facts);
+    return r;
+}
+
+int caps_setup(const struct sandbox *sandbox, const char *phase, unsigned parts, struct setup *setup, struct error *err)
+{
+    *setup = setup_new(phase, parts);
+    TABLE_EACH(row, rows) {
+        int r = ((*row)->parts & parts) && applies(*row, sandbox) ? contribute(*row, sandbox, setup, err) : 0;
+        if (r < 0)
+            return r;
+    }
+    STRV_EACH(text, &setup->notices)
+        notice("%s", text);
+    return 0;
+}
+
+int caps_prepare(const struct sandbox *sandbox, struct error *err)
+{
+    TABLE_EACH(row, rows) {
+        int r = (*row)->prepare && applies(*row, sandbox) ? (*row)->prepare(sandbox, err) : 0;
+        if (r < 0)
+            return r;
+    }
+    return 0;
+}
+
+int caps_started(const struct sandbox *sandbox, int dir, const struct isolate *isolate, struct error *err)
+{
+    TABLE_EACH(row, rows) {
+        int r = (*row)->started && applies(*row, sandbox) ? (*row)->started(sandbox, dir, isolate, err) : 0;
+        if (r < 0)
+            return r;
+    }
+    return 0;
+}
+
+int caps_start(const struct boot *boot, struct error *err)
+{
+    TABLE_EACH(row, rows) {
+        int r = (*row)->start && applies(*row, boot->sandbox) ? (*row)->start(boot, err) : 0;
+        if (r < 0)
+            return r;
+    }
+    return 0;
+}
+
+void caps_describe(const struct sandbox *sandbox, json_t *description)
+{
+    TABLE_EACH(row, rows)
+        if ((*row)->describe && applies(*row, sandbox))
+            (*row)->describe(sandbox, description);
+}
+
+int caps_undo(const struct sandbox *sandbox, struct error *err)
+{
+    TABLE_EACH(row, rows) {
+        int r = (*row)->undo ? (*row)->undo(sandbox, err) : 0;
+        if (r < 0)
+            return r;
+    }
+    return 0;
+}
+
+int caps_forget(const struct sandbox *sandbox, struct error *err)
+{
+    TABLE_EACH(row, rows) {
+        int r = (*row)->forget ? (*row)->forget(sandbox, err) : 0;
+        if (r < 0)
+            return r;
+    }
     return 0;
 }

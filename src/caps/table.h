@@ -1,13 +1,31 @@
-/* Which capability requests this runtime can enforce. Selection asks here, so nothing is granted and ignored. */
+/* The capability types that this runtime enforces. Each function here calls that of every type (caps/type.h) in turn. */
 #pragma once
 
-#include "planner/planner.h"
-#include "store/settings.h"
+#include "caps/type.h"
 
-/* Null to accept the request; otherwise the reason and the remedy, which the caller frees. */
-char *support_refusal(const struct plan_request *request, const char *type, const json_t *config, bool optional);
-bool support_enforces(const char *type);
+/* Null for a type that is not enforced, and so is never granted. */
+const struct cap_type *caps_find(const char *type);
 /* The types that this back end enforces, sorted. A request for one can still be refused for its config. */
-void support_types(enum isolation isolation, struct strv *types);
-/* Stores the values of --reject-capability, as the setting "rejected". */
-int support_reject(const struct strv *given, struct settings *settings, struct error *err);
+void caps_list(enum isolation isolation, struct strv *types);
+/* Stores the values of --reject-capability. */
+int caps_reject(const struct strv *given, struct settings *settings, struct error *err);
+
+/* Selection asks here, so nothing is granted and then ignored. Null accepts the request. */
+char *caps_refuse(const struct cap_request *request);
+/* As sandbox_check_format(), and it refuses a plan that requires a type which this kitbox does not enforce. */
+int sandbox_check_plan(const struct sandbox *sandbox, struct error *err);
+
+int caps_review(const struct sandbox *draft, const json_t *previous, struct error *err);
+int caps_pin(struct sandbox *draft, struct error *err);
+
+/* Fills a zeroed `setup` with these parts, and gives its notices to the user. It is to be freed after a failure too. */
+int caps_setup(const struct sandbox *sandbox, const char *phase, unsigned parts, struct setup *setup,
+               struct error *err);
+
+int caps_prepare(const struct sandbox *sandbox, struct error *err);
+int caps_started(const struct sandbox *sandbox, int dir, const struct isolate *isolate, struct error *err);
+int caps_start(const struct boot *boot, struct error *err);
+
+void caps_describe(const struct sandbox *sandbox, json_t *description);
+int caps_undo(const struct sandbox *sandbox, struct error *err);
+int caps_forget(const struct sandbox *sandbox, struct error *err);

@@ -2,6 +2,9 @@
 
 #include "base/alloc.h"
 #include "base/fs.h"
+#include "base/warnings.h"
+#include "caps/rows.h"
+#include "isolate/vm/kernel.h"
 
 enum {
     CLASS_HUB = 0x09
@@ -78,3 +81,78 @@ int usb_find(const char *sysfs, const json_t *config, struct strv *nodes, struct
     }
     return 0;
 }
+
+static int find_usable(const json_t *config, struct strv *nodes, struct error *err)
+{
+    int r = usb_find(USB_SYSFS, config, nodes, err);
+    if (r >= 0 && nodes->len == 0)
+        return error_set(err, -ENODEV, "no USB device on this host matches; plug one in");
+    for (size_t i = 0; r >= 0 && i < nodes->len; i++)
+        if (access(nodes->items[i], R_OK | W_OK) < 0)
+            return error_errno(err, "a udev rule must let you use the USB device %s", nodes->items[i]);
+    CLEANUP(kernel_free) struct kernel kernel = { 0 };
+    if (r >= 0)
+        r = kernel_find(&kernel, err);
+    if (r >= 0 && !kernel_has_usb(&kernel))
+        return error_set(err, -ENODEV,
+                         "the guest's kernel has no USB drivers; fetch a general one, such as with 'kitbox kernel "
+                         "fetch linux-image-amd64'");
+    return r;
+}
+
+static char *refuse(const struct cap_request *request)
+{
+    AUTO_STRV struct strv nodes = { 0 };
+    AUTO_ERROR struct error err = { 0 };
+    return find_usable(request->config, &nodes, &err) < 0 ? take_ptr(&err.message) : NULL;
+}
+
+/* The facts are a struct strv of the devices' nodes. */
+static int observe(const struct sandbox *sandbox, UNUSED const struct setup *setup, void *facts, struct error *err)
+{
+    AUTO_STRV struct strv absent = { 0 };
+    REQUESTS_EACH(request, sandbox->plan, SANDBOX_TYPE("usb-device@1")) {
+        AUTO_STRV struct strv nodes = { 0 };
+        int r = find_usable(json_object_get(request, "config"), &nodes, err);
+        if (r < 0 && !json_get_bool(request, "optional"))
+            return error_wrap(err, r, "usb-device@1");
+        if (r < 0) {
+            strv_add_owned(&absent, xasprintf("sandbox '%s' starts without an optional USB device: %s", sandbox->name,
+                                              err->message));
+            error_clear(err);
+            continue;
+        }
+        STRV_EACH(node, &nodes)
+            strv_add(facts, node);
+    }
+    warnings_set_conditions(sandbox->id, sandbox->name, "usb", &absent);
+    return 0;
+}
+
+static void free_facts(void *facts)
+{
+    strv_free(facts);
+}
+
+static int contribute(UNUSED const struct sandbox *sandbox, const void *facts, struct setup *setup, struct error *err)
+{
+    STRV_EACH(node, (const struct strv *)facts)
+        strv_add(&setup->usb_devices, node);
+    strv_sort_unique(&setup->usb_devices);
+    if (setup->usb_devices.len > ISOLATE_MAX_USB)
+        return error_set(err, -E2BIG, "more USB devices match than the limit of %d", ISOLATE_MAX_USB);
+    return 0;
+}
+
+/* It is called for every sandbox, so that the warning of an absent device ends when no Kit asks for one any more. */
+const struct cap_type cap_usb_device = {
+    .types = { SANDBOX_TYPE("usb-device@1") },
+    .needs_vm = true,
+    .without_kit = true,
+    .refuse = refuse,
+    .parts = SETUP_MACHINE,
+    .observe = observe,
+    .facts_size = sizeof(struct strv),
+    .free_facts = free_facts,
+    .contribute = contribute,
+};

@@ -11,7 +11,7 @@ static int run(const struct args *args, struct error *err)
     if (r < 0)
         return r;
     AUTO_STRV struct strv types = { 0 };
-    support_types(backend, &types);
+    caps_list(backend, &types);
     STRV_EACH(type, &types)
         puts(type);
     return 0;

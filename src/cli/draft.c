@@ -116,7 +116,7 @@ int draft_store_plan_options(const struct args *args, struct settings *settings,
     if (r >= 0 && args_flag(args, "skills-dir"))
         r = skills_choose_store(args_value(args, "skills-dir"), settings, err);
     if (r >= 0 && rejected.len > 0)
-        r = support_reject(&rejected, settings, err);
+        r = caps_reject(&rejected, settings, err);
     return r < 0 || !identity ? r : git_identity_choose(identity, settings, err);
 }
 
@@ -218,9 +218,9 @@ static int settle_plan(const struct args *args, const struct pull_options *pull,
         if (r >= 0)
             r = network_edit_draft(args, draft, known == 0 && !pull->quiet, err);
         if (r >= 0)
-            r = storage_review(draft, previous, err);
+            r = caps_review(draft, previous, err);
         if (r >= 0 && known == 0)
-            layout_review(draft);
+            r = layout_review(draft, err);
         if (r >= 0)
             r = approve_plan(draft->plan, previous, draft->network, args_flag(args, "yes"), err);
         if (r >= 0)
@@ -309,7 +309,7 @@ int draft_complete(const struct args *args, const json_t *previous, struct sandb
         return r;
     if (!pull.quiet)
         report_skipped(draft->plan);
-    return git_identity_pin(draft, err);
+    return caps_pin(draft, err);
 }
 
 /* Whoever has been getting a VM without asking for one must hear when that ends. */

@@ -2,7 +2,6 @@
 
 #include "base/alloc.h"
 #include "base/fs.h"
-#include "caps/lifecycle.h"
 #include "caps/resources.h"
 #include "caps/sessions/verbs.h"
 #include "compose/plan.h"
@@ -167,7 +166,9 @@ static int check_places(const struct sandbox *draft, struct error *err)
         if (is_missing_for_good(draft, path) && !lies_below_any(path, &mounts))
             return error_refuse(err, "the Kit %s cannot mount %s: " READ_ONLY_USR, kit, path);
     }
-    JSON_EACH(file, hooks_of(draft->plan, "files")) {
+    JSON_EACH(file,
+              json_object_get(json_object_get(plan_capability(draft->plan, SANDBOX_TYPE("lifecycle@1")), "config"),
+                              "files")) {
         const char *path = json_get_text(file, "path");
         if (is_missing_for_good(draft, path) && !lies_below_any(path, &mounts))
             return error_refuse(err, "the Kit %s cannot write %s: " READ_ONLY_USR, json_get_text(file, "kit"), path);

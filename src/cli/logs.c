@@ -1,10 +1,10 @@
 #include <stdio.h>
 
 #include "base/slice.h"
-#include "caps/lifecycle.h"
 #include "cli/commands.h"
 #include "cli/output.h"
 #include "sandbox/create/naming.h"
+#include "store/hook_logs.h"
 
 static int run(const struct args *args, struct error *err)
 {
@@ -12,7 +12,7 @@ static int run(const struct args *args, struct error *err)
     AUTO_JSON json_t *logs = NULL;
     int r = naming_find(args->operands.items[0], &sandbox, err);
     AUTO_CLOSE int dir = r < 0 ? r : sandbox_open_dir(&sandbox, err);
-    r = dir < 0 ? dir : hooks_read_logs(dir, &logs, err);
+    r = dir < 0 ? dir : hook_logs_read(dir, &logs, err);
     if (r < 0)
         return r;
     if (args_flag(args, "json")) {

@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 #include "caps/ports.h"
 #include "caps/resources.h"
+#include "caps/table.h"
 #include "cli/ssh.h"
 #include "workspace/shared_sockets.h"
 
@@ -55,9 +56,8 @@ int provisions_from_args(const struct args *args, struct settings *settings, str
 
 void provisions_describe(const struct sandbox *sandbox, json_t *description)
 {
-    json_object_set_new(description, "ports", ports_current(sandbox));
+    caps_describe(sandbox, description);
     json_object_set_new(description, "sockets", shared_sockets_describe(&sandbox->settings));
-    json_object_set_new(description, "resources", resources_describe(sandbox));
 }
 
 void provisions_tabulate(const json_t *description, struct table *table)

@@ -7,6 +7,7 @@
 #include "caps/resources.h"
 #include "caps/skills.h"
 #include "caps/ssh_agent/ssh_agent.h"
+#include "caps/table.h"
 #include "cli/commands.h"
 #include "cli/effect.h"
 #include "cli/packages.h"

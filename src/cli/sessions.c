@@ -101,7 +101,7 @@ static int run_sessions(const struct args *args, struct error *err)
     r = launch_prepare(&sandbox, NULL, NULL, &launch, err);
     if (r < 0)
         return r;
-    launch_add_command(&sandbox, command, &launch);
+    launch_add_command(command, &launch);
     return run_filtered(control, &launch, print_ids, args, err);
 }
 
@@ -157,7 +157,7 @@ static int run_acp(const struct args *args, struct error *err)
     r = lock < 0 ? lock : launch_prepare(&sandbox, NULL, env, &launch, err);
     if (r < 0)
         return r;
-    launch_add_command(&sandbox, json_object_get(adapter, "command"), &launch);
+    launch_add_command(json_object_get(adapter, "command"), &launch);
     return run_filtered(control, &launch, relay, &lock, err);
 }
 

@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 #include "compose/gate.h"
 #include "compose/plan.h"
+#include "kit/capability.h"
 #include "policy/host.h"
 
 static const char *const phases[] = { "install", "runtime" };
@@ -26,8 +27,8 @@ bool request_grants(const json_t *request)
 
 bool request_is_live(const json_t *request)
 {
-    return has_type(request, SANDBOX_TYPE("credential@1")) || has_type(request, SANDBOX_TYPE("port@1")) ||
-           has_type(request, SANDBOX_TYPE("ssh-agent@1"));
+    const struct capability_type *type = capability_find(json_get_str(request, "type"));
+    return type && type->live;
 }
 
 json_t *request_essence(const json_t *request)

@@ -77,3 +77,8 @@ static inline json_t *plan_workload(const json_t *plan)
             return kit;
     return NULL;
 }
+
+#define REQUESTS_EACH(request, plan, wanted)                                                                           \
+    JSON_EACH(request, json_object_get(plan, "capabilities"))                                                          \
+        if (!streq(json_get_str(request, "type"), wanted)) {                                                           \
+        } else

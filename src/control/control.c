@@ -16,7 +16,6 @@
 
 #define LOCK_FILE "running"
 #define SOCKET_FILE "control"
-#define SUPERVISOR "the sandbox's supervisor"
 
 enum {
     ANSWER_TIMEOUT_S = 120, /* a secret's command, or a walk over a large workspace, may take long */
@@ -104,20 +103,33 @@ int control_connect(const struct sandbox *sandbox, struct error *err)
     return error_errno(err, "cannot reach sandbox '%s'", sandbox->name);
 }
 
-int control_call(int control, json_t *request, struct message_fds *fds, struct error *err)
+int control_send(int control, json_t *request, struct message_fds *fds, struct error *err)
 {
-    bool is_start = streq(json_get_str(request, "op"), "start");
-    int r = message_send(control, request, fds);
-    json_decref(request);
+    AUTO_JSON json_t *owned = request;
+    json_object_set_new(owned, "version", json_integer(CONTROL_VERSION));
+    int r = message_send(control, owned, fds);
     if (r < 0)
         return error_set(err, r, "the sandbox has stopped");
     if (fds)
         message_fds_close(fds);
-    r = message_receive_reply(control, SUPERVISOR, NULL, fds, err);
-    /* A start is answered even then. */
-    if (r == -EPIPE && !is_start && after_prefix(err->message, SUPERVISOR))
-        error_format(err, false, 0, "%s, as it does when another command stops the sandbox", err->message);
-    return r;
+    return 0;
+}
+
+int control_ask(int control, json_t *request, struct message_fds *fds, json_t **ret_reply, struct error *err)
+{
+    int r = control_send(control, request, fds, err);
+    if (r < 0)
+        return r;
+    r = message_await(control, CONTROL_PEER, ret_reply, fds, err);
+    if (r == -EPIPE)
+        return error_set(err, r, "%s, as it does when another command stops the sandbox", err->message);
+    return r < 0 ? r : message_check_reply(*ret_reply, err);
+}
+
+int control_call(int control, json_t *request, struct message_fds *fds, struct error *err)
+{
+    AUTO_JSON json_t *reply = NULL;
+    return control_ask(control, request, fds, &reply, err);
 }
 
 int control_open_stream(int control, struct error *err)

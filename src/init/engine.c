@@ -1,5 +1,6 @@
 #include "init/engine.h"
 
+#include <signal.h>
 #include <stdio.h>
 #include <sys/socket.h>
 #include <sys/un.h>
@@ -10,6 +11,7 @@
 
 enum {
     RETRY_MS = 100,
+    PING_PATIENCE_MS = 3000,
 };
 
 void engine_tidy(void)
@@ -38,9 +40,17 @@ static bool answers(int64_t patience_ms)
 int engine_await(const json_t *request, struct error *err)
 {
     int64_t deadline = monotonic_ms() + json_get_int(request, "timeoutMs");
-    for (int64_t left; (left = deadline - monotonic_ms()) <= 0 || !answers(left); usleep(RETRY_MS * 1000))
+    pid_t engine = (pid_t)json_get_int(request, "pid");
+    for (;;) {
+        int64_t left = deadline - monotonic_ms();
         if (left <= 0)
             return error_set(err, -ETIMEDOUT, "the engine does not answer");
+        if (answers(MIN(left, PING_PATIENCE_MS)))
+            break;
+        if (kill(engine, 0) < 0 && errno == ESRCH)
+            return error_set(err, -ESRCH, "the engine has exited");
+        usleep(RETRY_MS * 1000);
+    }
     /* The group stays as daemon.json may have set it. */
     AUTO_ACCOUNT struct account user = { 0 };
     int r = user_find(json_get_text(request, "user"), &user, err);

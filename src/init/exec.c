@@ -219,8 +219,11 @@ void exec_serve(int stream, const json_t *request)
         r = open_stdio(&launch, &relay, &err);
     if (r == 0)
         r = start(&launch, &relay, &err);
-    if (r != 0)
+    if (r < 0)
         message_send_result(stream, r, &err);
-    if (r > 0)
-        relay_run(&relay);
+    if (r <= 0)
+        return;
+    AUTO_JSON json_t *reply = json_pack("{s:i}", "pid", (int)relay.pid);
+    message_send(stream, reply, NULL);
+    relay_run(&relay);
 }

@@ -194,7 +194,7 @@ void relay_run(struct relay *relay)
     if (count_memory_kills() > memory_kills)
         report_memory_kill(relay);
     if (relay->logged) {
-        dprintf(relay->stream, "[it exited with status %d]\n", relay->status);
+        dprintf(relay->stream, EXEC_LOG_TRAILER "%d]\n", relay->status);
     } else {
         frame_send_number(relay->stream, FRAME_EXIT, (uint32_t)relay->status);
         hang_up(relay);

@@ -40,6 +40,7 @@ struct capability_type {
     const char *type;
     const struct shape *config; /* null when it takes none */
     bool workload_only;
+    bool live; /* a running sandbox can be given it, and lose it, without a stop */
 
     /* What a request is for, in words; one block or composition has each once. When null, a singleton. */
     void (*keys)(const json_t *config, struct strv *keys);

@@ -77,10 +77,21 @@ static int apply_template(struct member *workload, const struct plan_request *re
     return 0;
 }
 
+char *planner_refusal(const struct plan_request *plan, const json_t *request)
+{
+    return caps_refuse(&(struct cap_request){
+        .sandbox_name = plan->name,
+        .settings = plan->settings,
+        .unmet_skills = plan->unmet_skills,
+        .type = json_get_text(request, "type"),
+        .config = json_object_get(request, "config"),
+        .optional = json_get_bool(request, "optional"),
+    });
+}
+
 static char *refusal(const void *context, const json_t *request)
 {
-    return support_refusal(context, json_get_str(request, "type"), json_object_get(request, "config"),
-                           json_get_bool(request, "optional"));
+    return planner_refusal(context, request);
 }
 
 /* The specification leaves patterns to the runtime, so a valid Kit can have one that ours cannot match. */

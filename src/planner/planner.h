@@ -34,3 +34,6 @@ int planner_make(const struct plan_request *request, json_t **ret_plan, struct e
 int planner_read_lock(const char *path, json_t **ret, struct error *err);
 /* Refuses a plan with a network rule that cannot be enforced. */
 int planner_check_rules(const json_t *plan, struct error *err);
+
+/* Why this sandbox cannot be given a Kit's `request`, or null. */
+char *planner_refusal(const struct plan_request *plan, const json_t *request);

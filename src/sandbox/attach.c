@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 #include "base/ui.h"
 #include "caps/storage.h"
+#include "caps/table.h"
 #include "compose/gate.h"
 #include "compose/narrow.h"
 #include "compose/plan.h"
@@ -161,7 +162,7 @@ static int report_outdated(const struct sandbox *sandbox, const struct attach_mo
 static int review(const struct sandbox *sandbox, const struct revision *revision, struct error *err)
 {
     struct sandbox next = { sandbox->id, sandbox->name, revision->settings, revision->plan, sandbox->network };
-    return revision->plan ? storage_review(&next, plan_in_full(sandbox->plan), err) : 0;
+    return revision->plan ? caps_review(&next, plan_in_full(sandbox->plan), err) : 0;
 }
 
 /* What is taken away goes before the question is put, and so whatever the answer is. */

@@ -11,7 +11,6 @@
 #include "sandbox/command_output.h"
 #include "sandbox/preferences.h"
 #include "wire/init.h"
-#include "workspace/workspace.h"
 
 enum {
     STILL_RUNNING = 256
@@ -37,54 +36,20 @@ static struct winsize terminal_size(void)
     return (struct winsize){ .ws_row = 24, .ws_col = 80 };
 }
 
-/* Only a command that the user started gets their preferences. A hook gets nothing of the host's environment. */
-static json_t *describe(const struct launch *launch, const struct exec_mode *mode, bool is_users)
+/* Only a command that the user started gets their terminal and preferences. A hook gets nothing of the host's. */
+static json_t *describe(const struct launch *launch, const struct exec_mode *mode)
 {
-    json_t *env = json_copy(launch->env);
-    json_t *request =
-        json_pack("{s:s, s:I, s:o, s:s, s:s*, s:b, s:b}", "op", "exec", "argc", (json_int_t)launch->argv.len, "env",
-                  env, "user", launch->user, "cwd", launch->cwd, "stdin", mode->input, "detached", mode->detached);
-    json_object_update_new(request, json_pack("{s:O*, s:b}", "declared", launch->declared, "logged", mode->logged));
+    json_t *request = exec_request(launch, mode);
     if (mode->terminal) {
         struct winsize size = terminal_size();
         json_object_set_new(request, "tty",
                             json_pack("{s:i, s:i, s:o*}", "rows", size.ws_row, "columns", size.ws_col, "modes",
                                       preferences_describe_modes()));
     }
-    json_object_set_new(request, "workspaces", workspaces_inside(launch->sandbox));
-    if (is_users) {
-        bool is_host_workload = json_get_bool(plan_workload(launch->sandbox->plan), "host");
-        json_object_set_new(request, "preferences", preferences_describe(env, mode->terminal, is_host_workload));
-    }
+    bool is_host_workload = json_get_bool(plan_workload(launch->sandbox->plan), "host");
+    json_object_set_new(request, "preferences",
+                        preferences_describe(json_object_get(request, "env"), mode->terminal, is_host_workload));
     return request;
-}
-
-/* Returns STILL_RUNNING, or the status of a program that could not start, with the reason in `err`. */
-static int start(int stream, const struct launch *launch, const struct exec_mode *mode, bool is_users,
-                 struct error *err)
-{
-    AUTO_JSON json_t *request = describe(launch, mode, is_users);
-    int r = message_send(stream, request, NULL);
-    for (size_t i = 0; r == 0 && i < launch->argv.len; i++)
-        r = frame_send(stream, FRAME_ARG, slice_of(launch->argv.items[i]));
-    if (r < 0)
-        return error_code(err, r, "cannot send the command to the sandbox");
-
-    AUTO_JSON json_t *reply = NULL;
-    r = message_receive_reply(stream, "the sandbox", &reply, NULL, err);
-    if (r < 0)
-        return r;
-    if (!json_get_str(reply, "failure"))
-        return STILL_RUNNING;
-    error_format(err, false, 0, "%s", json_get_str(reply, "failure"));
-    return json_get_int(reply, "status") == 127 ? 127 : 126;
-}
-
-int exec_open(int control, const struct launch *launch, const struct exec_mode *mode, struct error *err)
-{
-    AUTO_CLOSE int stream = control_open_stream(control, err);
-    int status = stream < 0 ? stream : start(stream, launch, mode, false, err);
-    return status == STILL_RUNNING ? take_fd(&stream) : status < 0 ? status : -ENOEXEC;
 }
 
 static int take_frame(struct relay *relay, struct buf *payload, struct error *err)
@@ -195,12 +160,20 @@ static int run_command(int control, const struct launch *launch, const struct ex
     CLEANUP(relay_close)
     struct relay relay = { .stream = -1, .signals = -1, .wants_input = mode->input };
     int r = command_output_open(&relay.output, err);
-    relay.stream = r < 0 ? r : control_open_stream(control, err);
-    int status = relay.stream < 0 ? relay.stream : start(relay.stream, launch, mode, true, err);
-    if (status >= 0 && status != STILL_RUNNING)
+    if (r < 0)
+        return r;
+    relay.stream = control_open_stream(control, err);
+    if (relay.stream < 0)
+        return relay.stream;
+    AUTO_JSON json_t *request = describe(launch, mode);
+    struct exec_start start = { 0 };
+    r = exec_send(relay.stream, request, &launch->argv, &start, err);
+    if (r < 0)
+        return r;
+    if (start.status != 0) {
         error_print(err);
-    if (status != STILL_RUNNING)
-        return status;
+        return start.status;
+    }
     if (mode->detached) {
         AUTO_FDS struct message_fds held = { { take_fd(&relay.stream) }, 1 };
         return control_call(control, CONTROL_OP("hold"), &held, err);

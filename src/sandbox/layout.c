@@ -7,14 +7,9 @@
 #include "base/dirs.h"
 #include "base/fs.h"
 #include "base/text.h"
-#include "caps/agent_context.h"
-#include "caps/guest.h"
-#include "caps/lifecycle.h"
 #include "caps/skills.h"
-#include "caps/storage.h"
+#include "caps/table.h"
 #include "compose/plan.h"
-#include "store/paths.h"
-#include "workspace/pipes.h"
 #include "workspace/workspace.h"
 
 static int unpack_kit(const json_t *kit, const struct idmap *map, const struct pull_options *pull, struct error *err)
@@ -121,92 +116,31 @@ int layout_map(const struct sandbox *sandbox, struct idmap *ret, struct error *e
     return 0;
 }
 
-static int by_target(const void *a, const void *b)
-{
-    return strcmp(((const struct share *)a)->target, ((const struct share *)b)->target);
-}
-
-/* Whether `path` reaches the first workspace only through the link at ~/workspace. */
-static bool is_below_link(const struct sandbox *sandbox, const char *path)
+bool layout_is_below_link(const struct sandbox *sandbox, const char *path)
 {
     const char *home = sandbox->settings.user.home ?: "/home/agent";
     AUTO_FREE char *link = path_join(home, "workspace/");
     return workspaces_first(&sandbox->settings) && after_prefix(path, link) && !workspaces_hold_inside(sandbox, path);
 }
 
-void layout_review(const struct sandbox *sandbox)
+int layout_review(const struct sandbox *sandbox, struct error *err)
 {
-    AUTO_JSON json_t *files = json_array();
-    json_array_extend(files, hooks_of(sandbox->plan, "files"));
-    context_files(sandbox, files);
-    JSON_EACH(file, files) {
+    AUTO_SETUP struct setup setup = { 0 };
+    int r = caps_setup(sandbox, "runtime", SETUP_FILES, &setup, err);
+    if (r < 0)
+        return r;
+    JSON_EACH(file, setup.files) {
         const char *path = json_get_text(file, "path");
-        if (workspaces_hold_inside(sandbox, path) || is_below_link(sandbox, path))
+        if (workspaces_hold_inside(sandbox, path) || layout_is_below_link(sandbox, path))
             notice("the Kit %s writes %s in your workspace%s", json_get_text(file, "kit"), path,
-                   json_get_bool(file, "overwrite") ? ", replacing what is there at every start" : "");
+                   json_is_false(json_object_get(file, "keep")) ? ", replacing what is there at every start" : "");
     }
-    static const char *const mounts[] = { SANDBOX_TYPE("volume@1"), SANDBOX_TYPE("host-mount@1"),
-                                          SANDBOX_TYPE("agent-skills@1") };
     JSON_EACH(request, json_object_get(sandbox->plan, "capabilities")) {
+        const struct cap_type *type = caps_find(json_get_text(request, "type"));
         const char *path = json_get_text(json_object_get(request, "config"), "path");
-        TABLE_EACH(type, mounts)
-            if (streq(*type, json_get_str(request, "type")) && workspaces_hold_inside(sandbox, path))
-                notice("the Kit %s mounts over %s in your workspace, which gains that folder if it lacks it",
-                       json_get_text(request, "kit"), path);
+        if (type && type->mounts_at_path && workspaces_hold_inside(sandbox, path))
+            notice("the Kit %s mounts over %s in your workspace, which gains that folder if it lacks it",
+                   json_get_text(request, "kit"), path);
     }
-}
-
-/* Mounts come first, so this one would make ~/workspace a plain folder, whose files go with the sandbox. */
-static int check_link(const struct sandbox *sandbox, const struct isolate_spec *spec, size_t first, struct error *err)
-{
-    for (size_t i = first; i < spec->share_count; i++)
-        if (is_below_link(sandbox, spec->shares[i].target))
-            return error_refuse(err,
-                                "a Kit's mount at %s lies below ~/workspace, which is only a link here; put it "
-                                "below %s, or elsewhere",
-                                spec->shares[i].target,
-                                json_get_text(json_object_get(sandbox->plan, "env"), "WORKSPACE_DIR"));
     return 0;
-}
-
-/* What Kits mount, from `first` on, must not cover a workspace or each other. */
-static int check_targets(const struct isolate_spec *spec, size_t first, struct error *err)
-{
-    if (spec->share_count > ISOLATE_MAX_SHARES)
-        return error_set(err, -E2BIG, "the sandbox has more mounts than the limit of %d", ISOLATE_MAX_SHARES);
-    for (size_t i = first; i < spec->share_count; i++)
-        for (size_t k = 0; k < i; k++)
-            if (streq(spec->shares[i].target, spec->shares[k].target))
-                return error_refuse(err, "a Kit's mount at %s would hide %s; change one of the two",
-                                    spec->shares[i].target, k < first ? "the workspace there" : "another mount there");
-    return 0;
-}
-
-int layout_describe(const struct sandbox *sandbox, struct isolate_spec *spec, struct error *err)
-{
-    spec->id = sandbox->id;
-    spec->name = sandbox->name;
-    spec->hostname = sandbox_hostname(sandbox);
-    spec->home = xstrdup(sandbox->settings.user.home);
-    spec->root_dir = path_of_root(sandbox);
-    spec->host_programs = json_get_bool(plan_workload(sandbox->plan), "host");
-    spec->disposable = sandbox->settings.ephemeral;
-    int shared = workspaces_add_shares(sandbox, spec, err);
-    if (shared < 0)
-        return shared;
-    size_t workspace_count = spec->share_count;
-    skills_describe(sandbox, spec);
-    int r = storage_describe(sandbox, spec, err);
-    if (r == 0)
-        r = check_targets(spec, workspace_count, err) ?: check_link(sandbox, spec, workspace_count, err);
-    if (spec->share_count > 0)
-        qsort(spec->shares, spec->share_count, sizeof *spec->shares, by_target);
-
-    if (r == 0)
-        r = pipes_hide(sandbox, spec, err);
-    if (r == 0)
-        r = guest_describe(sandbox, spec, err);
-    if (r == 0)
-        r = layout_map(sandbox, &spec->map, err);
-    return r < 0 ? r : image_stack(json_object_get(sandbox->plan, "kits"), &spec->map, &spec->layers, err);
 }

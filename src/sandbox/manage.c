@@ -6,16 +6,14 @@
 #include "base/dirs.h"
 #include "base/fs.h"
 #include "base/process.h"
-#include "caps/credential/credential.h"
-#include "caps/storage.h"
+#include "caps/table.h"
 #include "control/control.h"
-#include "control/edition.h"
 #include "isolate/handover.h"
-#include "sandbox/boot.h"
 #include "sandbox/clone/fetch.h"
 #include "sandbox/clone/make.h"
 #include "sandbox/names.h"
 #include "sandbox/report/network_summary.h"
+#include "sandbox/start.h"
 #include "sandbox/started.h"
 #include "secret/logins.h"
 #include "store/disk_stops.h"
@@ -101,7 +99,9 @@ static int erase_with_secrets(const struct sandbox *sandbox, struct error *err)
     AUTO_SANDBOX struct sandbox stored = { 0 };
     int r = sandbox_load_to_remove(sandbox->id, &stored, err);
     if (r == 0)
-        r = condemn(&stored, err) ?: credentials_forget(sandbox, err) ?: storage_forget(sandbox, err);
+        r = condemn(&stored, err);
+    if (r == 0)
+        r = caps_forget(sandbox, err);
     if (r == 0 && !sandbox->settings.anonymous)
         r = names_remember(sandbox, err);
     return r < 0 && r != -ENOENT ? r : erase(sandbox, err);
@@ -118,7 +118,7 @@ int manage_create(const struct sandbox *sandbox, struct error *err)
         r = clone_make(sandbox, err);
     if (r == 0)
         r = sandbox_insert(sandbox, err);
-    int control = r < 0 ? r : boot_sandbox(sandbox, dir, err);
+    int control = r < 0 ? r : start_sandbox(sandbox, dir, err);
     AUTO_ERROR struct error leftover = { 0 };
     if (control < 0) {
         network_summary_report(sandbox, 0, true);
@@ -127,7 +127,7 @@ int manage_create(const struct sandbox *sandbox, struct error *err)
     /* Secrets that were set in advance stay for the next attempt, but not a login that a hook has made. */
     if (control < 0 && r == 0 && logins_forget(sandbox, &leftover) < 0)
         error_print(&leftover);
-    if (control < 0 && (erase(sandbox, &leftover) < 0 || storage_undo(sandbox, &leftover) < 0))
+    if (control < 0 && (erase(sandbox, &leftover) < 0 || caps_undo(sandbox, &leftover) < 0))
         error_print(&leftover);
     return control;
 }
@@ -149,11 +149,8 @@ static int reload(struct sandbox *sandbox, struct error *err)
 
 static int stay(const struct sandbox *sandbox, int control, struct error *err)
 {
-    AUTO_JSON json_t *request = CONTROL_OP("stay"), *reply = NULL;
-    int r = message_send(control, request, NULL);
-    if (r < 0)
-        return error_set(err, r, "the sandbox has stopped");
-    r = message_receive_reply(control, "the sandbox's supervisor", &reply, NULL, err);
+    AUTO_JSON json_t *reply = NULL;
+    int r = control_ask(control, CONTROL_OP("stay"), NULL, &reply, err);
     if (r >= 0 && json_get_int(reply, "edition") < SANDBOX_EDITION)
         notice("warning: sandbox '%s' was started by an older kitbox. It lacks this one's protections, and its secret "
                "commands and logins may fail. Run 'kitbox stop %s'; its next start keeps its files",
@@ -183,7 +180,7 @@ int manage_attach(struct sandbox *sandbox, bool rescue, struct error *err)
     r = control_stop(sandbox, err);
     if (r >= 0 && !rescue)
         r = disk_stops_check(sandbox, dir, err);
-    return r < 0 ? r : boot_sandbox(sandbox, dir, err);
+    return r < 0 ? r : start_sandbox(sandbox, dir, err);
 }
 
 struct swap {
@@ -261,16 +258,16 @@ int manage_replace(const struct sandbox *current, struct sandbox *next, struct e
     if (r < 0)
         return r;
 
-    int control = boot_sandbox(next, dir, err);
+    int control = start_sandbox(next, dir, err);
     if (control < 0)
         state_make_room();
     AUTO_ERROR struct error later = { 0 };
     r = control < 0 ? state_transaction(store_plan, &(struct swap){ next, current }, &later) : 0;
     if (r == 0 && control < 0)
-        r = storage_undo(next, &later);
+        r = caps_undo(next, &later);
     if (r == 0)
         r = remove_root(control < 0 ? next : current, &later);
-    AUTO_CLOSE int restarted = r == 0 && control < 0 && was_running ? (r = boot_sandbox(current, dir, &later)) : -1;
+    AUTO_CLOSE int restarted = r == 0 && control < 0 && was_running ? (r = start_sandbox(current, dir, &later)) : -1;
     if (r < 0)
         error_print(&later);
     return control;

@@ -1,7 +1,6 @@
 sandbox_sources = files(
   'acp_relay.c',
   'attach.c',
-  'boot.c',
   'clone/contents.c',
   'clone/fetch.c',
   'clone/git.c',
@@ -29,6 +28,7 @@ sandbox_sources = files(
   'revision.c',
   'revision_plan.c',
   'snapshot.c',
+  'start.c',
   'started.c',
   'sweep.c',
   'terminal_filter.c',

@@ -1,8 +1,6 @@
 #include "sandbox/revision_plan.h"
 
 #include "base/alloc.h"
-#include "caps/lifecycle.h"
-#include "caps/table.h"
 #include "compose/compose.h"
 #include "compose/gate.h"
 #include "compose/lock.h"
@@ -128,14 +126,12 @@ static const char *why_skipped(const json_t *before, const json_t *request)
 static char *refusal(const void *context, const json_t *request)
 {
     const struct selection *selection = context;
-    const char *type = json_get_text(request, "type");
     if (was_selected(selection->before, request))
         return NULL;
     const char *reason = why_skipped(selection->before, request);
     if (reason)
         return xstrdup(reason);
-    return support_refusal(&selection->request, type, json_object_get(request, "config"),
-                           json_get_bool(request, "optional"));
+    return planner_refusal(&selection->request, request);
 }
 
 static json_t *essences_of(const json_t *plan, const char *type)

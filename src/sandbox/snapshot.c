@@ -3,11 +3,7 @@
 #include "base/alloc.h"
 #include "base/dirs.h"
 #include "base/fs.h"
-#include "caps/agent_context.h"
-#include "caps/credential/credential.h"
-#include "caps/git_identity.h"
-#include "caps/lifecycle.h"
-#include "caps/skills.h"
+#include "caps/table.h"
 #include "compose/plan.h"
 #include "control/control.h"
 #include "image/template.h"
@@ -15,7 +11,6 @@
 #include "linux/disk_reserve.h"
 #include "sandbox/layout.h"
 #include "sandbox/trust.h"
-#include "secret/binding.h"
 #include "wire/init.h"
 
 /* A mixin brings these again, and would collide with a template that had them. */
@@ -36,7 +31,7 @@ static int add_mixin_files(const struct sandbox *sandbox, struct strv *paths, st
     return r;
 }
 
-/* What every sandbox writes for itself. A Kit's files may hold the values of args. */
+/* What every sandbox writes for itself.  */
 static void add_generated_files(const json_t *plan, struct strv *paths)
 {
     static const char *const always[] = { "/etc/hostname", "/etc/hosts", "/etc/resolv.conf", "~/workspace" };
@@ -46,27 +41,21 @@ static void add_generated_files(const json_t *plan, struct strv *paths)
     if (json_get_bool(plan_workload(plan), "host"))
         TABLE_EACH(path, of_host)
             strv_add(paths, *path);
-    JSON_EACH(file, hooks_of(plan, "files"))
-        strv_add(paths, json_get_text(file, "path"));
-    AUTO_JSON json_t *configs = binding_configs(plan, NULL);
-    JSON_EACH(config, configs)
-        strv_add(paths, json_get_text(json_object_get(json_object_get(config, "oauth"), "credentialFile"), "path"));
 }
 
-/* What other capabilities put there. Of a context file only a section is ours, and the next sandbox rewrites that. */
-static int add_granted_files(const struct sandbox *sandbox, struct strv *paths, struct error *err)
+/*
+ * What the capabilities put there, which may hold the values of args. Of a file with a section only that part is ours, and
+ * the next sandbox rewrites it.
+ */
+static void add_granted_files(const struct setup *setup, struct strv *paths)
 {
-    AUTO_JSON json_t *context = json_array(), *files = json_array();
-    context_files(sandbox, context);
-    JSON_EACH(file, context)
-        if (!json_object_get(file, "begin"))
-            json_array_append(files, file);
-    int r = skills_files(sandbox, files, err);
-    if (r >= 0)
-        r = git_identity_files(sandbox, files, err);
-    JSON_EACH(file, files)
-        strv_add(paths, json_get_text(file, "path"));
-    return MIN(r, 0);
+    const json_t *const lists[] = { setup->early_files, setup->install_files, setup->files };
+    TABLE_EACH(files, lists)
+        JSON_EACH(file, *files)
+            if (!json_object_get(file, "begin"))
+                strv_add(paths, json_get_text(file, "path"));
+    STRV_EACH(path, &setup->unsaved)
+        strv_add(paths, path);
 }
 
 static json_t *image_config(const json_t *plan)
@@ -79,14 +68,19 @@ static json_t *image_config(const json_t *plan)
 }
 
 /* Returns the stream on which the root then comes. */
-static int request_root(const struct sandbox *sandbox, int control, struct error *err)
+static int request_root(const struct sandbox *sandbox, const struct setup *setup, int control, struct error *err)
 {
     AUTO_STRV struct strv omitted = { 0 };
     add_generated_files(sandbox->plan, &omitted);
+    add_granted_files(setup, &omitted);
+    int r = add_mixin_files(sandbox, &omitted, err);
+    if (r < 0)
+        return r;
+    AUTO_CLOSE int dir = sandbox_open_dir(sandbox, err);
+    if (dir < 0)
+        return dir;
     AUTO_JSON json_t *trust = NULL;
-    int r = add_mixin_files(sandbox, &omitted, err) ?: add_granted_files(sandbox, &omitted, err);
-    AUTO_CLOSE int dir = r < 0 ? r : sandbox_open_dir(sandbox, err);
-    r = dir < 0 ? dir : trust_request(dir, &trust, err);
+    r = trust_request(dir, &trust, err);
     if (r < 0)
         return r;
 
@@ -102,15 +96,28 @@ static int request_root(const struct sandbox *sandbox, int control, struct error
     return take_fd(&stream);
 }
 
+static int capture(const struct sandbox *sandbox, int control, char **ret_digest, struct error *err)
+{
+    AUTO_CLOSE int store = dir_open(DIR_DATA, "images", err);
+    if (store < 0)
+        return store;
+    int r = disk_reserve_check(err);
+    if (r < 0)
+        return r;
+    AUTO_SETUP struct setup setup = { 0 };
+    r = caps_setup(sandbox, "runtime", SETUP_EARLY_FILES | SETUP_HOOKS | SETUP_FILES | SETUP_SAVE, &setup, err);
+    if (r < 0)
+        return r;
+    AUTO_CLOSE int stream = request_root(sandbox, &setup, control, err);
+    if (stream < 0)
+        return stream;
+    AUTO_JSON json_t *config = image_config(sandbox->plan);
+    uint64_t room = disk_floor_spare(&(struct disk_floor){ 0 }, store);
+    return template_capture(stream, config, setup.secrets, room, ret_digest, err);
+}
+
 int snapshot_take(const struct sandbox *sandbox, int control, char **ret_digest, struct error *err)
 {
-    AUTO_JSON json_t *secrets = json_object(), *config = image_config(sandbox->plan);
-    AUTO_CLOSE int store = dir_open(DIR_DATA, "images", err);
-    int r = store < 0 ? store : disk_reserve_check(err);
-    if (r == 0)
-        r = credentials_exposed(sandbox, secrets, err);
-    AUTO_CLOSE int stream = r < 0 ? r : request_root(sandbox, control, err);
-    uint64_t room = disk_floor_spare(&(struct disk_floor){ 0 }, store);
-    r = stream < 0 ? stream : template_capture(stream, config, secrets, room, ret_digest, err);
+    int r = capture(sandbox, control, ret_digest, err);
     return r < 0 ? error_wrap(err, r, "cannot save sandbox '%s'", sandbox->name) : 0;
 }

@@ -4,8 +4,8 @@
 #include "base/digest.h"
 #include "base/fs.h"
 #include "caps/ports.h"
-#include "caps/skills.h"
 #include "caps/ssh_agent/ssh_agent.h"
+#include "caps/table.h"
 #include "compose/gate.h"
 #include "compose/narrow.h"
 #include "compose/plan.h"
@@ -26,15 +26,11 @@ static json_t *digest_of_json(json_t *value)
     return json_string(digest);
 }
 
-/* These are read from the plan by each command, or hold for the root's whole life. */
+/* A type that this kitbox does not know is taken to need one. */
 static bool needs_no_start(const json_t *request)
 {
-    static const char *const types[] = { SANDBOX_TYPE("acp@1"), SANDBOX_TYPE("agent-sessions@1"),
-                                         SANDBOX_TYPE("agent-interactive-sessions@1"), SANDBOX_TYPE("git-identity@1") };
-    TABLE_EACH(type, types)
-        if (streq(*type, json_get_str(request, "type")))
-            return true;
-    return false;
+    const struct cap_type *type = caps_find(json_get_text(request, "type"));
+    return type && type->needs_no_start;
 }
 
 static void add_step(json_t *steps, const json_t *request)
@@ -54,7 +50,7 @@ static void add_folder(json_t *folders, const char *path)
         json_object_set_new(folders, path, json_sprintf("%ju:%ju", (uintmax_t)st.st_dev, (uintmax_t)st.st_ino));
 }
 
-static json_t *shared_folders(const struct sandbox *sandbox)
+static json_t *shared_folders(const struct sandbox *sandbox, const struct setup *setup)
 {
     json_t *folders = json_object();
     LIST_EACH(workspace, &sandbox->settings.workspaces) {
@@ -63,8 +59,9 @@ static json_t *shared_folders(const struct sandbox *sandbox)
         add_folder(folders, workspace->path);
         add_folder(folders, workspace->repository);
     }
-    AUTO_FREE char *store = skills_are_shared(sandbox) ? skills_store(&sandbox->settings) : NULL;
-    add_folder(folders, store);
+    LIST_EACH(mount, &setup->mounts)
+        if (mount->is_users_folder)
+            add_folder(folders, mount->share.source);
     return folders;
 }
 
@@ -108,8 +105,12 @@ static json_t *load(int dir)
 
 int started_record(const struct sandbox *sandbox, int dir, struct error *err)
 {
+    AUTO_SETUP struct setup setup = { 0 };
+    int r = caps_setup(sandbox, "runtime", SETUP_MOUNTS, &setup, err);
+    if (r < 0)
+        return r;
     AUTO_JSON json_t *started = describe(sandbox);
-    json_object_set_new(started, "folders", shared_folders(sandbox));
+    json_object_set_new(started, "folders", shared_folders(sandbox, &setup));
     /* ext4 writes a file out at once when it replaces another, which would slow the start. */
     unlinkat(dir, STARTED_FILE, 0);
     return store(dir, started, err);
@@ -151,7 +152,7 @@ static int update_live(const struct sandbox *sandbox, const json_t *started, con
     AUTO_CLOSE int control = control_connect(sandbox, err);
     if (control < 0)
         return control;
-    int r = control_call(control, CONTROL_OP("revise"), NULL, err);
+    int r = control_call(control, CONTROL_OP("apply"), NULL, err);
     if (r == 0 && differ_in(started, wanted, "agent"))
         r = update_agent(sandbox, control, err);
     if (r < 0)

@@ -16,7 +16,7 @@
 
 #include "store/record.h"
 
-/* Called before the supervisor starts. */
+/* Called at the start of a boot. */
 int started_record(const struct sandbox *sandbox, int dir, struct error *err);
 /* Called before a plan is replaced, for a sandbox that runs without the file. */
 int started_record_if_missing(const struct sandbox *sandbox, int dir, struct error *err);

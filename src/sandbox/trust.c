@@ -7,7 +7,6 @@
 #include "base/fs.h"
 #include "store/ca.h"
 #include "trust/nss.h"
-#include "trust/variables.h"
 
 #define PEM_BEGIN "-----BEGIN CERTIFICATE-----"
 #define PEM_END "-----END CERTIFICATE-----"
@@ -120,17 +119,4 @@ void trust_add_public_roots(json_t *request)
     if (path)
         read_file_at(AT_FDCWD, path, MAX_BUNDLE_BYTES, &bundle);
     json_object_set_new(request, "public", json_string(buf_str(&bundle)) ?: json_string(""));
-}
-
-void trust_environment(json_t *env)
-{
-    TRUST_VARIABLES_EACH(variable)
-    {
-        const char *present = json_get_str(env, variable->name);
-        if (!present && variable->value)
-            json_object_set_new(env, variable->name, json_string(variable->value));
-        else if (present && *present && variable->separator)
-            json_object_set_new(env, variable->name,
-                                json_sprintf("%s%s%s", variable->value, variable->separator, present));
-    }
 }

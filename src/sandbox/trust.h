@@ -7,6 +7,3 @@
 int trust_request(int sandbox_dir, json_t **ret, struct error *err);
 /* Adds the host's whole bundle. It is large, so it is sent only for an image that turns out to have none. */
 void trust_add_public_roots(json_t *request);
-
-/* Sets SSL_CERT_FILE and its like in `env`, except those that it has already. A list gains our part. */
-void trust_environment(json_t *env);

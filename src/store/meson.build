@@ -5,6 +5,7 @@ store_sources = files(
   'codec.c',
   'disk_stops.c',
   'names.c',
+  'hook_logs.c',
   'network_log.c',
   'network_log_reader.c',
   'paths.c',

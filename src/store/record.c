@@ -5,8 +5,6 @@
 #include "base/alloc.h"
 #include "base/dirs.h"
 #include "base/spelling.h"
-#include "caps/table.h"
-#include "compose/narrow.h"
 #include "compose/plan.h"
 #include "store/state.h"
 
@@ -121,31 +119,33 @@ int sandbox_delete(const struct sandbox *sandbox, struct error *err)
     return state_query("DELETE FROM sandboxes WHERE id = ?", SQL_PARAMS(sandbox->id), NULL, err);
 }
 
+/* A part that is missing would read as empty, and so could drop a Kit's denies or limits. */
+static bool has_plan_shape(const json_t *plan)
+{
+    static const struct {
+        const char *key;
+        json_type type;
+    } parts[] = {
+        { "kits", JSON_ARRAY }, { "capabilities", JSON_ARRAY }, { "image", JSON_OBJECT },
+        { "env", JSON_OBJECT }, { "network", JSON_OBJECT },
+    };
+    TABLE_EACH(part, parts) {
+        const json_t *value = json_object_get(plan, part->key);
+        if (!value || json_typeof(value) != part->type)
+            return false;
+    }
+    return plan_workload(plan);
+}
+
 int sandbox_check_format(const struct sandbox *sandbox, struct error *err)
 {
     json_int_t format = json_get_int(sandbox->plan, "format");
     if (format > PLAN_FORMAT)
         return error_refuse(err, "the plan of sandbox '%s' has format %lld, from a newer kitbox; upgrade kitbox",
                             sandbox->name, format);
-    if (format != PLAN_FORMAT)
+    if (format != PLAN_FORMAT || !has_plan_shape(sandbox->plan))
         return error_set(err, -EBADMSG, "the plan of sandbox '%s' is damaged; remove it with 'kitbox rm %s'",
                          sandbox->name, sandbox->name);
-    return 0;
-}
-
-int sandbox_check_plan(const struct sandbox *sandbox, struct error *err)
-{
-    int r = sandbox_check_format(sandbox, err);
-    if (r < 0)
-        return r;
-    JSON_EACH(request, json_object_get(plan_in_full(sandbox->plan), "capabilities")) {
-        const char *type = json_get_text(request, "type");
-        if (!json_get_bool(request, "optional") && !support_enforces(type))
-            return error_refuse(err,
-                                "sandbox '%s' requires %s, which this kitbox does not enforce; upgrade kitbox, or "
-                                "choose other Kits with 'kitbox recreate %s'",
-                                sandbox->name, type, sandbox->name);
-    }
     return 0;
 }
 

@@ -31,8 +31,6 @@ int sandbox_delete(const struct sandbox *sandbox, struct error *err);
 
 /* Refuses a plan of a format that this kitbox cannot read. Such a sandbox can only be listed, stopped and removed. */
 int sandbox_check_format(const struct sandbox *sandbox, struct error *err);
-/* The same, and one that requires a capability type which this kitbox does not enforce. */
-int sandbox_check_plan(const struct sandbox *sandbox, struct error *err);
 
 /* The sandbox's private folder on the host, which is made when missing and removed with the sandbox. */
 int sandbox_open_dir(const struct sandbox *sandbox, struct error *err);

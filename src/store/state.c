@@ -28,6 +28,7 @@ enum {
 #define RESERVE_FILE "reserve"
 
 static sqlite3 *database;
+static bool is_left_to_parent;
 
 static int database_error(sqlite3 *db, struct error *err)
 {
@@ -98,8 +99,15 @@ static void shorten_log(sqlite3 *db, int dir)
     sqlite3_busy_timeout(db, BUSY_TIMEOUT_MS);
 }
 
+void state_leave_to_parent(void)
+{
+    is_left_to_parent = true;
+}
+
 static int open_database(struct error *err)
 {
+    if (is_left_to_parent)
+        return error_set(err, -EBADF, "state.db cannot be used in a forked process");
     if (database)
         return 0;
     AUTO_CLOSE int dir = dir_open(DIR_DATA, ".", err);

@@ -20,6 +20,9 @@ int state_unrecorded(const char *table, const struct strv *ids, struct strv *ret
 int state_forgo_durability(struct error *err);
 int state_resume_durability(struct error *err);
 
+/* For a child of fork() that goes on running: SQLite's locks stay with the parent, so every query fails from now on. */
+void state_leave_to_parent(void);
+
 /* Runs `work` in one write transaction, which is rolled back when it fails. */
 int state_transaction(int (*work)(void *context, struct error *err), void *context, struct error *err);
 

@@ -7,22 +7,24 @@
 #include "base/programs.h"
 #include "base/secrecy.h"
 #include "base/warnings.h"
-#include "caps/ports.h"
-#include "caps/resources.h"
+#include "caps/table.h"
 #include "control/control.h"
 #include "isolate/handover.h"
 #include "linux/disk_reserve.h"
-#include "sandbox/layout.h"
 #include "sandbox/manage.h"
+#include "store/state.h"
+#include "supervisor/boot_process.h"
 #include "supervisor/monitor.h"
 #include "supervisor/publish.h"
 #include "supervisor/settle.h"
+#include "supervisor/spec.h"
 #include "supervisor/ssh_relay.h"
 #include "supervisor/supervisor.h"
 #include "workspace/watch.h"
 
 static struct supervisor supervisor = { .dir = -1, .phase = "runtime" };
 static int listener = -1, running_lock = -1;
+static int folder_lock = -1, boot_connection = -1;
 static uv_poll_t ended;
 static uv_signal_t terminated;
 
@@ -45,66 +47,119 @@ static void on_terminated(uv_signal_t *watch, UNUSED int number)
     uv_stop(watch->loop);
 }
 
-/* The record is read under the lock: a change that comes later finds us running, and has us reload. */
+/* The record is read once we can be seen to run: a change that comes later then has us reload. */
 static int claim(struct error *err)
 {
     AUTO_JSON json_t *request = NULL;
-    AUTO_FDS struct message_fds starters_lock = { 0 };
-    int r = message_receive(HELPER_CHANNEL_FD, &request, &starters_lock);
-    if (r < 0)
-        return error_set(err, r, "kitbox-supervisor is started by kitbox, not by hand");
+    AUTO_FDS struct message_fds fds = { 0 };
+    int r = message_receive(HELPER_CHANNEL_FD, &request, &fds);
+    if (r < 0 || fds.count != 1)
+        return error_set(err, -EINVAL, "kitbox-supervisor is started by kitbox, not by hand");
+    if (json_get_int(request, "version") != CONTROL_VERSION)
+        return error_set(err, -EPROTO, "kitbox and kitbox-supervisor are of different versions; install kitbox again");
+    folder_lock = take_fd(&fds.fd[0]);
     messages_go_to_log();
-    if (json_get_bool(request, "install"))
-        supervisor.phase = "install";
+
     AUTO_SANDBOX struct sandbox named = { .id = xstrdup(json_get_text(request, "id")) };
     supervisor.dir = sandbox_open_dir(&named, err);
-    listener = supervisor.dir < 0 ? supervisor.dir : control_listen(supervisor.dir, &running_lock, err);
-    return listener < 0 ? listener : sandbox_load(named.id, &supervisor.sandbox, err);
+    if (supervisor.dir < 0)
+        return supervisor.dir;
+    listener = control_listen(supervisor.dir, &running_lock, err);
+    if (listener < 0)
+        return listener;
+    r = sandbox_load(named.id, &supervisor.sandbox, err);
+    if (r < 0)
+        return r;
+    r = sandbox_check_plan(&supervisor.sandbox, err);
+    if (r < 0)
+        return r;
+    return supervisor.sandbox.settings.ephemeral ? state_forgo_durability(err) : 0;
+}
+
+static int begin_boot(struct error *err)
+{
+    struct boot_plan plan;
+    int r = boot_choose(&supervisor.sandbox, &plan, err);
+    if (r < 0)
+        return r;
+    r = disk_reserve_check(err);
+    if (r < 0)
+        return r;
+    /* The last run may have been killed. */
+    handover_finish(supervisor.dir);
+    supervisor.phase = plan.first_phase;
+    boot_connection = boot_process_start(&supervisor, &plan, listener, err);
+    close_fd(&folder_lock);
+    return MIN(boot_connection, 0);
+}
+
+static int launch_proxy(struct error *err)
+{
+    return proxy_client_start(supervisor.loop, &supervisor.sandbox, supervisor.dir, supervisor.phase, &supervisor.proxy,
+                              err);
+}
+
+static int prepare_host(struct error *err)
+{
+    int r = caps_prepare(&supervisor.sandbox, err);
+    if (r < 0)
+        return r;
+    r = spec_make(&supervisor.sandbox, &supervisor.spec, err);
+    if (r < 0)
+        return r;
+    warnings_begin(supervisor.sandbox.id, supervisor.sandbox.name);
+    return watch_begin(&supervisor.sandbox, err);
+}
+
+static int start_back_end(struct error *err)
+{
+    time_t started = time(NULL);
+    const struct isolate_backend *backend = isolate_backend_of(supervisor.sandbox.settings.isolation);
+    int r = backend->start(supervisor.loop, &supervisor.spec, &supervisor.isolate, err);
+    if (r < 0)
+        return r;
+    settle_begin(&supervisor, started);
+    if (uv_poll_init(supervisor.loop, &ended, supervisor.isolate->ended) < 0)
+        return error_set(err, -EIO, "the supervisor cannot watch the sandbox");
+    uv_poll_start(&ended, UV_READABLE, on_ended);
+    return monitor_start(&supervisor, err);
+}
+
+static int attach_proxy(struct error *err)
+{
+    return proxy_client_attach(supervisor.proxy, supervisor.isolate, err);
+}
+
+static int apply_capabilities(struct error *err)
+{
+    int r = caps_started(&supervisor.sandbox, supervisor.dir, supervisor.isolate, err);
+    if (r < 0)
+        return r;
+    AUTO_SETUP struct setup setup = { 0 };
+    r = caps_setup(&supervisor.sandbox, supervisor.phase, SETUP_SUPERVISION, &setup, err);
+    if (r < 0)
+        return r;
+    supervisor.stays_up = setup.stays_up;
+    return publish_apply(&supervisor, setup.ports, err);
+}
+
+static int serve(struct error *err)
+{
+    return requests_serve(&supervisor, listener, HELPER_CHANNEL_FD, take_fd(&boot_connection), err);
 }
 
 static int start(struct error *err)
 {
-
-    int r = claim(err);
-    if (r >= 0)
-        r = disk_reserve_check(err);
-    /* The last run may have been killed. */
-    if (r >= 0)
-        handover_finish(supervisor.dir);
-    /* First, so that the proxy starts up while the sandbox is built. */
-    if (r >= 0)
-        r = proxy_client_start(supervisor.loop, &supervisor.sandbox, supervisor.dir, supervisor.phase,
-                               &supervisor.proxy, err);
-    const struct isolate_backend *backend = isolate_backend_of(supervisor.sandbox.settings.isolation);
-    if (r >= 0)
-        r = layout_describe(&supervisor.sandbox, &supervisor.spec, err);
-    resources_limits(&supervisor.sandbox, &supervisor.spec.limits);
-    if (r >= 0)
-        warnings_begin(supervisor.sandbox.id, supervisor.sandbox.name);
-    if (r >= 0)
-        r = watch_begin(&supervisor.sandbox, err);
-    time_t started = time(NULL);
-    if (r >= 0)
-        r = backend->start(supervisor.loop, &supervisor.spec, &supervisor.isolate, err);
-    struct isolate *isolate = supervisor.isolate;
-    if (!isolate)
-        return r;
-    settle_begin(&supervisor, started);
-    r = monitor_start(&supervisor, err);
-    if (r >= 0)
-        r = proxy_client_attach(supervisor.proxy, isolate, err);
-    if (r >= 0)
-        r = resources_note(&supervisor.sandbox, supervisor.dir, &isolate->shortfalls, err);
-    AUTO_JSON json_t *ports = ports_wanted(&supervisor.sandbox);
-    if (r >= 0)
-        r = publish_apply(&supervisor, ports, err);
-    if (r < 0)
-        return r;
-
-    if (uv_poll_init(supervisor.loop, &ended, isolate->ended) < 0)
-        return error_set(err, -EIO, "the supervisor cannot watch the sandbox");
-    uv_poll_start(&ended, UV_READABLE, on_ended);
-    return requests_serve(&supervisor, listener, HELPER_CHANNEL_FD, err);
+    /* The proxy is launched early, so that it starts up while the sandbox is built. */
+    static int (*const steps[])(struct error * err) = {
+        claim, begin_boot, launch_proxy, prepare_host, start_back_end, attach_proxy, apply_capabilities, serve,
+    };
+    TABLE_EACH(step, steps) {
+        int r = (*step)(err);
+        if (r < 0)
+            return r;
+    }
+    return 0;
 }
 
 static void stop(void)
@@ -158,12 +213,13 @@ int main(void)
     AUTO_ERROR struct error err = { 0 };
     int r = start(&err);
     if (r < 0) {
+        boot_process_kill();
         stop();
         if (message_send_result(HELPER_CHANNEL_FD, r, &err) < 0)
             error_print(&err);
         _exit(1);
     }
-    message_send_result(HELPER_CHANNEL_FD, 0, &err);
+
     close(HELPER_CHANNEL_FD);
     uv_run(supervisor.loop, UV_RUN_DEFAULT);
     finish();

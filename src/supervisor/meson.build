@@ -1,5 +1,8 @@
 supervisor_sources = files(
+  'boot.c',
+  'boot_process.c',
   'credentials.c',
+  'hooks.c',
   'monitor.c',
   'proxy_client.c',
   'proxy_files.c',
@@ -13,6 +16,7 @@ supervisor_sources = files(
   'settle.c',
   'socket_datagrams.c',
   'socket_relay.c',
+  'spec.c',
   'ssh_relay.c',
 )
 supervisor_needs = [sandbox]

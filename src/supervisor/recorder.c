@@ -1,7 +1,7 @@
 /* Copies a background hook's output to its log. The bytes are hostile, and are never looked at here. */
 #include "base/alloc.h"
 #include "base/fs.h"
-#include "caps/lifecycle.h"
+#include "store/hook_logs.h"
 #include "supervisor/supervisor.h"
 
 struct recorder {

@@ -2,14 +2,16 @@
 
 #include "base/alloc.h"
 #include "base/message.h"
+#include "caps/table.h"
 #include "compose/plan.h"
-#include "control/edition.h"
+#include "supervisor/boot_process.h"
 #include "supervisor/monitor.h"
 #include "supervisor/publish.h"
 #include "supervisor/settle.h"
 #include "supervisor/socket_relay.h"
 #include "supervisor/ssh_relay.h"
 #include "supervisor/supervisor.h"
+#include "wire/control.h"
 
 enum {
     IDLE_STOP_MS = 30000,
@@ -59,7 +61,7 @@ static void end_use(struct supervisor *supervisor)
         return;
     }
     settle_soon();
-    if (!supervisor->pinned)
+    if (!supervisor->pinned && !supervisor->stays_up)
         uv_timer_start(&supervisor->idle, on_idle, IDLE_STOP_MS, 0);
 }
 
@@ -104,13 +106,13 @@ static int do_pin(struct call *call, UNUSED struct error *err)
 
 static int do_unpin(struct call *call, UNUSED struct error *err)
 {
-    call->supervisor->pinned = plan_capability(call->supervisor->sandbox.plan, SANDBOX_TYPE("long-running@1"));
+    call->supervisor->pinned = false;
     return 0;
 }
 
 static int do_idle(struct call *call, struct error *err)
 {
-    if (call->supervisor->users > 0 || call->supervisor->pinned)
+    if (call->supervisor->users > 0 || call->supervisor->pinned || call->supervisor->stays_up)
         return error_set(err, -EBUSY, "the sandbox is in use");
     return 0;
 }
@@ -149,7 +151,7 @@ static int do_reload(struct call *call, struct error *err)
     return proxy_client_update(supervisor->proxy, supervisor->phase, err);
 }
 
-static int do_revise(struct call *call, struct error *err)
+static int do_apply(struct call *call, struct error *err)
 {
     struct supervisor *supervisor = call->supervisor;
     AUTO_SANDBOX struct sandbox stored = { 0 };
@@ -160,6 +162,11 @@ static int do_revise(struct call *call, struct error *err)
         return r;
     json_decref(supervisor->sandbox.plan);
     supervisor->sandbox.plan = take_ptr(&stored.plan);
+    AUTO_SETUP struct setup setup = { 0 };
+    r = caps_setup(&supervisor->sandbox, supervisor->phase, SETUP_SUPERVISION, &setup, err);
+    if (r < 0)
+        return r;
+    supervisor->stays_up = setup.stays_up;
     return do_reload(call, err);
 }
 
@@ -218,15 +225,16 @@ static const struct {
     { "ready", do_ready },         { "publish", do_publish },
     { "record", do_record },       { "installed", do_installed },
     { "ssh-agent", do_ssh_agent }, { "close-ssh-agent", do_close_ssh_agent },
-    { "revise", do_revise },       { "idle", do_idle },
+    { "apply", do_apply },         { "idle", do_idle },
     { "unpin", do_unpin },         { "socket", do_socket },
     { "relay", do_relay },
 };
 
 static int dispatch(struct call *call, struct error *err)
 {
+    bool is_understood = json_get_int(call->request, "version") <= CONTROL_VERSION;
     TABLE_EACH(operation, operations)
-        if (streq(operation->op, json_get_str(call->request, "op")))
+        if (is_understood && streq(operation->op, json_get_str(call->request, "op")))
             return operation->handle(call, err);
     return error_set(err, -ENOSYS, "the sandbox was started by an older kitbox; stop it and try again");
 }
@@ -264,10 +272,12 @@ static void on_readable(uv_poll_t *watch, int status, UNUSED int events)
     if (status == 0 && !client->detached && answer(client) == 0)
         return;
     settle_cancel(&client->waiter);
-    if (client->starter && !client->supervisor->ready)
+    if (client->starter && !client->supervisor->ready) {
+        boot_process_kill();
         uv_stop(watch->loop);
-    else if (client->uses_sandbox)
+    } else if (client->uses_sandbox) {
         end_use(client->supervisor);
+    }
     uv_close((uv_handle_t *)watch, on_closed);
 }
 
@@ -300,14 +310,14 @@ static void on_connection(uv_poll_t *watch, UNUSED int status, UNUSED int events
         add_client(watch->data, fd);
 }
 
-int requests_serve(struct supervisor *supervisor, int listener, int starter, struct error *err)
+int requests_serve(struct supervisor *supervisor, int listener, int starter, int boot, struct error *err)
 {
     uv_timer_init(supervisor->loop, &supervisor->idle);
     struct client *first = add_client(supervisor, fcntl(starter, F_DUPFD_CLOEXEC, 0));
-    if (!first || uv_poll_init(supervisor->loop, &supervisor->listener, listener) < 0)
+    if (!add_client(supervisor, boot) || !first || uv_poll_init(supervisor->loop, &supervisor->listener, listener) < 0)
         return error_set(err, -EIO, "the supervisor cannot watch its sockets");
     first->starter = true;
-    supervisor->pinned = plan_capability(supervisor->sandbox.plan, SANDBOX_TYPE("long-running@1"));
+
     begin_use(first);
     supervisor->listener.data = supervisor;
     uv_poll_start(&supervisor->listener, UV_READABLE, on_connection);

@@ -18,11 +18,12 @@ struct supervisor {
     uv_timer_t idle;
     unsigned users; /* connections and detached commands that keep the sandbox running */
     bool ready;
-    bool pinned;
+    bool stays_up; /* its plan keeps it from stopping itself */
+    bool pinned;   /* the user has done that, with run -d */
 };
 
 /* Takes a stream and a file out of `fds`, and copies the one to the other. */
 int recorder_start(uv_loop_t *loop, struct message_fds *fds, struct error *err);
 
-/* Serves the requests that come on `listener`, and those of the command that started us on `starter`. */
-int requests_serve(struct supervisor *supervisor, int listener, int starter, struct error *err);
+/* Serves the requests that come on `listener`, on `starter` from whoever started us, and on `boot`, which it takes over. */
+int requests_serve(struct supervisor *supervisor, int listener, int starter, int boot, struct error *err);

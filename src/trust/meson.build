@@ -1,4 +1,4 @@
-trust_sources = files('formats.c', 'hash.c', 'nss.c', 'variables.c')
+trust_sources = files('environment.c', 'formats.c', 'hash.c', 'nss.c', 'variables.c')
 trust_needs = [base, libraries['sqlite3']]
 trust = declare_dependency(
   link_with: static_library('trust', trust_sources, dependencies: trust_needs),

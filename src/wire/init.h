@@ -10,7 +10,8 @@
  *           mode?} for a section, {gitUser: {name, email}, mode?}, {link} and {remove}
  *   sync    the root's changes reach the disk
  *   kill    kills every process but init, so that a stop needs no grace period
- *   engine  {timeoutMs, user}: waits until the Docker engine answers, and gives its socket to that user
+ *   engine  {timeoutMs, pid, user}: waits until the Docker engine answers, and gives its socket to that user. It fails
+ *           with ESRCH if that process exits first
  *   get     {user, cwd?, path, follow}: after the reply, init sends that tree (wire/walk.h)
  *   put     {user, cwd?, path, name}: after the reply, the host sends a tree, and gets a second reply
  *   save    {user, ca}: after the reply, the host sends a FRAME_ARG for each file to leave out and a FRAME_LEAVE,
@@ -18,7 +19,7 @@
  *   exec    {argc, env, declared?, user, cwd?, stdin, detached, logged, tty?: {rows, columns, modes?},
  *           workspaces, preferences?}: see init/trust_command.h and init/preferences.h for the last two
  *
- * An exec request is followed by `argc` FRAME_ARG frames, since arguments need not be UTF-8. Its reply is {},
+ * An exec request is followed by `argc` FRAME_ARG frames, since arguments need not be UTF-8. Its reply is {pid},
  * or {status, failure} when the program cannot start. Then frames flow both ways until FRAME_EXIT.
  * A `logged` command is detached, and its output comes without frames. With `declared`, a list, USER and LOGNAME are
  * set only if they are in it.
@@ -36,6 +37,9 @@
 #pragma once
 
 #include "base/buf.h"
+
+/* With the status and "]", it follows the output of a `logged` command. */
+#define EXEC_LOG_TRAILER "[it exited with status "
 
 enum {
     /* Where init finds the socket on which streams arrive, each as a descriptor with one byte. EOF means stop. */

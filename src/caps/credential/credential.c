@@ -4,6 +4,7 @@
 
 #include "base/alloc.h"
 #include "caps/credential/file.h"
+#include "caps/rows.h"
 #include "credential/rule.h"
 #include "secret/binding.h"
 #include "secret/logins.h"
@@ -28,17 +29,18 @@ static int check_presentation(const struct binding *binding, struct error *err)
     return 0;
 }
 
-char *credentials_refusal(const char *name, const json_t *config, bool optional)
+static char *refuse(const struct cap_request *request)
 {
+    const json_t *config = request->config;
     AUTO_ERROR struct error err = { 0 };
     AUTO_BINDING struct binding binding = { 0 };
-    if (binding_load(name, config, &binding, &err) < 0 || check_presentation(&binding, &err) < 0)
+    if (binding_load(request->sandbox_name, config, &binding, &err) < 0 || check_presentation(&binding, &err) < 0)
         return take_ptr(&err.message);
 
     /* Were an optional request skipped for want of a login, the first login would land in the sandbox. */
     const json_t *oauth = json_object_get(config, "oauth");
     bool can_log_in = json_is_object(json_object_get(oauth, "tokenEndpoint"));
-    if (binding.key || binding.login || (can_log_in && (optional || binding.awaits_login)))
+    if (binding.key || binding.login || (can_log_in && (request->optional || binding.awaits_login)))
         return NULL;
 
     const char *service = binding.service;
@@ -57,58 +59,6 @@ static void set_mode(json_t *env, const char *service, const char *mode)
     for (char *c = variable; *c; c++)
         *c = (char)(*c == '-' ? '_' : toupper((unsigned char)*c));
     json_object_set_new(env, variable, json_string(mode));
-}
-
-static int set_key_variable(const struct binding *binding, json_t *env, struct error *err)
-{
-    const json_t *api_key = json_object_get(binding->config, "apiKey");
-    const char *variable = json_get_text(api_key, "name");
-    if (!binding->key || !*variable)
-        return 0;
-    if (json_get_bool(api_key, "proxyManaged") || json_array_size(json_object_get(api_key, "inject")) > 0)
-        return json_object_set_new(env, variable, json_string(binding->key_sentinel));
-
-    json_t *value = NULL;
-    int r = secret_value(binding->key, &value, err);
-    if (r < 0)
-        return error_wrap(err, r, "the secret for %s", binding->service);
-    return json_object_set_new(env, variable, value);
-}
-
-int credentials_environment(const struct sandbox *sandbox, const char *phase, json_t *env, struct error *err)
-{
-    AUTO_JSON json_t *configs = binding_configs(sandbox->plan, NULL);
-    JSON_EACH(config, configs) {
-        AUTO_ERROR struct error reported_by_proxy = { 0 };
-        AUTO_BINDING struct binding binding = { 0 };
-        binding_load(sandbox->name, config, &binding, &reported_by_proxy);
-        int r = json_has_str(json_object_get(config, "phase"), phase) ? set_key_variable(&binding, env, err) : 0;
-        if (r < 0)
-            return r;
-        /* In every phase: install hooks read it to set an agent up for its runtime credential. */
-        const json_t *api_key = json_object_get(config, "apiKey");
-        if (*json_get_text(api_key, "name") || json_is_object(json_object_get(config, "oauth")))
-            set_mode(env, binding.service, binding_mode(&binding));
-    }
-    return 0;
-}
-
-int credentials_exposed(const struct sandbox *sandbox, json_t *secrets, struct error *err)
-{
-    AUTO_JSON json_t *configs = binding_configs(sandbox->plan, NULL);
-    JSON_EACH(config, configs) {
-        AUTO_BINDING struct binding binding = { 0 };
-        AUTO_JSON json_t *env = json_object();
-        int r = binding_load(sandbox->name, config, &binding, err);
-        if (r >= 0)
-            r = set_key_variable(&binding, env, err);
-        if (r < 0)
-            return r;
-        JSON_EACH_KEY(variable, value, env)
-            if (!streq(json_string_value(value), binding.key_sentinel))
-                json_object_set(secrets, binding.service, value);
-    }
-    return 0;
 }
 
 static int add_file(const struct binding *binding, json_t *files, struct error *err)
@@ -132,26 +82,125 @@ static int add_file(const struct binding *binding, json_t *files, struct error *
         files, json_pack("{s:s, s:s}", "path", json_get_text(file, "path"), "content", buf_str(&content)));
 }
 
-int credentials_files(const struct sandbox *sandbox, const char *phase, json_t *files, struct error *err)
+static const char *key_variable(const struct binding *binding)
 {
-    AUTO_JSON json_t *configs = binding_configs(sandbox->plan, phase);
-    JSON_EACH(config, configs) {
-        AUTO_BINDING struct binding binding = { 0 };
-        int r = binding_load(sandbox->name, config, &binding, err);
-        if (r == 0)
-            r = add_file(&binding, files, err);
+    return json_get_text(json_object_get(binding->config, "apiKey"), "name");
+}
+
+/* Whether the sandbox gets the key itself, because the Kit gives the proxy no place to put it. */
+static bool exposes_key(const struct binding *binding)
+{
+    const json_t *api_key = json_object_get(binding->config, "apiKey");
+    return binding->key && *key_variable(binding) && !json_get_bool(api_key, "proxyManaged") &&
+           json_array_size(json_object_get(api_key, "inject")) == 0;
+}
+
+static bool is_for_phase(const json_t *config, const struct setup *setup)
+{
+    return json_has_str(json_object_get(config, "phase"), setup->phase);
+}
+
+static int observe_request(const struct sandbox *sandbox, const json_t *config, const struct setup *setup,
+                           struct bound_credential *bound, struct error *err)
+{
+    /* A damaged secret does not hold up a command. The proxy reports it when a request needs it. */
+    AUTO_ERROR struct error ignored = { 0 };
+    bool saves = setup->parts & SETUP_SAVE;
+    bool must_load = saves || ((setup->parts & SETUP_SECRET_FILES) && is_for_phase(config, setup));
+    int r = binding_load(sandbox->name, config, &bound->binding, must_load ? err : &ignored);
+    if (r < 0 && must_load)
+        return r;
+
+    bool needs_value = saves || ((setup->parts & SETUP_COMMANDS) && is_for_phase(config, setup));
+    if (!needs_value || !exposes_key(&bound->binding))
+        return 0;
+    r = secret_value(bound->binding.key, &bound->exposed_key, err);
+    return r < 0 ? error_wrap(err, r, "the secret for %s", bound->binding.service) : 0;
+}
+
+static int observe(const struct sandbox *sandbox, const struct setup *setup, void *facts, struct error *err)
+{
+    credential_facts *credentials = facts;
+    REQUESTS_EACH(request, sandbox->plan, SANDBOX_TYPE("credential@1")) {
+        struct bound_credential bound = { 0 };
+        int r = observe_request(sandbox, json_object_get(request, "config"), setup, &bound, err);
+        LIST_ADD(credentials, bound);
         if (r < 0)
             return r;
     }
     return 0;
 }
 
-int credentials_forget(const struct sandbox *sandbox, struct error *err)
+static void free_facts(void *facts)
 {
+    credential_facts *credentials = facts;
+    LIST_EACH(bound, credentials) {
+        binding_free(&bound->binding);
+        json_decref(bound->exposed_key);
+    }
+    free(credentials->items);
+}
+
+static void add_variables(const struct bound_credential *bound, struct setup *setup)
+{
+    const struct binding *binding = &bound->binding;
+    const char *variable = key_variable(binding);
+    if (binding->key && *variable && is_for_phase(binding->config, setup)) {
+        json_t *value = bound->exposed_key ? json_incref(bound->exposed_key) : json_string(binding->key_sentinel);
+        json_object_set_new(setup->variables, variable, value);
+    }
+    /* In every phase: install hooks read it to set an agent up for its runtime credential. */
+    if (*variable || json_is_object(json_object_get(binding->config, "oauth")))
+        set_mode(setup->variables, binding->service, binding_mode(binding));
+}
+
+/* An agent may have written the credential file itself, so it is left out whether or not kitbox made it. */
+static void keep_from_templates(const struct bound_credential *bound, struct setup *setup)
+{
+    const json_t *file = json_object_get(json_object_get(bound->binding.config, "oauth"), "credentialFile");
+    if (json_get_str(file, "path"))
+        strv_add(&setup->unsaved, json_get_text(file, "path"));
+    if (bound->exposed_key)
+        json_object_set(setup->secrets, bound->binding.service, bound->exposed_key);
+}
+
+static int contribute(UNUSED const struct sandbox *sandbox, const void *facts, struct setup *setup, struct error *err)
+{
+    LIST_EACH(bound, (const credential_facts *)facts) {
+        if (setup->parts & SETUP_COMMANDS)
+            add_variables(bound, setup);
+        if (setup->parts & SETUP_SAVE)
+            keep_from_templates(bound, setup);
+        if (!(setup->parts & SETUP_SECRET_FILES) || !is_for_phase(bound->binding.config, setup))
+            continue;
+        int r = add_file(&bound->binding, setup->files, err);
+        if (r < 0)
+            return r;
+    }
+    return 0;
+}
+
+/* Forgets the secrets that were stored for this sandbox alone. */
+static int forget(const struct sandbox *sandbox, struct error *err)
+{
+    int r = logins_forget(sandbox, err);
+    if (r < 0)
+        return r;
     AUTO_JSON json_t *names = NULL;
-    int r = logins_forget(sandbox, err) ?: secret_list(&names, err);
+    r = secret_list(&names, err);
     JSON_EACH(name, names)
         if (r >= 0 && streq(json_get_str(name, "sandbox"), sandbox->name))
             r = secret_remove(secret_name_of(name), err);
     return MIN(r, 0);
 }
+
+const struct cap_type cap_credential = {
+    .types = { SANDBOX_TYPE("credential@1") },
+    .refuse = refuse,
+    .parts = SETUP_SECRET_FILES | SETUP_COMMANDS | SETUP_SAVE,
+    .observe = observe,
+    .facts_size = sizeof(credential_facts),
+    .free_facts = free_facts,
+    .contribute = contribute,
+    .forget = forget,
+};

@@ -4,24 +4,22 @@
 #include "base/dirs.h"
 #include "base/fs.h"
 #include "base/process.h"
+#include "caps/rows.h"
 #include "compose/plan.h"
 #include "control/control.h"
 #include "image/manifest.h"
 
-static bool is_granted(const struct sandbox *sandbox)
+static int contribute(UNUSED const struct sandbox *sandbox, UNUSED const void *facts, struct setup *setup,
+                      UNUSED struct error *err)
 {
-    return plan_capability(sandbox->plan, SANDBOX_TYPE("kit-registry@1"));
+    return json_object_set_new(setup->variables, "KIT_REGISTRY", json_sprintf("127.0.0.1:%d", KIT_REGISTRY_PORT));
 }
 
-void kit_registry_environment(const struct sandbox *sandbox, json_t *env)
+static int start(const struct boot *boot, struct error *err)
 {
-    if (is_granted(sandbox))
-        json_object_set_new(env, "KIT_REGISTRY", json_sprintf("127.0.0.1:%d", KIT_REGISTRY_PORT));
-}
-
-int kit_registry_open(const struct sandbox *sandbox, int dir, struct error *err)
-{
-    if (!is_granted(sandbox))
+    const struct sandbox *sandbox = boot->sandbox;
+    int dir = boot->dir;
+    if (!boot->is_first_phase)
         return 0;
     AUTO_CLOSE int log = openat(dir, "supervisor.log", O_WRONLY | O_APPEND | O_CLOEXEC);
     AUTO_FREE char *path = xasprintf(KIT_REGISTRY_FOLDER "/%s", sandbox->name);
@@ -61,3 +59,10 @@ void kit_registry_list(struct strv *references)
         }
     }
 }
+
+const struct cap_type cap_kit_registry = {
+    .types = { SANDBOX_TYPE("kit-registry@1") },
+    .parts = SETUP_COMMANDS,
+    .contribute = contribute,
+    .start = start,
+};

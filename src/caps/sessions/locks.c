@@ -4,6 +4,7 @@
 
 #include "base/alloc.h"
 #include "base/digest.h"
+#include "caps/rows.h"
 #include "compose/plan.h"
 
 /* Runs share their bytes, and ACP takes its own alone. This one stands for a run whose session we do not know. */
@@ -91,3 +92,8 @@ void session_lock_release(int lock, const char *session)
 {
     set_lock(lock, F_UNLCK, byte_of(session));
 }
+
+const struct cap_type cap_acp = {
+    .types = { SANDBOX_TYPE("acp@1") },
+    .needs_no_start = true,
+};

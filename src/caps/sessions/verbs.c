@@ -1,6 +1,7 @@
 #include "caps/sessions/verbs.h"
 
 #include "base/buf.h"
+#include "caps/rows.h"
 #include "compose/plan.h"
 
 #define HEADLESS SANDBOX_TYPE("agent-sessions@1")
@@ -81,3 +82,8 @@ json_t *verbs_list_command(const json_t *plan)
     json_t *list = declared(plan, HEADLESS, "list");
     return json_array_size(list) > 0 ? list : declared(plan, INTERACTIVE, "list");
 }
+
+const struct cap_type cap_agent_sessions = {
+    .types = { SANDBOX_TYPE("agent-sessions@1"), SANDBOX_TYPE("agent-interactive-sessions@1") },
+    .needs_no_start = true,
+};

@@ -4,6 +4,7 @@
 #include "base/dirs.h"
 #include "base/env.h"
 #include "base/fs.h"
+#include "caps/rows.h"
 #include "caps/ssh_agent/backing.h"
 #include "compose/plan.h"
 #include "control/control.h"
@@ -43,8 +44,10 @@ static const struct workspace *workspace_holding(const struct settings *settings
     return NULL;
 }
 
-int ssh_agent_check_workspaces(const struct settings *settings, struct error *err)
+/* Through such a workspace, any sandbox would reach the agent unfiltered, whether or not a Kit asks for it. */
+static int check_workspaces(const struct sandbox *sandbox, struct error *err)
 {
+    const struct settings *settings = &sandbox->settings;
     const char *const sockets[] = { ssh_agent_socket(settings), env_get(ENV_SSH_AUTH_SOCK) };
     TABLE_EACH(path, sockets) {
         const struct workspace *workspace = workspace_holding(settings, *path, false);
@@ -71,10 +74,12 @@ bool ssh_agent_is_granted(const struct sandbox *sandbox, const char *phase)
     return config_for(sandbox, phase);
 }
 
-void ssh_agent_environment(const struct sandbox *sandbox, const char *phase, json_t *env)
+static int contribute(const struct sandbox *sandbox, UNUSED const void *facts, struct setup *setup,
+                      UNUSED struct error *err)
 {
-    if (config_for(sandbox, phase))
-        json_object_set_new(env, "SSH_AUTH_SOCK", json_sprintf(SOCKET_FORMAT, phase));
+    if (config_for(sandbox, setup->phase))
+        json_object_set_new(setup->variables, "SSH_AUTH_SOCK", json_sprintf(SOCKET_FORMAT, setup->phase));
+    return 0;
 }
 
 /* By their real paths, and without those that the sandbox could write, as when ~/.ssh links into a workspace. */
@@ -128,3 +133,23 @@ int ssh_agent_open(const struct sandbox *sandbox, int control, const char *phase
     return control_call(control, json_pack("{s:s, s:o}", "op", "ssh-agent", "grant", grant_for(sandbox, config)), &fds,
                         err);
 }
+
+static char *refuse(const struct cap_request *request)
+{
+    return ssh_agent_refusal(ssh_agent_socket(request->settings));
+}
+
+static int start(const struct boot *boot, struct error *err)
+{
+    return ssh_agent_open(boot->sandbox, boot->control, boot->phase, err);
+}
+
+const struct cap_type cap_ssh_agent = {
+    .types = { SANDBOX_TYPE("ssh-agent@1") },
+    .without_kit = true,
+    .refuse = refuse,
+    .parts = SETUP_COMMANDS,
+    .contribute = contribute,
+    .prepare = check_workspaces,
+    .start = start,
+};

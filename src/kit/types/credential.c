@@ -250,6 +250,7 @@ static char *describe(const struct grant *grant, const char **ret_detail)
 
 const struct capability_type type_credential = {
     .type = SANDBOX_TYPE("credential@1"),
+    .live = true,
     .config = &config_shape,
     .keys = keys,
     .merge = merge,

@@ -44,6 +44,7 @@ static char *describe(const struct grant *grant, UNUSED const char **ret_detail)
 
 const struct capability_type type_port = {
     .type = SANDBOX_TYPE("port@1"),
+    .live = true,
     .config = SHAPE(SHAPE_OBJECT, .fields = fields),
     .keys = keys,
     .merge = merge,

@@ -112,6 +112,7 @@ static char *describe(const struct grant *grant, const char **ret_detail)
 
 const struct capability_type type_ssh_agent = {
     .type = SANDBOX_TYPE("ssh-agent@1"),
+    .live = true,
     .config = &config_shape,
     .keys = keys,
     .combine = combine,

@@ -1,0 +1,7 @@
+/* Starts a sandbox's supervisor, which boots it, and passes on to the user what that says meanwhile. */
+#pragma once
+
+#include "store/record.h"
+
+/* Returns a connection to the new supervisor. The record is stored, and the caller holds the lock on `dir`, its folder. */
+int start_sandbox(const struct sandbox *sandbox, int dir, struct error *err);

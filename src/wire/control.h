@@ -1,0 +1,42 @@
+/*
+ * What commands and a sandbox's supervisor say to each other, as base/message.h frames. Each request has an "op" and the
+ * sender's "version", and gets one reply.
+ *
+ * The first comes on HELPER_CHANNEL_FD, from whoever starts the supervisor:
+ *
+ *   start    {id}: takes the sandbox's folder, locked. The supervisor boots the sandbox with no further help. Before the
+ *            reply it sends any number of {notice} and {progress} (base/ui.h). If the connection closes before the
+ *            reply, the sandbox stops. Afterwards it is a connection like any other, and has said "stay"
+ *
+ * The others come on any connection:
+ *
+ *   stay     this connection keeps the sandbox from stopping itself, as the starter's does. Answered with {edition}
+ *   open     answered with a new stream to init
+ *   hold     takes the stream of a detached command, which keeps the sandbox running until it ends
+ *   record   takes the stream of a background hook, and the file to which its output goes
+ *   installed  ends the install phase: its rules and secrets give way to the runtime's
+ *   pin      the sandbox no longer stops itself
+ *   unpin    takes that back, unless the plan is long-running
+ *   idle     fails unless the sandbox is only waiting to stop itself
+ *   settle   hands files that other users made in a workspace to the host user
+ *   reload   applies the stored rules and secrets
+ *   apply    the same, with the stored plan in place of the one that it has (sandbox/started.h)
+ *   publish  {ports}: makes these the published ports (caps/ports.h)
+ *   ssh-agent  {grant}: takes an "agent" stream, and has it served until the phase ends (caps/ssh_agent/helper/filter.h)
+ *   close-ssh-agent  ends that sooner
+ *   socket   {index}: has init listen for that shared socket. Answered with the stream on which init replies
+ *   relay    init listens for all of them, so their clients can be served
+ *   ready    from the boot process: the start is complete
+ */
+#pragma once
+
+enum {
+    /*
+     * An upgrade leaves supervisors running. A new op needs no new version, because an older supervisor refuses one that
+     * it does not know. A new meaning for an old op does: a supervisor refuses every request of a later version than its
+     * own, and a start of any other. The supervisors of the first release have version 0, and ignore it.
+     */
+    CONTROL_VERSION = 1,
+    /* Raised when sandboxes gain a protection that takes a new start, so that a command can warn of an older one. */
+    SANDBOX_EDITION = 1,
+};
