@@ -46,7 +46,10 @@ void network_log_reader_free(struct network_log_reader *reader);
 
 typedef void network_log_visitor(json_t *entry, void *context);
 
-/* Visits the entries that this reader has not seen yet, oldest first. */
+/*
+ * Visits the entries that this reader has not seen yet, oldest first. That of a connection which carried nothing gains
+ * "unused": format 1 stores that as one fixed value of "reason".
+ */
 int network_log_read(struct network_log_reader *reader, network_log_visitor *visit, void *context, struct error *err);
 /* Whether the oldest entries may have been discarded to keep the log within its size. */
 bool network_log_has_wrapped(const struct network_log_reader *reader);

@@ -1,5 +1,6 @@
 #include "base/fs.h"
 #include "store/network_log.h"
+#include "wire/proxy.h"
 
 enum {
     READ_BYTES = 64 << 10,
@@ -36,8 +37,11 @@ static int visit_lines(struct network_log_reader *reader, struct visitor visitor
         if (json_get_int(entry, "format") > NETWORK_LOG_FORMAT)
             return error_set(err, -ENOTSUP, "the network log was written by a newer kitbox; upgrade this one");
         /* Anything else is what a crash has left of a line. */
-        if (json_get_int(entry, "format") == NETWORK_LOG_FORMAT)
-            visitor.visit(entry, visitor.context);
+        if (json_get_int(entry, "format") != NETWORK_LOG_FORMAT)
+            continue;
+        if (streq(json_get_str(entry, "reason"), PROXY_REASON_UNUSED))
+            json_object_set_new(entry, "unused", json_true());
+        visitor.visit(entry, visitor.context);
     }
     buf_consume(&reader->unread, reader->unread.len - rest.len);
     return 0;

@@ -4,7 +4,6 @@
 #include "base/alloc.h"
 #include "policy/address.h"
 #include "policy/path.h"
-#include "wire/proxy.h"
 
 enum {
     EXACT_PATH_BYTES = 256, /* past this, a path is cut at a folder */
@@ -122,9 +121,7 @@ static const char *learn(const struct proposal *proposal, struct proposal_phase 
         return "past the limit of 1000 hosts";
     if (attempt->method && (bounded || proposal->narrow))
         return add_request(phase->hosts, host, attempt);
-    /* The log's format, as released, has no field for this but the reason, whose words are therefore fixed. */
-    bool was_unused = streq(json_get_str(entry, "reason"), PROXY_REASON_UNUSED);
-    if ((bounded || proposal->narrow) && was_unused)
+    if ((bounded || proposal->narrow) && json_get_bool(entry, "unused"))
         return NULL;
     if (bounded)
         return "a Kit bounds this host by method or path, and this was not HTTP";
