@@ -78,3 +78,13 @@ def test_an_engine_that_does_not_answer_fails_the_start(kitbox, tmp_path):
     failed = kitbox.run("touch", "ran", kits=[kit], options=SMALL, env={"KITBOX_ENGINE_TIMEOUT": "2"}, status=125,
                         timeout=BOOT_S)
     assert "limit of 2 s" in failed.err and not list(kitbox.workspace.iterdir())
+
+
+def test_an_engine_that_exits_in_the_middle_of_a_line_is_started_again(kitbox, tmp_path):
+    script = f"#!/bin/sh\necho started >>{kitbox.workspace}/starts; printf 'no newline'; exit 1\n"
+    kit = engine_kit(tmp_path, "exiting", [oci.capability("dockerd@1")],
+                     {"usr/local/sbin/dockerd": oci.program(script)})
+    failed = kitbox.run("true", kits=[kit], options=SMALL, env={"KITBOX_ENGINE_TIMEOUT": "60"}, status=125,
+                        timeout=BOOT_S)
+    assert "keeps exiting" in failed.err and "it last said: no newline\n" in failed.err
+    assert (kitbox.workspace / "starts").read_text() == "started\n" * 4

@@ -20,6 +20,7 @@ unit_tests = {
   'proxy_http1': [proxy],
   'qemu_events': [init_host_parts],
   'settings': [store],
+  'setup': [caps],
   'ssh': [ssh_helper],
   'vm': [sandbox],
   'walk': [wire],
