@@ -88,16 +88,16 @@ int layout_prepare(struct sandbox *sandbox, const struct pull_options *pull, jso
         return r;
 
     map_for_user(user, &map);
+    text_replace(&sandbox->settings.owners, idmap_tag(&map));
     const json_t *kits = json_object_get(sandbox->plan, "kits");
-    JSON_EACH(kit, kits)
-        if (r == 0)
-            r = unpack_kit(kit, &map, pull, err);
-    if (r == 0)
-        r = image_check_collisions(kits, &map, err);
+    JSON_EACH(kit, kits) {
+        r = unpack_kit(kit, &map, pull, err);
+        if (r < 0)
+            return r;
+    }
+    r = image_check_collisions(kits, &map, err);
     if (r == 0)
         skills_find_unmet(sandbox, &map, unmet_skills);
-
-    text_replace(&sandbox->settings.owners, idmap_tag(&map));
     return r;
 }
 

@@ -23,40 +23,49 @@
 
 enum {
     EVICT_TIMEOUT_MS = 30000,
-    MAX_LOSSES = 16,
+    MAX_TRIES = 16,
 };
 
 /* Returns the locked folder. `how` is 0 to wait, or LOCK_NB. */
 static int lock_folder(const struct sandbox *sandbox, int how, struct error *err)
 {
-    for (int losses = 0;;) {
+    for (int tries = 0;;) {
         AUTO_CLOSE int dir = sandbox_open_dir(sandbox, err);
         /* A sweep can take a folder that has no record yet, as soon as it is made. */
-        if (dir == -ENOENT && ++losses < MAX_LOSSES)
+        if (dir == -ENOENT && ++tries < MAX_TRIES)
             continue;
         if (dir < 0)
             return dir;
         struct stat st;
         if (TEMP_FAILURE_RETRY(flock(dir, LOCK_EX | how)) < 0 || fstat(dir, &st) < 0)
             return error_errno(err, "cannot lock sandbox '%s'", sandbox->name);
-        /* Unless whoever held the lock has removed the folder. */
+        /* Whoever held the lock may have removed the folder. It is then made again. */
         if (st.st_nlink > 0)
             return take_fd(&dir);
     }
 }
 
-/* Whoever holds the lock may be waiting for a sandbox that is stuck, and fails once that is stopped. */
+/*
+ * Returns the locked folder of a sandbox that has stopped. Whoever holds the lock may be waiting for a sandbox that is
+ * stuck, and gives up only once that is stopped. So the sandbox is stopped before each new try, and not only after.
+ */
 static int stop_and_lock(const struct sandbox *sandbox, struct error *err)
 {
-    for (int64_t deadline = 0;;) {
+    int64_t deadline = 0;
+    for (;;) {
         AUTO_CLOSE int dir = lock_folder(sandbox, LOCK_NB, err);
-        int r = dir >= 0 || dir == -EWOULDBLOCK ? control_stop(sandbox, err) : dir;
-        if (r >= 0 && dir >= 0)
+        if (dir < 0 && dir != -EWOULDBLOCK)
+            return dir;
+        int r = control_stop(sandbox, err);
+        if (r < 0)
+            return r;
+        if (dir >= 0) {
             handover_finish(dir);
-        if (r < 0 || dir >= 0)
-            return r < 0 ? r : take_fd(&dir);
+            return take_fd(&dir);
+        }
         /* The holder's time begins after the first stop, which is slow for a VM that is stuck. */
-        deadline = deadline ?: monotonic_ms() + EVICT_TIMEOUT_MS;
+        if (deadline == 0)
+            deadline = monotonic_ms() + EVICT_TIMEOUT_MS;
         if (monotonic_ms() > deadline)
             return error_set(err, -EBUSY, "another command is busy with sandbox '%s'; end it first", sandbox->name);
         usleep(5000);
@@ -83,8 +92,11 @@ static int erase(const struct sandbox *sandbox, struct error *err)
     return r < 0 ? r : remove_folder(sandbox->id, err);
 }
 
-/* From here on it cannot start, and if we die the next command finishes: it never runs without its own secrets. */
-static int condemn(struct sandbox *stored, struct error *err)
+/*
+ * The first step of a removal. A sandbox that is marked cannot start, and if we die the next command removes it. So it never
+ * runs again after some of its secrets have gone.
+ */
+static int mark_for_removal(struct sandbox *stored, struct error *err)
 {
     if (sandbox_is_damaged(stored) || stored->settings.ephemeral)
         return 0;
@@ -99,7 +111,7 @@ static int erase_with_secrets(const struct sandbox *sandbox, struct error *err)
     AUTO_SANDBOX struct sandbox stored = { 0 };
     int r = sandbox_load_to_remove(sandbox->id, &stored, err);
     if (r == 0)
-        r = condemn(&stored, err);
+        r = mark_for_removal(&stored, err);
     if (r == 0)
         r = caps_forget(sandbox, err);
     if (r == 0 && !sandbox->settings.anonymous)
@@ -107,28 +119,42 @@ static int erase_with_secrets(const struct sandbox *sandbox, struct error *err)
     return r < 0 && r != -ENOENT ? r : erase(sandbox, err);
 }
 
+static int store_new(const struct sandbox *sandbox, struct error *err)
+{
+    state_keep_reserve();
+    int r = sandbox->settings.ephemeral ? state_forgo_durability(err) : 0;
+    if (r < 0)
+        return r;
+    r = clone_make(sandbox, err);
+    return r < 0 ? r : sandbox_insert(sandbox, err);
+}
+
+/* The caller reports why the create failed, so a failure here is only told. */
+static void undo_create(const struct sandbox *sandbox, bool was_stored)
+{
+    network_summary_report(sandbox, 0, true);
+    state_make_room();
+    AUTO_ERROR struct error err = { 0 };
+    /* Secrets that were set in advance stay for the next attempt, but not a login that a hook has made. */
+    if (was_stored && logins_forget(sandbox, &err) < 0)
+        error_print(&err);
+    if (erase(sandbox, &err) < 0 || caps_undo(sandbox, &err) < 0)
+        error_print(&err);
+}
+
 int manage_create(const struct sandbox *sandbox, struct error *err)
 {
     AUTO_CLOSE int dir = lock_folder(sandbox, 0, err);
     if (dir < 0)
         return dir;
-    state_keep_reserve();
-    int r = sandbox->settings.ephemeral ? state_forgo_durability(err) : 0;
-    if (r == 0)
-        r = clone_make(sandbox, err);
-    if (r == 0)
-        r = sandbox_insert(sandbox, err);
-    int control = r < 0 ? r : start_sandbox(sandbox, dir, err);
-    AUTO_ERROR struct error leftover = { 0 };
-    if (control < 0) {
-        network_summary_report(sandbox, 0, true);
-        state_make_room();
+    int r = store_new(sandbox, err);
+    if (r < 0) {
+        undo_create(sandbox, false);
+        return r;
     }
-    /* Secrets that were set in advance stay for the next attempt, but not a login that a hook has made. */
-    if (control < 0 && r == 0 && logins_forget(sandbox, &leftover) < 0)
-        error_print(&leftover);
-    if (control < 0 && (erase(sandbox, &leftover) < 0 || caps_undo(sandbox, &leftover) < 0))
-        error_print(&leftover);
+    int control = start_sandbox(sandbox, dir, err);
+    if (control < 0)
+        undo_create(sandbox, true);
     return control;
 }
 
@@ -147,40 +173,54 @@ static int reload(struct sandbox *sandbox, struct error *err)
     return r;
 }
 
-static int stay(const struct sandbox *sandbox, int control, struct error *err)
+/* Returns a connection that keeps the sandbox running. -ESRCH and -EPIPE mean that it does not run. */
+static int join(const struct sandbox *sandbox, struct error *err)
 {
+    AUTO_CLOSE int control = control_connect(sandbox, err);
+    if (control < 0)
+        return control;
     AUTO_JSON json_t *reply = NULL;
     int r = control_ask(control, CONTROL_OP("stay"), NULL, &reply, err);
-    if (r >= 0 && json_get_int(reply, "edition") < SANDBOX_EDITION)
+    if (r < 0)
+        return r;
+    if (json_get_int(reply, "edition") < SANDBOX_EDITION)
         notice("warning: sandbox '%s' was started by an older kitbox. It lacks this one's protections, and its secret "
                "commands and logins may fail. Run 'kitbox stop %s'; its next start keeps its files",
                sandbox->name, sandbox->name);
-    return r;
+    return take_fd(&control);
+}
+
+static int start_again(const struct sandbox *sandbox, int dir, bool rescue, struct error *err)
+{
+    if (sandbox->settings.ephemeral)
+        return error_set(err, -ESRCH, "sandbox '%s' is being removed, or was run with --rm and has ended",
+                         sandbox->name);
+    /* A supervisor that no longer answers may still be on its way out. */
+    int r = control_stop(sandbox, err);
+    if (r < 0)
+        return r;
+    r = rescue ? 0 : disk_stops_check(sandbox, dir, err);
+    return r < 0 ? r : start_sandbox(sandbox, dir, err);
 }
 
 int manage_attach(struct sandbox *sandbox, bool rescue, struct error *err)
 {
     AUTO_CLOSE int dir = lock_folder(sandbox, 0, err);
-    int r = dir < 0 ? dir : reload(sandbox, err);
-    if (r == 0)
-        r = sandbox_check_plan(sandbox, err);
-    if (r == 0)
-        r = started_catch_up(sandbox, dir, err);
+    if (dir < 0)
+        return dir;
+    int r = reload(sandbox, err);
     if (r < 0)
         return r;
-    AUTO_CLOSE int control = control_connect(sandbox, err);
-    r = control < 0 ? control : stay(sandbox, control, err);
-    if (r != -ESRCH && r != -EPIPE)
-        return r < 0 ? r : take_fd(&control);
-
-    if (sandbox->settings.ephemeral)
-        return error_set(err, -ESRCH, "sandbox '%s' is being removed, or was run with --rm and has ended",
-                         sandbox->name);
-    /* A supervisor that no longer answers may still be on its way out. */
-    r = control_stop(sandbox, err);
-    if (r >= 0 && !rescue)
-        r = disk_stops_check(sandbox, dir, err);
-    return r < 0 ? r : start_sandbox(sandbox, dir, err);
+    r = sandbox_check_plan(sandbox, err);
+    if (r < 0)
+        return r;
+    r = started_catch_up(sandbox, dir, err);
+    if (r < 0)
+        return r;
+    int control = join(sandbox, err);
+    if (control == -ESRCH || control == -EPIPE)
+        return start_again(sandbox, dir, rescue, err);
+    return control;
 }
 
 struct swap {
@@ -244,7 +284,27 @@ static int remove_root(const struct sandbox *sandbox, struct error *err)
 /* An undone recreate may have left a root of this generation. It goes before the new plan is there to start on it. */
 static int store_plan_afresh(void *context, struct error *err)
 {
-    return store_plan(context, err) ?: remove_root(((const struct swap *)context)->to, err);
+    const struct swap *swap = context;
+    int r = store_plan(context, err);
+    return r < 0 ? r : remove_root(swap->to, err);
+}
+
+/* After `failed`, the new root, did not start: the sandbox goes back to `previous`, and runs again if it did before. */
+static int undo_replace(const struct sandbox *previous, const struct sandbox *failed, int dir, bool was_running,
+                        struct error *err)
+{
+    state_make_room();
+    int r = state_transaction(store_plan, &(struct swap){ failed, previous }, err);
+    if (r < 0)
+        return r;
+    r = caps_undo(failed, err);
+    if (r < 0)
+        return r;
+    r = remove_root(failed, err);
+    if (r < 0 || !was_running)
+        return r;
+    AUTO_CLOSE int control = start_sandbox(previous, dir, err);
+    return MIN(control, 0);
 }
 
 int manage_replace(const struct sandbox *current, struct sandbox *next, struct error *err)
@@ -252,22 +312,17 @@ int manage_replace(const struct sandbox *current, struct sandbox *next, struct e
     next->settings.generation = current->settings.generation + 1;
     bool was_running = control_is_running(current);
     AUTO_CLOSE int dir = stop_and_lock(current, err);
-    if (dir >= 0)
-        watch_end(current);
-    int r = dir < 0 ? dir : state_transaction(store_plan_afresh, &(struct swap){ current, next }, err);
+    if (dir < 0)
+        return dir;
+    watch_end(current);
+    int r = state_transaction(store_plan_afresh, &(struct swap){ current, next }, err);
     if (r < 0)
         return r;
 
     int control = start_sandbox(next, dir, err);
-    if (control < 0)
-        state_make_room();
+    /* The start decides the result. A failure to tidy up after it is only told. */
     AUTO_ERROR struct error later = { 0 };
-    r = control < 0 ? state_transaction(store_plan, &(struct swap){ next, current }, &later) : 0;
-    if (r == 0 && control < 0)
-        r = caps_undo(next, &later);
-    if (r == 0)
-        r = remove_root(control < 0 ? next : current, &later);
-    AUTO_CLOSE int restarted = r == 0 && control < 0 && was_running ? (r = start_sandbox(current, dir, &later)) : -1;
+    r = control < 0 ? undo_replace(current, next, dir, was_running, &later) : remove_root(current, &later);
     if (r < 0)
         error_print(&later);
     return control;

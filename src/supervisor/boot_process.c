@@ -28,7 +28,7 @@ static void relay_progress(UNUSED void *context, const char *text)
 }
 
 static __attribute__((noreturn)) void boot_and_report(const struct supervisor *supervisor, const struct boot_plan *plan,
-                                                      int control)
+                                                      int control, int folder_lock)
 {
     static const struct ui starter = { .notice = relay_notice, .progress = relay_progress };
     signal(SIGTERM, SIG_DFL);
@@ -36,6 +36,8 @@ static __attribute__((noreturn)) void boot_and_report(const struct supervisor *s
     ui_use(&starter);
     struct error err = { 0 };
     int r = boot_run(&supervisor->sandbox, plan, supervisor->dir, control, &err);
+    /* Before the answer, so that the next command does not find the folder still locked. */
+    close(folder_lock);
     message_send_result(HELPER_CHANNEL_FD, r, &err);
     _exit(r < 0);
 }
@@ -51,7 +53,8 @@ static void on_exit_of_child(uv_poll_t *watch, UNUSED int status, UNUSED int eve
         uv_stop(supervisor->loop);
 }
 
-int boot_process_start(struct supervisor *supervisor, const struct boot_plan *plan, int listener, struct error *err)
+int boot_process_start(struct supervisor *supervisor, const struct boot_plan *plan, int listener, int folder_lock,
+                       struct error *err)
 {
     AUTO_CLOSE int ours = -1, theirs = -1;
     int r = make_socket_pair(&ours, &theirs, err);
@@ -63,7 +66,7 @@ int boot_process_start(struct supervisor *supervisor, const struct boot_plan *pl
     if (pid == 0) {
         close(listener);
         close(ours);
-        boot_and_report(supervisor, plan, theirs);
+        boot_and_report(supervisor, plan, theirs, folder_lock);
     }
     child.pid = pid;
     child.pidfd = sys_pidfd_open(pid);

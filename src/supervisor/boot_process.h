@@ -10,10 +10,11 @@
 #include "supervisor/supervisor.h"
 
 /*
- * Call it before the proxy and the back end are started, so that the child holds none of their descriptors. It keeps those
- * that are open now, apart from `listener`, and with them the lock on the sandbox's folder. Returns our end of its
+ * Call it before the proxy and the back end are started, so that the child holds none of their descriptors. It closes
+ * `listener`, and keeps `folder_lock` for as long as it may write in the sandbox's folder. Returns our end of its
  * connection. If it ends before the sandbox is ready, the loop is stopped.
  */
-int boot_process_start(struct supervisor *supervisor, const struct boot_plan *plan, int listener, struct error *err);
+int boot_process_start(struct supervisor *supervisor, const struct boot_plan *plan, int listener, int folder_lock,
+                       struct error *err);
 /* For when nobody is left to hear from it, or the supervisor has a failure of its own to report. */
 void boot_process_kill(void);

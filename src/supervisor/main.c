@@ -14,9 +14,9 @@
 #include "sandbox/manage.h"
 #include "store/state.h"
 #include "supervisor/boot_process.h"
+#include "supervisor/handover_walk.h"
 #include "supervisor/monitor.h"
 #include "supervisor/publish.h"
-#include "supervisor/settle.h"
 #include "supervisor/spec.h"
 #include "supervisor/ssh_relay.h"
 #include "supervisor/supervisor.h"
@@ -88,7 +88,7 @@ static int begin_boot(struct error *err)
     /* The last run may have been killed. */
     handover_finish(supervisor.dir);
     supervisor.phase = plan.first_phase;
-    boot_connection = boot_process_start(&supervisor, &plan, listener, err);
+    boot_connection = boot_process_start(&supervisor, &plan, listener, folder_lock, err);
     close_fd(&folder_lock);
     return MIN(boot_connection, 0);
 }
@@ -118,7 +118,7 @@ static int start_back_end(struct error *err)
     int r = backend->start(supervisor.loop, &supervisor.spec, &supervisor.isolate, err);
     if (r < 0)
         return r;
-    settle_begin(&supervisor, started);
+    handover_walk_begin(&supervisor, started);
     if (uv_poll_init(supervisor.loop, &ended, supervisor.isolate->ended) < 0)
         return error_set(err, -EIO, "the supervisor cannot watch the sandbox");
     uv_poll_start(&ended, UV_READABLE, on_ended);
@@ -176,11 +176,11 @@ static void stop(void)
     }
     proxy_client_stop(supervisor.proxy);
     /* Last, because a command that has waited too long for the stop kills us, and then does this itself. */
-    settle_end();
+    handover_walk_end();
 }
 
 /* We outlive the command that started us, and the back end changes our working folder. */
-static void settle_in(void)
+static void set_up_process(void)
 {
     if (env_nonempty(ENV_KITBOX_HOME)) {
         AUTO_FREE char *home = dir_path(DIR_DATA);
@@ -209,7 +209,7 @@ int main(void)
 {
     env_use(environ);
     secrecy_begin();
-    settle_in();
+    set_up_process();
     AUTO_ERROR struct error err = { 0 };
     int r = start(&err);
     if (r < 0) {

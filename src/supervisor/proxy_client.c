@@ -204,11 +204,19 @@ static int bring_up(struct proxy_client *proxy, struct error *err)
 {
     AUTO_JSON json_t *started = NULL;
     int r = proxy->link ? 0 : launch(proxy, err);
-    if (r < 0 || (r = link_receive(proxy->link, &started, err)) < 0)
+    if (r < 0)
         return r;
-    if (!proxy->ca && (r = ca_store(proxy->dir, started, &proxy->ca, err)) < 0)
+    r = link_receive(proxy->link, &started, err);
+    if (r < 0)
         return r;
-    if ((r = await_configure(proxy, err)) < 0 || (r = send_listeners(proxy, err)) < 0)
+    r = proxy->ca ? 0 : ca_store(proxy->dir, started, &proxy->ca, err);
+    if (r < 0)
+        return r;
+    r = await_configure(proxy, err);
+    if (r < 0)
+        return r;
+    r = send_listeners(proxy, err);
+    if (r < 0)
         return r;
     return link_receive(proxy->link, NULL, err);
 }

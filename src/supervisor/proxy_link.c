@@ -110,7 +110,11 @@ int link_open(uv_loop_t *loop, const json_t *start, int stderr_fd, struct link_h
     link->channel = spawn_helper(PROXY_PROGRAM, stderr_fd, false, &link->pid, err);
     if (link->channel < 0)
         return link->channel;
-    if ((r = watch_events(link, err)) < 0 || (r = link_send(link, start, &theirs, err)) < 0)
+    r = watch_events(link, err);
+    if (r < 0)
+        return r;
+    r = link_send(link, start, &theirs, err);
+    if (r < 0)
         return r;
     *ret = take_ptr(&link);
     return 0;

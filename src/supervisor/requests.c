@@ -5,9 +5,9 @@
 #include "caps/table.h"
 #include "compose/plan.h"
 #include "supervisor/boot_process.h"
+#include "supervisor/handover_walk.h"
 #include "supervisor/monitor.h"
 #include "supervisor/publish.h"
-#include "supervisor/settle.h"
 #include "supervisor/socket_relay.h"
 #include "supervisor/ssh_relay.h"
 #include "supervisor/supervisor.h"
@@ -27,7 +27,7 @@ struct client {
     bool starter;
     bool detached;
     uint64_t user_changes; /* the count when it connected */
-    struct settle_waiter waiter;
+    struct handover_walk_waiter waiter;
 };
 
 struct call {
@@ -60,7 +60,7 @@ static void end_use(struct supervisor *supervisor)
         uv_stop(supervisor->loop);
         return;
     }
-    settle_soon();
+    handover_walk_soon();
     if (!supervisor->pinned && !supervisor->stays_up)
         uv_timer_start(&supervisor->idle, on_idle, IDLE_STOP_MS, 0);
 }
@@ -117,7 +117,7 @@ static int do_idle(struct call *call, struct error *err)
     return 0;
 }
 
-static void on_settled(struct settle_waiter *waiter, int result, const struct error *err)
+static void on_settled(struct handover_walk_waiter *waiter, int result, const struct error *err)
 {
     const struct client *client = waiter->data;
     message_send_result(client->fd, result, err);
@@ -131,11 +131,11 @@ static int do_settle(struct call *call, UNUSED struct error *err)
     if (monitor_has_explained())
         return ANSWER_LATER;
     struct client *client = call->client;
-    if (client->user_changes == settle_user_changes())
+    if (client->user_changes == handover_walk_user_changes())
         return 0;
-    settle_cancel(&client->waiter);
-    client->waiter = (struct settle_waiter){ .done = on_settled, .data = client };
-    settle_await(&client->waiter);
+    handover_walk_cancel(&client->waiter);
+    client->waiter = (struct handover_walk_waiter){ .done = on_settled, .data = client };
+    handover_walk_await(&client->waiter);
     return ANSWER_LATER;
 }
 
@@ -271,7 +271,7 @@ static void on_readable(uv_poll_t *watch, int status, UNUSED int events)
     /* All that a detached command's stream says is that it has ended, so we read nothing from the sandbox. */
     if (status == 0 && !client->detached && answer(client) == 0)
         return;
-    settle_cancel(&client->waiter);
+    handover_walk_cancel(&client->waiter);
     if (client->starter && !client->supervisor->ready) {
         boot_process_kill();
         uv_stop(watch->loop);
@@ -285,7 +285,7 @@ static void on_readable(uv_poll_t *watch, int status, UNUSED int events)
 static struct client *add_client(struct supervisor *supervisor, int fd)
 {
     struct client *client = xmalloc(sizeof *client);
-    *client = (struct client){ .supervisor = supervisor, .fd = fd, .user_changes = settle_user_changes() };
+    *client = (struct client){ .supervisor = supervisor, .fd = fd, .user_changes = handover_walk_user_changes() };
     if (uv_poll_init(supervisor->loop, &client->watch, fd) < 0) {
         close(fd);
         free(client);

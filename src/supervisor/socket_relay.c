@@ -278,7 +278,10 @@ int socket_relay_start(struct supervisor *supervisor, struct error *err)
 
     for (size_t i = 0; i < socket_count; i++) {
         struct relayed_socket *shared = &sockets[i];
-        int r = graft_if_new(shared, false, err) ?: begin_serving(shared, err);
+        int r = graft_if_new(shared, false, err);
+        if (r < 0)
+            return r;
+        r = begin_serving(shared, err);
         if (r < 0)
             return r;
     }
