@@ -7,7 +7,7 @@
 #include "image/manifest.h"
 #include "kit/args.h"
 #include "planner/folder.h"
-#include "planner/recipe_gate.h"
+#include "planner/recipe_approval.h"
 
 int planner_apply_build_args(struct member *member, const struct pull_options *pull, struct error *err)
 {
@@ -73,7 +73,7 @@ static int become_published(struct member *member, const char *descriptor, struc
 int planner_declare(const char *file, const struct pull_options *pull, struct member *member, struct error *err)
 {
     CLEANUP(job_free) struct job job = { .build = { .folder = -1, .pull = pull } };
-    job.build.confirm = pull->settings ? recipe_gate_confirm : NULL;
+    job.build.confirm = pull->settings ? recipe_approve : NULL;
     int r = prepare(file, member, &job, err);
     if (r < 0 || !member_field(member, "kits"))
         return r;
@@ -94,7 +94,7 @@ static void recall_nothing(struct member *member)
 int planner_recall(const char *file, const struct pull_options *pull, struct member *member, struct error *err)
 {
     CLEANUP(job_free)
-    struct job job = { .build = { .folder = -1, .pull = pull, .confirm = recipe_gate_confirm } };
+    struct job job = { .build = { .folder = -1, .pull = pull, .confirm = recipe_approve } };
     bool is_set = member_field(member, "kits");
     member->built = xstrdup("");
     int r = prepare(file, member, &job, err);
@@ -123,7 +123,7 @@ int planner_build(const char *file, const struct pull_options *pull, const struc
                            .pull = pull,
                            .platforms = publishing ? &publishing->platforms : NULL,
                            .no_cache = publishing && publishing->no_cache,
-                           .confirm = recipe_gate_confirm,
+                           .confirm = recipe_approve,
                        } };
     int r = prepare(file, member, &job, err) ?: build_finish(&job.build, &member->built, err);
     if (r < 0 || publishing)

@@ -5,16 +5,13 @@
 #include "base/alloc.h"
 #include "base/dirs.h"
 #include "base/fs.h"
+#include "base/idmap.h"
 #include "caps/storage.h"
 #include "image/store.h"
 #include "image/template.h"
-#include "sandbox/packages.h"
-#include "secret/secrets.h"
 #include "store/paths.h"
+#include "store/record.h"
 #include "store/state.h"
-
-/* Each file in it holds the absolute path of a temporary file. */
-#define NOTES "temporaries-v1"
 
 static int open_and_list(enum dir_kind kind, const char *name, struct strv *names)
 {
@@ -33,58 +30,63 @@ static void sweep_temporaries(enum dir_kind kind, const char *folder)
         temporary_remove_abandoned(dir, name);
 }
 
+/* A note is a file that holds the absolute path of the temporary one. */
 int sweep_note_temporary(const char *path)
 {
     AUTO_ERROR struct error ignored = { 0 };
-    AUTO_FREE char *name = temporary_name("note"), *cwd = getcwd(NULL, 0);
+    AUTO_CLOSE int notes = dir_open(DIR_DATA, TEMPORARIES_FOLDER, &ignored);
+    if (notes < 0)
+        return notes;
+    AUTO_FREE char *name = temporary_name("note");
+    int note = temporary_open_at(notes, name, 0600);
+    if (note < 0)
+        return note;
+    AUTO_FREE char *cwd = getcwd(NULL, 0);
     AUTO_FREE char *absolute = path[0] == '/' || !cwd ? xstrdup(path) : path_join(cwd, path);
-    AUTO_CLOSE int notes = dir_open(DIR_DATA, NOTES, &ignored);
-    int note = notes < 0 ? notes : temporary_open_at(notes, name, 0600);
-    if (note >= 0)
-        write_all(note, absolute, strlen(absolute));
+    write_all(note, absolute, strlen(absolute));
     return note;
 }
 
 static void sweep_noted(void)
 {
     AUTO_STRV struct strv names = { 0 };
-    AUTO_CLOSE int notes = open_and_list(DIR_DATA, NOTES, &names);
+    AUTO_CLOSE int notes = open_and_list(DIR_DATA, TEMPORARIES_FOLDER, &names);
     STRV_EACH(name, &names) {
         AUTO_BUF struct buf path = { 0 };
         read_file_at(notes, name, PATH_MAX, &path);
-        /* A helper may go on writing for a moment after its command has died. */
+        /*
+         * A helper may go on writing for a moment after its command has died, and its file is then still locked. The
+         * note must stay until the file is gone, or no later sweep would find that.
+         */
         if (temporary_remove_abandoned(AT_FDCWD, buf_str(&path)) || access(buf_str(&path), F_OK) < 0)
             temporary_remove_abandoned(notes, name);
     }
 }
 
-/* Whether the sandbox is in the state, or may be. `ret` gets its id, and its settings unless they are lost. */
-static bool find_record(const char *id, struct sandbox *ret)
-{
-    AUTO_ERROR struct error ignored = { 0 };
-    AUTO_JSON json_t *rows = NULL;
-    int r = state_query("SELECT settings FROM sandboxes WHERE id = ?", SQL_PARAMS(id), &rows, &ignored);
-    AUTO_JSON json_t *settings = json_loads(json_get_text(json_array_get(rows, 0), "settings"), 0, NULL);
-    ret->id = xstrdup(id);
-    ret->settings_are_lost = settings_decode(settings, &ret->settings, &ignored) < 0;
-    return r < 0 || json_array_size(rows) > 0;
-}
-
-/* Adds the paths below the data folder that no record accounts for. */
+/* Adds the paths below the data folder that no record accounts for. What cannot be told for sure is kept. */
 static void find_strays(const char *id, const struct strv *entries, struct strv *strays)
 {
+    AUTO_ERROR struct error ignored = { 0 };
     AUTO_SANDBOX struct sandbox sandbox = { 0 };
-    if (!find_record(id, &sandbox))
-        strv_add_owned(strays, xasprintf("sandboxes/%s", id));
-    AUTO_FREE char *root = sandbox.settings_are_lost ? NULL : path_of_root(&sandbox);
-    STRV_EACH(entry, entries)
-        if (root && after_prefix(entry, "root-") && !streq(entry, strrchr(root, '/') + 1))
-            strv_add_owned(strays, xasprintf("sandboxes/%s/%s", id, entry));
+    int found = sandbox_load_settings(id, &sandbox, &ignored);
+    if (found == 0) {
+        strv_add_owned(strays, path_of_sandbox(id));
+        return;
+    }
+    if (found < 0 || sandbox.settings_are_lost)
+        return;
+
+    AUTO_FREE char *present_root = path_of_root(&sandbox);
+    STRV_EACH(entry, entries) {
+        AUTO_FREE char *path = path_of_sandbox_file(id, entry);
+        if (after_prefix(entry, ROOT_FOLDER_PREFIX) && !streq(path, present_root))
+            strv_add(strays, path);
+    }
 }
 
 void sweep_sandbox(const char *id)
 {
-    AUTO_FREE char *folder = xasprintf("sandboxes/%s", id);
+    AUTO_FREE char *folder = path_of_sandbox(id);
     AUTO_STRV struct strv entries = { 0 }, suspects = { 0 }, strays = { 0 };
     AUTO_CLOSE int dir = open_and_list(DIR_DATA, folder, &entries);
     STRV_EACH(entry, &entries)
@@ -93,6 +95,7 @@ void sweep_sandbox(const char *id)
     if (dir < 0 || suspects.len == 0 || flock(dir, LOCK_EX | LOCK_NB) < 0)
         return;
 
+    /* A create or recreate holds that lock while its folders have no record yet, and may just have finished. */
     find_strays(id, &entries, &strays);
     AUTO_ERROR struct error ignored = { 0 };
     AUTO_CLOSE int data = dir_open(DIR_DATA, ".", &ignored);
@@ -104,9 +107,10 @@ static void sweep(bool every_sandbox)
 {
     AUTO_ERROR struct error ignored = { 0 };
     AUTO_STRV struct strv ids = { 0 }, unrecorded = { 0 };
-    AUTO_CLOSE int sandboxes = open_and_list(DIR_DATA, "sandboxes", &ids);
-    state_unrecorded("sandboxes", &ids, &unrecorded, &ignored);
-    STRV_EACH(id, every_sandbox ? &ids : &unrecorded)
+    AUTO_CLOSE int sandboxes = open_and_list(DIR_DATA, SANDBOXES_FOLDER, &ids);
+    sandbox_unrecorded(&ids, &unrecorded, &ignored);
+    const struct strv *to_sweep = every_sandbox ? &ids : &unrecorded;
+    STRV_EACH(id, to_sweep)
         sweep_sandbox(id);
     storage_sweep();
     store_sweep();

@@ -10,6 +10,7 @@
 #include "base/process.h"
 #include "base/text.h"
 #include "secret/keyring.h"
+#include "store/paths.h"
 
 #define LOWER_AND_DIGITS "abcdefghijklmnopqrstuvwxyz0123456789"
 

@@ -16,7 +16,6 @@
 #include "base/json.h"
 #include "base/slice.h"
 
-#define SECRET_FOLDER "secrets"
 #define SECRET_KEY "key"
 #define SECRET_LOGIN "login"
 

@@ -13,8 +13,9 @@ static json_t *surfaces_in(const json_t *row)
 {
     AUTO_JSON json_t *granted = json_loads(json_get_text(row, "granted"), 0, NULL);
     json_t *surfaces = json_object_get(granted, "surfaces");
-    return json_get_int(granted, "format") == APPROVAL_FORMAT && json_is_array(surfaces) ? json_incref(surfaces)
-                                                                                         : json_array();
+    if (json_get_int(granted, "format") != APPROVAL_FORMAT || !json_is_array(surfaces))
+        return json_array();
+    return json_incref(surfaces);
 }
 
 int approvals_load(const char *origin, json_t **ret_surfaces, struct error *err)
@@ -55,7 +56,9 @@ static int record_all(void *kits, struct error *err)
 
 int approvals_record(const json_t *kits, struct error *err)
 {
-    return json_array_size(kits) > 0 ? state_transaction(record_all, (json_t *)kits, err) : 0;
+    if (json_array_size(kits) == 0)
+        return 0;
+    return state_transaction(record_all, (json_t *)kits, err);
 }
 
 int approvals_list(json_t **ret, struct error *err)
@@ -70,12 +73,20 @@ int approvals_list(json_t **ret, struct error *err)
     return 0;
 }
 
+int approvals_clear(struct error *err)
+{
+    return state_query("DELETE FROM approvals", NULL, NULL, err);
+}
+
 int approvals_revoke(const char *origin, struct error *err)
 {
     AUTO_JSON json_t *rows = NULL;
     int r = state_query("DELETE FROM approvals WHERE subject = ? RETURNING subject", SQL_PARAMS(origin), &rows, err);
-    if (r < 0 || json_array_size(rows) > 0)
+    if (r < 0)
         return r;
+    if (json_array_size(rows) > 0)
+        return 0;
+
     AUTO_JSON json_t *approvals = NULL;
     AUTO_STRV struct strv origins = { 0 };
     approvals_list(&approvals, err);

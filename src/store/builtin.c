@@ -23,7 +23,10 @@ void builtin_list(struct strv *list)
 char *builtin_folder(void)
 {
     AUTO_FREE char *beside = dir_program("kits"), *installed = dir_program("../../share/kitbox/kits");
-    return realpath(beside, NULL) ?: realpath(installed, NULL);
+    char *folder = realpath(beside, NULL);
+    if (!folder)
+        folder = realpath(installed, NULL);
+    return folder;
 }
 
 int builtin_descriptor(const char *name, char **ret_path, struct error *err)

@@ -3,8 +3,7 @@
 #include "base/alloc.h"
 #include "base/fs.h"
 #include "base/secrecy.h"
-
-#define CA_FILE "ca.json"
+#include "store/paths.h"
 
 enum {
     CA_FORMAT = 1,
@@ -19,13 +18,17 @@ static bool is_ca(const json_t *ca)
 static json_t *read_ca_file(int dir)
 {
     AUTO_BUF struct buf text = { .secret = true };
-    return read_file_at(dir, CA_FILE, CA_MAX_BYTES, &text) < 0 ? NULL : json_loads(buf_str(&text), 0, NULL);
+    if (read_file_at(dir, CA_FILE, CA_MAX_BYTES, &text) < 0)
+        return NULL;
+    return json_loads(buf_str(&text), 0, NULL);
 }
 
 json_t *ca_load(int dir)
 {
     AUTO_JSON json_t *ca = read_ca_file(dir);
-    return json_get_int(ca, "format") == CA_FORMAT && is_ca(ca) ? take_ptr(&ca) : NULL;
+    if (json_get_int(ca, "format") != CA_FORMAT || !is_ca(ca))
+        return NULL;
+    return take_ptr(&ca);
 }
 
 int ca_store(int dir, const json_t *reply, json_t **ret, struct error *err)

@@ -3,29 +3,30 @@
 #include "base/alloc.h"
 #include "base/fs.h"
 #include "linux/disk_reserve.h"
-
-#define STOPS_FILE "disk-stops.json"
+#include "store/paths.h"
 
 enum {
     STOPS_FORMAT = 1,
     FILE_LIMIT = 1 << 20,
-    MOST_STOPS = 2, /* so one plain start is left for cleaning up */
+    MOST_STOPS = 2, /* after the first, the user may still start it as usual, to delete files */
 };
 
 /* Null if there is none. The file is not synced, so a crash may leave it damaged, and then it counts for nothing. */
 static json_t *load(int dir)
 {
     AUTO_BUF struct buf text = { 0 };
-    return read_file_at(dir, STOPS_FILE, FILE_LIMIT, &text) < 0 ? NULL : json_loads(buf_str(&text), 0, NULL);
+    if (read_file_at(dir, DISK_STOPS_FILE, FILE_LIMIT, &text) < 0)
+        return NULL;
+    return json_loads(buf_str(&text), 0, NULL);
 }
 
 static void store(int dir, json_t *disks)
 {
     AUTO_JSON json_t *record = json_pack("{s:i, s:O}", "format", STOPS_FORMAT, "disks", disks);
     AUTO_FREE char *text = json_canonical(record);
-    int r = replace_file_at(dir, STOPS_FILE, slice_of(text), 0600, false);
+    int r = replace_file_at(dir, DISK_STOPS_FILE, slice_of(text), 0600, false);
     if (r < 0)
-        notice("cannot write " STOPS_FILE ": %s", strerror(-r));
+        notice("cannot write " DISK_STOPS_FILE ": %s", strerror(-r));
 }
 
 void disk_stops_note(int dir, const char *path, bool had_room)
@@ -53,15 +54,17 @@ static bool is_below(struct disk_room room, json_int_t at_first_stop)
 static bool still_lacks_room(const char *path, const json_t *entry)
 {
     struct statfs now;
-    return statfs(path, &now) == 0 && (is_below(disk_room_bytes(&now), json_get_int(entry, "bytes")) ||
-                                       is_below(disk_room_inodes(&now), json_get_int(entry, "inodes")));
+    if (statfs(path, &now) < 0)
+        return false;
+    return is_below(disk_room_bytes(&now), json_get_int(entry, "bytes")) ||
+           is_below(disk_room_inodes(&now), json_get_int(entry, "inodes"));
 }
 
 int disk_stops_check(const struct sandbox *sandbox, int dir, struct error *err)
 {
     AUTO_JSON json_t *record = load(dir), *standing = json_object();
     if (json_get_int(record, "format") > STOPS_FORMAT)
-        return error_refuse(err, "the " STOPS_FILE " of sandbox '%s' is from a newer kitbox; upgrade kitbox",
+        return error_refuse(err, "the " DISK_STOPS_FILE " of sandbox '%s' is from a newer kitbox; upgrade kitbox",
                             sandbox->name);
     json_t *disks = json_object_get(record, "disks");
     JSON_EACH_KEY(path, entry, disks) {

@@ -40,19 +40,26 @@ static int open_file(struct network_log *log)
     char last = '\n';
     if (status.st_size > 0 && pread(file, &last, 1, status.st_size - 1) < 0)
         return negative_errno();
-    int r = last == '\n' ? 0 : write_all(file, "\n", 1);
-    if (r < 0)
-        return r;
-    log->size = (size_t)status.st_size + (last != '\n');
+    log->size = (size_t)status.st_size;
+    if (last != '\n') {
+        int r = write_all(file, "\n", 1);
+        if (r < 0)
+            return r;
+        log->size++;
+    }
     log->file = take_fd(&file);
     return 0;
 }
 
 static int make_room(struct network_log *log, size_t bytes)
 {
-    int r = log->file < 0 ? open_file(log) : 0;
-    if (r < 0 || log->size + bytes <= NETWORK_LOG_FILE_BYTES)
-        return r;
+    if (log->file < 0) {
+        int r = open_file(log);
+        if (r < 0)
+            return r;
+    }
+    if (log->size + bytes <= NETWORK_LOG_FILE_BYTES)
+        return 0;
     if (renameat(log->dir, NETWORK_LOG_FILE, log->dir, NETWORK_LOG_OLDER_FILE) < 0)
         return negative_errno();
     close_fd(&log->file);
@@ -72,7 +79,7 @@ static bool write_entry(struct network_log *log, const json_t *entry)
     return true;
 }
 
-/* The reader counts on these two keys coming first. */
+/* The reader skips old entries by their time without parsing them, so "format" and "time" must come first. */
 static json_t *new_entry(void)
 {
     return json_pack("{s:i, s:I}", "format", NETWORK_LOG_FORMAT, "time", (json_int_t)network_log_now());

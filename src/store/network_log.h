@@ -9,9 +9,7 @@
 
 #include "base/buf.h"
 #include "base/json.h"
-
-#define NETWORK_LOG_FILE "network.log"
-#define NETWORK_LOG_OLDER_FILE "network.log.1"
+#include "store/paths.h"
 
 enum {
     NETWORK_LOG_FORMAT = 1,

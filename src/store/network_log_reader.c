@@ -51,8 +51,10 @@ static int read_to_end(struct network_log_reader *reader, struct visitor visitor
 {
     while (reader->file >= 0) {
         ssize_t n = TEMP_FAILURE_RETRY(read(reader->file, buf_reserve(&reader->unread, READ_BYTES), READ_BYTES));
-        if (n <= 0)
-            return n < 0 ? error_errno(err, "cannot read the network log") : 0;
+        if (n < 0)
+            return error_errno(err, "cannot read the network log");
+        if (n == 0)
+            return 0;
         buf_commit(&reader->unread, (size_t)n);
         int r = visit_lines(reader, visitor, err);
         if (r < 0)
@@ -71,15 +73,19 @@ static bool same_file(int a, int b)
 static int open_file(int dir, const char *name, int *ret, struct error *err)
 {
     *ret = openat(dir, name, O_RDONLY | O_CLOEXEC);
-    return *ret < 0 && errno != ENOENT ? error_errno(err, "cannot open the network log") : 0;
+    if (*ret < 0 && errno != ENOENT)
+        return error_errno(err, "cannot open the network log");
+    return 0;
 }
 
 /* Finishes the file in hand, and goes on to `*next` unless that is the same one. */
 static int move_on(struct network_log_reader *reader, int *next, struct visitor visitor, struct error *err)
 {
     int r = read_to_end(reader, visitor, err);
-    if (r < 0 || *next < 0 || same_file(reader->file, *next))
+    if (r < 0)
         return r;
+    if (*next < 0 || same_file(reader->file, *next))
+        return 0;
     close_fd(&reader->file);
     buf_free(&reader->unread);
     reader->file = take_fd(next);
@@ -88,17 +94,26 @@ static int move_on(struct network_log_reader *reader, int *next, struct visitor 
 
 int network_log_read(struct network_log_reader *reader, network_log_visitor *visit, void *context, struct error *err)
 {
-    /* In this order, the writer's rename between the two can only make them the same file. */
+    /*
+     * The writer may rename the current file to the older one between our two opens. With the current one opened first,
+     * we then hold the same file twice, which move_on() notices. The other order would miss a whole file.
+     */
     AUTO_CLOSE int current = -1;
-    AUTO_CLOSE int older = -1;
     int r = open_file(reader->dir, NETWORK_LOG_FILE, &current, err);
-    if (r >= 0 && !same_file(reader->file, current))
+    if (r < 0)
+        return r;
+    AUTO_CLOSE int older = -1;
+    if (!same_file(reader->file, current)) {
         r = open_file(reader->dir, NETWORK_LOG_OLDER_FILE, &older, err);
+        if (r < 0)
+            return r;
+    }
 
     struct visitor visitor = { visit, context };
-    if (r >= 0)
-        r = move_on(reader, &older, visitor, err);
-    return r < 0 ? r : move_on(reader, &current, visitor, err);
+    r = move_on(reader, &older, visitor, err);
+    if (r < 0)
+        return r;
+    return move_on(reader, &current, visitor, err);
 }
 
 bool network_log_has_wrapped(const struct network_log_reader *reader)

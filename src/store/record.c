@@ -6,6 +6,7 @@
 #include "base/dirs.h"
 #include "base/spelling.h"
 #include "compose/plan.h"
+#include "store/paths.h"
 #include "store/state.h"
 
 void sandbox_free(struct sandbox *sandbox)
@@ -54,7 +55,7 @@ static int load(const char *name, bool even_damaged, struct sandbox *ret, struct
     sandbox.settings_are_lost = r < 0;
     if (!even_damaged && sandbox_is_damaged(&sandbox)) {
         sandbox_free(&sandbox);
-        /* The setting may narrow the sandbox, so it cannot be passed over. */
+        /* An unknown setting may be a restriction. Ignoring it would run the sandbox with more access than was meant. */
         if (r == -ENOTSUP)
             return error_set(err, -EBADMSG, "sandbox '%s' has a setting from a newer kitbox (%s); upgrade kitbox", name,
                              cause.message);
@@ -76,13 +77,40 @@ int sandbox_load_to_remove(const char *name, struct sandbox *ret, struct error *
     return load(name, true, ret, err);
 }
 
+int sandbox_load_settings(const char *id, struct sandbox *ret, struct error *err)
+{
+    AUTO_FREE char *text = NULL;
+    int found = state_query_text("SELECT settings FROM sandboxes WHERE id = ?", SQL_PARAMS(id), &text, err);
+    if (found <= 0)
+        return found;
+    *ret = (struct sandbox){ .id = xstrdup(id) };
+    AUTO_JSON json_t *settings = json_loads(text, 0, NULL);
+    AUTO_ERROR struct error ignored = { 0 };
+    ret->settings_are_lost = settings_decode(settings, &ret->settings, &ignored) < 0;
+    return 1;
+}
+
 int sandbox_list_names(struct strv *names, struct error *err)
 {
+    return state_query_column("SELECT name FROM sandboxes ORDER BY name", NULL, names, err);
+}
+
+int sandbox_list_names_and_ids(struct strv *names, struct strv *ids, struct error *err)
+{
     AUTO_JSON json_t *rows = NULL;
-    int r = state_query("SELECT name FROM sandboxes ORDER BY name", NULL, &rows, err);
-    JSON_EACH(row, rows)
+    int r = state_query("SELECT name, id FROM sandboxes ORDER BY name", NULL, &rows, err);
+    if (r < 0)
+        return r;
+    JSON_EACH(row, rows) {
         strv_add(names, json_get_text(row, "name"));
-    return r;
+        strv_add(ids, json_get_text(row, "id"));
+    }
+    return 0;
+}
+
+int sandbox_unrecorded(const struct strv *ids, struct strv *ret, struct error *err)
+{
+    return state_unrecorded("sandboxes", ids, ret, err);
 }
 
 static int store(const char *sql, const struct sandbox *sandbox, struct error *err)
@@ -106,7 +134,9 @@ int sandbox_name_taken(const char *name, struct error *err)
 int sandbox_insert(const struct sandbox *sandbox, struct error *err)
 {
     int r = store("INSERT INTO sandboxes (id, name, settings, plan, network) VALUES (?, ?, ?, ?, ?)", sandbox, err);
-    return r == -EEXIST ? sandbox_name_taken(sandbox->name, err) : r;
+    if (r == -EEXIST)
+        return sandbox_name_taken(sandbox->name, err);
+    return r;
 }
 
 int sandbox_update(const struct sandbox *sandbox, struct error *err)
@@ -151,7 +181,7 @@ int sandbox_check_format(const struct sandbox *sandbox, struct error *err)
 
 int sandbox_open_dir(const struct sandbox *sandbox, struct error *err)
 {
-    AUTO_FREE char *sub = xasprintf("sandboxes/%s", sandbox->id);
+    AUTO_FREE char *sub = path_of_sandbox(sandbox->id);
     return dir_open(DIR_DATA, sub, err);
 }
 

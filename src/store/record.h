@@ -1,4 +1,4 @@
-/* What is stored about a sandbox: one row of the state. */
+/* What is stored about a sandbox: one row of the table "sandboxes". */
 #pragma once
 
 #include "base/json.h"
@@ -21,7 +21,15 @@ int sandbox_load(const char *name, struct sandbox *ret, struct error *err);
 /* The same, but a damaged record is no error. A plan or rules that cannot be read come back null. */
 int sandbox_load_to_remove(const char *name, struct sandbox *ret, struct error *err);
 bool sandbox_is_damaged(const struct sandbox *sandbox);
+/* Fills in only the id, and the settings unless they are lost. Returns 1 when there is such a sandbox, and else 0. */
+int sandbox_load_settings(const char *id, struct sandbox *ret, struct error *err);
+
+/* These append, in the order of the names. They read no record, so damaged ones are listed too. */
 int sandbox_list_names(struct strv *names, struct error *err);
+int sandbox_list_names_and_ids(struct strv *names, struct strv *ids, struct error *err);
+/* Adds to `ret` those of `ids` that no sandbox has. */
+int sandbox_unrecorded(const struct strv *ids, struct strv *ret, struct error *err);
+
 /* Returns -EEXIST when the name is taken. */
 int sandbox_insert(const struct sandbox *sandbox, struct error *err);
 int sandbox_name_taken(const char *name, struct error *err);

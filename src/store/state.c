@@ -7,6 +7,7 @@
 #include "base/alloc.h"
 #include "base/dirs.h"
 #include "base/fs.h"
+#include "store/paths.h"
 
 /* Step N takes the schema from version N to N + 1. A released step never changes. */
 static const char *const migrations[] = {
@@ -22,21 +23,20 @@ static const char *const migrations[] = {
 
 enum {
     BUSY_TIMEOUT_MS = 30000,
+    MAX_LOG_BYTES = 256 << 10,
     RESERVE_BYTES = 256 << 10,
 };
-
-#define RESERVE_FILE "reserve"
 
 static sqlite3 *database;
 static bool is_left_to_parent;
 
 static int database_error(sqlite3 *db, struct error *err)
 {
-    int code = sqlite3_errcode(db) == SQLITE_CONSTRAINT ? -EEXIST : -EIO;
-    AUTO_FREE char *dir = dir_path(DIR_DATA);
+    AUTO_FREE char *path = path_in_data(DATABASE_FILE);
     if (sqlite3_errcode(db) == SQLITE_FULL || sqlite3_system_errno(db) == ENOSPC)
-        return error_code(err, -ENOSPC, "%s/state.db", dir);
-    return error_set(err, code, "%s/state.db: %s", dir, sqlite3_errmsg(db));
+        return error_code(err, -ENOSPC, "%s", path);
+    int code = sqlite3_errcode(db) == SQLITE_CONSTRAINT ? -EEXIST : -EIO;
+    return error_set(err, code, "%s: %s", path, sqlite3_errmsg(db));
 }
 
 static int execute(sqlite3 *db, const char *sql, struct error *err)
@@ -64,20 +64,30 @@ static int schema_version(sqlite3 *db, struct error *err)
 static int migrate(sqlite3 *db, int dir, struct error *err)
 {
     int version = schema_version(db, err);
-    if (version < 0 || (size_t)version == ARRAY_LEN(migrations))
+    if (version < 0)
         return version;
+    if ((size_t)version == ARRAY_LEN(migrations))
+        return 0;
 
-    /* SQLite does not wait for a lock while it changes the journal mode, so first commands take turns. */
+    /*
+     * Several commands may find a new database at once. SQLite fails at once, and does not wait, if it is busy while
+     * the journal mode changes. So they take turns, and each looks at the version again when its turn has come.
+     */
     if (flock(dir, LOCK_EX) < 0)
         return error_errno(err, "cannot lock the state folder");
     int r = execute(db, "PRAGMA journal_mode = WAL; BEGIN IMMEDIATE", err);
-    version = r < 0 ? r : schema_version(db, err);
+    if (r < 0)
+        return r;
+    version = schema_version(db, err);
     if (version < 0)
         return version;
-    for (size_t step = (size_t)version; r == 0 && step < ARRAY_LEN(migrations); step++)
+    for (size_t step = (size_t)version; step < ARRAY_LEN(migrations); step++) {
         r = execute(db, migrations[step], err);
+        if (r < 0)
+            return r;
+    }
     AUTO_FREE char *finish = xasprintf("PRAGMA user_version = %zu; COMMIT", ARRAY_LEN(migrations));
-    return r < 0 ? r : execute(db, finish, err);
+    return execute(db, finish, err);
 }
 
 static void close_database(sqlite3 **db)
@@ -86,13 +96,14 @@ static void close_database(sqlite3 **db)
 }
 
 /*
- * A command exits without closing the database, which spares it a checkpoint and two syncs. The next one then
- * reads the whole log, so that is kept short.
+ * Commands exit without closing the database, since closing costs a checkpoint and two syncs. So SQLite's write-ahead
+ * log keeps growing, and each command reads all of it when it opens the database. Past a limit the log is emptied here,
+ * unless that would mean waiting for another command.
  */
 static void shorten_log(sqlite3 *db, int dir)
 {
     struct stat log;
-    if (fstatat(dir, "state.db-wal", &log, 0) < 0 || log.st_size < 256 << 10)
+    if (fstatat(dir, DATABASE_FILE "-wal", &log, 0) < 0 || log.st_size < MAX_LOG_BYTES)
         return;
     sqlite3_busy_timeout(db, 0);
     sqlite3_wal_checkpoint_v2(db, NULL, SQLITE_CHECKPOINT_TRUNCATE, NULL, NULL);
@@ -104,7 +115,7 @@ void state_leave_to_parent(void)
     is_left_to_parent = true;
 }
 
-static int open_database(struct error *err)
+int state_open(struct error *err)
 {
     if (is_left_to_parent)
         return error_set(err, -EBADF, "state.db cannot be used in a forked process");
@@ -114,11 +125,10 @@ static int open_database(struct error *err)
     if (dir < 0)
         return dir;
     /* SQLite would make the file readable to all, and plans hold the values of args and variables. */
-    if (mknodat(dir, "state.db", S_IFREG | 0600, 0) < 0 && errno != EEXIST)
-        return error_errno(err, "cannot create state.db");
+    if (mknodat(dir, DATABASE_FILE, S_IFREG | 0600, 0) < 0 && errno != EEXIST)
+        return error_errno(err, "cannot create " DATABASE_FILE);
 
-    AUTO_FREE char *folder = dir_path(DIR_DATA);
-    AUTO_FREE char *path = xasprintf("%s/state.db", folder);
+    AUTO_FREE char *path = path_in_data(DATABASE_FILE);
     CLEANUP(close_database) sqlite3 *db = NULL;
     if (sqlite3_open_v2(path, &db, SQLITE_OPEN_READWRITE, NULL) != SQLITE_OK)
         return database_error(db, err);
@@ -143,7 +153,7 @@ static json_t *row_of(sqlite3_stmt *statement)
 
 int state_query(const char *sql, const char *const *params, json_t **ret_rows, struct error *err)
 {
-    int r = open_database(err);
+    int r = state_open(err);
     if (r < 0)
         return r;
     CLEANUP(finalize) sqlite3_stmt *statement = NULL;
@@ -163,29 +173,44 @@ int state_query(const char *sql, const char *const *params, json_t **ret_rows, s
     return 0;
 }
 
-int state_query_text(const char *sql, const char *const *params, char **ret_text, struct error *err)
+int state_query_column(const char *sql, const char *const *params, struct strv *values, struct error *err)
 {
     AUTO_JSON json_t *rows = NULL;
     int r = state_query(sql, params, &rows, err);
     if (r < 0)
         return r;
-    if (json_array_size(rows) == 0)
+    JSON_EACH(row, rows) {
+        const json_t *value = json_object_iter_value(json_object_iter(row));
+        strv_add(values, json_string_value(value) ?: "");
+    }
+    return 0;
+}
+
+int state_query_text(const char *sql, const char *const *params, char **ret_text, struct error *err)
+{
+    AUTO_STRV struct strv values = { 0 };
+    int r = state_query_column(sql, params, &values, err);
+    if (r < 0)
+        return r;
+    if (values.len == 0)
         return 0;
-    const json_t *column = json_object_iter_value(json_object_iter(json_array_get(rows, 0)));
     if (ret_text)
-        *ret_text = xstrdup(json_string_value(column) ?: "");
+        *ret_text = xstrdup(values.items[0]);
     return 1;
 }
 
 int state_unrecorded(const char *table, const struct strv *ids, struct strv *ret, struct error *err)
 {
+    if (ids->len == 0)
+        return 0;
     AUTO_FREE char *sql = xasprintf("SELECT id FROM %s", table);
-    AUTO_JSON json_t *rows = NULL, *recorded = json_object();
-    int r = ids->len > 0 ? state_query(sql, NULL, &rows, err) : 0;
+    AUTO_STRV struct strv rows = { 0 };
+    int r = state_query_column(sql, NULL, &rows, err);
     if (r < 0)
         return r;
-    for (size_t i = 0; i < json_array_size(rows); i++)
-        json_object_set_new(recorded, json_get_text(json_array_get(rows, i), "id"), json_true());
+    AUTO_JSON json_t *recorded = json_object();
+    STRV_EACH(id, &rows)
+        json_object_set_new(recorded, id, json_true());
     STRV_EACH(id, ids)
         if (!json_object_get(recorded, id))
             strv_add(ret, id);
@@ -202,18 +227,24 @@ int state_resume_durability(struct error *err)
     return state_query("PRAGMA synchronous = FULL", NULL, NULL, err);
 }
 
+static int roll_back(int failure)
+{
+    sqlite3_exec(database, "ROLLBACK", NULL, NULL, NULL);
+    return failure;
+}
+
 int state_transaction(int (*work)(void *context, struct error *err), void *context, struct error *err)
 {
     int r = state_query("BEGIN IMMEDIATE", NULL, NULL, err);
     if (r < 0)
         return r;
-    r = work(context, err);
-    int committed = r < 0 ? r : execute(database, "COMMIT", err);
-    if (committed < 0) {
-        sqlite3_exec(database, "ROLLBACK", NULL, NULL, NULL);
-        return committed;
-    }
-    return r;
+    int result = work(context, err);
+    if (result < 0)
+        return roll_back(result);
+    r = execute(database, "COMMIT", err);
+    if (r < 0)
+        return roll_back(r);
+    return result;
 }
 
 static bool has_room(int dir, uint64_t bytes)
@@ -226,9 +257,12 @@ void state_keep_reserve(void)
 {
     AUTO_ERROR struct error ignored = { 0 };
     AUTO_CLOSE int dir = dir_open(DIR_DATA, ".", &ignored);
+    if (dir < 0)
+        return;
     struct stat st;
-    if (dir < 0 || (fstatat(dir, RESERVE_FILE, &st, 0) == 0 && st.st_size == RESERVE_BYTES) ||
-        !has_room(dir, 4ULL * RESERVE_BYTES))
+    if (fstatat(dir, RESERVE_FILE, &st, 0) == 0 && st.st_size == RESERVE_BYTES)
+        return;
+    if (!has_room(dir, 4ULL * RESERVE_BYTES))
         return;
     AUTO_CLOSE int fd = openat(dir, RESERVE_FILE, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
     if (fd >= 0)

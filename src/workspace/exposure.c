@@ -3,55 +3,64 @@
 #include "base/dirs.h"
 #include "base/fs.h"
 #include "image/reference.h"
-#include "store/state.h"
+#include "store/exposed.h"
 #include "workspace/workspace.h"
-
-static int expose(const char *path, struct error *err)
-{
-    return path ? state_query("INSERT OR IGNORE INTO exposed VALUES (?)", SQL_PARAMS(path), NULL, err) : 0;
-}
 
 int exposure_record(const struct settings *settings, struct error *err)
 {
-    int r = settings->skills == SKILLS_READ_WRITE ? expose(settings->skills_dir, err) : 0;
-    LIST_EACH(workspace, &settings->workspaces)
-        if (r == 0 && !workspace->read_only)
-            r = expose(workspace->path, err) ?: expose(workspace->repository, err);
-    return r;
+    AUTO_STRV struct strv writable = { 0 };
+    if (settings->skills == SKILLS_READ_WRITE && settings->skills_dir)
+        strv_add(&writable, settings->skills_dir);
+    LIST_EACH(workspace, &settings->workspaces) {
+        if (workspace->read_only)
+            continue;
+        strv_add(&writable, workspace->path);
+        if (workspace->repository)
+            strv_add(&writable, workspace->repository);
+    }
+    STRV_EACH(path, &writable) {
+        int r = exposed_add(path, err);
+        if (r < 0)
+            return r;
+    }
+    return 0;
 }
 
-/* Volumes, clones and shared skills lie in the data folder. */
-int exposure_list(json_t **ret, struct error *err)
+int exposure_list(struct strv *folders, struct error *err)
 {
-    int r = state_query("SELECT path FROM exposed", NULL, ret, err);
-    AUTO_FREE char *data = dir_path(DIR_DATA), *real = path_resolve(data);
-    if (r >= 0)
-        json_array_append_new(*ret, json_pack("{so}", "path", json_string_nocheck(real)));
-    return r;
+    int r = exposed_list(folders, err);
+    if (r < 0)
+        return r;
+    /* Sandboxes write there too: it holds their volumes and clones, and the shared skills. */
+    AUTO_FREE char *data = dir_path(DIR_DATA);
+    strv_add_owned(folders, path_resolve(data));
+    return 0;
 }
 
 bool exposure_touches(const char *path)
 {
-    AUTO_ERROR struct error ignored = { 0 };
-    AUTO_JSON json_t *rows = NULL;
     AUTO_FREE char *real = realpath(path, NULL);
-    if (!real || exposure_list(&rows, &ignored) < 0)
+    if (!real)
         return true;
-    JSON_EACH(row, rows)
-        if (path_is_within(real, json_get_text(row, "path")) || path_is_within(json_get_text(row, "path"), real))
+    AUTO_ERROR struct error ignored = { 0 };
+    AUTO_STRV struct strv folders = { 0 };
+    if (exposure_list(&folders, &ignored) < 0)
+        return true;
+    STRV_EACH(folder, &folders)
+        if (path_is_within(real, folder) || path_is_within(folder, real))
             return true;
     return false;
 }
 
 int exposure_resolve(const char *path, bool follow, char **ret, struct error *err)
 {
-    AUTO_JSON json_t *rows = NULL;
-    int r = state_query("SELECT path FROM exposed", NULL, &rows, err);
+    AUTO_STRV struct strv folders = { 0 };
+    int r = exposed_list(&folders, err);
     if (r < 0)
         return r;
     AUTO_SETTINGS struct settings as_one_sandbox = { 0 };
-    JSON_EACH(row, rows)
-        LIST_ADD(&as_one_sandbox.workspaces, { .path = xstrdup(json_get_text(row, "path")) });
+    STRV_EACH(folder, &folders)
+        LIST_ADD(&as_one_sandbox.workspaces, { .path = xstrdup(folder) });
     return workspaces_resolve(&as_one_sandbox, path, follow, ret, err);
 }
 
@@ -63,8 +72,11 @@ int exposure_check_path(const char *path, struct error *err)
 
 int exposure_check_layout(const char *ref, struct error *err)
 {
+    if (!after_prefix(ref, LAYOUT_PREFIX))
+        return 0;
     AUTO_REFERENCE struct reference parsed = { 0 };
-    return after_prefix(ref, LAYOUT_PREFIX)
-               ? reference_parse(ref, &parsed, err) ?: exposure_check_path(parsed.layout, err)
-               : 0;
+    int r = reference_parse(ref, &parsed, err);
+    if (r < 0)
+        return r;
+    return exposure_check_path(parsed.layout, err);
 }

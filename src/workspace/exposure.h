@@ -5,10 +5,10 @@
 #include "base/json.h"
 #include "store/settings.h"
 
-/* Remembers, for good, those of the sandbox that has `settings`. */
+/* Records the folders that a sandbox with these settings can write. They stay on record after it is removed. */
 int exposure_record(const struct settings *settings, struct error *err);
-/* [{path}], with the data folder among them. */
-int exposure_list(json_t **ret, struct error *err);
+/* Appends the recorded folders, and the data folder. */
+int exposure_list(struct strv *folders, struct error *err);
 /* Whether a sandbox could have written to `path`, or to anything below it. True when in doubt. */
 bool exposure_touches(const char *path);
 /* Refuses a path that leads through a link in a recorded folder, since the user may not have chosen where it ends. */

@@ -13,8 +13,10 @@ int git_read_file(const char *path, size_t limit, struct buf *out)
     struct stat st;
     if (fd < 0 || fstat(fd, &st) < 0)
         return negative_errno();
-    if (!S_ISREG(st.st_mode) || (uint64_t)st.st_size > limit)
-        return S_ISREG(st.st_mode) ? -EFBIG : -EINVAL;
+    if (!S_ISREG(st.st_mode))
+        return -EINVAL;
+    if ((uint64_t)st.st_size > limit)
+        return -EFBIG;
     buf_reserve(out, (size_t)st.st_size);
     return read_file_at(AT_FDCWD, FD_PATH(fd), limit, out);
 }
@@ -28,26 +30,43 @@ char *git_read_pointer(const char *folder, const char *name, const char *prefix)
     while (text.len > 0 && (text.data[text.len - 1] == '\n' || text.data[text.len - 1] == '\r'))
         text.data[--text.len] = '\0';
     const char *target = after_prefix(buf_str(&text), prefix);
-    AUTO_FREE char *joined = target && *target != '/' ? path_join(folder, target) : NULL;
-    return target ? realpath(joined ?: target, NULL) : NULL;
+    if (!target)
+        return NULL;
+    AUTO_FREE char *absolute = target[0] == '/' ? xstrdup(target) : path_join(folder, target);
+    return realpath(absolute, NULL);
 }
 
-/* A sandbox can point .git anywhere, but cannot make a repository that it never saw point back. */
+/*
+ * The repository is shared along with the worktree, and a sandbox can make the worktree's .git name any repository on the
+ * host. So the repository must agree: its record of the worktree must point back, and a sandbox cannot write such a
+ * record into a repository that it has never had.
+ */
 char *git_linked_repository(const char *worktree)
 {
     AUTO_FREE char *record = git_read_pointer(worktree, ".git", "gitdir: ");
-    AUTO_FREE char *back = record ? git_read_pointer(record, "gitdir", "") : NULL;
-    AUTO_FREE char *common = record ? git_read_pointer(record, "commondir", "") : NULL;
-    /* Or one that had a plain folder could dress that up, and get it again with any folder below it. */
-    const char *suffix = common ? strrchr(common, '.') : NULL;
-    if (!back || !common || (!streq(suffix, ".git") && !streq(suffix, ".bare")))
+    if (!record)
         return NULL;
-    AUTO_FREE char *own = path_join(worktree, ".git"), *records = path_join(common, "worktrees");
-    return streq(back, own) && streq(dirname(record), records) && !path_is_within(records, worktree) ? take_ptr(&common)
-                                                                                                     : NULL;
+    AUTO_FREE char *back = git_read_pointer(record, "gitdir", "");
+    AUTO_FREE char *own = path_join(worktree, ".git");
+    if (!streq(back, own))
+        return NULL;
+    AUTO_FREE char *common = git_read_pointer(record, "commondir", "");
+    if (!common)
+        return NULL;
+    /*
+     * A sandbox that once had some plain folder could fill it with such records. A later sandbox on one of its subfolders
+     * would then get the whole folder. So the name must be that of a repository, which a sandbox cannot give its workspace.
+     */
+    const char *suffix = strrchr(common, '.');
+    if (!streq(suffix, ".git") && !streq(suffix, ".bare"))
+        return NULL;
+    AUTO_FREE char *records = path_join(common, "worktrees");
+    if (!streq(dirname(record), records) || path_is_within(records, worktree))
+        return NULL;
+    return take_ptr(&common);
 }
 
-/* Gives '\n' for CRLF, and for ever at the end. */
+/* CRLF reads as '\n', and so does the end of the input, however often it is asked for. */
 static char next_char(struct slice *in)
 {
     struct slice taken;
@@ -87,6 +106,19 @@ static bool take_section(struct slice *in, struct buf *section)
     return next_char(in) == ']';
 }
 
+/* `c` follows a backslash. A newline there continues the value on the next line. */
+static void add_escaped(struct buf *value, char c)
+{
+    if (c == 'n')
+        buf_add_char(value, '\n');
+    else if (c == 't')
+        buf_add_char(value, '\t');
+    else if (c == 'b')
+        buf_add_char(value, '\b');
+    else if (c != '\n')
+        buf_add_char(value, c);
+}
+
 static bool take_value(struct slice *in, struct buf *value)
 {
     bool quoted = false, comment = false;
@@ -103,8 +135,8 @@ static bool take_value(struct slice *in, struct buf *value)
             quoted = !quoted;
         else if (c != '\\')
             buf_add_char(value, c);
-        else if ((c = next_char(in)) != '\n')
-            buf_add_char(value, (char)(c == 'n' ? '\n' : c == 't' ? '\t' : c == 'b' ? '\b' : c));
+        else
+            add_escaped(value, next_char(in));
     }
     return !quoted;
 }
@@ -166,22 +198,31 @@ bool git_parse_submodules(struct slice index, size_t hash_bytes, struct strv *pa
     for (size_t len = 0; count > 0; count--) {
         size_t before = index.len, dropped = len;
         struct slice skipped, name;
-        if (!slice_take(&index, BEFORE_MODE, &skipped) || !slice_take_uint(&index, 4, &mode) ||
-            !slice_take(&index, AFTER_MODE + hash_bytes, &skipped) || !slice_take_uint(&index, 2, &flags) ||
-            !slice_take(&index, flags & EXTENDED ? 2 : 0, &skipped) ||
-            (version == 4 && !take_dropped(&index, &dropped)) || !slice_take_field(&index, '\0', &name) ||
-            dropped > len || len - dropped + name.len >= sizeof path)
+        if (!slice_take(&index, BEFORE_MODE, &skipped) || !slice_take_uint(&index, 4, &mode))
+            return false;
+        if (!slice_take(&index, AFTER_MODE + hash_bytes, &skipped) || !slice_take_uint(&index, 2, &flags))
+            return false;
+        if ((flags & EXTENDED) && !slice_take(&index, 2, &skipped))
+            return false;
+        if (version == 4 && !take_dropped(&index, &dropped))
+            return false;
+        if (!slice_take_field(&index, '\0', &name))
+            return false;
+        if (dropped > len || len - dropped + name.len >= sizeof path)
             return false;
         memcpy(path + len - dropped, name.data, name.len);
         len += name.len - dropped;
         /* Git goes by the stated length, so where that is wrong it would read other entries than we do. */
-        if ((flags & NAME_LENGTH) != len ||
-            (version != 4 && !slice_take(&index, (8 - (before - index.len) % 8) % 8, &skipped)))
+        if ((flags & NAME_LENGTH) != len)
             return false;
-        if ((mode & S_IFMT) == SUBMODULE && len == 0)
+        size_t padding = (8 - (before - index.len) % 8) % 8;
+        if (version != 4 && !slice_take(&index, padding, &skipped))
             return false;
-        if ((mode & S_IFMT) == SUBMODULE)
-            strv_add_owned(paths, xstrndup(path, len));
+        if ((mode & S_IFMT) != SUBMODULE)
+            continue;
+        if (len == 0)
+            return false;
+        strv_add_owned(paths, xstrndup(path, len));
     }
     return true;
 }

@@ -46,15 +46,19 @@ static void add_step(struct search *search, struct slice pattern, size_t glob)
     search->count++;
 }
 
-/* An absolute glob that starts with the folder's own path means what it says. Any other starts at the folder. */
+/*
+ * As in .gitignore, a glob without an inner slash matches at any depth, and any other starts at the folder. One that
+ * begins with the folder's own absolute path is taken as that path.
+ */
 static void add_glob(struct search *search, const char *folder, const char *glob, size_t number)
 {
     const char *slash = strchr(glob, '/');
     if (!slash || !slash[1])
         add_step(search, slice_of("**"), number);
     const char *below = after_prefix(glob, folder);
-    for (struct slice rest = slice_of(below && *below == '/' ? below : glob), part;
-         slice_take_field(&rest, '/', &part);)
+    if (below && *below == '/')
+        glob = below;
+    for (struct slice rest = slice_of(glob), part; slice_take_field(&rest, '/', &part);)
         if (part.len > 0 && !slice_is(part, "."))
             add_step(search, part, number);
     if (search->count > 0)
@@ -64,20 +68,26 @@ static void add_glob(struct search *search, const char *folder, const char *glob
 /* Fills `next` with the steps that apply below `name`, and returns whether a glob ends at it. */
 static bool advance(struct search *search, const bool *active, const char *name, bool *next)
 {
-    bool hit = false, skipped_to = false;
+    bool hit = false, after_any_depth = false;
     memset(next, 0, search->count);
     for (size_t i = 0; i < search->count; i++) {
         const struct step *step = &search->steps[i];
-        bool applies = active[i] || skipped_to;
-        skipped_to = applies && !step->last && streq(step->pattern, "**");
-        if (skipped_to)
-            next[i] = next[i] || !streq(name, ".git");
-        else if (!applies || fnmatch(step->pattern, name, 0) != 0)
+        bool applies = active[i] || after_any_depth;
+        after_any_depth = applies && !step->last && streq(step->pattern, "**");
+        if (after_any_depth) {
+            /* "**" may stand for no folder, so the next step applies here too. It also stays active below. */
+            if (!streq(name, ".git"))
+                next[i] = true;
             continue;
-        else if (step->last)
-            hit = search->matched[step->glob] = true;
-        else
+        }
+        if (!applies || fnmatch(step->pattern, name, 0) != 0)
+            continue;
+        if (step->last) {
+            search->matched[step->glob] = true;
+            hit = true;
+        } else {
             next[i + 1] = true;
+        }
     }
     return hit;
 }
@@ -88,6 +98,12 @@ static void close_listing(DIR **listing)
         closedir(*listing);
 }
 
+static bool is_folder(const struct dirent *entry, const char *path)
+{
+    struct stat st;
+    return entry->d_type == DT_DIR || (lstat(path, &st) == 0 && S_ISDIR(st.st_mode));
+}
+
 static int walk(struct search *search, const char *path, const bool *active, int depth, struct error *err)
 {
     if (depth > MAX_DEPTH)
@@ -95,7 +111,10 @@ static int walk(struct search *search, const char *path, const bool *active, int
     CLEANUP(close_listing) DIR *listing = opendir(path);
     if (!listing && (errno == ENOTDIR || errno == ENOENT))
         return 0;
-    /* A sandbox could close a folder, wait for a restart, and open it again. */
+    /*
+     * A folder that cannot be read is hidden whole. Otherwise a sandbox could take away its permissions, wait for a restart
+     * at which nothing in it is found, and give them back.
+     */
     if (depth > 0 && (!listing || access(path, X_OK) < 0) && errno == EACCES) {
         strv_add(search->found, path);
         return 0;
@@ -104,21 +123,29 @@ static int walk(struct search *search, const char *path, const bool *active, int
         return error_errno(err, "cannot search %s for --hide", path);
 
     AUTO_FREE bool *next = xcalloc(search->count + 1, sizeof *next);
-    int r = 0;
-    for (const struct dirent *entry; r >= 0 && (errno = 0, entry = readdir(listing));) {
+    for (;;) {
+        errno = 0;
+        const struct dirent *entry = readdir(listing);
+        if (!entry && errno != 0)
+            return error_errno(err, "cannot search %s for --hide", path);
+        if (!entry)
+            return 0;
         if (streq(entry->d_name, ".") || streq(entry->d_name, ".."))
             continue;
         bool hit = advance(search, active, entry->d_name, next);
         if (!hit && (entry->d_type == DT_REG || !memchr(next, true, search->count)))
             continue;
         AUTO_FREE char *child = path_join(path, entry->d_name);
-        struct stat st;
-        if (hit)
+        if (hit) {
             strv_add(search->found, child);
-        else if (entry->d_type == DT_DIR || (lstat(child, &st) == 0 && S_ISDIR(st.st_mode)))
-            r = walk(search, child, next, depth + 1, err);
+            continue;
+        }
+        if (!is_folder(entry, child))
+            continue;
+        int r = walk(search, child, next, depth + 1, err);
+        if (r < 0)
+            return r;
     }
-    return r >= 0 && errno ? error_errno(err, "cannot search %s for --hide", path) : r;
 }
 
 static int search_folder(const struct strv *globs, const char *folder, struct search search, struct error *err)

@@ -2,7 +2,7 @@ workspace_sources = files(
   'exposure.c',
   'git.c',
   'hide.c',
-  'logins.c',
+  'login_guard.c',
   'pipes.c',
   'shared_sockets.c',
   'shares.c',

@@ -6,7 +6,7 @@
 #include "base/fs.h"
 
 enum {
-    /* In one share. A start waits for this search, and a share may be the whole disk. */
+    /* How many entries of one share are read. A start waits for the search, and a share may be the whole disk. */
     READ_ONLY_ENTRIES = 200000,
     WRITABLE_ENTRIES = 2000,
 };
@@ -24,8 +24,9 @@ static unsigned char type_of(DIR *folder, const struct dirent *entry)
     struct stat st;
     if (entry->d_type != DT_UNKNOWN)
         return entry->d_type;
-    return fstatat(dirfd(folder), entry->d_name, &st, AT_SYMLINK_NOFOLLOW) < 0 ? DT_UNKNOWN
-                                                                               : (unsigned char)IFTODT(st.st_mode);
+    if (fstatat(dirfd(folder), entry->d_name, &st, AT_SYMLINK_NOFOLLOW) < 0)
+        return DT_UNKNOWN;
+    return (unsigned char)IFTODT(st.st_mode);
 }
 
 /* In nanoseconds. Where the filesystem does not tell, it is the last change, which cannot be earlier. */
@@ -41,7 +42,9 @@ static int64_t time_made(int dir, const char *name)
 static void read_folder(struct search *search, const char *path)
 {
     AUTO_CLOSE int fd = open_without_links(path, O_RDONLY | O_DIRECTORY);
-    DIR *folder = fd < 0 ? NULL : fdopendir(fd);
+    if (fd < 0)
+        return;
+    DIR *folder = fdopendir(fd);
     if (!folder)
         return;
     take_fd(&fd);
@@ -49,8 +52,10 @@ static void read_folder(struct search *search, const char *path)
         unsigned char type = type_of(folder, entry);
         if ((type != DT_DIR && type != DT_FIFO) || streq(entry->d_name, ".") || streq(entry->d_name, ".."))
             continue;
-        if (type == DT_DIR ? streq(entry->d_name, "objects") && streq(strrchr(path, '/'), "/.git")
-                           : time_made(dirfd(folder), entry->d_name) > search->own_after)
+        /* Git's objects would use up the entries that may be read, and git keeps no pipe among them. */
+        if (type == DT_DIR && streq(entry->d_name, "objects") && streq(strrchr(path, '/'), "/.git"))
+            continue;
+        if (type == DT_FIFO && time_made(dirfd(folder), entry->d_name) > search->own_after)
             continue;
         AUTO_FREE char *below = path_join(path, entry->d_name);
         if (!strv_contains(&search->skipped, below))
@@ -113,7 +118,9 @@ int pipes_hide(const struct sandbox *sandbox, struct isolate_spec *spec, struct 
     int64_t created = time_made(dir, "");
     for (size_t i = 0; i < spec->share_count; i++) {
         struct share *share = &spec->shares[i];
-        int r = share->kind == SHARE_FOLDER ? hide_in_share(spec, share, created, err) : 0;
+        if (share->kind != SHARE_FOLDER)
+            continue;
+        int r = hide_in_share(spec, share, created, err);
         if (r < 0)
             return r;
     }

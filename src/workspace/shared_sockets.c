@@ -1,6 +1,5 @@
 #include "workspace/shared_sockets.h"
 
-#include <fnmatch.h>
 #include <stdio.h>
 #include <sys/socket.h>
 #include <sys/un.h>
@@ -9,6 +8,7 @@
 #include "base/fs.h"
 #include "base/text.h"
 #include "control/control.h"
+#include "store/paths.h"
 #include "workspace/exposure.h"
 #include "workspace/workspace.h"
 
@@ -23,12 +23,18 @@ static int connect_to_file(int sock, int file)
     return connect(sock, (struct sockaddr *)&address, sizeof address) < 0 ? negative_errno() : 0;
 }
 
-/* The server notices neither try: a stream socket that is connected cannot connect again, and no datagram is sent. */
+/*
+ * A socket's type shows only in whether connect() fails with EPROTOTYPE, and the server should not see a client come and
+ * go. So the first try uses a stream socket that is connected already: the kernel compares the types, and then fails
+ * either way. The second connects a datagram socket, which sends nothing.
+ */
 int shared_sockets_type(const char *source)
 {
     AUTO_CLOSE int file = open_without_links(source, O_PATH);
+    if (file < 0)
+        return SOCK_STREAM;
     int pair[2];
-    if (file < 0 || socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, pair) < 0)
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, pair) < 0)
         return SOCK_STREAM;
     UNUSED AUTO_CLOSE int peer = pair[1];
     AUTO_CLOSE int stream = pair[0], datagram = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
@@ -37,8 +43,8 @@ int shared_sockets_type(const char *source)
     return connect_to_file(datagram, file) == -EPROTOTYPE ? SOCK_SEQPACKET : SOCK_DGRAM;
 }
 
-/* Whoever reaches a supervisor commands its sandbox, also one under another KITBOX_HOME. */
-static bool is_kitboxs_own(const char *source)
+/* Whoever can connect to a supervisor has full control of its sandbox. That goes for those of another KITBOX_HOME too. */
+static bool belongs_to_kitbox(const char *source)
 {
     AUTO_STRV struct strv folders = { 0 };
     workspaces_state_folders(&folders);
@@ -47,12 +53,12 @@ static bool is_kitboxs_own(const char *source)
         if (path_is_within(source, real))
             return true;
     }
-    return fnmatch("*/sandboxes/*/control", source, 0) == 0;
+    return path_is_control_socket(source);
 }
 
 static int check_source(const char *source, struct error *err)
 {
-    if (is_kitboxs_own(source))
+    if (belongs_to_kitbox(source))
         return error_refuse(err, "%s is part of kitbox's own state, and cannot be shared", source);
     AUTO_CLOSE int file = open_without_links(source, O_PATH);
     struct stat st;
@@ -60,8 +66,10 @@ static int check_source(const char *source, struct error *err)
         notice("warning: there is no socket at %s yet; the sandbox can reach it once there is", source);
         return 0;
     }
-    if (file < 0 || fstat(file, &st) < 0)
-        return error_code(err, file < 0 ? file : negative_errno(), "cannot share the socket %s", source);
+    if (file < 0)
+        return error_code(err, file, "cannot share the socket %s", source);
+    if (fstat(file, &st) < 0)
+        return error_errno(err, "cannot share the socket %s", source);
     if (!S_ISSOCK(st.st_mode))
         return error_set(err, -ENOTSOCK, "--share-socket takes a Unix socket, and %s is none", source);
     if (shared_sockets_type(source) == SOCK_SEQPACKET)
@@ -87,8 +95,9 @@ int shared_sockets_add(struct settings *settings, const char *given, struct erro
         return error_set(err, -EINVAL, "the abstract socket %s cannot be shared; for a file, write ./%s", given, given);
     AUTO_FREE char *source = NULL;
     int r = exposure_resolve(given, true, &source, err);
-    if (r >= 0)
-        r = check_source(source, err);
+    if (r < 0)
+        return r;
+    r = check_source(source, err);
     if (r < 0)
         return r;
     const char *path = is_plain_absolute(given) ? given : source;
@@ -161,7 +170,9 @@ int shared_sockets_open(const struct sandbox *sandbox, int control, struct error
         if (r < 0)
             return error_wrap(err, r, "--share-socket %s", entry->path);
     }
-    return sandbox->settings.sockets.len == 0 ? 0 : control_call(control, CONTROL_OP("relay"), NULL, err);
+    if (sandbox->settings.sockets.len == 0)
+        return 0;
+    return control_call(control, CONTROL_OP("relay"), NULL, err);
 }
 
 /* The path at which the server bound its socket, as far as that can be told. */
@@ -179,32 +190,38 @@ static char *bound_path(int sock)
     return path_join(folder ?: link, relative);
 }
 
-static bool is_exposed(const json_t *exposed, const char *path)
+static bool is_exposed(const struct strv *exposed, const char *path)
 {
-    JSON_EACH(folder, exposed)
-        if (path_is_within(path, json_get_text(folder, "path")))
+    STRV_EACH(folder, exposed)
+        if (path_is_within(path, folder))
             return true;
     return false;
 }
 
 /*
- * A sandbox that can write there can give the shared name to another of the host's sockets, by a rename or a hard link.
- * A socket keeps the name that it was bound to. A server in a container knows its folder by another path, so the
- * folder counts only if it too is one that a sandbox can write.
+ * If a sandbox can write the folder of a shared socket, it can put another of the host's sockets in its place, by a
+ * rename or a hard link. That shows, because a socket remembers the path to which it was bound. The paths may also
+ * differ for a harmless reason: a server in a container knows the folder by another path. So a socket with the right
+ * file name is refused only if it was bound in a folder that a sandbox can write.
  */
 static int check_server(int sock, const char *source, struct error *err)
 {
     AUTO_FREE char *bound = bound_path(sock), *real = NULL;
     if (streq(bound, source))
         return 0;
-    AUTO_JSON json_t *exposed = NULL;
+    AUTO_STRV struct strv exposed = { 0 };
     int r = exposure_list(&exposed, err);
-    if (r < 0 || !is_exposed(exposed, source))
-        return MIN(r, 0);
+    if (r < 0)
+        return r;
+    if (!is_exposed(&exposed, source))
+        return 0;
     r = exposure_resolve(bound, true, &real, err);
-    if (r < 0 || streq(real, source))
-        return MIN(r, 0);
-    if (streq(strrchr(bound, '/'), strrchr(source, '/')) && !is_exposed(exposed, real))
+    if (r < 0)
+        return r;
+    if (streq(real, source))
+        return 0;
+    bool has_same_name = streq(strrchr(bound, '/'), strrchr(source, '/'));
+    if (has_same_name && !is_exposed(&exposed, real))
         return 0;
     return error_refuse(err, "it was made as %s, and a sandbox may have moved it; have its server bind the shared path",
                         bound);
@@ -218,11 +235,15 @@ int shared_sockets_connect(const char *source, int type, struct error *err)
     if (file < 0)
         return error_code(err, file, "cannot open it");
     AUTO_CLOSE int sock = socket(AF_UNIX, type | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-    int r = sock < 0 ? negative_errno() : connect_to_file(sock, file);
+    if (sock < 0)
+        return error_errno(err, "cannot connect to it");
+    int r = connect_to_file(sock, file);
     if (r == -EPROTOTYPE)
         return error_refuse(err, "it was not there, or of another type, when the sandbox started; restart that");
     if (r < 0)
         return error_code(err, r, "cannot connect to it");
     r = check_server(sock, source, err);
-    return r < 0 ? r : take_fd(&sock);
+    if (r < 0)
+        return r;
+    return take_fd(&sock);
 }

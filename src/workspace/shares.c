@@ -10,7 +10,7 @@
 #include "store/builtin.h"
 #include "workspace/git.h"
 #include "workspace/hide.h"
-#include "workspace/logins.h"
+#include "workspace/login_guard.h"
 #include "workspace/workspace.h"
 
 enum {
@@ -23,47 +23,64 @@ static void add_rule(json_t *rules, const char *path, enum cover_kind kind)
     json_object_set_new_nocheck(rules, path, json_integer(MAX(json_get_int(rules, path), (json_int_t)kind)));
 }
 
-/* Covers what `path` leads to, if anything, and pins every link on the way there. */
+/* Pins each link in `path`, and appends where it leads to `targets`. */
+static void pin_links_in(json_t *rules, const char *path, struct strv *targets)
+{
+    AUTO_FREE char *prefix = xstrdup(path);
+    for (char *slash; (slash = strrchr(prefix, '/'));) {
+        char target[PATH_MAX] = "";
+        bool is_link = readlink(prefix, target, sizeof target - 1) > 0;
+        *slash = '\0';
+        if (!is_link)
+            continue;
+        AUTO_FREE char *parent = realpath(*prefix ? prefix : "/", NULL);
+        if (!parent)
+            continue;
+        AUTO_FREE char *link = path_join(parent, slash + 1);
+        add_rule(rules, link, COVER_PINNED);
+        strv_add_owned(targets, target[0] == '/' ? xstrdup(target) : path_join(parent, target));
+    }
+}
+
+/*
+ * Covers what `path` leads to, if anything. A sandbox that replaced a link on the way could make the same path lead to
+ * files of its own, so each such link is pinned.
+ */
 static void add_rule_through_links(json_t *rules, const char *path, enum cover_kind kind)
 {
     AUTO_FREE char *real = realpath(path, NULL);
     if (!real)
         return;
     add_rule(rules, real, kind);
-    AUTO_STRV struct strv ways = { 0 };
-    if (!streq(real, path))
-        strv_add(&ways, path);
-    for (size_t i = 0; i < MIN(ways.len, MAX_LINKS); i++) {
-        AUTO_FREE char *way = xstrdup(ways.items[i]);
-        for (char *slash; (slash = strrchr(way, '/'));) {
-            char target[PATH_MAX] = "";
-            bool is_link = readlink(way, target, sizeof target - 1) > 0;
-            *slash = '\0';
-            AUTO_FREE char *parent = is_link ? realpath(*way ? way : "/", NULL) : NULL;
-            if (!parent)
-                continue;
-            AUTO_FREE char *link = path_join(parent, slash + 1);
-            add_rule(rules, link, COVER_PINNED);
-            strv_add_owned(&ways, target[0] == '/' ? xstrdup(target) : path_join(parent, target));
-        }
-    }
+    if (streq(real, path))
+        return;
+    /* The list grows as it is read, since a link's target may lead through more links. */
+    AUTO_STRV struct strv paths = { 0 };
+    strv_add(&paths, path);
+    for (size_t i = 0; i < MIN(paths.len, MAX_LINKS); i++)
+        pin_links_in(rules, paths.items[i], &paths);
 }
 
-/* A missing folder is made, or the sandbox could make it and fill it with approvals of its own. */
+/*
+ * Only what exists can be covered. So a state folder that would lie in a workspace is made first, or the sandbox could
+ * make it, and fill it with approvals of its own.
+ */
 static int protect_kitbox(const struct settings *settings, json_t *rules, struct error *err)
 {
     AUTO_STRV struct strv folders = { 0 };
     workspaces_state_folders(&folders);
     STRV_EACH(folder, &folders) {
         AUTO_FREE char *real = path_resolve(folder);
-        int r = workspaces_hold(settings, real) || workspaces_hold(settings, folder) ? make_dirs(folder, 0700) : 0;
-        if (r < 0)
-            return error_code(err, r, "cannot make %s, to hide it from the sandbox", folder);
+        if (workspaces_hold(settings, real) || workspaces_hold(settings, folder)) {
+            int r = make_dirs(folder, 0700);
+            if (r < 0)
+                return error_code(err, r, "cannot make %s, to hide it from the sandbox", folder);
+        }
         add_rule_through_links(rules, folder, COVER_HIDDEN);
     }
     AUTO_FREE char *programs = dir_program("kitbox");
     add_rule(rules, dirname(programs), COVER_READ_ONLY);
-    /* They need no approval, and their recipes run outside any sandbox. */
+    /* The built-in Kits need no approval and their recipes run on the host, so a sandbox must not change them. */
     AUTO_FREE char *kits = builtin_folder();
     if (kits)
         add_rule(rules, kits, COVER_READ_ONLY);
@@ -80,13 +97,18 @@ static int protect_kitbox(const struct settings *settings, json_t *rules, struct
 static int protect_logins(const struct settings *settings, json_t *rules, struct error *err)
 {
     AUTO_STRV struct strv paths = { 0 };
-    int r = logins_list_hidden(settings, &paths, err);
+    int r = login_guard_list_hidden(settings, &paths, err);
+    if (r < 0)
+        return r;
     STRV_EACH(path, &paths)
         add_rule_through_links(rules, path, COVER_HIDDEN);
-    return r;
+    return 0;
 }
 
-/* Git would prune the record of a linked worktree whose folder it cannot see. */
+/*
+ * Makes the hooks read-only, since the host's git runs them. So are the records of linked worktrees outside the
+ * workspaces: the sandbox's git cannot see those folders, would take them for deleted, and would prune the records.
+ */
 static void protect_repository(const struct settings *settings, const char *git_dir, json_t *rules)
 {
     AUTO_FREE char *hooks = path_join(git_dir, "hooks"), *real = realpath(hooks, NULL);
@@ -104,6 +126,16 @@ static void protect_repository(const struct settings *settings, const char *git_
     }
 }
 
+static void warn_of_unmatched(const struct sandbox *sandbox, const struct strv *globs)
+{
+    AUTO_STRV struct strv messages = { 0 };
+    STRV_EACH(glob, globs)
+        strv_add_owned(&messages, xasprintf("--hide %s matches nothing in sandbox '%s'; a file made later stays "
+                                            "visible until a restart",
+                                            glob, sandbox->name));
+    warnings_set_conditions(sandbox->id, sandbox->name, "hide", &messages);
+}
+
 static int hide_matches(const struct sandbox *sandbox, const json_t *folders, json_t *rules, struct error *err)
 {
     AUTO_STRV struct strv sources = { 0 }, found = { 0 }, unmatched = { 0 };
@@ -111,20 +143,18 @@ static int hide_matches(const struct sandbox *sandbox, const json_t *folders, js
         if (!json_get_bool(folder, "implied"))
             strv_add(&sources, json_get_text(folder, "source"));
     int r = hide_find(&sandbox->settings.hide, &sources, &found, &unmatched, err);
+    warn_of_unmatched(sandbox, &unmatched);
+    if (r < 0)
+        return r;
+
     STRV_EACH(path, &found) {
         add_rule_through_links(rules, path, COVER_HIDDEN);
         JSON_EACH(folder, folders)
-            if (r >= 0 && path_is_within(json_get_text(folder, "source"), path))
-                r = error_refuse(err, "--hide matches %s, but %s is shared as a workspace; drop one of the two", path,
-                                 json_get_text(folder, "source"));
+            if (path_is_within(json_get_text(folder, "source"), path))
+                return error_refuse(err, "--hide matches %s, but %s is shared as a workspace; drop one of the two",
+                                    path, json_get_text(folder, "source"));
     }
-    AUTO_STRV struct strv messages = { 0 };
-    STRV_EACH(glob, &unmatched)
-        strv_add_owned(&messages, xasprintf("--hide %s matches nothing in sandbox '%s'; a file made later stays "
-                                            "visible until a restart",
-                                            glob, sandbox->name));
-    warnings_set_conditions(sandbox->id, sandbox->name, "hide", &messages);
-    return r;
+    return 0;
 }
 
 /* Pins the folders between `source` and `path`. Returns false if one of them is hidden, and `path` with it. */
@@ -144,10 +174,12 @@ static bool pin_parents(const json_t *rules, const char *source, const char *pat
 static int add_covers(const json_t *rules, struct share *share, struct error *err)
 {
     AUTO_JSON json_t *covers = json_object();
-    JSON_EACH_KEY(path, kind, rules)
-        if (path_is_within(path, share->source) && !streq(path, share->source) &&
-            pin_parents(rules, share->source, path, covers))
+    JSON_EACH_KEY(path, kind, rules) {
+        if (!path_is_within(path, share->source) || streq(path, share->source))
+            continue;
+        if (pin_parents(rules, share->source, path, covers))
             add_rule(covers, path, (enum cover_kind)json_integer_value(kind));
+    }
 
     AUTO_STRV struct strv paths = { 0 };
     JSON_EACH_KEY(path, kind, covers)
@@ -217,7 +249,10 @@ static void protect_folder(const struct settings *settings, const json_t *folder
         protect_repository(settings, git_dir, rules);
 }
 
-/* Each at its host path, and all that lie in the first one again at WORKSPACE_DIR, where that is elsewhere. */
+/*
+ * Each folder appears at its host path. A workload may want the first workspace elsewhere, at WORKSPACE_DIR. That one, and
+ * any that lies within it, then appears there as well.
+ */
 int workspaces_add_shares(const struct sandbox *sandbox, struct isolate_spec *spec, struct error *err)
 {
     const char *first = workspace_target(workspaces_first(&sandbox->settings));
@@ -229,20 +264,27 @@ int workspaces_add_shares(const struct sandbox *sandbox, struct isolate_spec *sp
     if (sandbox->settings.clone)
         add_rule(rules, workspaces_first(&sandbox->settings), COVER_HIDDEN);
     int r = protect_kitbox(&sandbox->settings, rules, err);
-    if (r >= 0)
-        r = protect_logins(&sandbox->settings, rules, err);
-    if (r >= 0)
-        r = hide_matches(sandbox, folders, rules, err);
+    if (r < 0)
+        return r;
+    r = protect_logins(&sandbox->settings, rules, err);
+    if (r < 0)
+        return r;
+    r = hide_matches(sandbox, folders, rules, err);
+    if (r < 0)
+        return r;
 
     const char *second_place = json_get_str(json_object_get(sandbox->plan, "env"), "WORKSPACE_DIR");
     JSON_EACH(folder, folders) {
         const char *target = workspace_target(json_get_text(folder, "path"));
-        if (r >= 0)
-            r = add_share(folder, target, rules, spec, err);
-        if (r >= 0 && second_place && !streq(second_place, first) && path_is_within(target, first)) {
-            AUTO_FREE char *again = xasprintf("%s%s", second_place, target + strlen(first));
-            r = add_share(folder, again, rules, spec, err);
-        }
+        r = add_share(folder, target, rules, spec, err);
+        if (r < 0)
+            return r;
+        if (!second_place || streq(second_place, first) || !path_is_within(target, first))
+            continue;
+        AUTO_FREE char *again = xasprintf("%s%s", second_place, target + strlen(first));
+        r = add_share(folder, again, rules, spec, err);
+        if (r < 0)
+            return r;
     }
-    return r;
+    return 0;
 }

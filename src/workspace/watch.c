@@ -3,17 +3,15 @@
 #include <sys/file.h>
 
 #include "base/alloc.h"
-#include "base/dirs.h"
 #include "base/fs.h"
 #include "base/text.h"
 #include "base/warnings.h"
 #include "control/control.h"
+#include "store/paths.h"
 #include "workspace/survey.h"
 #include "workspace/workspace.h"
 
 /* What the last look found. It exists for as long as the watch lasts. */
-#define BASELINE "git-survey-v1.json"
-
 enum {
     LINE_END_BYTES = 200
 };
@@ -26,8 +24,8 @@ static struct {
 
 static char *baseline_path(const char *id)
 {
-    AUTO_FREE char *data = dir_path(DIR_DATA);
-    return xasprintf("%s/sandboxes/%s/" BASELINE, data, id);
+    AUTO_FREE char *relative = path_of_sandbox_file(id, GIT_SURVEY_FILE);
+    return path_in_data(relative);
 }
 
 static bool is_watched(const char *id)
@@ -38,7 +36,7 @@ static bool is_watched(const char *id)
 
 static void list_watched(struct strv *ids)
 {
-    AUTO_FREE char *data = dir_path(DIR_DATA), *folder = path_join(data, "sandboxes");
+    AUTO_FREE char *folder = path_in_data(SANDBOXES_FOLDER);
     AUTO_STRV struct strv all = { 0 };
     list_dir_at(AT_FDCWD, folder, &all);
     STRV_EACH(id, &all)

@@ -11,7 +11,7 @@
 #include "store/paths.h"
 #include "workspace/exposure.h"
 #include "workspace/git.h"
-#include "workspace/logins.h"
+#include "workspace/login_guard.h"
 
 enum {
     MAX_LINKS = 40
@@ -27,7 +27,10 @@ void workspaces_state_folders(struct strv *folders)
     strv_sort_unique(folders);
 }
 
-/* An inode's number is given out again, but not with the same time of birth. A device's number may change. */
+/*
+ * The inode's number alone will not do, since a new folder may get the number of a deleted one. So the time of birth
+ * goes with it. The device's number is left out, because it can change at a reboot.
+ */
 char *workspace_identity(const char *path)
 {
     struct statx status;
@@ -49,32 +52,49 @@ static bool is_writable_inside(const struct settings *settings, const char *path
 {
     LIST_EACH(workspace, &settings->workspaces) {
         const char *repository = workspace->repository;
-        if (!workspace->read_only && !settings_clone_workspace(settings, workspace_index) &&
-            (path_is_within(path, workspace->path) || (repository && path_is_within(path, repository))))
+        if (workspace->read_only || settings_clone_workspace(settings, workspace_index))
+            continue;
+        if (path_is_within(path, workspace->path) || (repository && path_is_within(path, repository)))
             return true;
     }
     return false;
 }
 
+/* Appends one name to an absolute path without links, where ".." can simply drop the last name. */
+static void enter(char **folder, const char *name)
+{
+    if (streq(name, "..")) {
+        char *last_slash = strrchr(*folder, '/');
+        last_slash[last_slash == *folder ? 1 : 0] = '\0';
+    } else if (!streq(name, ".")) {
+        text_replace(folder, path_join(*folder, name));
+    }
+}
+
+/* Walks the path a name at a time, as the kernel would, so that it sees the folder in which each link lies. */
 int workspaces_resolve(const struct settings *settings, const char *path, bool follow, char **ret, struct error *err)
 {
-    AUTO_FREE char *done = path[0] == '/' ? xstrdup("/") : getcwd(NULL, 0), *todo = xstrdup(path);
-    if (!done)
+    AUTO_FREE char *resolved = path[0] == '/' ? xstrdup("/") : getcwd(NULL, 0);
+    if (!resolved)
         return error_errno(err, "cannot tell the current folder");
-    for (size_t at = 0, links = 0; todo[at += strspn(todo + at, "/")];) {
-        AUTO_FREE char *name = xstrndup(todo + at, strcspn(todo + at, "/")), *next = path_join(done, name);
-        at += strlen(name);
+    AUTO_FREE char *remaining = xstrdup(path);
+    const char *rest = remaining;
+    size_t links = 0;
+    for (;;) {
+        rest += strspn(rest, "/");
+        if (!*rest)
+            break;
+        AUTO_FREE char *name = xstrndup(rest, strcspn(rest, "/"));
+        rest += strlen(name);
+
+        AUTO_FREE char *next = path_join(resolved, name);
         char target[PATH_MAX] = "";
-        if ((!follow && !todo[at]) || readlink(next, target, sizeof target - 1) < 0) {
-            if (streq(name, ".."))
-                done[MAX(strrchr(done, '/') - done, 1)] = '\0';
-            if (!streq(name, "..") && !streq(name, ".")) {
-                free(done);
-                done = take_ptr(&next);
-            }
+        bool is_kept = !follow && !*rest;
+        if (is_kept || readlink(next, target, sizeof target - 1) < 0) {
+            enter(&resolved, name);
             continue;
         }
-        if (is_writable_inside(settings, done))
+        if (is_writable_inside(settings, resolved))
             return error_refuse(err,
                                 "%s is a symbolic link to %s, which the sandbox can have made; if you mean that "
                                 "place, name it",
@@ -82,13 +102,11 @@ int workspaces_resolve(const struct settings *settings, const char *path, bool f
         if (++links > MAX_LINKS)
             return error_code(err, -ELOOP, "cannot follow %s", path);
         if (target[0] == '/')
-            done[1] = '\0';
-        char *rest = xasprintf("%s%s", target, todo + at);
-        free(todo);
-        todo = rest;
-        at = 0;
+            resolved[1] = '\0';
+        text_replace(&remaining, xasprintf("%s%s", target, rest));
+        rest = remaining;
     }
-    *ret = take_ptr(&done);
+    *ret = take_ptr(&resolved);
     return 0;
 }
 
@@ -104,20 +122,28 @@ static int check_personal(const char *workspace, bool expose_home, struct error 
     workspaces_state_folders(&folders);
     STRV_EACH(given, &folders) {
         AUTO_FREE char *state = path_resolve(given);
-        if (path_is_within(workspace, state) ||
-            (!path_is_within(home, workspace) &&
-             (path_is_within(state, workspace) || path_is_within(given, workspace))))
+        bool holds_state = path_is_within(state, workspace) || path_is_within(given, workspace);
+        /* The home folder can hardly be shared without the state in it, so there the state is hidden instead. */
+        if (path_is_within(workspace, state) || (holds_state && !path_is_within(home, workspace)))
             return error_refuse(err, "workspace %s would expose kitbox's own state in %s; choose a project folder",
                                 workspace, state);
     }
     return 0;
 }
 
+/* A workspace of "/" is allowed, because that folder is then hidden (shares.c). */
+static bool holds_runtime_folder(const char *workspace)
+{
+    AUTO_FREE char *usual = xasprintf("/run/user/%u", getuid());
+    if (path_is_within(usual, workspace))
+        return !streq(workspace, "/");
+    AUTO_FREE char *chosen = realpath(env_get(ENV_XDG_RUNTIME_DIR) ?: "/run", NULL);
+    return streq(workspace, chosen);
+}
+
 static int check_shareable(const char *workspace, bool expose_home, struct error *err)
 {
-    AUTO_FREE char *runtime = realpath(env_get(ENV_XDG_RUNTIME_DIR) ?: "/run", NULL);
-    AUTO_FREE char *usual_runtime = xasprintf("/run/user/%u", getuid());
-    if (path_is_within(usual_runtime, workspace) ? !streq(workspace, "/") : streq(workspace, runtime))
+    if (holds_runtime_folder(workspace))
         return error_refuse(err, "workspace %s holds the sockets of this host's services; choose a project folder",
                             workspace);
     static const char *const kernel_folders[] = { "/dev", "/proc", "/sys" };
@@ -136,15 +162,18 @@ static int check_shareable(const char *workspace, bool expose_home, struct error
         if (path_is_within(*folder, workspace) && !streq(workspace, "/"))
             return error_refuse(
                 err, "workspace %s would cover system files that a sandbox has of its own; share a copy", workspace);
-    return check_personal(workspace, expose_home, err) ?: logins_check_workspace(workspace, expose_home, err);
+    int r = check_personal(workspace, expose_home, err);
+    if (r < 0)
+        return r;
+    return login_guard_check_workspace(workspace, expose_home, err);
 }
 
 static int add_workspace(workspace_list *workspaces, const char *operand, bool expose_home, struct error *err)
 {
     const char *suffix = strrchr(operand, ':');
     bool read_only = streq(suffix, ":ro");
-    AUTO_FREE char *given =
-        read_only || streq(suffix, ":rw") ? xstrndup(operand, (size_t)(suffix - operand)) : xstrdup(operand);
+    bool has_mode = read_only || streq(suffix, ":rw");
+    AUTO_FREE char *given = xstrndup(operand, has_mode ? (size_t)(suffix - operand) : strlen(operand));
     int r = exposure_check_path(given, err);
     if (r < 0)
         return r;
@@ -171,11 +200,15 @@ static int add_workspace(workspace_list *workspaces, const char *operand, bool e
     if (repository && !text_is_utf8(slice_of(repository)))
         return error_set(err, -EINVAL, "the path of repository %s is not UTF-8; rename it", repository);
     r = check_shareable(path, expose_home, err);
-    if (r == 0 && repository)
+    if (r < 0)
+        return r;
+    if (repository) {
         r = check_shareable(repository, false, err);
-    if (r == 0)
-        LIST_ADD(workspaces, { take_ptr(&path), read_only, take_ptr(&repository) });
-    return r;
+        if (r < 0)
+            return r;
+    }
+    LIST_ADD(workspaces, { take_ptr(&path), read_only, take_ptr(&repository) });
+    return 0;
 }
 
 int workspaces_parse(const struct strv *operands, bool expose_home, struct settings *settings, struct error *err)

@@ -1,27 +1,28 @@
-#include "planner/recipe_gate.h"
+#include "planner/recipe_approval.h"
 
 #include "base/alloc.h"
 #include "base/fs.h"
 #include "base/text.h"
 #include "base/ui.h"
 #include "build/git.h"
-#include "store/state.h"
+#include "store/recipes.h"
 #include "workspace/exposure.h"
 
 /* Returns 1 when a sandbox could have written to some part of the Kit's folder. */
 static int was_exposed(const struct build *build, struct error *err)
 {
+    AUTO_STRV struct strv exposed = { 0 };
+    int r = exposure_list(&exposed, err);
+    if (r < 0)
+        return r;
     AUTO_FREE char *context = realpath(FD_PATH(build->folder), NULL);
-    AUTO_FREE char *descriptor = realpath(build->source->kit.label, NULL); /* it may be a link */
-    AUTO_JSON json_t *rows = NULL;
-    int r = exposure_list(&rows, err);
-    JSON_EACH(row, rows) {
-        const char *workspace = json_get_text(row, "path");
-        if (!context || !descriptor || path_is_within(context, workspace) || path_is_within(workspace, context) ||
-            path_is_within(descriptor, workspace))
+    AUTO_FREE char *descriptor = realpath(build->source->kit.label, NULL); /* it may be a link out of the folder */
+    if (!context || !descriptor)
+        return 1;
+    STRV_EACH(folder, &exposed)
+        if (path_is_within(context, folder) || path_is_within(folder, context) || path_is_within(descriptor, folder))
             return 1;
-    }
-    return r;
+    return 0;
 }
 
 static void show(const struct build *build, bool from_git)
@@ -50,23 +51,31 @@ static void show(const struct build *build, bool from_git)
 
 static int confirm(const struct build *build, struct error *err)
 {
+    if (build->source->builtin)
+        return 0;
     bool from_git = after_prefix(build->source->origin, GIT_PREFIX);
-    int r = build->source->builtin ? 0 : from_git ? 1 : was_exposed(build, err);
-    AUTO_JSON json_t *known = NULL;
-    if (r <= 0)
-        return r;
-    r = state_query("SELECT 1 FROM recipes WHERE origin = ? AND digest = ?",
-                    SQL_PARAMS(build->source->origin, build->content_key), &known, err);
-    if (r < 0 || json_array_size(known) > 0)
-        return r;
+    if (!from_git) {
+        int exposed = was_exposed(build, err);
+        if (exposed <= 0)
+            return exposed;
+    }
+    int approved = recipes_find(build->source->origin, build->content_key, err);
+    if (approved < 0)
+        return approved;
+    if (approved)
+        return 0;
+
     if (!build->pull->yes || !build->pull->quiet)
         show(build, from_git);
-    return build->pull->yes ? 0 : ui_approve("its recipe needs", err);
+    if (build->pull->yes)
+        return 0;
+    return ui_approve("its recipe needs", err);
 }
 
-int recipe_gate_confirm(const struct build *build, struct error *err)
+int recipe_approve(const struct build *build, struct error *err)
 {
-    return confirm(build, err)
-               ?: state_query("INSERT OR IGNORE INTO recipes VALUES (?, ?)",
-                              SQL_PARAMS(build->source->origin, build->content_key), NULL, err);
+    int r = confirm(build, err);
+    if (r < 0)
+        return r;
+    return recipes_add(build->source->origin, build->content_key, err);
 }

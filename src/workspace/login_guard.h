@@ -13,6 +13,6 @@
  * Refuses a workspace that would expose them, unless it holds the home folder or a temporary one, where they are hidden.
  * Without `expose_home` it also refuses one with the keys or logins of other programs.
  */
-int logins_check_workspace(const char *workspace, bool expose_home, struct error *err);
+int login_guard_check_workspace(const char *workspace, bool expose_home, struct error *err);
 /* Appends the paths to hide from a sandbox. Those that are missing are made, or the sandbox could make them. */
-int logins_list_hidden(const struct settings *settings, struct strv *paths, struct error *err);
+int login_guard_list_hidden(const struct settings *settings, struct strv *paths, struct error *err);

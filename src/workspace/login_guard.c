@@ -1,4 +1,4 @@
-#include "workspace/logins.h"
+#include "workspace/login_guard.h"
 
 #include <libgen.h>
 
@@ -28,6 +28,7 @@ static const char *find_exposed(const struct strv *paths, const char *workspace,
 static int check_workspace(const struct login_places *places, const char *workspace, struct error *err)
 {
     AUTO_FREE char *home = path_resolve(dir_home());
+    /* A workspace that holds the home folder may hold these places too, since they are then hidden. */
     bool above = !path_is_within(home, workspace);
     const char *exposed = find_exposed(&places->folders, workspace, above);
     if (!exposed)
@@ -42,7 +43,7 @@ static int check_workspace(const struct login_places *places, const char *worksp
                         workspace, exposed);
 }
 
-/* Those of other programs. One that is only a link into a workspace counts too. */
+/* The keys and logins of other programs. Such a path may be a link from the home folder into the workspace. */
 static int check_other_logins(const char *workspace, struct error *err)
 {
     static const char *const names[] = { ".aws",   ".azure", ".config/gcloud",        ".config/gh", ".git-credentials",
@@ -63,12 +64,16 @@ static int check_other_logins(const char *workspace, struct error *err)
                         workspace, exposed);
 }
 
-int logins_check_workspace(const char *workspace, bool expose_home, struct error *err)
+int login_guard_check_workspace(const char *workspace, bool expose_home, struct error *err)
 {
     CLEANUP(login_places_free) struct login_places places = { 0 };
     login_list_places(&places);
     int r = check_workspace(&places, workspace, err);
-    return r < 0 || expose_home ? r : check_other_logins(workspace, err);
+    if (r < 0)
+        return r;
+    if (expose_home)
+        return 0;
+    return check_other_logins(workspace, err);
 }
 
 static bool is_shared(const struct settings *settings, const char *path)
@@ -86,7 +91,9 @@ static int make_file(const char *path)
     if (r < 0)
         return r;
     AUTO_CLOSE int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    return fd < 0 ? negative_errno() : write_all(fd, "{}\n", 3);
+    if (fd < 0)
+        return negative_errno();
+    return write_all(fd, "{}\n", 3);
 }
 
 static bool is_in_hidden(const struct strv *hidden, const char *path)
@@ -115,18 +122,24 @@ static int hide(const struct settings *settings, const struct strv *paths, bool 
     return 0;
 }
 
-int logins_list_hidden(const struct settings *settings, struct strv *paths, struct error *err)
+int login_guard_list_hidden(const struct settings *settings, struct strv *paths, struct error *err)
 {
     CLEANUP(login_places_free) struct login_places places = { 0 };
     login_list_places(&places);
-    /* The sandbox may be older than this rule, or than the variable that names a place. */
-    int r = 0;
-    LIST_EACH(workspace, &settings->workspaces)
-        if (r == 0)
-            r = check_workspace(&places, workspace->path, err);
-    if (r == 0)
-        r = hide(settings, &places.folders, true, paths, err);
-    if (r == 0)
-        r = hide(settings, &places.temporary_folders, true, paths, err);
-    return r < 0 ? r : hide(settings, &places.files, false, paths, err);
+    /*
+     * The workspaces are checked again at each start. An older kitbox may have made the sandbox without that check, or a
+     * variable such as DOCKER_CONFIG may name another place by now.
+     */
+    LIST_EACH(workspace, &settings->workspaces) {
+        int r = check_workspace(&places, workspace->path, err);
+        if (r < 0)
+            return r;
+    }
+    int r = hide(settings, &places.folders, true, paths, err);
+    if (r < 0)
+        return r;
+    r = hide(settings, &places.temporary_folders, true, paths, err);
+    if (r < 0)
+        return r;
+    return hide(settings, &places.files, false, paths, err);
 }

@@ -4,4 +4,4 @@
 #include "build/build.h"
 
 /* As `confirm` in struct build. What passes is not asked about again. */
-int recipe_gate_confirm(const struct build *build, struct error *err);
+int recipe_approve(const struct build *build, struct error *err);
