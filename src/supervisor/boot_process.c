@@ -1,5 +1,7 @@
 #include "supervisor/boot_process.h"
 
+#include <sys/prctl.h>
+
 #include "base/process.h"
 #include "base/syscalls.h"
 #include "base/ui.h"
@@ -31,6 +33,7 @@ static __attribute__((noreturn)) void boot_and_report(const struct supervisor *s
                                                       int control, int folder_lock)
 {
     static const struct ui starter = { .notice = relay_notice, .progress = relay_progress };
+    prctl(PR_SET_NAME, "kitbox-boot");
     signal(SIGTERM, SIG_DFL);
     state_leave_to_parent();
     ui_use(&starter);
