@@ -26,8 +26,8 @@
     X(SSL_CERT_DIR) X(SSL_CERT_FILE)                                                                                   \
     /* The proxy through which the host reaches the network. */                                                        \
     X(ALL_PROXY) X(HTTP_PROXY) X(HTTPS_PROXY) X(NO_PROXY) X(all_proxy) X(http_proxy) X(https_proxy) X(no_proxy)        \
-    /* The user's SSH agent, and the program that confirms a signature. kitbox sets the last for that program. */      \
-    X(SSH_AUTH_SOCK) X(SSH_ASKPASS) X(SSH_ASKPASS_PROMPT)                                                              \
+    /* The user's SSH agent, and the program that confirms a signature. */                                             \
+    X(SSH_AUTH_SOCK) X(SSH_ASKPASS)                                                                                    \
     /* The terminal, locale and time zone, which a command in a sandbox gets too. */                                   \
     X(TERM) X(TERMINFO) X(TERMINFO_DIRS) X(TERM_PROGRAM) X(TERM_PROGRAM_VERSION) X(VTE_VERSION)                        \
     X(CLICOLOR) X(CLICOLOR_FORCE) X(COLORFGBG) X(COLORTERM) X(FORCE_COLOR) X(NO_COLOR)                                 \

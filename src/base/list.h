@@ -15,14 +15,17 @@
         for (__typeof__(*(list)->items) *item;                                                                         \
              item##_index < (list)->len && (item = &(list)->items[item##_index], true); item##_index++)
 
+/* NOLINTNEXTLINE(bugprone-sizeof-expression): an item may well be a pointer */
+#define LIST_ITEM_SIZE(list) sizeof *(list)->items
+
 /* The argument after `list` is the new item. Pointers to the others are void afterwards. */
 #define LIST_ADD(list, ...)                                                                                            \
     do {                                                                                                               \
         __typeof__(*(list)->items) added_ = __VA_ARGS__;                                                               \
-        (list)->items = xreallocarray((list)->items, (list)->len + 1, sizeof added_);                                  \
+        (list)->items = xreallocarray((list)->items, (list)->len + 1, LIST_ITEM_SIZE(list));                           \
         (list)->items[(list)->len++] = added_;                                                                         \
     } while (0)
 
 /* The caller has freed what the item holds. */
 #define LIST_REMOVE(list, index)                                                                                       \
-    memmove(&(list)->items[index], &(list)->items[(index) + 1], (--(list)->len - (index)) * sizeof *(list)->items)
+    memmove(&(list)->items[index], &(list)->items[(index) + 1], (--(list)->len - (index)) * LIST_ITEM_SIZE(list))

@@ -9,12 +9,12 @@ caps_sources = files(
   'lifecycle.c',
   'ports.c',
   'resources.c',
+  'service.c',
   'sessions/locks.c',
   'sessions/verbs.c',
   'setup.c',
   'simple.c',
   'skills.c',
-  'ssh_agent/backing.c',
   'ssh_agent/fingerprint.c',
   'ssh_agent/request.c',
   'ssh_agent/ssh_agent.c',
@@ -34,23 +34,26 @@ registry_helper_sources = files(
   'kit_registry/helper/client.c',
   'kit_registry/helper/manifests.c',
 )
-registry_helper_needs = [http, image_helper, linux]
+registry_helper_needs = [http, image_helper, linux, service_helper]
 registry_helper = declare_dependency(
   link_with: static_library('registry-helper', registry_helper_sources, dependencies: registry_helper_needs),
   dependencies: registry_helper_needs,
 )
 programs += {'kitbox-registry': {
-  'main': static_library('kitbox-registry', 'kit_registry/helper/main.c', dependencies: [registry_helper, control]),
-  'needs': [registry_helper, control],
+  'main': static_library('kitbox-registry', 'kit_registry/helper/main.c', dependencies: [registry_helper]),
+  'needs': [registry_helper],
 }}
 
 ssh_helper_sources = files(
+  'ssh_agent/helper/backing.c',
   'ssh_agent/helper/filter.c',
+  'ssh_agent/helper/framing.c',
+  'ssh_agent/helper/host_lines.c',
   'ssh_agent/helper/journal.c',
   'ssh_agent/helper/known_hosts.c',
   'ssh_agent/helper/verify.c',
 )
-ssh_helper_needs = [caps, libraries['libcrypto']]
+ssh_helper_needs = [caps, service_helper, libraries['libcrypto']]
 ssh_helper = declare_dependency(
   link_with: static_library('ssh-helper', ssh_helper_sources, dependencies: ssh_helper_needs),
   dependencies: ssh_helper_needs,

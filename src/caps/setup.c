@@ -27,6 +27,7 @@ void setup_free(struct setup *setup)
     free(setup->engine_disk);
     strv_free(&setup->usb_devices);
     json_decref(setup->ports);
+    service_list_clear(&setup->services);
     json_decref(setup->early_files);
     json_decref(setup->install_files);
     json_decref(setup->install_hooks);

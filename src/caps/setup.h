@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "caps/service.h"
 #include "isolate/isolate.h"
 #include "store/record.h"
 
@@ -18,6 +19,7 @@ enum setup_part {
     SETUP_SECRET_FILES = 1 << 6,
     SETUP_COMMANDS = 1 << 7,
     SETUP_SAVE = 1 << 8,
+    SETUP_SERVICES = 1 << 9,
 };
 
 struct setup_mount {
@@ -43,6 +45,9 @@ struct setup {
     /* SETUP_SUPERVISION: what the supervisor does for as long as the sandbox runs */
     json_t *ports; /* to publish: caps/ports.h */
     bool stays_up; /* also when it is idle */
+
+    /* SETUP_SERVICES */
+    service_list services; /* up before the phase's first hook. One that both phases have lasts through both */
 
     /* SETUP_EARLY_FILES */
     json_t *early_files; /* written at each start, before any hook */

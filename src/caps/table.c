@@ -34,6 +34,13 @@ void caps_list(enum isolation isolation, struct strv *types)
     strv_sort_unique(types);
 }
 
+void caps_programs(struct strv *programs)
+{
+    TABLE_EACH(row, rows)
+        if ((*row)->program && !strv_contains(programs, (*row)->program))
+            strv_add(programs, (*row)->program);
+}
+
 int caps_reject(const struct strv *given, struct settings *settings, struct error *err)
 {
     AUTO_STRV struct strv types = { 0 };
@@ -90,6 +97,13 @@ static bool applies(const struct cap_type *row, const struct sandbox *sandbox)
     return row->without_kit;
 }
 
+static int check_services(const struct sandbox *draft, const char *phase, struct error *err)
+{
+    AUTO_SETUP struct setup setup = { 0 };
+    int r = caps_setup(draft, phase, SETUP_SERVICES, &setup, err);
+    return r < 0 ? r : service_list_check(&setup.services, err);
+}
+
 int caps_review(const struct sandbox *draft, const json_t *previous, struct error *err)
 {
     TABLE_EACH(row, rows) {
@@ -97,7 +111,8 @@ int caps_review(const struct sandbox *draft, const json_t *previous, struct erro
         if (r < 0)
             return r;
     }
-    return 0;
+    int r = check_services(draft, "install", err);
+    return r < 0 ? r : check_services(draft, "runtime", err);
 }
 
 int caps_pin(struct sandbox *draft, struct error *err)
@@ -164,6 +179,15 @@ int caps_start(const struct boot *boot, struct error *err)
             return r;
     }
     return 0;
+}
+
+json_t *caps_live_settings(const struct settings *settings)
+{
+    json_t *values = json_array();
+    TABLE_EACH(row, rows)
+        if ((*row)->live_setting)
+            json_array_append_new(values, (*row)->live_setting(settings));
+    return values;
 }
 
 void caps_describe(const struct sandbox *sandbox, json_t *description)

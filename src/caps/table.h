@@ -7,6 +7,8 @@
 const struct cap_type *caps_find(const char *type);
 /* The types that this back end enforces, sorted. A request for one can still be refused for its config. */
 void caps_list(enum isolation isolation, struct strv *types);
+/* Appends the names of the types' helper programs. */
+void caps_programs(struct strv *programs);
 /* Stores the values of --reject-capability. */
 int caps_reject(const struct strv *given, struct settings *settings, struct error *err);
 
@@ -15,6 +17,7 @@ char *caps_refuse(const struct cap_request *request);
 /* As sandbox_check_format(), and it refuses a plan that requires a type which this kitbox does not enforce. */
 int sandbox_check_plan(const struct sandbox *sandbox, struct error *err);
 
+/* It also refuses services that cannot be had together. */
 int caps_review(const struct sandbox *draft, const json_t *previous, struct error *err);
 int caps_pin(struct sandbox *draft, struct error *err);
 
@@ -25,6 +28,9 @@ int caps_setup(const struct sandbox *sandbox, const char *phase, unsigned parts,
 int caps_prepare(const struct sandbox *sandbox, struct error *err);
 int caps_started(const struct sandbox *sandbox, int dir, const struct isolate *isolate, struct error *err);
 int caps_start(const struct boot *boot, struct error *err);
+
+/* An array. */
+json_t *caps_live_settings(const struct settings *settings);
 
 void caps_describe(const struct sandbox *sandbox, json_t *description);
 int caps_undo(const struct sandbox *sandbox, struct error *err);

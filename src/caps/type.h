@@ -23,7 +23,6 @@ struct boot {
     int dir;     /* the sandbox's folder */
     int control; /* control/control.h */
     const char *phase;
-    bool is_first_phase;
 };
 
 struct cap_type {
@@ -32,6 +31,7 @@ struct cap_type {
     bool without_kit;    /* it is called also where no Kit asks for it, as when an option of the user's gives it */
     bool needs_no_start; /* each command reads it from the plan, or it holds for the root's whole life */
     bool mounts_at_path; /* a request may put a mount at its config's "path" */
+    const char *program; /* the helper of its services (caps/service.h), which lies beside kitbox */
 
     /* Null to accept the request; otherwise the reason and the remedy, which the caller frees. */
     char *(*refuse)(const struct cap_request *request);
@@ -55,6 +55,9 @@ struct cap_type {
     int (*started)(const struct sandbox *sandbox, int dir, const struct isolate *isolate, struct error *err);
     /* For what no contribution can express. It is called after a phase's files are written, and before its hooks. */
     int (*start)(const struct boot *boot, struct error *err);
+
+    /* The value of a setting of its services that a later command may change while the sandbox runs. Never null. */
+    json_t *(*live_setting)(const struct settings *settings);
 
     /* Adds its fields to what `inspect` shows. */
     void (*describe)(const struct sandbox *sandbox, json_t *description);

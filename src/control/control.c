@@ -8,6 +8,7 @@
 
 #include "base/alloc.h"
 #include "base/dirs.h"
+#include "base/env.h"
 #include "base/fs.h"
 #include "base/syscalls.h"
 #include "base/warnings.h"
@@ -130,6 +131,24 @@ int control_call(int control, json_t *request, struct message_fds *fds, struct e
 {
     AUTO_JSON json_t *reply = NULL;
     return control_ask(control, request, fds, &reply, err);
+}
+
+int control_apply(int control, struct error *err)
+{
+    json_t *request = CONTROL_OP("apply");
+    json_object_set_new(request, "sshAuthSock", json_string(env_text(ENV_SSH_AUTH_SOCK)));
+    return control_call(control, request, NULL, err);
+}
+
+int control_await_services(int control, struct error *err)
+{
+    AUTO_JSON json_t *reply = NULL;
+    int r = control_ask(control, CONTROL_OP("services"), NULL, &reply, err);
+    if (r < 0)
+        return r;
+    JSON_EACH(warning, json_object_get(reply, "warnings"))
+        notice("warning: %s", json_string_value(warning) ?: "");
+    return 0;
 }
 
 int control_open_stream(int control, struct error *err)

@@ -27,6 +27,10 @@ int control_ask(int control, json_t *request, struct message_fds *fds, json_t **
 int control_send(int control, json_t *request, struct message_fds *fds, struct error *err);
 #define CONTROL_PEER "the sandbox's supervisor"
 #define CONTROL_OP(op) json_pack("{s:s}", "op", op)
+/* Sends "apply", with this command's SSH_AUTH_SOCK for the services that start anew. */
+int control_apply(int control, struct error *err);
+/* Waits until the sandbox's new services are up, and gives their warnings to the user. */
+int control_await_services(int control, struct error *err);
 /* Returns a new stream to the sandbox's init. */
 int control_open_stream(int control, struct error *err);
 /*

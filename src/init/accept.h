@@ -1,9 +1,9 @@
-/* Connections from inside the sandbox to a server of the host's, each on a stream of its own. */
+/* Sockets inside the sandbox that are served on the host. Each client gets a stream of its own. */
 #pragma once
 
 #include "base/json.h"
 
-/* Serves a "listen" request: keeps the port open for as long as the stream lasts. */
+/* These serve the requests of their names (wire/init.h), and call listeners_drop() themselves. */
+void accept_serve_endpoint(int stream, const json_t *request);
 void accept_serve_listen(int stream, const json_t *request);
-/* Serves an "accept" request: the next connection to that port. */
 void accept_serve(int stream, const json_t *request);

@@ -1,7 +1,6 @@
 #include "init/forward.h"
 
 #include <arpa/inet.h>
-#include <netinet/tcp.h>
 #include <poll.h>
 #include <signal.h>
 
@@ -24,30 +23,13 @@ static int dial(const json_t *request, size_t index, int type)
     return r < 0 ? -1 : take_fd(&sock);
 }
 
-void forward_join(int stream, int service)
-{
-    setsockopt(service, IPPROTO_TCP, TCP_NODELAY, &(int){ 1 }, sizeof(int));
-
-    static struct pump pump;
-    pump.fd[0] = stream;
-    pump.fd[1] = service;
-    while (pump_move(&pump)) {
-        struct pollfd watch[2];
-        for (int side = 0; side < 2; side++) {
-            int events = (pump_wants_input(&pump, side) ? POLLIN : 0) | (pump_has_output(&pump, side) ? POLLOUT : 0);
-            watch[side] = (struct pollfd){ .fd = events ? pump.fd[side] : -1, .events = (short)events };
-        }
-        poll(watch, ARRAY_LEN(watch), -1);
-    }
-}
-
 static void forward_tcp(int stream, const json_t *request, size_t address_count)
 {
     AUTO_CLOSE int service = -1;
     for (size_t i = 0; service < 0 && i < address_count; i++)
         service = dial(request, i, SOCK_STREAM);
     if (service >= 0)
-        forward_join(stream, service);
+        pump_run(stream, service);
 }
 
 /* Everything is local, so a refusal is known as soon as the datagram is sent. */

@@ -5,7 +5,5 @@
 /* Serves a "forward" request: one connection, or one UDP client, of a published port. */
 void forward_serve(int stream, const json_t *request);
 
-/* Copies between the stream and a TCP socket until both directions have ended. */
-void forward_join(int stream, int service);
 /* Lets this process end when the sandbox stops, or an open connection would use up every stop's grace period. */
 void forward_end_at_stop(void);

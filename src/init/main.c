@@ -9,7 +9,6 @@
 #include "base/fs.h"
 #include "base/message.h"
 #include "init/accept.h"
-#include "init/agent.h"
 #include "init/copy.h"
 #include "init/engine.h"
 #include "init/exec.h"
@@ -17,6 +16,7 @@
 #include "init/forward.h"
 #include "init/guest.h"
 #include "init/keeper.h"
+#include "init/listeners.h"
 #include "init/relay.h"
 #include "init/setup.h"
 #include "init/trust.h"
@@ -35,14 +35,22 @@ static const struct {
     const char *op;
     int (*apply)(const json_t *request, struct error *err);
     void (*converse)(int stream, const json_t *request);
+    bool uses_listeners;
 } requests[] = {
-    { "setup", .apply = setup_apply },       { "trust", .apply = trust_install },
-    { "files", .apply = files_write },       { "exec", .converse = exec_serve },
-    { "get", .converse = copy_serve_get },   { "put", .converse = copy_serve_put },
-    { "save", .converse = copy_serve_save }, { "forward", .converse = forward_serve },
-    { "sync", .apply = files_sync },         { "kill", .apply = kill_everything },
-    { "agent", .converse = agent_serve },    { "listen", .converse = accept_serve_listen },
-    { "accept", .converse = accept_serve },  { "engine", .apply = engine_await },
+    { "setup", .apply = setup_apply },
+    { "trust", .apply = trust_install },
+    { "files", .apply = files_write },
+    { "exec", .converse = exec_serve },
+    { "get", .converse = copy_serve_get },
+    { "put", .converse = copy_serve_put },
+    { "save", .converse = copy_serve_save },
+    { "forward", .converse = forward_serve },
+    { "sync", .apply = files_sync },
+    { "kill", .apply = kill_everything },
+    { "engine", .apply = engine_await },
+    { "endpoint", .converse = accept_serve_endpoint, .uses_listeners = true },
+    { "listen", .converse = accept_serve_listen, .uses_listeners = true },
+    { "accept", .converse = accept_serve, .uses_listeners = true },
 };
 
 static void serve(int stream)
@@ -54,6 +62,8 @@ static void serve(int stream)
     TABLE_EACH(row, requests) {
         if (!streq(row->op, json_get_str(request, "op")))
             continue;
+        if (!row->uses_listeners)
+            listeners_drop();
         if (row->converse)
             row->converse(stream, request);
         else
@@ -70,6 +80,7 @@ static bool accept_stream(int children)
     char byte;
     if (receive_with_fds(INIT_CONTROL_FD, &byte, 1, &fds) < 0)
         return false;
+    listeners_collect();
     pid_t server = fds.count == 1 ? fork() : 1;
     if (server < 0)
         exec_refuse(fds.fd[0], negative_errno());
@@ -89,8 +100,8 @@ static bool reap(int children)
     while (read(children, &info, sizeof info) > 0) {
     }
     pid_t pid;
-    while ((pid = waitpid(-1, NULL, WNOHANG | __WALL)) > 0) {
-    }
+    while ((pid = waitpid(-1, NULL, WNOHANG | __WALL)) > 0)
+        listeners_forget(pid);
     return pid == 0;
 }
 
@@ -140,7 +151,7 @@ int main(int argc, char **argv)
     sigemptyset(&wanted);
     sigaddset(&wanted, SIGCHLD);
     int children = signalfd(-1, &wanted, SFD_CLOEXEC | SFD_NONBLOCK);
-    if (children < 0)
+    if (children < 0 || listeners_begin() < 0)
         return 1;
 
     struct pollfd watch[] = { { .fd = INIT_CONTROL_FD, .events = POLLIN }, { .fd = children, .events = POLLIN } };

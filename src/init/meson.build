@@ -1,6 +1,5 @@
 init_sources = files(
   'accept.c',
-  'agent.c',
   'allow_list.c',
   'copy.c',
   'edit.c',
@@ -16,6 +15,7 @@ init_sources = files(
   'guest_root.c',
   'guest_usb.c',
   'keeper.c',
+  'listeners.c',
   'main.c',
   'preferences.c',
   'qemu_events.c',

@@ -3,7 +3,7 @@
 
 #include "base/json.h"
 
-/* Returns the listener of a "listen" request that has a path. */
+/* Returns the listener of a "listen" request, or of an "endpoint" request that has a path. */
 int shared_socket_listen(const json_t *request, struct error *err);
 /* Sends the host the next datagram that has arrived. */
 void shared_socket_pass_datagram(int sock, int stream);

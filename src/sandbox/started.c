@@ -4,7 +4,6 @@
 #include "base/digest.h"
 #include "base/fs.h"
 #include "caps/ports.h"
-#include "caps/ssh_agent/ssh_agent.h"
 #include "caps/table.h"
 #include "compose/gate.h"
 #include "compose/narrow.h"
@@ -12,6 +11,8 @@
 #include "control/control.h"
 
 #define STARTED_FILE "started.json"
+/* The digest of the services that can change while the sandbox runs. The first of them gave the key its name. */
+#define SERVICES_KEY "agent"
 
 enum {
     STARTED_FORMAT = 1,
@@ -31,6 +32,12 @@ static bool needs_no_start(const json_t *request)
 {
     const struct cap_type *type = caps_find(json_get_text(request, "type"));
     return type && type->needs_no_start;
+}
+
+static bool has_services(const json_t *request)
+{
+    const struct cap_type *type = caps_find(json_get_text(request, "type"));
+    return type && type->program;
 }
 
 static void add_step(json_t *steps, const json_t *request)
@@ -68,22 +75,19 @@ static json_t *shared_folders(const struct sandbox *sandbox, const struct setup 
 static json_t *describe(const struct sandbox *sandbox)
 {
     json_t *live = json_pack("[O?]", json_object_get(sandbox->plan, "network"));
-    struct optional_number until = sandbox->settings.ssh.until;
-    json_t *agent = json_pack("[o?]", until.is_set ? json_integer(until.value) : NULL), *steps = json_array();
+    json_t *services = caps_live_settings(&sandbox->settings), *steps = json_array();
     AUTO_JSON json_t *mounted = json_array();
     JSON_EACH(request, json_object_get(sandbox->plan, "capabilities")) {
         if (needs_no_start(request))
             continue;
         add_step(steps, request);
-        if (streq(json_get_str(request, "type"), SANDBOX_TYPE("ssh-agent@1")))
-            json_array_append_new(agent, request_essence(request));
-        else if (request_is_live(request))
-            json_array_append_new(live, request_essence(request));
+        if (request_is_live(request))
+            json_array_append_new(has_services(request) ? services : live, request_essence(request));
         else
             json_array_append(mounted, request);
     }
-    return json_pack("{si so so so so}", "format", STARTED_FORMAT, "live", digest_of_json(live), "agent",
-                     digest_of_json(agent), "grants", surface_of(mounted), "steps", steps);
+    return json_pack("{si so so so so}", "format", STARTED_FORMAT, "live", digest_of_json(live), SERVICES_KEY,
+                     digest_of_json(services), "grants", surface_of(mounted), "steps", steps);
 }
 
 /* It means nothing after a reboot, so it need not reach the disk. */
@@ -140,11 +144,21 @@ static const char *first_missing(const json_t *list, const json_t *other)
     return NULL;
 }
 
-static int update_agent(const struct sandbox *sandbox, int control, struct error *err)
+/*
+ * A live change also starts the services of types that are not live, if the plan has gained any. The sandbox then has
+ * their grants, and so must stop when it loses them.
+ */
+static void note_started_services(const struct sandbox *sandbox, json_t *started)
 {
-    if (ssh_agent_is_granted(sandbox, "runtime"))
-        return ssh_agent_open(sandbox, control, "runtime", err);
-    return control_call(control, CONTROL_OP("close-ssh-agent"), NULL, err);
+    AUTO_JSON json_t *requests = json_array();
+    JSON_EACH(request, json_object_get(sandbox->plan, "capabilities"))
+        if (has_services(request) && !request_is_live(request))
+            json_array_append(requests, request);
+    AUTO_JSON json_t *gained = surface_of(requests);
+    json_t *grants = json_object_get(started, "grants");
+    JSON_EACH(grant, gained)
+        if (!json_has_str(grants, json_string_value(grant)))
+            json_array_append(grants, grant);
 }
 
 static int update_live(const struct sandbox *sandbox, const json_t *started, const json_t *wanted, struct error *err)
@@ -152,9 +166,9 @@ static int update_live(const struct sandbox *sandbox, const json_t *started, con
     AUTO_CLOSE int control = control_connect(sandbox, err);
     if (control < 0)
         return control;
-    int r = control_call(control, CONTROL_OP("apply"), NULL, err);
-    if (r == 0 && differ_in(started, wanted, "agent"))
-        r = update_agent(sandbox, control, err);
+    int r = control_apply(control, err);
+    if (r == 0 && differ_in(started, wanted, SERVICES_KEY))
+        r = control_await_services(control, err);
     if (r < 0)
         return r;
     return control_call(control, json_pack("{ss so}", "op", "publish", "ports", ports_wanted(sandbox)), NULL, err);
@@ -171,7 +185,7 @@ static int enforce(const struct sandbox *sandbox, int dir, json_t *started, cons
                lost ?: "its old rules", sandbox->settings.ephemeral ? "" : "; its files stay");
         return control_stop(sandbox, err);
     }
-    if (!differ_in(started, wanted, "live") && !differ_in(started, wanted, "agent"))
+    if (!differ_in(started, wanted, "live") && !differ_in(started, wanted, SERVICES_KEY))
         return 0;
 
     AUTO_ERROR struct error problem = { 0 };
@@ -180,7 +194,8 @@ static int enforce(const struct sandbox *sandbox, int dir, json_t *started, cons
         return control_stop(sandbox, err);
     }
     json_object_set(started, "live", json_object_get(wanted, "live"));
-    json_object_set(started, "agent", json_object_get(wanted, "agent"));
+    json_object_set(started, SERVICES_KEY, json_object_get(wanted, SERVICES_KEY));
+    note_started_services(sandbox, started);
     return store(dir, started, err);
 }
 

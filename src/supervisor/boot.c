@@ -121,7 +121,10 @@ static int begin_phase(const struct boot *boot, struct setup *setup, struct erro
 
 static int run_phase(const struct boot *boot, const struct setup *setup, struct error *err)
 {
-    int r = caps_start(boot, err);
+    int r = control_await_services(boot->control, err);
+    if (r < 0)
+        return r;
+    r = caps_start(boot, err);
     return r < 0 ? r : hooks_run(boot, setup, err);
 }
 
@@ -173,7 +176,7 @@ static int (*const first_steps[])(const struct boot *boot, struct error *err) = 
 
 int boot_run(const struct sandbox *sandbox, const struct boot_plan *plan, int dir, int control, struct error *err)
 {
-    struct boot boot = { sandbox, dir, control, plan->first_phase, .is_first_phase = true };
+    struct boot boot = { sandbox, dir, control, plan->first_phase };
     TABLE_EACH(step, first_steps) {
         int r = (*step)(&boot, err);
         if (r < 0)
@@ -185,7 +188,6 @@ int boot_run(const struct sandbox *sandbox, const struct boot_plan *plan, int di
         int r = install(&boot, runs_hooks, err);
         if (r < 0)
             return r;
-        boot.is_first_phase = !runs_hooks;
     }
     boot.phase = "runtime";
     int r = start_up(&boot, err);

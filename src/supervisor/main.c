@@ -18,7 +18,6 @@
 #include "supervisor/monitor.h"
 #include "supervisor/publish.h"
 #include "supervisor/spec.h"
-#include "supervisor/ssh_relay.h"
 #include "supervisor/supervisor.h"
 #include "workspace/watch.h"
 
@@ -143,6 +142,15 @@ static int apply_capabilities(struct error *err)
     return publish_apply(&supervisor, setup.ports, err);
 }
 
+/* They come up while the boot process sets the sandbox up. It waits for them before the first hook. */
+static int start_services(struct error *err)
+{
+    supervisor.services = services_open(supervisor.loop, supervisor.isolate, supervisor.dir);
+    if (streq(supervisor.phase, "install") && supervisor.sandbox.settings.skip_install)
+        return 0;
+    return supervisor_apply_services(&supervisor, &supervisor.sandbox, err);
+}
+
 static int serve(struct error *err)
 {
     return requests_serve(&supervisor, listener, HELPER_CHANNEL_FD, take_fd(&boot_connection), err);
@@ -152,7 +160,8 @@ static int start(struct error *err)
 {
     /* The proxy is launched early, so that it starts up while the sandbox is built. */
     static int (*const steps[])(struct error * err) = {
-        claim, begin_boot, launch_proxy, prepare_host, start_back_end, attach_proxy, apply_capabilities, serve,
+        claim,        begin_boot,         launch_proxy,   prepare_host, start_back_end,
+        attach_proxy, apply_capabilities, start_services, serve,
     };
     TABLE_EACH(step, steps) {
         int r = (*step)(err);
@@ -164,7 +173,7 @@ static int start(struct error *err)
 
 static void stop(void)
 {
-    ssh_relay_stop();
+    services_close(take_ptr(&supervisor.services));
     monitor_collect();
     if (supervisor.isolate) {
         AUTO_ERROR struct error err = { 0 };
@@ -186,7 +195,12 @@ static void set_up_process(void)
         AUTO_FREE char *home = dir_path(DIR_DATA);
         env_set(ENV_KITBOX_HOME, home);
     }
-    programs_hold((const char *const[]){ "kitbox-keyring", "kitbox-proxy", "kitbox-secret", "kitbox-ssh-agent", NULL });
+    AUTO_STRV struct strv programs = { 0 };
+    strv_add(&programs, "kitbox-keyring");
+    strv_add(&programs, "kitbox-proxy");
+    strv_add(&programs, "kitbox-secret");
+    caps_programs(&programs);
+    programs_hold((const char *const *)programs.items);
     signal(SIGPIPE, SIG_IGN);
     fcntl(HELPER_CHANNEL_FD, F_SETFD, FD_CLOEXEC);
     supervisor.loop = uv_default_loop();

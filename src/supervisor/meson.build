@@ -14,10 +14,16 @@ supervisor_sources = files(
   'publish_udp.c',
   'recorder.c',
   'requests.c',
+  'service_endpoint.c',
+  'service_line.c',
+  'service_process.c',
+  'service_question.c',
+  'service_rights.c',
+  'service_watch.c',
+  'services.c',
   'socket_datagrams.c',
   'socket_relay.c',
   'spec.c',
-  'ssh_relay.c',
 )
 supervisor_needs = [sandbox]
 supervisor = declare_dependency(

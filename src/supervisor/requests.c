@@ -1,7 +1,9 @@
 #include <sys/socket.h>
 
 #include "base/alloc.h"
+#include "base/env.h"
 #include "base/message.h"
+#include "base/text.h"
 #include "caps/table.h"
 #include "compose/plan.h"
 #include "supervisor/boot_process.h"
@@ -9,7 +11,6 @@
 #include "supervisor/monitor.h"
 #include "supervisor/publish.h"
 #include "supervisor/socket_relay.h"
-#include "supervisor/ssh_relay.h"
 #include "supervisor/supervisor.h"
 #include "wire/control.h"
 
@@ -28,6 +29,7 @@ struct client {
     bool detached;
     uint64_t user_changes; /* the count when it connected */
     struct handover_walk_waiter waiter;
+    struct services_waiter services_waiter;
 };
 
 struct call {
@@ -151,6 +153,25 @@ static int do_reload(struct call *call, struct error *err)
     return proxy_client_update(supervisor->proxy, supervisor->phase, err);
 }
 
+int supervisor_apply_services(struct supervisor *supervisor, const struct sandbox *sandbox, struct error *err)
+{
+    AUTO_SETUP struct setup setup = { 0 };
+    int r = caps_setup(sandbox, supervisor->phase, SETUP_SERVICES, &setup, err);
+    if (r < 0)
+        return r;
+    return services_apply(supervisor->services, &setup.services, &supervisor->service_warnings, err);
+}
+
+/* We may have outlived the login session that started us, and its agent. The sender's is the one that works now. */
+static int apply_services_for_sender(struct call *call, const struct sandbox *stored, struct error *err)
+{
+    const char *ours = env_get(ENV_SSH_AUTH_SOCK);
+    env_set(ENV_SSH_AUTH_SOCK, json_get_str(call->request, "sshAuthSock"));
+    int r = supervisor_apply_services(call->supervisor, stored, err);
+    env_set(ENV_SSH_AUTH_SOCK, ours);
+    return r;
+}
+
 static int do_apply(struct call *call, struct error *err)
 {
     struct supervisor *supervisor = call->supervisor;
@@ -158,6 +179,9 @@ static int do_apply(struct call *call, struct error *err)
     int r = sandbox_load(supervisor->sandbox.id, &stored, err);
     if (r == 0)
         r = sandbox_check_plan(&stored, err);
+    if (r < 0)
+        return r;
+    r = apply_services_for_sender(call, &stored, err);
     if (r < 0)
         return r;
     json_decref(supervisor->sandbox.plan);
@@ -170,18 +194,29 @@ static int do_apply(struct call *call, struct error *err)
     return do_reload(call, err);
 }
 
-static int do_close_ssh_agent(UNUSED struct call *call, UNUSED struct error *err)
+static void on_services_up(struct services_waiter *waiter, int result, const struct error *err)
 {
-    ssh_relay_stop();
-    return 0;
+    const struct client *client = waiter->data;
+    if (result < 0) {
+        message_send_result(client->fd, result, err);
+        return;
+    }
+    struct strv *warnings = &client->supervisor->service_warnings;
+    AUTO_JSON json_t *reply = json_pack("{s:[]}", "warnings");
+    STRV_EACH(warning, warnings) {
+        AUTO_FREE char *printable = text_printable(warning);
+        json_array_append_new(json_object_get(reply, "warnings"), json_string(printable));
+    }
+    strv_free(warnings);
+    message_send(client->fd, reply, NULL);
 }
 
-static int do_ssh_agent(struct call *call, struct error *err)
+static int do_services(struct call *call, UNUSED struct error *err)
 {
-    const json_t *grant = json_object_get(call->request, "grant");
-    if (call->received.count != 1 || !json_has_str(json_object_get(grant, "phase"), call->supervisor->phase))
-        return error_set(err, -EINVAL, "the SSH agent's grant is not for the %s phase", call->supervisor->phase);
-    return ssh_relay_start(grant, call->received.fd[0], call->supervisor->dir, err);
+    struct client *client = call->client;
+    client->services_waiter = (struct services_waiter){ .done = on_services_up, .data = client };
+    services_await(call->supervisor->services, &client->services_waiter);
+    return ANSWER_LATER;
 }
 
 static int do_socket(struct call *call, struct error *err)
@@ -204,8 +239,10 @@ static int do_publish(struct call *call, struct error *err)
 
 static int do_installed(struct call *call, struct error *err)
 {
-    ssh_relay_stop();
     call->supervisor->phase = "runtime";
+    int r = supervisor_apply_services(call->supervisor, &call->supervisor->sandbox, err);
+    if (r < 0)
+        return r;
     return do_reload(call, err);
 }
 
@@ -219,15 +256,10 @@ static const struct {
     const char *op;
     int (*handle)(struct call *call, struct error *err);
 } operations[] = {
-    { "stay", do_stay },           { "open", do_open },
-    { "hold", do_hold },           { "pin", do_pin },
-    { "settle", do_settle },       { "reload", do_reload },
-    { "ready", do_ready },         { "publish", do_publish },
-    { "record", do_record },       { "installed", do_installed },
-    { "ssh-agent", do_ssh_agent }, { "close-ssh-agent", do_close_ssh_agent },
-    { "apply", do_apply },         { "idle", do_idle },
-    { "unpin", do_unpin },         { "socket", do_socket },
-    { "relay", do_relay },
+    { "stay", do_stay },     { "open", do_open },           { "hold", do_hold },         { "pin", do_pin },
+    { "settle", do_settle }, { "reload", do_reload },       { "ready", do_ready },       { "publish", do_publish },
+    { "record", do_record }, { "installed", do_installed }, { "services", do_services }, { "apply", do_apply },
+    { "idle", do_idle },     { "unpin", do_unpin },         { "socket", do_socket },     { "relay", do_relay },
 };
 
 static int dispatch(struct call *call, struct error *err)
@@ -272,6 +304,7 @@ static void on_readable(uv_poll_t *watch, int status, UNUSED int events)
     if (status == 0 && !client->detached && answer(client) == 0)
         return;
     handover_walk_cancel(&client->waiter);
+    services_cancel(client->supervisor->services, &client->services_waiter);
     if (client->starter && !client->supervisor->ready) {
         boot_process_kill();
         uv_stop(watch->loop);

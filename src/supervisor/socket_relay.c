@@ -21,8 +21,6 @@ enum {
     BUSY_TRIES = 500,
     RECHECK_MS = 1000,
     GRAFT_REPEATS = 2,
-    /* Init tells listeners apart by their ports. These are past the real ones. */
-    FIRST_PORT = 1 << 16,
 };
 
 static struct relayed_socket {
@@ -88,7 +86,7 @@ static int find_grafts(const struct isolate_spec *spec, const char *source, stru
 static int ask_init(const struct relayed_socket *shared, const char *op, json_t *request, struct error *err)
 {
     AUTO_JSON json_t *owned = request;
-    json_object_update_new(owned, json_pack("{s:s, s:i}", "op", op, "port", FIRST_PORT + (int)(shared - sockets)));
+    json_object_update_new(owned, json_pack("{s:s, s:i}", "op", op, "listener", (int)(shared - sockets)));
     struct isolate *isolate = shared->supervisor->isolate;
     AUTO_CLOSE int stream = isolate->backend->connect(isolate, err);
     if (stream < 0)

@@ -4,6 +4,7 @@
 #include "base/message.h"
 #include "isolate/isolate.h"
 #include "supervisor/proxy_client.h"
+#include "supervisor/services.h"
 
 struct supervisor {
     uv_loop_t *loop;
@@ -12,6 +13,8 @@ struct supervisor {
     struct isolate_spec spec;
     struct isolate *isolate;
     struct proxy_client *proxy;
+    struct services *services;
+    struct strv service_warnings; /* for the next command that waits for the services */
     const char *phase;
 
     uv_poll_t listener;
@@ -21,6 +24,9 @@ struct supervisor {
     bool stays_up; /* its plan keeps it from stopping itself */
     bool pinned;   /* the user has done that, with run -d */
 };
+
+/* Makes the services of `sandbox`, in the present phase, those that run. */
+int supervisor_apply_services(struct supervisor *supervisor, const struct sandbox *sandbox, struct error *err);
 
 /* Takes a stream and a file out of `fds`, and copies the one to the other. */
 int recorder_start(uv_loop_t *loop, struct message_fds *fds, struct error *err);

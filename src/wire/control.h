@@ -14,16 +14,16 @@
  *   open     answered with a new stream to init
  *   hold     takes the stream of a detached command, which keeps the sandbox running until it ends
  *   record   takes the stream of a background hook, and the file to which its output goes
- *   installed  ends the install phase: its rules and secrets give way to the runtime's
+ *   installed  ends the install phase: its rules, secrets and services give way to the runtime's
  *   pin      the sandbox no longer stops itself
  *   unpin    takes that back, unless the plan is long-running
  *   idle     fails unless the sandbox is only waiting to stop itself
  *   settle   hands files that other users made in a workspace to the host user
  *   reload   applies the stored rules and secrets
- *   apply    the same, with the stored plan in place of the one that it has (sandbox/started.h)
+ *   apply    {sshAuthSock}: the same, with the stored plan in place of the one that it has (sandbox/started.h). A
+ *            service that it changes or removes is dead before the reply. A new one gets the sender's SSH_AUTH_SOCK
  *   publish  {ports}: makes these the published ports (caps/ports.h)
- *   ssh-agent  {grant}: takes an "agent" stream, and has it served until the phase ends (caps/ssh_agent/helper/filter.h)
- *   close-ssh-agent  ends that sooner
+ *   services waits until the services that have just been started are up. Answered with their {warnings}
  *   socket   {index}: has init listen for that shared socket. Answered with the stream on which init replies
  *   relay    init listens for all of them, so their clients can be served
  *   ready    from the boot process: the start is complete

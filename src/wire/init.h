@@ -26,13 +26,14 @@
  *
  *   forward {port, udp, addresses}: connects to the first address that accepts. There is no reply. For TCP the
  *           stream is then the connection, half-closes included; for UDP it carries FRAME_DATAGRAM both ways
- *   agent   {path}: listens there for an SSH agent's clients until the stream ends. After the reply, init sends
- *           frames that start with a byte that numbers the client. The host answers each FRAME_AGENT_MESSAGE
- *           with one, without that byte
- *   listen  {port}: keeps that TCP port open on loopback until the stream ends
- *           With {path, datagram, links: [{path, target}], grafts?} it is a Unix socket, and the port only its number.
- *           Init mounts it over the `grafts`, and again for each byte on the stream. It sends each datagram as a frame
- *   accept  {port}: waits for a client of such a port. The reply is one byte, and the stream is then the connection
+ *   endpoint {listener, port, udp} or {listener, path}: for a service. Keeps that port on 127.0.0.1, or that Unix
+ *           socket, open until the stream ends. The reply is one byte: 0, or an errno
+ *   listen  {listener, path, datagram, links: [{path, target}], grafts?}: the same for a shared socket, with the usual
+ *           reply. Init mounts it over the `grafts`, and again for each byte on the stream. It sends each datagram as
+ *           a frame
+ *   accept  {listener, udp}: waits for a client of the socket to which the host gave that number. The reply is one
+ *           byte, and the stream is then the connection. For UDP it waits for a datagram, and the stream then carries
+ *           all that come and go (wire/datagrams.h)
  */
 #pragma once
 
@@ -48,9 +49,6 @@ enum {
 
     FRAME_MAX_PAYLOAD = 128 << 10, /* the kernel's limit for one argument */
     FRAME_CHUNK = 64 << 10,
-
-    AGENT_MAX_CLIENTS = 64,
-    AGENT_MESSAGE_LIMIT = 127 << 10,
 };
 
 /* A frame is a type byte, a three-byte big-endian length, and the payload. */
@@ -71,8 +69,6 @@ enum frame_type {
     FRAME_CONTENT,
     FRAME_LEAVE,
     FRAME_DATAGRAM,
-    FRAME_AGENT_MESSAGE, /* without its length */
-    FRAME_AGENT_CLOSED,
 
     /* See wire/watch.h. */
     FRAME_WATCH,

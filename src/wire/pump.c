@@ -1,5 +1,8 @@
 #include "wire/pump.h"
 
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <poll.h>
 #include <sys/socket.h>
 
 bool pump_wants_input(const struct pump *pump, int side)
@@ -40,4 +43,22 @@ bool pump_move(struct pump *pump)
     move_from(pump, 0);
     move_from(pump, 1);
     return !pump->from[0].ended || !pump->from[1].ended;
+}
+
+void pump_run(int stream, int sock)
+{
+    setsockopt(sock, IPPROTO_TCP, TCP_NODELAY, &(int){ 1 }, sizeof(int));
+
+    /* Static, so that only the pages that are used take memory. */
+    static struct pump pump;
+    pump.fd[0] = stream;
+    pump.fd[1] = sock;
+    while (pump_move(&pump)) {
+        struct pollfd watch[2];
+        for (int side = 0; side < 2; side++) {
+            int events = (pump_wants_input(&pump, side) ? POLLIN : 0) | (pump_has_output(&pump, side) ? POLLOUT : 0);
+            watch[side] = (struct pollfd){ .fd = events ? pump.fd[side] : -1, .events = (short)events };
+        }
+        poll(watch, ARRAY_LEN(watch), -1);
+    }
 }

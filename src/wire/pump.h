@@ -17,3 +17,6 @@ bool pump_move(struct pump *pump);
 /* What to wait for on one side before the next move. */
 bool pump_wants_input(const struct pump *pump, int side);
 bool pump_has_output(const struct pump *pump, int side);
+
+/* For a process whose one job this is: copies between a stream and a socket until both directions have ended. */
+void pump_run(int stream, int sock);

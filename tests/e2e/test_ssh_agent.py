@@ -31,6 +31,15 @@ def talk(messages):
             yield None
 print(json.dumps([list(talk(messages)) for messages in json.load(sys.stdin)]))
 """
+# Keeps a connection open, and so the list of keys in the memory of what carries it.
+HOLDER = """
+import os, socket, subprocess
+agent = socket.socket(socket.AF_UNIX)
+agent.connect(os.environ["SSH_AUTH_SOCK"])
+agent.sendall(bytes([0, 0, 0, 1, 11]))
+keys = agent.recv(4096)
+subprocess.run(["sleep", "60"])
+"""
 
 
 @dataclass
@@ -147,7 +156,7 @@ def test_nothing_but_listing_and_signing_reaches_the_agent(kitbox, agent):
     key = serialization.load_ssh_private_key(agent.keys[0].read_bytes(), None)
     seed = key.private_bytes(serialization.Encoding.Raw, serialization.PrivateFormat.Raw, serialization.NoEncryption())
     assert signs(sandbox)
-    kitbox("exec", "-d", sandbox.name, "sleep", "60")
+    kitbox("exec", "-d", sandbox.name, "/usr/bin/python3", "-c", HOLDER)
     inside = processes.sharing_pid_namespace(wait_for(lambda: processes.running_inside("sleep"))[0])
     assert any(processes.memory_holds(pid, agent.blob) for pid in inside)
     assert not any(processes.memory_holds(pid, seed) for pid in inside)

@@ -4,8 +4,8 @@
  */
 #include <arpa/inet.h>
 
-#include "caps/ssh_agent/backing.h"
 #include "caps/ssh_agent/fingerprint.h"
+#include "caps/ssh_agent/helper/backing.h"
 #include "caps/ssh_agent/helper/filter.h"
 #include "caps/ssh_agent/helper/journal.h"
 #include "caps/ssh_agent/helper/known_hosts.h"
@@ -43,7 +43,7 @@ static bool is_granted(struct slice data)
     add_string(&login, slice_of("git"));
     add_string(&login, slice_of("ssh-connection"));
     return starts_with(data, &signature) ||
-           (seen.session.len > 0 && known_hosts_vouch(NULL, "git.test", seen.host_key) && starts_with(data, &login));
+           (seen.session.len > 0 && known_hosts_vouch(-1, "git.test", seen.host_key) && starts_with(data, &login));
 }
 
 static void see_binding(struct slice in)
@@ -58,7 +58,7 @@ static void see_binding(struct slice in)
     }
 }
 
-int backing_connect(UNUSED const char *path, UNUSED int patience_s)
+int backing_connect(UNUSED int line)
 {
     CHECK(++seen.connections == 1);
     return file_of(slice_of(""));
@@ -83,12 +83,12 @@ int backing_ask(UNUSED int agent, struct slice message, struct buf *answer)
     return 0;
 }
 
-bool known_hosts_vouch(UNUSED const json_t *files, const char *host, struct slice key)
+bool known_hosts_vouch(UNUSED int line, const char *host, struct slice key)
 {
     return streq(host, "git.test") && !holds_text(key, "nistp384");
 }
 
-int journal_add(UNUSED int dir, json_t *entry)
+int journal_add(UNUSED int line, json_t *entry)
 {
     CHECK(json_get_str(entry, "key") && json_get_str(entry, "purpose"));
     seen.records += streq(json_get_str(entry, "outcome"), "signed");
@@ -118,7 +118,7 @@ void fuzz(struct slice input)
     struct slice message;
     for (uint32_t len; slice_take_uint(&input, 2, &len) && slice_take(&input, MIN(len, input.len), &message);) {
         AUTO_BUF struct buf answer = { 0 };
-        filter_answer(grant, -1, &client, message, &answer);
+        filter_answer(grant, &client, message, &answer);
         CHECK(answer.len > 0 && seen.records == seen.signatures);
         if (answer.data[0] == SSH_AGENT_IDENTITIES_ANSWER)
             check_listing((struct slice){ answer.data + 1, answer.len - 1 });

@@ -29,6 +29,7 @@ fuzz_targets = {
   'patterns': [policy],
   'recipe': [building],
   'registry': [registry_helper, scratch],
+  'service': [ssh_helper],
   'ssh': [ssh_helper],
   'terminal': [sandbox],
   'tunnel': [proxy],

@@ -19,6 +19,8 @@ unit_tests = {
   'proxy_confine': [proxy],
   'proxy_http1': [proxy],
   'qemu_events': [init_host_parts],
+  'service_confine': [linux_confine],
+  'services': [supervisor, service_helper],
   'settings': [store],
   'setup': [caps],
   'ssh': [ssh_helper],

@@ -4,6 +4,7 @@
 
 #include "base/alloc.h"
 #include "base/buf.h"
+#include "caps/ssh_agent/helper/host_lines.h"
 #include "caps/ssh_agent/helper/verify.h"
 #include "caps/ssh_agent/request.h"
 
@@ -88,12 +89,43 @@ static void damaged_messages_are_read_within_bounds(UNUSED void **state)
     check_damaged(BYTES(BINDING));
 }
 
+#define KEY " k AAAAAWt4eQ==" /* the type, and the key below in base 64 */
+
+static void known_hosts_name_a_server_as_ssh_reads_them(UNUSED void **state)
+{
+    static const struct {
+        const char *text;
+        enum host_key_status status;
+    } cases[] = {
+        { "git.a.test" KEY, HOST_KEY_KNOWN },
+        { "# a comment\n\n \tother,GIT.A.test" KEY " a comment\r\n", HOST_KEY_KNOWN },
+        { "*.t?st*" KEY, HOST_KEY_KNOWN },
+        { "*.a.test,!www.*" KEY, HOST_KEY_KNOWN },
+        { "|1|c3Nzc3Nzc3Nzc3Nzc3Nzc3Nzc3M=|BkCBReV2KT9S19Svx9Yn5icC50g=" KEY, HOST_KEY_KNOWN },
+        { "|1|d3Nzc3Nzc3Nzc3Nzc3Nzc3Nzc3M=|BkCBReV2KT9S19Svx9Yn5icC50g=" KEY, HOST_KEY_UNKNOWN },
+        { "*.a.test,!git.*" KEY, HOST_KEY_UNKNOWN },
+        { "a.test,git.a,git.a.test.,?git.a.test,*.b.test" KEY, HOST_KEY_UNKNOWN },
+        { "[git.a.test]:2222,[g]it.a.test" KEY, HOST_KEY_UNKNOWN },
+        { "#,git.a.test" KEY, HOST_KEY_UNKNOWN },
+        { "git.a.test" KEY "A", HOST_KEY_UNKNOWN },
+        { "git.a.test other AAAAAWt4eQ==", HOST_KEY_UNKNOWN },
+        { "@cert-authority git.a.test" KEY, HOST_KEY_UNKNOWN },
+        { "@revoked other" KEY "\ngit.a.test" KEY, HOST_KEY_KNOWN },
+        { "@revoked *" KEY "\ngit.a.test" KEY, HOST_KEY_REVOKED },
+        { "git.a.test" KEY "\n@revoked *" KEY, HOST_KEY_REVOKED },
+    };
+    TABLE_EACH(each, cases)
+        if (host_lines_search(slice_of(each->text), "git.a.test", BYTES("\0\0\0\1kxy")) != each->status)
+            fail_msg("%s", each->text);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(sign_requests_are_classified_by_their_whole_data),
         cmocka_unit_test(only_whole_known_messages_are_recognized),
         cmocka_unit_test(damaged_messages_are_read_within_bounds),
+        cmocka_unit_test(known_hosts_name_a_server_as_ssh_reads_them),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -2,36 +2,30 @@
 
 #include "base/alloc.h"
 #include "base/dirs.h"
+#include "base/env.h"
 #include "base/fs.h"
-#include "base/process.h"
 #include "caps/rows.h"
 #include "compose/plan.h"
-#include "control/control.h"
 #include "image/manifest.h"
 
-static int contribute(UNUSED const struct sandbox *sandbox, UNUSED const void *facts, struct setup *setup,
+enum {
+    CONNECTION_LIMIT = 32,
+};
+
+static int contribute(const struct sandbox *sandbox, UNUSED const void *facts, struct setup *setup,
                       UNUSED struct error *err)
 {
-    return json_object_set_new(setup->variables, "KIT_REGISTRY", json_sprintf("127.0.0.1:%d", KIT_REGISTRY_PORT));
-}
-
-static int start(const struct boot *boot, struct error *err)
-{
-    const struct sandbox *sandbox = boot->sandbox;
-    int dir = boot->dir;
-    if (!boot->is_first_phase)
-        return 0;
-    AUTO_CLOSE int log = openat(dir, "supervisor.log", O_WRONLY | O_APPEND | O_CLOEXEC);
-    AUTO_FREE char *path = xasprintf(KIT_REGISTRY_FOLDER "/%s", sandbox->name);
-    AUTO_CLOSE int folder = dir_open(DIR_DATA, path, err);
-    AUTO_CLOSE int control = folder < 0 ? folder : control_connect(sandbox, err);
-    pid_t pid;
-    AUTO_CLOSE int channel = control < 0 ? control : spawn_helper("kitbox-registry", log, true, &pid, err);
-    if (channel < 0)
-        return channel;
-    AUTO_JSON json_t *request = CONTROL_OP("serve");
-    message_send(channel, request, &(struct message_fds){ { control, folder }, 2 });
-    return message_receive_reply(channel, "kitbox-registry", NULL, NULL, err);
+    json_object_set_new(setup->variables, "KIT_REGISTRY", json_sprintf("127.0.0.1:%d", KIT_REGISTRY_PORT));
+    struct service service = {
+        .name = xstrdup("the Kit registry"),
+        .program = cap_kit_registry.program,
+        .endpoint = { SERVICE_TCP, KIT_REGISTRY_PORT },
+        .client_limit = CONNECTION_LIMIT,
+        .folder = xasprintf(KIT_REGISTRY_FOLDER "/%s", sandbox->name),
+        .variable = env_name(ENV_KITBOX_DISK_RESERVE),
+    };
+    LIST_ADD(&setup->services, service);
+    return 0;
 }
 
 static void list_tags(const char *layout, struct strv *references)
@@ -62,7 +56,7 @@ void kit_registry_list(struct strv *references)
 
 const struct cap_type cap_kit_registry = {
     .types = { SANDBOX_TYPE("kit-registry@1") },
-    .parts = SETUP_COMMANDS,
+    .program = "kitbox-registry",
+    .parts = SETUP_COMMANDS | SETUP_SERVICES,
     .contribute = contribute,
-    .start = start,
 };

@@ -1,20 +1,30 @@
 #include "caps/ssh_agent/ssh_agent.h"
 
+#include <stdio.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+
 #include "base/alloc.h"
 #include "base/dirs.h"
 #include "base/env.h"
 #include "base/fs.h"
 #include "caps/rows.h"
-#include "caps/ssh_agent/backing.h"
+#include "caps/ssh_agent/helper/journal.h"
 #include "compose/plan.h"
-#include "control/control.h"
 
 /* /dev is a tmpfs, so the socket never gets into a saved root. */
 #define SOCKET_FORMAT "/dev/ssh-agent-%s"
 
 enum {
-    CONNECT_PATIENCE_S = 5,
-    INIT_PATIENCE_S = 60,
+    CLIENT_LIMIT = 64,
+};
+
+/* What the service needs to know of the host. */
+struct facts {
+    char *socket;  /* of the backing agent; null without one */
+    char *trouble; /* why that does not answer, or null */
+    struct strv known_hosts;
+    struct strv writable_known_hosts; /* which the sandbox could change, and which so do not count */
 };
 
 const char *ssh_agent_socket(const struct settings *settings)
@@ -25,14 +35,33 @@ const char *ssh_agent_socket(const struct settings *settings)
     return inherited[0] == '/' ? inherited : settings->ssh.agent_at_create;
 }
 
-char *ssh_agent_refusal(const char *socket)
+/* Returns a negative errno unless something listens there. It does not wait: a full queue is an agent's too. */
+static int probe(const char *path)
+{
+    /* By way of a descriptor, because the path may not fit in an address. */
+    AUTO_CLOSE int place = open(path, O_PATH | O_CLOEXEC);
+    if (place < 0)
+        return negative_errno();
+    AUTO_CLOSE int sock = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    if (sock < 0)
+        return negative_errno();
+    struct sockaddr_un address = { .sun_family = AF_UNIX };
+    snprintf(address.sun_path, sizeof address.sun_path, "%s", FD_PATH(place));
+    if (connect(sock, (struct sockaddr *)&address, sizeof address) < 0 && errno != EAGAIN)
+        return negative_errno();
+    return 0;
+}
+
+/* Why no agent can be offered on `socket`, or null. */
+static char *ssh_agent_refusal(const char *socket)
 {
     if (!socket)
         return xstrdup("no SSH agent is offered; start one and set SSH_AUTH_SOCK, or pass --ssh-agent SOCKET");
-    AUTO_CLOSE int agent = backing_connect(socket, CONNECT_PATIENCE_S);
-    return agent >= 0 ? NULL
-                      : xasprintf("no SSH agent answers on %s (%s); start one, or pass --ssh-agent SOCKET", socket,
-                                  strerror(-agent));
+    int r = probe(socket);
+    if (r < 0)
+        return xasprintf("no SSH agent answers on %s (%s); start one, or pass --ssh-agent SOCKET", socket,
+                         strerror(-r));
+    return NULL;
 }
 
 static const struct workspace *workspace_holding(const struct settings *settings, const char *path, bool writable_only)
@@ -69,69 +98,108 @@ static const json_t *config_for(const struct sandbox *sandbox, const char *phase
     return NULL;
 }
 
-bool ssh_agent_is_granted(const struct sandbox *sandbox, const char *phase)
+/* The sandbox can write such a file when ~/.ssh links into a workspace, for example. */
+static void observe_known_hosts_file(const struct settings *settings, const char *path, struct facts *facts)
 {
-    return config_for(sandbox, phase);
+    AUTO_FREE char *folder = xstrndup(path, (size_t)(strrchr(path, '/') - path));
+    if (workspace_holding(settings, path, true) || workspace_holding(settings, folder, true)) {
+        strv_add(&facts->writable_known_hosts, path);
+        return;
+    }
+    AUTO_FREE char *real = realpath(path, NULL);
+    strv_add(&facts->known_hosts, real ?: path);
 }
 
-static int contribute(const struct sandbox *sandbox, UNUSED const void *facts, struct setup *setup,
-                      UNUSED struct error *err)
+static void observe_known_hosts(const struct settings *settings, struct facts *facts)
 {
-    if (config_for(sandbox, setup->phase))
-        json_object_set_new(setup->variables, "SSH_AUTH_SOCK", json_sprintf(SOCKET_FORMAT, setup->phase));
+    if (settings->ssh.known_hosts) {
+        observe_known_hosts_file(settings, settings->ssh.known_hosts, facts);
+        return;
+    }
+    AUTO_FREE char *own = xasprintf("%s/.ssh/known_hosts", dir_home());
+    observe_known_hosts_file(settings, own, facts);
+    observe_known_hosts_file(settings, "/etc/ssh/ssh_known_hosts", facts);
+}
+
+static int observe(const struct sandbox *sandbox, const struct setup *setup, void *found, UNUSED struct error *err)
+{
+    const json_t *config = config_for(sandbox, setup->phase);
+    if (!config || !(setup->parts & SETUP_SERVICES))
+        return 0;
+    struct facts *facts = found;
+    const char *socket = ssh_agent_socket(&sandbox->settings);
+    facts->socket = socket ? xstrdup(socket) : NULL;
+    facts->trouble = ssh_agent_refusal(socket);
+    if (json_object_get(config, "authenticate"))
+        observe_known_hosts(&sandbox->settings, facts);
     return 0;
 }
 
-/* By their real paths, and without those that the sandbox could write, as when ~/.ssh links into a workspace. */
-static json_t *known_hosts_files(const struct settings *settings)
+static void free_facts(void *found)
 {
-    AUTO_FREE char *own = xasprintf("%s/.ssh/known_hosts", dir_home());
-    const char *chosen = settings->ssh.known_hosts;
-    const char *const places[] = { chosen ?: own, chosen ? NULL : "/etc/ssh/ssh_known_hosts", NULL };
-    json_t *files = json_array();
-    for (const char *const *place = places; *place; place++) {
-        const char *path = *place;
-        AUTO_FREE char *folder = xstrndup(path, (size_t)(strrchr(path, '/') - path)), *real = realpath(path, NULL);
-        if (workspace_holding(settings, path, true) || workspace_holding(settings, folder, true))
-            notice("warning: the sandbox can change %s, so no SSH login is granted on its word", path);
-        else
-            json_array_append_new(files, json_string(real ?: path));
-    }
-    return files;
+    struct facts *facts = found;
+    free(facts->socket);
+    free(facts->trouble);
+    strv_free(&facts->known_hosts);
+    strv_free(&facts->writable_known_hosts);
 }
 
-static json_t *grant_for(const struct sandbox *sandbox, const json_t *config)
+/* What helper/filter.h calls a grant. */
+static json_t *grant_for(const struct settings *settings, const json_t *config)
 {
-    const struct settings *settings = &sandbox->settings;
     json_t *grant = json_deep_copy(config);
-    json_object_set_new(grant, "sandbox", json_string(sandbox->name));
     if (settings->ssh.keys.len > 0)
         json_object_set_new(grant, "keys", json_from_strv(&settings->ssh.keys));
     if (settings->ssh.confirm)
         json_object_set_new(grant, "confirm", json_true());
     if (settings->ssh.until.is_set)
         json_object_set_new(grant, "until", json_integer(settings->ssh.until.value));
-    json_object_set_new(grant, "socket", json_string(ssh_agent_socket(settings)));
-    if (json_object_get(config, "authenticate"))
-        json_object_set_new(grant, "knownHosts", known_hosts_files(settings));
     return grant;
 }
 
-int ssh_agent_open(const struct sandbox *sandbox, int control, const char *phase, struct error *err)
+static void add_facts(const struct facts *facts, struct service *service)
 {
-    const json_t *config = config_for(sandbox, phase);
+    /* No file has the empty path, so without an agent every connection fails. */
+    service->targets[0] = (struct service_address){ SERVICE_UNIX, .path = xstrdup(facts->socket ?: "") };
+    service->target_count = 1;
+    STRV_EACH(path, &facts->known_hosts)
+        strv_add(&service->files, path);
+    service->paths_are_found = true;
+
+    if (facts->trouble)
+        strv_add_owned(&service->warnings, xasprintf("signing will fail: %s", facts->trouble));
+    STRV_EACH(path, &facts->writable_known_hosts)
+        strv_add_owned(&service->warnings,
+                       xasprintf("the sandbox can change %s, so no SSH login is granted on its word", path));
+}
+
+static int contribute(const struct sandbox *sandbox, const void *facts, struct setup *setup, UNUSED struct error *err)
+{
+    const json_t *config = config_for(sandbox, setup->phase);
     if (!config)
         return 0;
-    AUTO_FREE char *trouble = ssh_agent_refusal(ssh_agent_socket(&sandbox->settings));
-    if (trouble)
-        notice("warning: signing will fail: %s", trouble);
-    json_t *request = json_pack("{s:s, s:o}", "op", "agent", "path", json_sprintf(SOCKET_FORMAT, phase));
-    AUTO_CLOSE int stream = control_ask_init(control, request, INIT_PATIENCE_S, err);
-    if (stream < 0)
-        return stream;
-    AUTO_FDS struct message_fds fds = { { take_fd(&stream) }, 1 };
-    return control_call(control, json_pack("{s:s, s:o}", "op", "ssh-agent", "grant", grant_for(sandbox, config)), &fds,
-                        err);
+    json_object_set_new(setup->variables, "SSH_AUTH_SOCK", json_sprintf(SOCKET_FORMAT, setup->phase));
+    if (!(setup->parts & SETUP_SERVICES))
+        return 0;
+    struct service service = {
+        .name = xstrdup("the SSH agent"),
+        .program = cap_ssh_agent.program,
+        .endpoint = { SERVICE_UNIX, .path = xasprintf(SOCKET_FORMAT, setup->phase) },
+        .client_limit = CLIENT_LIMIT,
+        .config = grant_for(&sandbox->settings, config),
+        .journal = JOURNAL_FILE,
+    };
+    if (sandbox->settings.ssh.confirm)
+        service.question = xasprintf("Let sandbox '%s' sign with your SSH key?", sandbox->name);
+    add_facts(facts, &service);
+    LIST_ADD(&setup->services, service);
+    return 0;
+}
+
+/* A later --ssh-for renews the grant. */
+static json_t *live_setting(const struct settings *settings)
+{
+    return settings->ssh.until.is_set ? json_integer(settings->ssh.until.value) : json_null();
 }
 
 static char *refuse(const struct cap_request *request)
@@ -139,17 +207,16 @@ static char *refuse(const struct cap_request *request)
     return ssh_agent_refusal(ssh_agent_socket(request->settings));
 }
 
-static int start(const struct boot *boot, struct error *err)
-{
-    return ssh_agent_open(boot->sandbox, boot->control, boot->phase, err);
-}
-
 const struct cap_type cap_ssh_agent = {
     .types = { SANDBOX_TYPE("ssh-agent@1") },
     .without_kit = true,
+    .program = "kitbox-ssh-agent",
     .refuse = refuse,
-    .parts = SETUP_COMMANDS,
+    .parts = SETUP_COMMANDS | SETUP_SERVICES,
+    .observe = observe,
+    .facts_size = sizeof(struct facts),
+    .free_facts = free_facts,
     .contribute = contribute,
     .prepare = check_workspaces,
-    .start = start,
+    .live_setting = live_setting,
 };

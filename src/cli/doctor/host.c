@@ -10,6 +10,7 @@
 #include "base/env.h"
 #include "base/fs.h"
 #include "base/text.h"
+#include "caps/table.h"
 #include "cli/doctor/doctor.h"
 #include "store/state.h"
 
@@ -32,11 +33,14 @@ int check_kernel(char **ret_finding, struct error *err)
 
 int check_programs(char **ret_finding, struct error *err)
 {
-    static const char *const helpers[] = { "kitbox-broker",    "kitbox-image",     "kitbox-init",     "kitbox-keyring",
-                                           "kitbox-monitor",   "kitbox-proxy",     "kitbox-registry", "kitbox-secret",
-                                           "kitbox-ssh-agent", "kitbox-supervisor" };
-    TABLE_EACH(helper, helpers) {
-        AUTO_FREE char *path = dir_program(*helper);
+    static const char *const own[] = { "kitbox-broker",  "kitbox-image", "kitbox-init",   "kitbox-keyring",
+                                       "kitbox-monitor", "kitbox-proxy", "kitbox-secret", "kitbox-supervisor" };
+    AUTO_STRV struct strv helpers = { 0 };
+    TABLE_EACH(name, own)
+        strv_add(&helpers, *name);
+    caps_programs(&helpers);
+    STRV_EACH(helper, &helpers) {
+        AUTO_FREE char *path = dir_program(helper);
         if (access(path, X_OK) < 0)
             return error_errno(err, "build or install kitbox again, as it cannot run %s", path);
         AUTO_CLOSE int program = open(path, O_RDONLY | O_CLOEXEC);

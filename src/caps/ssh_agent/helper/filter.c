@@ -4,20 +4,17 @@
 #include <time.h>
 
 #include "base/alloc.h"
-#include "base/env.h"
-#include "base/process.h"
 #include "base/text.h"
-#include "caps/ssh_agent/backing.h"
 #include "caps/ssh_agent/fingerprint.h"
+#include "caps/ssh_agent/helper/backing.h"
 #include "caps/ssh_agent/helper/journal.h"
 #include "caps/ssh_agent/helper/known_hosts.h"
 #include "caps/ssh_agent/helper/verify.h"
 #include "caps/ssh_agent/request.h"
+#include "wire/service_helper.h"
 
 enum {
-    PATIENCE_S = 120, /* for a person to confirm, or to touch a token */
     SHOWN_LIMIT = 64, /* bytes of a name that are shown or recorded */
-    ASKPASS_OUTPUT_LIMIT = 64 << 10,
 };
 
 void ssh_client_reset(struct ssh_client *client)
@@ -25,15 +22,14 @@ void ssh_client_reset(struct ssh_client *client)
     close_fd(&client->agent);
     buf_free(&client->host_key);
     buf_free(&client->session);
-    *client = (struct ssh_client){ .agent = -1 };
+    *client = (struct ssh_client){ .line = client->line, .agent = -1 };
 }
 
 /* Whether the backing agent answered with a message of `type`. */
-static bool relay(const json_t *grant, struct ssh_client *client, struct slice message, enum ssh_message_type type,
-                  struct buf *answer)
+static bool relay(struct ssh_client *client, struct slice message, enum ssh_message_type type, struct buf *answer)
 {
     if (client->agent < 0)
-        client->agent = backing_connect(json_get_text(grant, "socket"), PATIENCE_S);
+        client->agent = backing_connect(client->line);
     if (client->agent >= 0 && backing_ask(client->agent, message, answer) >= 0)
         return buf_str(answer)[0] == (char)type;
     /* A new connection there would lack the binding. */
@@ -55,7 +51,7 @@ static bool is_selected(const json_t *grant, struct slice key)
 static bool list_keys(const json_t *grant, struct ssh_client *client, struct slice message, struct buf *answer)
 {
     AUTO_BUF struct buf all = { 0 }, shown = { 0 };
-    if (!relay(grant, client, message, SSH_AGENT_IDENTITIES_ANSWER, &all))
+    if (!relay(client, message, SSH_AGENT_IDENTITIES_ANSWER, &all))
         return false;
     struct slice in = buf_slice(&all), key, comment;
     uint32_t type, count, kept = 0;
@@ -77,15 +73,15 @@ static bool list_keys(const json_t *grant, struct ssh_client *client, struct sli
     return true;
 }
 
-static bool bind_session(const json_t *grant, struct ssh_client *client, const struct ssh_request *request,
-                         struct slice message, struct buf *answer)
+static bool bind_session(struct ssh_client *client, const struct ssh_request *request, struct slice message,
+                         struct buf *answer)
 {
     /* As in OpenSSH's agent, a connection that is bound for a login is never bound again. */
     if (client->session.len > 0 || !ssh_verify(request->host_key, request->signature, request->session))
         return false;
     /* The backing agent needs it for keys that are tied to destinations, but need not know the extension. */
     AUTO_BUF struct buf ignored = { 0 };
-    relay(grant, client, message, SSH_AGENT_SUCCESS, &ignored);
+    relay(client, message, SSH_AGENT_SUCCESS, &ignored);
     if (!request->forwarding) {
         buf_add(&client->host_key, request->host_key.data, request->host_key.len);
         buf_add(&client->session, request->session.data, request->session.len);
@@ -130,7 +126,7 @@ static const char *refuse_login(const json_t *grant, const struct ssh_client *cl
         if (at && !slice_equal(login->user, (struct slice){ destination, (size_t)(at - destination) }))
             continue;
         const char *host = at ? at + 1 : destination;
-        if (known_hosts_vouch(json_object_get(grant, "knownHosts"), host, buf_slice(&client->host_key))) {
+        if (known_hosts_vouch(client->line, host, buf_slice(&client->host_key))) {
             json_object_set_new(entry, "server", json_string(host));
             return NULL;
         }
@@ -152,50 +148,41 @@ static const char *refuse_purpose(const json_t *grant, const struct ssh_client *
     return json_has_str(json_object_get(grant, "sign"), space) ? NULL : "no Kit may sign in this namespace";
 }
 
-/* The way that ssh-agent itself asks. */
-static const char *refuse_unconfirmed(const json_t *grant, const json_t *entry)
+static const char *refuse_unconfirmed(const struct ssh_client *client, const json_t *entry)
 {
-    AUTO_BUF struct buf question = { 0 }, output = { 0 }, errors = { 0 };
-    buf_printf(&question, "Let sandbox '%s' sign with your SSH key?", json_get_text(grant, "sandbox"));
+    AUTO_BUF struct buf details = { 0 };
     static const char *const facts[] = { "key", "purpose", "server", "namespace", "user" };
     TABLE_EACH(fact, facts)
         if (json_get_str(entry, *fact))
-            buf_printf(&question, "\n%s: %s", *fact, json_get_text(entry, *fact));
-    env_set(ENV_SSH_ASKPASS_PROMPT, "confirm");
-    AUTO_ERROR struct error err = { 0 };
-    struct capture capture = {
-        .output = &output, .errors = &errors, .limit = ASKPASS_OUTPUT_LIMIT, .timeout_ms = PATIENCE_S * 1000
-    };
-    const char *const argv[] = { env_get(ENV_SSH_ASKPASS) ?: "ssh-askpass", buf_str(&question), NULL };
-    int status = spawn_capture(argv, &capture, &err);
-    if (status < 0)
-        return "no answer came from ssh-askpass; install it, or set SSH_ASKPASS";
-    struct slice said = slice_trim(buf_slice(&output));
-    return status == 0 && (said.len == 0 || slice_is_nocase(said, "yes")) ? NULL : "you did not confirm it";
+            buf_printf(&details, "%s%s: %s", details.len > 0 ? "\n" : "", *fact, json_get_text(entry, *fact));
+    int r = service_confirm(client->line, buf_str(&details));
+    if (r == -EPERM)
+        return "you did not confirm it";
+    return r < 0 ? "no answer came from ssh-askpass; install it, or set SSH_ASKPASS" : NULL;
 }
 
-static bool sign(const json_t *grant, int dir, struct ssh_client *client, const struct ssh_request *request,
+static bool sign(const json_t *grant, struct ssh_client *client, const struct ssh_request *request,
                  struct slice message, struct buf *answer)
 {
     AUTO_JSON json_t *entry = describe(grant, client, request);
     const char *refusal =
         is_selected(grant, request->key) ? refuse_purpose(grant, client, request, entry) : "the key is not selected";
     if (!refusal && json_get_bool(grant, "confirm") && !is_expired(grant))
-        refusal = refuse_unconfirmed(grant, entry);
+        refusal = refuse_unconfirmed(client, entry);
     if (is_expired(grant))
         refusal = "the grant has expired";
-    bool made = !refusal && relay(grant, client, message, SSH_AGENT_SIGN_RESPONSE, answer);
+    bool made = !refusal && relay(client, message, SSH_AGENT_SIGN_RESPONSE, answer);
     const char *outcome = made ? "signed" : refusal ? "refused" : "failed";
     json_object_update_new(entry, json_pack("{s:s, s:s*}", "outcome", outcome, "reason",
                                             made ? NULL : refusal ?: "your agent is gone, or did not sign"));
     /* No signature leaves without its record. */
-    int r = journal_add(dir, entry);
+    int r = journal_add(client->line, entry);
     if (r < 0)
         notice("cannot write " JOURNAL_FILE ", so nothing is signed: %s", strerror(-r));
     return made && r >= 0;
 }
 
-void filter_answer(const json_t *grant, int dir, struct ssh_client *client, struct slice message, struct buf *answer)
+void filter_answer(const json_t *grant, struct ssh_client *client, struct slice message, struct buf *answer)
 {
     struct ssh_request request = ssh_request_parse(message);
     bool served = false;
@@ -204,12 +191,12 @@ void filter_answer(const json_t *grant, int dir, struct ssh_client *client, stru
         served = !is_expired(grant) && list_keys(grant, client, message, answer);
         break;
     case SSH_BIND:
-        served = !is_expired(grant) && bind_session(grant, client, &request, message, answer);
+        served = !is_expired(grant) && bind_session(client, &request, message, answer);
         break;
     case SSH_SIGN_NAMESPACED:
     case SSH_SIGN_LOGIN:
     case SSH_SIGN_OTHER:
-        served = sign(grant, dir, client, &request, message, answer);
+        served = sign(grant, client, &request, message, answer);
         break;
     case SSH_OTHER:
         break;

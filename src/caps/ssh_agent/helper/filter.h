@@ -1,6 +1,7 @@
 /*
  * Decides what of a client's messages reaches the backing agent. A grant is the config of ssh-agent@1 for one
- * phase, with {socket, sandbox, knownHosts: [path], keys?: [fingerprint], confirm?, until?: Unix time}.
+ * phase, with {keys?: [fingerprint], confirm?, until?: Unix time}. The service's target is the backing agent, and its
+ * files are those of known hosts.
  */
 #pragma once
 
@@ -9,11 +10,12 @@
 
 /* One connection inside the sandbox. */
 struct ssh_client {
+    int line;                     /* to the supervisor */
     int agent;                    /* its own connection to the backing agent; negative without one */
     struct buf host_key, session; /* of its verified binding that is not for forwarding; empty without one */
 };
 
 void ssh_client_reset(struct ssh_client *client);
 
-/* Fills the empty `answer`. Sign requests are recorded in the folder `dir`. */
-void filter_answer(const json_t *grant, int dir, struct ssh_client *client, struct slice message, struct buf *answer);
+/* Fills the empty `answer`. Each sign request is recorded in the journal. */
+void filter_answer(const json_t *grant, struct ssh_client *client, struct slice message, struct buf *answer);

@@ -4,15 +4,15 @@
  */
 #pragma once
 
-#include "base/json.h"
+#include "caps/service.h"
 
 #define JOURNAL_FILE "ssh-agent.log"
-#define JOURNAL_OLDER_FILE "ssh-agent.log.1"
+#define JOURNAL_OLDER_FILE JOURNAL_FILE SERVICE_OLDER_JOURNAL_SUFFIX
 
 enum {
     JOURNAL_FORMAT = 1,
-    JOURNAL_FILE_LIMIT = 8 << 20, /* a full file replaces the older one */
+    JOURNAL_FILE_LIMIT = SERVICE_JOURNAL_LIMIT,
 };
 
-/* Adds `format` and `time`. Returns a negative errno. */
-int journal_add(int dir, json_t *entry);
+/* Adds `format` and `time`, and has the supervisor write it. Returns a negative errno. */
+int journal_add(int line, json_t *entry);

@@ -1,57 +1,37 @@
 #include "caps/ssh_agent/helper/known_hosts.h"
 
-#include "base/base64.h"
-#include "base/process.h"
+#include "base/fs.h"
+#include "caps/ssh_agent/helper/host_lines.h"
+#include "wire/service_helper.h"
 
 enum {
-    OUTPUT_LIMIT = 1 << 20,
-    PATIENCE_MS = 10000,
+    FILE_LIMIT = 256 << 20,
 };
 
-static struct slice take_column(struct slice *line)
+static int read_declared_file(int line, size_t index, struct buf *text)
 {
-    *line = slice_trim(*line);
-    size_t len = 0;
-    while (len < line->len && line->data[len] != ' ' && line->data[len] != '\t')
-        len++;
-    struct slice column = { "", 0 };
-    slice_take(line, len, &column);
-    return column;
+    AUTO_CLOSE int file = service_open(line, index);
+    return file < 0 ? file : read_all(file, FILE_LIMIT, text);
 }
 
-/* ssh-keygen matches the name, hashed or by pattern, and prints "[@MARKER] HOSTS TYPE KEY" for each hit. */
-bool known_hosts_vouch(const json_t *files, const char *host, struct slice key)
+bool known_hosts_vouch(int line, const char *host, struct slice key)
 {
-    AUTO_FREE char *encoded = base64_encode(key);
     bool known = false;
-    JSON_EACH(file, files) {
-        const char *path = json_string_value(file) ?: "";
-        if (access(path, F_OK) < 0)
+    for (size_t i = 0;; i++) {
+        AUTO_BUF struct buf text = { 0 };
+        int r = read_declared_file(line, i, &text);
+        if (r == SERVICE_UNDECLARED)
+            return known;
+        if (r == -ENOENT)
             continue;
-        AUTO_BUF struct buf output = { 0 }, errors = { 0 };
-        AUTO_ERROR struct error err = { 0 };
-        struct capture capture = {
-            .output = &output, .errors = &errors, .limit = OUTPUT_LIMIT, .timeout_ms = PATIENCE_MS
-        };
-        int status = spawn_capture((const char *const[]){ "ssh-keygen", "-F", host, "-f", path, NULL }, &capture, &err);
         /* A file that cannot be read might revoke the key. */
-        if (status != 0 && status != 1) {
-            notice("cannot search %s: %s", path, err.message ?: buf_str(&errors));
+        if (r < 0) {
+            notice("cannot read a known_hosts file, so no SSH login is granted: %s", strerror(-r));
             return false;
         }
-        struct slice lines = buf_slice(&output);
-        for (struct slice line; slice_take_field(&lines, '\n', &line);) {
-            struct slice first = take_column(&line);
-            bool marked = first.len > 0 && first.data[0] == '@';
-            if (marked)
-                take_column(&line);
-            take_column(&line);
-            if (first.len == 0 || first.data[0] == '#' || !slice_is(take_column(&line), encoded))
-                continue;
-            if (slice_is(first, "@revoked"))
-                return false;
-            known |= !marked;
-        }
+        enum host_key_status status = host_lines_search(buf_slice(&text), host, key);
+        if (status == HOST_KEY_REVOKED)
+            return false;
+        known |= status == HOST_KEY_KNOWN;
     }
-    return known;
 }
