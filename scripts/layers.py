@@ -11,6 +11,8 @@ from pathlib import Path
 
 CHECKOUT = Path(__file__).resolve().parents[1]
 MAX_C_FILES = 40
+# They write to standard error for a helper program, which has no ui, and when memory has run out.
+DEFAULT_OUTPUT = {"base/alloc.c", "base/error.c", "base/ui.c"}
 BUILD_TOOLS = {"filter_compiler.c"}  # programs that run only while kitbox is built
 
 
@@ -60,6 +62,24 @@ def hidden_environment(source: Path) -> Iterator[str]:
                 yield f"{path}: a library may not use {name}; use base/env.h"
 
 
+def direct_output(source: Path) -> Iterator[str]:
+    """A library reaches its user through base/ui.h, and a command's streams are those that its caller passes."""
+    libraries, _ = folders_in_order()
+    direct = re.compile(r"\b(stdin|stdout|stderr)\b|\b(v?printf|puts|putchar|perror|getchar)\(")
+    standard_fd = re.compile(r"\bSTD(?:IN|OUT|ERR)_FILENO\b")
+    for path in sorted(source.rglob("*.[ch]")):
+        name = path.relative_to(source)
+        code = code_of(path)
+        is_program = "helper" in name.parts or re.search(r"^int main\(", code, re.MULTILINE)
+        if name.parts[0] not in libraries or is_program or str(name) in DEFAULT_OUTPUT:
+            continue
+        for word in sorted({stream or call for stream, call in direct.findall(code)}):
+            yield f"{path}: a library may not use {word}; use base/ui.h"
+        if name.parts[0] == "sandbox":
+            for word in sorted(set(standard_fd.findall(code))):
+                yield f"{path}: an operation may not use {word}; take a struct streams from the caller"
+
+
 def borrowed_sources(build: Path) -> Iterator[str]:
     """A target's sources lie in the folder of its meson.build, or in one below that has no meson.build of its own."""
     for target in json.loads(subprocess.check_output(["meson", "introspect", "--targets", build])):
@@ -75,7 +95,7 @@ def borrowed_sources(build: Path) -> Iterator[str]:
 def main(build: Path) -> int:
     source = CHECKOUT / "src"
     problems = [*wrong_includes(source), *crowded_folders(source), *hidden_environment(source),
-                *borrowed_sources(build)]
+                *direct_output(source), *borrowed_sources(build)]
     for problem in problems:
         print(problem.replace(f"{CHECKOUT}/", ""))
     return 1 if problems else 0

@@ -7,30 +7,9 @@
 #include "compose/plan.h"
 #include "workspace/workspace.h"
 
-static bool is_complete(const struct git_identity *identity)
+bool git_identity_is_complete(const struct git_identity *identity)
 {
     return slice_trim(slice_of(identity->name ?: "")).len > 0 && slice_trim(slice_of(identity->email ?: "")).len > 0;
-}
-
-int git_identity_choose(const char *option, struct settings *settings, struct error *err)
-{
-    struct git_identity *identity = &settings->git_identity;
-    text_replace(&identity->name, NULL);
-    text_replace(&identity->email, NULL);
-    identity->is_withheld = streq(option, "off");
-    if (identity->is_withheld)
-        return 0;
-
-    struct slice text = slice_trim(slice_of(option));
-    const char *open = strrchr(option, '<');
-    if (open && text.data[text.len - 1] == '>' && text_is_utf8(text)) {
-        identity->name = slice_dup(slice_trim((struct slice){ option, (size_t)(open - option) }));
-        identity->email = xstrndup(open + 1, (size_t)(text.data + text.len - open - 2));
-    }
-    if (!is_complete(identity))
-        return error_set(err, -EINVAL, "--git-identity is 'NAME <EMAIL>' or off, not '%s'", option);
-    identity->is_chosen = true;
-    return 0;
 }
 
 bool git_identity_is_given(const struct sandbox *sandbox)
@@ -74,7 +53,7 @@ static char *refuse(const struct cap_request *request)
     const struct git_identity *identity = find_identity(request->settings);
     if (identity->is_withheld)
         return xstrdup("--git-identity off withholds your name and email");
-    if (is_complete(identity))
+    if (git_identity_is_complete(identity))
         return NULL;
     return xstrdup("'git config --global' has no user.name or no user.email; set both, or pass "
                    "--git-identity 'NAME <EMAIL>'");
@@ -103,7 +82,7 @@ static int pin(struct sandbox *sandbox, struct error *err)
         return 0;
     const struct git_identity *found = find_identity(&sandbox->settings);
     struct git_identity *own = &sandbox->settings.git_identity;
-    if (found != own && is_complete(found)) {
+    if (found != own && git_identity_is_complete(found)) {
         own->name = xstrdup(found->name);
         own->email = xstrdup(found->email);
     }
@@ -116,6 +95,7 @@ const struct cap_type cap_git_identity = {
     .types = { SANDBOX_TYPE("git-identity@1") },
     .without_kit = true,
     .needs_no_start = true,
+    .options = git_identity_options,
     .refuse = refuse,
     .pin = pin,
     .parts = SETUP_HOOKS,

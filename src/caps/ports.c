@@ -258,6 +258,7 @@ static void describe(const struct sandbox *sandbox, json_t *description)
 const struct cap_type cap_port = {
     .types = { SANDBOX_TYPE("port@1") },
     .without_kit = true,
+    .options = ports_options,
     .refuse = refuse,
     .parts = SETUP_SUPERVISION,
     .contribute = contribute,

@@ -4,7 +4,10 @@
  */
 #pragma once
 
+#include "caps/option.h"
 #include "store/record.h"
+
+extern const struct option ports_options[];
 
 #define PORTS_FILE "ports.json" /* in the folder of a running sandbox: the ports as they are bound */
 

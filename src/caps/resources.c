@@ -17,9 +17,6 @@ enum {
     MIN_MILLICPUS = 10, /* the kernel's smallest quota */
     MAX_CPUS = 1 << 20,
     USUAL_PROCESSES = 4096,
-    MIN_PROCESSES = 16, /* init needs some of its own */
-    MAX_PROCESSES = 1 << 22,
-    MIN_MEMORY = 6 << 20, /* below this, not even a shell starts */
     SHORTFALLS_FILE_LIMIT = 1 << 20,
 };
 
@@ -30,38 +27,9 @@ static char *refuse(const struct cap_request *request)
                                    : NULL;
 }
 
-static uint64_t to_millicpus(double cpus)
+uint64_t resources_millicpus(double cpus)
 {
     return cpus > 0 ? MAX((uint64_t)(MIN(cpus, MAX_CPUS) * 1000 + 0.5), MIN_MILLICPUS) : 0;
-}
-
-int resources_choose(struct settings *settings, const char *cpus, const char *memory, struct error *err)
-{
-    char *end = NULL;
-    double count = cpus ? strtod(cpus, &end) : 0;
-    if (cpus && (end == cpus || *end || cpus[strspn(cpus, DIGITS ".")] || (count > 0 && count < 0.01)))
-        return error_set(err, -EINVAL, "--cpus is a number from 0.01, or 0 for no limit, not '%s'", cpus);
-    uint64_t bytes = 0;
-    if (memory && (!size_in_bytes(memory, &bytes) || (bytes > 0 && bytes < MIN_MEMORY) || bytes > INT64_MAX))
-        return error_set(err, -EINVAL, "--memory is a size from 6m, such as 512m or 8g, or 0 for no limit, not '%s'",
-                         memory);
-    if (cpus)
-        settings->millicpus = (struct optional_number){ true, (int64_t)to_millicpus(count) };
-    if (memory)
-        settings->memory_bytes = (struct optional_number){ true, (int64_t)bytes };
-    return 0;
-}
-
-int resources_choose_processes(struct settings *settings, const char *given, struct error *err)
-{
-    if (!given)
-        return 0;
-    long count = *given && !given[strspn(given, DIGITS)] ? strtol(given, NULL, 10) : -1;
-    if (count != 0 && (count < MIN_PROCESSES || count > MAX_PROCESSES))
-        return error_set(err, -EINVAL, "--pids-limit is a number from %d to %d, or 0 for no limit, not '%s'",
-                         MIN_PROCESSES, MAX_PROCESSES, given);
-    settings->processes = (struct optional_number){ true, count };
-    return 0;
 }
 
 static struct isolate_limits declared_limits(const json_t *plan)
@@ -70,8 +38,8 @@ static struct isolate_limits declared_limits(const json_t *plan)
     uint64_t bytes = 0;
     bool sized = size_in_bytes(json_get_text(config, "memory"), &bytes) && bytes > 0;
     return (struct isolate_limits){
-        .millicpus = { to_millicpus(json_number_value(json_object_get(config, "cpu"))) },
-        .memory_bytes = { sized ? MIN(MAX(bytes, MIN_MEMORY), INT64_MAX) : 0 },
+        .millicpus = { resources_millicpus(json_number_value(json_object_get(config, "cpu"))) },
+        .memory_bytes = { sized ? MIN(MAX(bytes, RESOURCES_MIN_MEMORY), INT64_MAX) : 0 },
         .processes = { USUAL_PROCESSES },
     };
 }
@@ -203,6 +171,7 @@ static void describe(const struct sandbox *sandbox, json_t *description)
 const struct cap_type cap_resources = {
     .types = { SANDBOX_TYPE("resources@1") },
     .without_kit = true,
+    .options = resources_options,
     .refuse = refuse,
     .parts = SETUP_MACHINE,
     .contribute = contribute,

@@ -20,41 +20,6 @@
 /* Links lead through here, so that one which an earlier composition left in a volume is known for ours. */
 #define BUNDLES_INSIDE "/var/lib/kitbox/skills"
 
-int skills_choose(const char *option, struct settings *settings, struct error *err)
-{
-    enum skills_access access = SKILLS_OFF;
-    while (skills_access_names[access] && !streq(skills_access_names[access], option))
-        access++;
-    if (!skills_access_names[access])
-        return error_set(err, -EINVAL, "--skills is off, readonly or readwrite, not '%s'", option);
-    if (access == SKILLS_READ_WRITE) {
-        AUTO_CLOSE int store = dir_open(DIR_DATA, "skills", err);
-        if (store < 0)
-            return store;
-    }
-    settings->skills = access;
-    return 0;
-}
-
-int skills_choose_store(const char *option, struct settings *settings, struct error *err)
-{
-    int r = exposure_check_path(option, err);
-    if (r < 0)
-        return r;
-    AUTO_FREE char *cwd = option[0] == '/' ? NULL : getcwd(NULL, 0);
-    AUTO_FREE char *absolute = cwd ? path_join(cwd, option) : xstrdup(option), *path = path_resolve(absolute);
-    if (!*option || !text_is_utf8(slice_of(path)))
-        return error_set(err, -EINVAL, "--skills-dir is a folder's path in UTF-8, not '%s'", option);
-    text_replace(&settings->skills_dir, xstrdup(path));
-    if (access(path, F_OK) < 0) {
-        notice("warning: %s does not exist, so no skills are shared", path);
-        return 0;
-    }
-    AUTO_SETTINGS struct settings shareable = { 0 };
-    r = workspaces_parse(&(struct strv){ .items = (char *[]){ path, NULL }, .len = 1 }, false, &shareable, err);
-    return r < 0 ? error_wrap(err, r, "--skills-dir is held to the rules for a workspace") : 0;
-}
-
 char *skills_store(const struct settings *settings)
 {
     if (settings && settings->skills_dir)
@@ -232,6 +197,7 @@ static char *refuse_bundle(const struct cap_request *request)
 const struct cap_type cap_agent_skills = {
     .types = { SANDBOX_TYPE("agent-skills@1") },
     .mounts_at_path = true,
+    .options = skills_options,
     .refuse = storage_refuse_path,
     .parts = SETUP_MOUNTS | SETUP_EARLY_FILES,
     .observe = observe,

@@ -1,13 +1,12 @@
 /* agent-skills@1 and agent-skill@1: the host's store of skills, and those that Kits bundle. */
 #pragma once
 
+#include "caps/option.h"
 #include "isolate/isolate.h"
 #include "store/record.h"
 
-/* Stores the value of --skills. */
-int skills_choose(const char *option, struct settings *settings, struct error *err);
-/* Stores the value of --skills-dir. */
-int skills_choose_store(const char *option, struct settings *settings, struct error *err);
+extern const struct option skills_options[];
+
 /* The store's folder on the host, which may not exist. Without `settings`, the usual one. */
 char *skills_store(const struct settings *settings);
 

@@ -41,6 +41,14 @@ void caps_programs(struct strv *programs)
             strv_add(programs, (*row)->program);
 }
 
+bool caps_options_at(size_t index, const struct option **ret)
+{
+    if (index >= ARRAY_LEN(rows))
+        return false;
+    *ret = rows[index]->options;
+    return true;
+}
+
 int caps_reject(const struct strv *given, struct settings *settings, struct error *err)
 {
     AUTO_STRV struct strv types = { 0 };

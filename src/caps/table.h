@@ -9,6 +9,8 @@ const struct cap_type *caps_find(const char *type);
 void caps_list(enum isolation isolation, struct strv *types);
 /* Appends the names of the types' helper programs. */
 void caps_programs(struct strv *programs);
+/* Gives the options of the type at `index`, which may be null. False past the last type. */
+bool caps_options_at(size_t index, const struct option **ret);
 /* Stores the values of --reject-capability. */
 int caps_reject(const struct strv *given, struct settings *settings, struct error *err);
 

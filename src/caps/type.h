@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "caps/option.h"
 #include "caps/setup.h"
 #include "compose/plan.h"
 
@@ -32,6 +33,9 @@ struct cap_type {
     bool needs_no_start; /* each command reads it from the plan, or it holds for the root's whole life */
     bool mounts_at_path; /* a request may put a mount at its config's "path" */
     const char *program; /* the helper of its services (caps/service.h), which lies beside kitbox */
+
+    /* The options of create, run and recreate that belong to it; may be null. */
+    const struct option *options;
 
     /* Null to accept the request; otherwise the reason and the remedy, which the caller frees. */
     char *(*refuse)(const struct cap_request *request);

@@ -2,8 +2,7 @@
 #include "cli/commands.h"
 #include "cli/output.h"
 #include "cli/table.h"
-#include "image/reference.h"
-#include "sandbox/attach.h"
+#include "sandbox/kitbox.h"
 #include "store/approvals.h"
 
 static int run_ls(const struct args *args, struct error *err)
@@ -36,29 +35,10 @@ static int run_ls(const struct args *args, struct error *err)
     return 0;
 }
 
-/* The origin that a reference stands for, worked out without the network, and also for a folder that is gone. */
-static char *origin_of(const char *ref)
-{
-    AUTO_ERROR struct error ignored = { 0 };
-    AUTO_REFERENCE struct reference parsed = { 0 };
-    char *path = realpath(ref, NULL);
-    if (path || reference_parse(ref, &parsed, &ignored) < 0)
-        return path ?: xstrdup(ref);
-    if (!parsed.layout)
-        return reference_origin(&parsed);
-    AUTO_FREE char *layout = realpath(parsed.layout, NULL);
-    return xasprintf(LAYOUT_PREFIX "%s", layout ?: parsed.layout);
-}
-
 static int run_revoke(const struct args *args, struct error *err)
 {
     STRV_EACH(ref, &args->operands) {
-        AUTO_FREE char *origin = origin_of(ref);
-        int r = approvals_revoke(ref, err);
-        if (r == -ENOENT)
-            r = approvals_revoke(origin, err);
-        if (r == 0)
-            r = attach_enforce_approvals(err);
+        int r = kitbox_revoke_approval(ref, err);
         if (r < 0)
             return r;
     }
@@ -70,7 +50,7 @@ static const struct command ls = {
     .alias = "list",
     .summary = "List what you have approved, for each Kit repository or folder",
     .options =
-        (const struct cli_option[]){ { "json", 0, NULL, "Print {approvals: [{origin, time, surfaces}]}" }, { NULL } },
+        (const struct option[]){ { "json", 0, NULL, "Print {approvals: [{origin, time, surfaces}]}" }, { NULL } },
     .run = run_ls,
 };
 

@@ -17,7 +17,7 @@ static int run(const struct args *args, struct error *err)
     return 0;
 }
 
-static const struct cli_option options[] = {
+static const struct option options[] = {
     { "isolation", 0, "KIND", "auto (the default), vm or ns" },
     { "accel", 0, "KIND", "kvm (the default) or tcg, as for 'create'" },
     { 0 },

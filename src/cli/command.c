@@ -7,17 +7,23 @@
 #include "base/spelling.h"
 #include "base/text.h"
 #include "cli/help.h"
+#include "sandbox/kitbox.h"
 #include "workspace/exposure.h"
 
 struct given_option {
-    const struct cli_option *option;
+    const struct option *option;
     const char *value;
 };
 
-const struct cli_option *command_find_option(const struct cli_option *table, struct slice name, char letter)
+const struct option *command_options(const struct command *command)
 {
-    for (const struct cli_option *row = table; row && row->name; row++) {
-        const struct cli_option *found = row->include ? command_find_option(row->include, name, letter) : NULL;
+    return command->operation ? request_options(command->operation) : command->options;
+}
+
+const struct option *command_find_option(const struct option *table, struct slice name, char letter)
+{
+    for (const struct option *row = table; row && row->name; row++) {
+        const struct option *found = row->include ? command_find_option(row->include, name, letter) : NULL;
         if (found)
             return found;
         if (name.len > 0 ? slice_is(name, row->name) || slice_is(name, row->alias ?: "")
@@ -27,14 +33,14 @@ const struct cli_option *command_find_option(const struct cli_option *table, str
     return NULL;
 }
 
-static void record(struct args *args, const struct cli_option *option, const char *value)
+static void record(struct args *args, const struct option *option, const char *value)
 {
     args->given = xreallocarray(args->given, args->given_count + 1, sizeof *args->given);
     args->given[args->given_count++] = (struct given_option){ option, value };
 }
 
 /* `attached` is the value that came in the same word, if any. Otherwise the next word is taken. */
-static int record_value(struct args *args, const struct cli_option *option, const char *attached, char ***words,
+static int record_value(struct args *args, const struct option *option, const char *attached, char ***words,
                         struct error *err)
 {
     if (!attached && !(*words)[1])
@@ -43,9 +49,9 @@ static int record_value(struct args *args, const struct cli_option *option, cons
     return 0;
 }
 
-static void add_option_names(const struct cli_option *table, struct strv *names)
+static void add_option_names(const struct option *table, struct strv *names)
 {
-    for (const struct cli_option *row = table; row && row->name; row++) {
+    for (const struct option *row = table; row && row->name; row++) {
         if (row->include)
             add_option_names(row->include, names);
         else
@@ -57,7 +63,7 @@ static void add_option_names(const struct cli_option *table, struct strv *names)
 static char *option_hint(const struct command *command, const char *word)
 {
     AUTO_STRV struct strv names = { 0 };
-    add_option_names(command->options, &names);
+    add_option_names(command_options(command), &names);
     AUTO_FREE char *name = xstrndup(word, strcspn(word, "="));
     const char *guess = strlen(name) > 1 ? spelling_guess(name, &names) : NULL;
     return guess ? xasprintf(" (did you mean --%s?)", guess) : xstrdup("");
@@ -67,7 +73,7 @@ static int parse_long(struct args *args, char ***words, struct error *err)
 {
     const char *word = **words + 2, *equals = strchr(word, '=');
     struct slice name = { word, equals ? (size_t)(equals - word) : strlen(word) };
-    const struct cli_option *option = command_find_option(args->command->options, name, 0);
+    const struct option *option = command_find_option(command_options(args->command), name, 0);
     if (!option) {
         AUTO_FREE char *hint = option_hint(args->command, word);
         return error_set(err, -EINVAL, "unknown option --%.*s%s", SLICE_ARGS(name), hint);
@@ -83,7 +89,7 @@ static int parse_long(struct args *args, char ***words, struct error *err)
 static int parse_letters(struct args *args, char ***words, struct error *err)
 {
     for (const char *at = **words + 1; *at; at++) {
-        const struct cli_option *option = command_find_option(args->command->options, (struct slice){ 0 }, *at);
+        const struct option *option = command_find_option(command_options(args->command), (struct slice){ 0 }, *at);
         if (!option) {
             AUTO_FREE char *hint = option_hint(args->command, **words + 1);
             return error_set(err, -EINVAL, "unknown option -%c%s", *at, hint);
@@ -179,6 +185,25 @@ int args_assignments(const struct args *args, const char *name, json_t *values, 
             return error_set(err, -EINVAL, "--%s takes %s", name, given->option->value);
         json_set_slice(values, (struct slice){ given->value, (size_t)(equals - given->value) },
                        json_string(equals + 1));
+    }
+    return 0;
+}
+
+void args_fill(const struct args *args, const struct option *table, void *target)
+{
+    for (size_t i = 0; i < args->given_count; i++) {
+        const struct option *row = command_find_option(table, slice_of(args->given[i].option->name), 0);
+        if (row)
+            request_store_field(target, row->field, args->given[i].value);
+    }
+}
+
+int args_fill_request(const struct args *args, struct sandbox_request *request, struct error *err)
+{
+    for (size_t i = 0; i < args->given_count; i++) {
+        int r = request_set(request, args->command->operation, args->given[i].option->name, args->given[i].value, err);
+        if (r < 0)
+            return r;
     }
     return 0;
 }

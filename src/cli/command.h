@@ -5,32 +5,13 @@
 #include "base/json.h"
 #include "base/slice.h"
 #include "base/strv.h"
+#include "caps/option.h"
+#include "sandbox/kitbox.h"
 
 enum {
     EXIT_FAILED = 1,
     EXIT_REFUSED = 2,
-    EXIT_KITBOX = 125, /* kitbox's own failure or refusal, where the status is otherwise a command's */
-};
-
-/* What a shell offers for an operand, or for an option's value. With nothing, it offers file names. */
-struct completion {
-    bool sandboxes;           /* their names */
-    const char *const *words; /* ends with a null */
-    bool repeats;             /* for every operand, and not only for the first */
-};
-
-#define WORDS(...) ((const char *const[]){ __VA_ARGS__, NULL })
-
-/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): the order is that in which tables give the fields */
-struct cli_option {
-    const char *name; /* without the dashes; null ends a table */
-    char letter;
-    const char *value; /* what help calls the value; null for a flag */
-    const char *help;
-    const struct cli_option *include; /* with a name of "": the rows of another table */
-    const char *alias;                /* what `docker sandbox` or `sbx` calls it */
-    bool is_path;                     /* of the host, which must not lead through a link that a sandbox left */
-    struct completion completion;
+    EXIT_KITBOX = KITBOX_STATUS_FAILED, /* kitbox's own failure or refusal, where the status is otherwise a command's */
 };
 
 struct args {
@@ -48,7 +29,8 @@ struct command {
     const char *summary; /* one line; null hides the command */
     const char *usage;   /* the operands */
     const char *details; /* paragraphs for --help; may be null */
-    const struct cli_option *options;
+    const struct option *options;
+    enum operation operation;                 /* for create, run and recreate, whose options the library has */
     const struct command *const *subcommands; /* ends with a null */
 
     struct completion completion; /* of the operands */
@@ -70,9 +52,16 @@ void args_values(const struct args *args, const char *name, struct strv *values)
 /* Sets {KEY: VALUE} in `values` for each KEY=VALUE given. */
 int args_assignments(const struct args *args, const char *name, json_t *values, struct error *err);
 
+/* Stores each value given for a row of `table` in the member of `target` that the row's field names. */
+void args_fill(const struct args *args, const struct option *table, void *target);
+/* The same for a command that has an `operation`. */
+int args_fill_request(const struct args *args, struct sandbox_request *request, struct error *err);
+
+/* Null for a command that has none. */
+const struct option *command_options(const struct command *command);
 const struct command *command_find(const struct command *group, const char *name);
 /* By `name` where it is not empty, else by `letter`. */
-const struct cli_option *command_find_option(const struct cli_option *table, struct slice name, char letter);
+const struct option *command_find_option(const struct option *table, struct slice name, char letter);
 /* Parses `words` and runs `command`, which messages call `path`. */
 int command_call(const struct command *root, const struct command *command, const char *path, char **words,
                  struct error *err);

@@ -62,9 +62,9 @@ const struct command command_completion = {
     .run = run_completion,
 };
 
-static void add_options(const struct cli_option *table, struct strv *found)
+static void add_options(const struct option *table, struct strv *found)
 {
-    for (const struct cli_option *row = table; row && row->name; row++) {
+    for (const struct option *row = table; row && row->name; row++) {
         if (row->include)
             add_options(row->include, found);
         else
@@ -85,7 +85,7 @@ static void add_values(const struct completion *completion, struct strv *found)
 static void add_arguments(const struct command *command, char *const *words, struct strv *found)
 {
     size_t operands = 0;
-    const struct cli_option *awaiting = NULL;
+    const struct option *awaiting = NULL;
     for (; words[1]; words++) {
         const char *word = *words ?: "", *name = after_prefix(word, "--");
         if (streq(word, "--") || (command->rest_follows_operand && operands > 0))
@@ -93,7 +93,7 @@ static void add_arguments(const struct command *command, char *const *words, str
         if (awaiting) {
             awaiting = streq(word, "=") ? awaiting : NULL; /* bash splits --name=value into three */
         } else if (word[0] == '-') {
-            awaiting = command_find_option(command->options, slice_of(name ?: ""), word[strlen(word) - 1]);
+            awaiting = command_find_option(command_options(command), slice_of(name ?: ""), word[strlen(word) - 1]);
             awaiting = awaiting && awaiting->value ? awaiting : NULL;
         } else {
             operands++;
@@ -102,7 +102,7 @@ static void add_arguments(const struct command *command, char *const *words, str
     if (awaiting)
         add_values(&awaiting->completion, found);
     else if (**words == '-' && !(command->rest_follows_operand && operands > 0))
-        add_options(command->options, found);
+        add_options(command_options(command), found);
     else if (operands == 0 || command->completion.repeats)
         add_values(&command->completion, found);
 }

@@ -2,7 +2,7 @@
 #include "base/dirs.h"
 #include "cli/commands.h"
 
-static const struct cli_option runtime_options[] = {
+static const struct option runtime_options[] = {
     { "adapter", 0, "PATH", "The runtime's adapter; kitbox's own is kitbox-adapter" },
     { "base", 0, "IMAGE", "The fixtures' base image, with bash, curl, git and python3: oci:DIR[:TAG] or a reference" },
     { "only", 0, "GLOB", "Run only the checks whose name, or one of whose ids, matches; repeatable" },
@@ -20,7 +20,7 @@ static int run_runtime(const struct args *args, struct error *err)
         return error_set(err, -EINVAL, "missing --adapter PATH; see 'kitbox conformance runtime --help'");
     AUTO_STRV struct strv argv = { 0 };
     strv_add_owned(&argv, dir_program("kitbox-runtime-suite"));
-    for (const struct cli_option *option = runtime_options; option->name; option++) {
+    for (const struct option *option = runtime_options; option->name; option++) {
         AUTO_STRV struct strv values = { 0 };
         if (option->value)
             args_values(args, option->name, &values);

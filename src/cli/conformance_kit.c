@@ -55,9 +55,9 @@ const struct command command_conformance_kit = {
     .usage = "REF",
     .details = "REF is a registry reference or oci:DIR[:TAG]. Each finding names its requirement.\n"
                "The exit status is 1 if there is an error. A SHOULD that is not met is only a warning.",
-    .options = (const struct cli_option[]){ { "json", 0, NULL, "Print {conforms, digest, platforms, findings}" },
-                                            { "pull", 0, "POLICY", "always (the default), missing or never" },
-                                            { NULL } },
+    .options = (const struct option[]){ { "json", 0, NULL, "Print {conforms, digest, platforms, findings}" },
+                                        { "pull", 0, "POLICY", "always (the default), missing or never" },
+                                        { NULL } },
     .min_operands = 1,
     .max_operands = 1,
     .run = run,

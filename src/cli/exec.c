@@ -1,52 +1,27 @@
-#include "base/clock.h"
-#include "base/fs.h"
 #include "cli/commands.h"
-#include "cli/environment.h"
-#include "control/control.h"
-#include "sandbox/attach.h"
-#include "sandbox/create/naming.h"
-#include "sandbox/exec_relay.h"
-#include "sandbox/report/warnings.h"
-#include "secret/logins.h"
-#include "workspace/watch.h"
+#include "cli/output.h"
+#include "sandbox/kitbox.h"
 
 static int run(const struct args *args, struct error *err)
 {
-    if (args->rest.len == 0)
-        return error_set(err, -EINVAL, "missing command; see 'kitbox exec --help'");
-    struct exec_mode mode = { .input = args_flag(args, "interactive"),
-                              .terminal = args_flag(args, "tty"),
-                              .detached = args_flag(args, "detach") };
-    if (mode.detached && mode.input)
-        return error_set(err, -EINVAL, "-d leaves nobody to pass input on; drop -i or -d");
-    AUTO_JSON json_t *env = NULL;
-    AUTO_SANDBOX struct sandbox sandbox = { 0 };
-    int r = naming_find(args->operands.items[0], &sandbox, err);
-    if (r == 0)
-        r = environment_from_args(args, &sandbox.settings, &env, err);
-    struct attach_mode how = { .yes = args_flag(args, "yes"), .rescue = args_flag(args, "rescue") };
-    AUTO_CLOSE int control = r < 0 ? r : attach_sandbox(&sandbox, &how, err);
-    AUTO_LAUNCH struct launch launch = { 0 };
-    r = control < 0 ? control : launch_prepare(&sandbox, args_value(args, "user"), env, &launch, err);
-    if (r < 0)
-        return r;
-
-    const char *workdir = args_value(args, "workdir");
-    AUTO_FREE char *below = workdir && workdir[0] != '/' && launch.cwd ? path_join(launch.cwd, workdir) : NULL;
-    launch.cwd = below ?: workdir ?: launch.cwd;
-    STRV_EACH(word, &args->rest)
-        strv_add(&launch.argv, word);
-    warnings_show_new();
-    int64_t began = realtime_ms();
-    int status = exec_relay(control, &launch, &mode, err);
-    logins_report(&sandbox, began);
-    if (status == 0 && mode.detached)
-        control_warn_if_tied(&sandbox);
-    watch_check(&sandbox);
-    return status;
+    CLEANUP(env_request_free) struct env_request env = { 0 };
+    args_fill(args, environment_options, &env);
+    struct exec_request request = {
+        .sandbox = args->operands.items[0],
+        .argv = &args->rest,
+        .env = env,
+        .user = args_value(args, "user"),
+        .workdir = args_value(args, "workdir"),
+        .interactive = args_flag(args, "interactive"),
+        .tty = args_flag(args, "tty"),
+        .detach = args_flag(args, "detach"),
+        .yes = args_flag(args, "yes"),
+        .rescue = args_flag(args, "rescue"),
+    };
+    return kitbox_exec(&request, &standard_streams, err);
 }
 
-static const struct cli_option options[] = {
+static const struct option options[] = {
     { "", .include = environment_options },
     { "workdir", 'w', "DIR", "Start in this folder instead of the first workspace" },
     { "user", 'u', "USER[:GROUP]", "Run as this user of the sandbox" },

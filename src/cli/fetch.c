@@ -1,12 +1,11 @@
-#include "sandbox/clone/fetch.h"
 #include "cli/commands.h"
-#include "sandbox/create/naming.h"
+#include "sandbox/kitbox.h"
 
 static int run(const struct args *args, struct error *err)
 {
     AUTO_SANDBOX struct sandbox sandbox = { 0 };
-    int r = naming_find(args->operands.items[0], &sandbox, err);
-    return r < 0 ? r : clone_fetch(&sandbox, err);
+    int r = kitbox_find(args->operands.items[0], &sandbox, err);
+    return r < 0 ? r : kitbox_fetch(&sandbox, err);
 }
 
 const struct command command_fetch = {

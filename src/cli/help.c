@@ -2,9 +2,9 @@
 
 #include "base/alloc.h"
 
-static void print_options(FILE *out, const struct cli_option *table)
+static void print_options(FILE *out, const struct option *table)
 {
-    for (const struct cli_option *row = table; row->name; row++) {
+    for (const struct option *row = table; row->name; row++) {
         if (row->include) {
             print_options(out, row->include);
             continue;
@@ -18,13 +18,13 @@ static void print_options(FILE *out, const struct cli_option *table)
 void help_print(FILE *out, const struct command *command, const char *path)
 {
     fprintf(out, "Usage: %s%s%s%s%s\n\n%s.\n", path, command->subcommands ? " COMMAND" : "",
-            command->options ? " [OPTIONS]" : "", command->usage ? " " : "", command->usage ?: "",
+            command_options(command) ? " [OPTIONS]" : "", command->usage ? " " : "", command->usage ?: "",
             command->summary ?: "For kitbox's own scripts");
     if (command->details)
         fprintf(out, "\n%s\n", command->details);
-    if (command->options) {
+    if (command_options(command)) {
         fputs("\nOptions:\n", out);
-        print_options(out, command->options);
+        print_options(out, command_options(command));
     }
     if (command->subcommands) {
         fputs("\nCommands:\n", out);

@@ -1,49 +1,10 @@
 #include "base/alloc.h"
+#include "caps/ports.h"
 #include "cli/commands.h"
 #include "cli/kit/kit.h"
 #include "cli/output.h"
-#include "cli/provisions.h"
-#include "cli/summary.h"
 #include "cli/table.h"
-#include "sandbox/create/naming.h"
-#include "sandbox/network/reach.h"
-#include "sandbox/report/warnings.h"
-#include "workspace/watch.h"
-
-/* Those of the workspaces that are linked worktrees. */
-static json_t *shared_repositories(const struct settings *settings)
-{
-    json_t *repositories = json_array();
-    LIST_EACH(workspace, &settings->workspaces)
-        if (!settings_clone_workspace(settings, workspace_index))
-            json_array_append_new(repositories, json_string(workspace->repository));
-    return repositories;
-}
-
-/* Not the whole plan: its environment and args may hold secrets, and this output gets pasted into reports. */
-static json_t *describe(const struct sandbox *sandbox)
-{
-    json_t *kits = json_array();
-    JSON_EACH(kit, json_object_get(sandbox->plan, "kits"))
-        json_array_append_new(kits, json_pack("{s:s, s:s, s:s, s:s}", "name", json_get_text(kit, "name"), "kind",
-                                              json_get_text(kit, "kind"), "ref", json_get_text(kit, "ref"), "digest",
-                                              json_get_text(kit, "digest")));
-    json_t *description = summary_of(sandbox);
-    json_object_set_new(description, "kits", kits);
-    json_object_set_new(description, "sharedRepositories", shared_repositories(&sandbox->settings));
-    json_object_set_new(description, "singleUser", json_boolean(settings_have_one_user(&sandbox->settings)));
-    provisions_describe(sandbox, description);
-    json_object_set_new(description, "surface", reach_surface(sandbox));
-    json_object_set(description, "network", sandbox->network);
-    json_object_set_new(description, "created", json_string(sandbox->settings.created));
-    json_object_set_new(description, "offline", json_boolean(sandbox->settings.offline));
-    json_object_set_new(description, "template", json_string(sandbox->settings.template));
-    static const char *const from_plan[] = { "skipped", "selection" };
-
-    TABLE_EACH(key, from_plan)
-        json_object_set(description, *key, json_object_get(sandbox->plan, *key));
-    return description;
-}
+#include "sandbox/kitbox.h"
 
 static void tabulate_rules(json_t *user_rules, struct table *table)
 {
@@ -58,6 +19,27 @@ static void tabulate_rules(json_t *user_rules, struct table *table)
             table_add(table, "network", rule);
         }
     }
+}
+
+static void tabulate_ports_and_limits(const json_t *description, struct table *table)
+{
+    JSON_EACH(port, json_object_get(description, "ports")) {
+        AUTO_FREE char *outside = ports_host_text(port), *inside = ports_sandbox_text(port);
+        const char *name = json_get_text(port, "name");
+        AUTO_FREE char *line = xasprintf("%s -> %s%s%s", outside, inside, *name ? " " : "", name);
+        table_add(table, "port", line);
+    }
+    JSON_EACH(path, json_object_get(description, "sockets"))
+        table_add(table, "socket", json_string_value(path));
+    const json_t *resources = json_object_get(description, "resources");
+    AUTO_FREE char *cpus = xasprintf("%g", json_number_value(json_object_get(resources, "cpus")));
+    AUTO_FREE char *memory = xasprintf("%lld MiB", json_get_int(resources, "memory") >> 20);
+    if (json_object_get(resources, "cpus"))
+        table_add(table, "cpus", cpus);
+    if (json_object_get(resources, "memory"))
+        table_add(table, "memory", memory);
+    JSON_EACH(line, json_object_get(resources, "shortfalls"))
+        table_add(table, "shortfall", json_string_value(line));
 }
 
 static void print_facts(const json_t *description)
@@ -80,7 +62,7 @@ static void print_facts(const json_t *description)
         table_add(&table, "network", "offline");
     else
         tabulate_rules(json_object_get(description, "network"), &table);
-    provisions_tabulate(description, &table);
+    tabulate_ports_and_limits(description, &table);
     JSON_EACH(permission, json_object_get(description, "surface"))
         table_add(&table, "permission", json_string_value(permission));
     table_print(&table);
@@ -109,18 +91,13 @@ static void print_selection(const json_t *records)
 static int run(const struct args *args, struct error *err)
 {
     AUTO_SANDBOX struct sandbox sandbox = { 0 };
-    int r = naming_find(args->operands.items[0], &sandbox, err);
-    if (r == 0)
-        r = sandbox_check_format(&sandbox, err);
+    int r = kitbox_find(args->operands.items[0], &sandbox, err);
     if (r < 0)
         return r;
-    watch_catch_up(&sandbox);
-    AUTO_JSON json_t *warnings = NULL;
-    r = warnings_pending(sandbox.id, &warnings, err);
+    AUTO_JSON json_t *description = NULL, *warnings = NULL;
+    r = kitbox_inspect(&sandbox, &description, &warnings, err);
     if (r < 0)
         return r;
-    AUTO_JSON json_t *description = describe(&sandbox);
-    json_object_set_new(description, "warnings", warnings_describe(warnings, NULL));
     if (args_flag(args, "json")) {
         output_json(description);
         return 0;
@@ -140,7 +117,7 @@ const struct command command_inspect = {
     .summary = "Show a sandbox's Kits, its permissions, and which requests were selected or skipped",
     .usage = "SANDBOX",
     .completion.sandboxes = true,
-    .options = (const struct cli_option[]){ { "json", 0, NULL, "Print JSON" }, { 0 } },
+    .options = (const struct option[]){ { "json", 0, NULL, "Print JSON" }, { 0 } },
     .min_operands = 1,
     .max_operands = 1,
     .run = run,

@@ -3,16 +3,16 @@
 #include "base/slice.h"
 #include "cli/commands.h"
 #include "cli/output.h"
-#include "sandbox/create/naming.h"
-#include "store/hook_logs.h"
+#include "sandbox/kitbox.h"
 
 static int run(const struct args *args, struct error *err)
 {
     AUTO_SANDBOX struct sandbox sandbox = { 0 };
+    int r = kitbox_find(args->operands.items[0], &sandbox, err);
+    if (r < 0)
+        return r;
     AUTO_JSON json_t *logs = NULL;
-    int r = naming_find(args->operands.items[0], &sandbox, err);
-    AUTO_CLOSE int dir = r < 0 ? r : sandbox_open_dir(&sandbox, err);
-    r = dir < 0 ? dir : hook_logs_read(dir, &logs, err);
+    r = kitbox_logs(&sandbox, &logs, err);
     if (r < 0)
         return r;
     if (args_flag(args, "json")) {
@@ -33,7 +33,7 @@ const struct command command_logs = {
     .summary = "Show what a sandbox's install and startup hooks printed",
     .usage = "SANDBOX",
     .completion.sandboxes = true,
-    .options = (const struct cli_option[]){ { "json", 0, NULL, "Print {hooks: [{hook, output}]}" }, { 0 } },
+    .options = (const struct option[]){ { "json", 0, NULL, "Print {hooks: [{hook, output}]}" }, { 0 } },
     .min_operands = 1,
     .max_operands = 1,
     .run = run,

@@ -19,9 +19,9 @@ static void print_text(const char *text)
     putchar('\n');
 }
 
-static void print_options(const struct cli_option *table)
+static void print_options(const struct option *table)
 {
-    for (const struct cli_option *row = table; row && row->name; row++) {
+    for (const struct option *row = table; row && row->name; row++) {
         if (row->include) {
             print_options(row->include);
             continue;
@@ -43,12 +43,13 @@ static void print_command(const struct command *command, const char *path)
     }
     if (command->subcommands)
         return;
-    AUTO_FREE char *usage = xasprintf("%s%s %s", path, command->options ? " [OPTIONS]" : "", command->usage ?: "");
+    AUTO_FREE char *usage =
+        xasprintf("%s%s %s", path, command_options(command) ? " [OPTIONS]" : "", command->usage ?: "");
     AUTO_FREE char *account = xasprintf("%s.\n%s", command->summary, command->details ?: "");
     fputs(".SS ", stdout);
     print_text(usage);
     print_text(account);
-    print_options(command->options);
+    print_options(command_options(command));
 }
 
 static int run(const struct args *args, UNUSED struct error *err)

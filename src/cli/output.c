@@ -7,6 +7,7 @@
 #include "base/env.h"
 #include "base/terminal_state.h"
 #include "base/text.h"
+#include "sandbox/kitbox.h"
 #include "sandbox/report/warnings.h"
 
 void output_json(const json_t *value)
@@ -24,6 +25,14 @@ void output_line(const char *format, ...)
     AUTO_FREE char *safe = text_printable(line);
     puts(safe);
 }
+
+static void print_name(UNUSED void *context, const char *name)
+{
+    puts(name);
+}
+
+const struct results output_names = { print_name };
+const struct streams standard_streams = { STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO };
 
 bool output_wants_color(int fd)
 {

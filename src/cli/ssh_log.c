@@ -5,7 +5,7 @@
 #include "caps/ssh_agent/helper/journal.h"
 #include "cli/commands.h"
 #include "cli/table.h"
-#include "sandbox/create/naming.h"
+#include "sandbox/kitbox.h"
 
 static void add_row(struct table *table, const json_t *entry)
 {
@@ -20,7 +20,7 @@ static void add_row(struct table *table, const json_t *entry)
 static int show_log(const struct args *args, struct error *err)
 {
     AUTO_SANDBOX struct sandbox sandbox = { 0 };
-    int r = naming_find(args->operands.items[0], &sandbox, err);
+    int r = kitbox_find(args->operands.items[0], &sandbox, err);
     AUTO_CLOSE int dir = r < 0 ? r : sandbox_open_dir(&sandbox, err);
     if (dir < 0)
         return dir;
@@ -57,7 +57,7 @@ const struct command command_ssh_log = {
     .summary = "Show what a sandbox asked your SSH agent to sign",
     .usage = "SANDBOX",
     .completion.sandboxes = true,
-    .options = (const struct cli_option[]){ { "json", 0, NULL, "Print one JSON object a line" }, { 0 } },
+    .options = (const struct option[]){ { "json", 0, NULL, "Print one JSON object a line" }, { 0 } },
     .min_operands = 1,
     .max_operands = 1,
     .run = show_log,

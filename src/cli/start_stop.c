@@ -2,9 +2,7 @@
 #include <stdio.h>
 
 #include "cli/commands.h"
-#include "sandbox/attach.h"
-#include "sandbox/create/naming.h"
-#include "sandbox/manage.h"
+#include "sandbox/kitbox.h"
 
 /* One that fails does not keep the others from their turn. */
 static int for_each_sandbox(const struct args *args,
@@ -14,9 +12,8 @@ static int for_each_sandbox(const struct args *args,
     STRV_EACH(name, &args->operands) {
         AUTO_ERROR struct error err = { 0 };
         AUTO_SANDBOX struct sandbox sandbox = { 0 };
-        int r = naming_find(name, &sandbox, &err);
-        if (r == -EBADMSG && args->command == &command_rm)
-            r = sandbox_load_to_remove(name, &sandbox, &err);
+        int r = args->command == &command_rm ? kitbox_find_to_remove(name, &sandbox, &err)
+                                             : kitbox_find(name, &sandbox, &err);
         if (r == -ENOENT && args_flag(args, "force"))
             continue;
         if (r == 0 && step(args, &sandbox, &err) == 0) {
@@ -31,24 +28,17 @@ static int for_each_sandbox(const struct args *args,
 
 static int start_one(const struct args *args, struct sandbox *sandbox, struct error *err)
 {
-    struct attach_mode how = { .yes = args_flag(args, "yes"), .reminds = true };
-    AUTO_CLOSE int control = attach_sandbox(sandbox, &how, err);
-    return MIN(control, 0);
+    return kitbox_start(sandbox, args_flag(args, "yes"), err);
 }
 
 static int stop_one(UNUSED const struct args *args, struct sandbox *sandbox, struct error *err)
 {
-    return manage_stop(sandbox, err);
+    return kitbox_stop(sandbox, err);
 }
 
-static int remove_one(UNUSED const struct args *args, struct sandbox *sandbox, struct error *err)
+static int remove_one(const struct args *args, struct sandbox *sandbox, struct error *err)
 {
-    return manage_remove(sandbox, err);
-}
-
-static int discard_one(UNUSED const struct args *args, struct sandbox *sandbox, struct error *err)
-{
-    return manage_discard(sandbox, err);
+    return kitbox_remove(sandbox, args_flag(args, "force"), err);
 }
 
 static int run_start(const struct args *args, UNUSED struct error *err)
@@ -63,7 +53,7 @@ static int run_stop(const struct args *args, UNUSED struct error *err)
 
 static int run_rm(const struct args *args, UNUSED struct error *err)
 {
-    return for_each_sandbox(args, args_flag(args, "force") ? discard_one : remove_one);
+    return for_each_sandbox(args, remove_one);
 }
 
 const struct command command_start = {
@@ -73,7 +63,7 @@ const struct command command_start = {
     .completion = { .sandboxes = true, .repeats = true },
     .details = "Like every command that enters a sandbox, it first follows the Kits and the lock file as they are now.",
     .options =
-        (const struct cli_option[]){ { "yes", 'y', NULL, "Approve what the Kits ask for since they changed" }, { 0 } },
+        (const struct option[]){ { "yes", 'y', NULL, "Approve what the Kits ask for since they changed" }, { 0 } },
     .min_operands = 1,
     .max_operands = SIZE_MAX,
     .run = run_start,
@@ -97,7 +87,7 @@ const struct command command_rm = {
     .usage = "SANDBOX...",
     .completion = { .sandboxes = true, .repeats = true },
     .options =
-        (const struct cli_option[]){
+        (const struct option[]){
             { "force", 'f', NULL, "Discard a clone's unfetched work, and pass over a missing sandbox" }, { 0 } },
     .min_operands = 1,
     .max_operands = SIZE_MAX,

@@ -16,6 +16,7 @@ enum {
 };
 
 struct relay {
+    int to_editor;
     int to_adapter, lock;
     struct buf backlog; /* for the adapter, which may be busy writing */
     json_t *pending;    /* {id: the editor's request}, for those whose answer we must see */
@@ -41,7 +42,7 @@ static void tell_editor(struct relay *relay, const json_t *message)
 {
     AUTO_BUF struct buf line = { 0 };
     add_line(&line, message);
-    relay->editor_gone |= write_all(STDOUT_FILENO, line.data, line.len) < 0;
+    relay->editor_gone |= write_all(relay->to_editor, line.data, line.len) < 0;
 }
 
 /* Null for a notification, which gets no answer. */
@@ -184,11 +185,13 @@ static void feed_adapter(struct relay *relay, size_t *sent)
     }
 }
 
-int acp_relay(int to_adapter, int from_adapter_fd, int lock, struct error *err)
+int acp_relay(const struct streams *streams, int to_adapter, int from_adapter_fd, int lock, struct error *err)
 {
     AUTO_JSON json_t *pending = json_object(), *held = json_object();
-    struct relay relay = { .to_adapter = to_adapter, .lock = lock, .pending = pending, .held = held };
-    struct side editor = { STDIN_FILENO, "editor", from_editor },
+    struct relay relay = {
+        .to_editor = streams->output, .to_adapter = to_adapter, .lock = lock, .pending = pending, .held = held
+    };
+    struct side editor = { streams->input, "editor", from_editor },
                 adapter = { from_adapter_fd, "adapter", from_adapter };
     fcntl(to_adapter, F_SETFL, O_NONBLOCK);
     size_t sent = 0;

@@ -5,9 +5,10 @@
 #pragma once
 
 #include "base/error.h"
+#include "sandbox/streams.h"
 
 /*
- * Relays between standard input and output and the adapter, until its output ends. Takes over `to_adapter`.
+ * Relays between the editor, on `streams`, and the adapter, until its output ends. Takes over `to_adapter`.
  * `lock` is from session_lock_open().
  */
-int acp_relay(int to_adapter, int from_adapter_fd, int lock, struct error *err);
+int acp_relay(const struct streams *streams, int to_adapter, int from_adapter_fd, int lock, struct error *err);

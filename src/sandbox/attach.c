@@ -11,6 +11,7 @@
 #include "image/store.h"
 #include "sandbox/create/approve.h"
 #include "sandbox/manage.h"
+#include "sandbox/request/reuse.h"
 #include "sandbox/revision.h"
 #include "store/approvals.h"
 
@@ -200,22 +201,6 @@ static int settle(struct sandbox *sandbox, const struct attach_mode *how, const 
     return r < 0 ? r : report_outdated(sandbox, how, revision->plan != NULL, err);
 }
 
-/* An option that withholds something is kept even while no Kit asks for that, since one may later. */
-static void keep_limits(const struct settings *given, struct settings *settings)
-{
-    if (given->ssh.until.is_set)
-        settings->ssh.until = given->ssh.until;
-    if (streq(given->ssh.agent, "none"))
-        text_replace(&settings->ssh.agent, xstrdup("none"));
-    if (given->skills == SKILLS_OFF)
-        settings->skills = SKILLS_OFF;
-    if (given->git_identity.is_withheld) {
-        settings->git_identity.is_withheld = true;
-        text_replace(&settings->git_identity.name, NULL);
-        text_replace(&settings->git_identity.email, NULL);
-    }
-}
-
 static int follow(struct sandbox *sandbox, const struct attach_mode *how, struct error *err)
 {
     int r = sandbox_check_plan(sandbox, err);
@@ -226,7 +211,7 @@ static int follow(struct sandbox *sandbox, const struct attach_mode *how, struct
     struct pull_options pull = { .policy = how->pull, .quiet = true, .yes = how->yes };
     AUTO_SETTINGS struct settings settings = settings_copy(&sandbox->settings);
     if (how->given)
-        keep_limits(how->given, &settings);
+        reuse_keep_limits(how->given, &settings);
     struct sandbox asked = { sandbox->id, sandbox->name, settings, sandbox->plan, sandbox->network };
     r = revision_make(&asked, how->locked, &pull, &revision, &cause);
     if (r == 0)

@@ -7,25 +7,25 @@
 
 #define FILTER_VARIABLE "KITBOX_TERMINAL_FILTER"
 
-static struct output_stream *stream_of(struct command_output *output, int fd)
+int command_output_open(struct command_output *output, const struct streams *streams, struct error *err)
 {
-    return &output->streams[fd - STDOUT_FILENO];
-}
-
-int command_output_open(struct command_output *output, struct error *err)
-{
-    *output = (struct command_output){ .terminal = -1 };
+    *output = (struct command_output){ { { streams->output }, { streams->errors } }, .terminal = -1 };
     const char *setting = env_text(ENV_KITBOX_TERMINAL_FILTER);
     if (*setting && !streq(setting, "on") && !streq(setting, "off"))
         return error_set(err, -EINVAL, FILTER_VARIABLE " must be on or off, not '%s'", setting);
 
-    output->terminal = isatty(STDERR_FILENO) ? STDERR_FILENO : isatty(STDOUT_FILENO) ? STDOUT_FILENO : -1;
-    for (int fd = STDOUT_FILENO; output->terminal >= 0 && fd <= STDERR_FILENO; fd++) {
+    if (isatty(streams->errors))
+        output->terminal = streams->errors;
+    else if (isatty(streams->output))
+        output->terminal = streams->output;
+    else
+        return 0;
+    TABLE_EACH(stream, output->streams) {
         /* What goes into a pipe may well come out on the terminal, as with `| tee log`. */
         struct stat st;
-        bool is_pipe = fstat(fd, &st) == 0 && (S_ISFIFO(st.st_mode) || S_ISSOCK(st.st_mode));
-        stream_of(output, fd)->reaches_terminal = is_pipe || isatty(fd);
-        stream_of(output, fd)->is_filtered = isatty(fd) && !streq(setting, "off");
+        bool is_pipe = fstat(stream->fd, &st) == 0 && (S_ISFIFO(st.st_mode) || S_ISSOCK(st.st_mode));
+        stream->reaches_terminal = is_pipe || isatty(stream->fd);
+        stream->is_filtered = isatty(stream->fd) && !streq(setting, "off");
     }
     return 0;
 }
@@ -46,9 +46,9 @@ static int write_waiting(int fd, struct slice bytes)
     return 0;
 }
 
-int command_output_write(struct command_output *output, int fd, struct slice bytes)
+int command_output_write(struct command_output *output, enum command_stream which, struct slice bytes)
 {
-    struct output_stream *stream = stream_of(output, fd);
+    struct output_stream *stream = &output->streams[which];
     AUTO_BUF struct buf kept = { 0 };
     if (stream->is_filtered) {
         terminal_filter_feed(&stream->filter, bytes, &kept);
@@ -56,17 +56,17 @@ int command_output_write(struct command_output *output, int fd, struct slice byt
     }
     if (stream->reaches_terminal)
         terminal_follow(&output->state, bytes);
-    return write_waiting(fd, bytes);
+    return write_waiting(stream->fd, bytes);
 }
 
 void command_output_close(struct command_output *output)
 {
     bool dropped_clipboard = false;
-    for (int fd = STDOUT_FILENO; fd <= STDERR_FILENO; fd++) {
-        struct terminal_filter *filter = &stream_of(output, fd)->filter;
+    TABLE_EACH(stream, output->streams) {
+        struct terminal_filter *filter = &stream->filter;
         AUTO_BUF struct buf rest = { 0 };
         terminal_filter_finish(filter, &rest);
-        write_waiting(fd, buf_slice(&rest));
+        write_waiting(stream->fd, buf_slice(&rest));
         dropped_clipboard |= filter->dropped_clipboard;
         terminal_filter_free(filter);
     }

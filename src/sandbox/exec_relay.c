@@ -17,6 +17,7 @@ enum {
 };
 
 struct relay {
+    const struct streams *streams;
     int stream;
     int signals;
     bool wants_input; /* the command has taken all that we sent */
@@ -27,24 +28,25 @@ struct relay {
     struct command_output output;
 };
 
-static struct winsize terminal_size(void)
+static struct winsize terminal_size(const struct streams *streams)
 {
+    const int fds[] = { streams->input, streams->output, streams->errors };
     struct winsize size;
-    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
-        if (ioctl(fd, TIOCGWINSZ, &size) == 0 && size.ws_row > 0 && size.ws_col > 0)
+    TABLE_EACH(fd, fds)
+        if (ioctl(*fd, TIOCGWINSZ, &size) == 0 && size.ws_row > 0 && size.ws_col > 0)
             return size;
     return (struct winsize){ .ws_row = 24, .ws_col = 80 };
 }
 
 /* Only a command that the user started gets their terminal and preferences. A hook gets nothing of the host's. */
-static json_t *describe(const struct launch *launch, const struct exec_mode *mode)
+static json_t *describe(const struct launch *launch, const struct exec_mode *mode, const struct streams *streams)
 {
     json_t *request = exec_request(launch, mode);
     if (mode->terminal) {
-        struct winsize size = terminal_size();
+        struct winsize size = terminal_size(streams);
         json_object_set_new(request, "tty",
                             json_pack("{s:i, s:i, s:o*}", "rows", size.ws_row, "columns", size.ws_col, "modes",
-                                      preferences_describe_modes()));
+                                      preferences_describe_modes(streams->input)));
     }
     bool is_host_workload = json_get_bool(plan_workload(launch->sandbox->plan), "host");
     json_object_set_new(request, "preferences",
@@ -65,15 +67,15 @@ static int take_frame(struct relay *relay, struct buf *payload, struct error *er
         return error_set(err, -EPIPE, "the sandbox stopped, or its init lost the command, before that had ended");
 
     /* When our reader has gone, the SIGPIPE that we get is passed on like any other signal. */
-    int r =
-        command_output_write(&relay->output, type == FRAME_STDOUT ? STDOUT_FILENO : STDERR_FILENO, buf_slice(payload));
+    int r = command_output_write(&relay->output, type == FRAME_STDOUT ? COMMAND_OUTPUT : COMMAND_ERRORS,
+                                 buf_slice(payload));
     return r < 0 && r != -EPIPE ? error_code(err, r, "cannot write the command's output") : STILL_RUNNING;
 }
 
 static void forward_input(struct relay *relay)
 {
     char chunk[FRAME_CHUNK];
-    ssize_t n = read(STDIN_FILENO, chunk, sizeof chunk);
+    ssize_t n = read(relay->streams->input, chunk, sizeof chunk);
     if (n < 0 && (errno == EAGAIN || errno == EINTR))
         return;
     relay->wants_input = false;
@@ -86,7 +88,7 @@ static void forward_signal(const struct relay *relay)
     struct signalfd_siginfo info;
     if (read(relay->signals, &info, sizeof info) <= 0)
         return;
-    struct winsize size = terminal_size();
+    struct winsize size = terminal_size(relay->streams);
     if (info.ssi_signo == SIGWINCH)
         frame_send_number(relay->stream, FRAME_RESIZE, (uint32_t)size.ws_row << 16 | size.ws_col);
     else
@@ -100,7 +102,7 @@ static int follow(struct relay *relay, struct error *err)
     while (status == STILL_RUNNING) {
         struct pollfd watch[] = {
             { .fd = relay->signals, .events = POLLIN },
-            { .fd = relay->wants_input && !relay->input_ended ? STDIN_FILENO : -1, .events = POLLIN },
+            { .fd = relay->wants_input && !relay->input_ended ? relay->streams->input : -1, .events = POLLIN },
             { .fd = relay->stream, .events = POLLIN },
         };
         if (TEMP_FAILURE_RETRY(poll(watch, ARRAY_LEN(watch), -1)) < 0)
@@ -133,17 +135,17 @@ static int catch_signals(struct relay *relay, struct error *err)
 
 static void make_raw(struct relay *relay)
 {
-    if (tcgetattr(STDIN_FILENO, &relay->cooked) < 0)
+    if (tcgetattr(relay->streams->input, &relay->cooked) < 0)
         return;
     struct termios raw = relay->cooked;
     cfmakeraw(&raw);
-    relay->raw = tcsetattr(STDIN_FILENO, TCSADRAIN, &raw) == 0;
+    relay->raw = tcsetattr(relay->streams->input, TCSADRAIN, &raw) == 0;
 }
 
 static void relay_close(struct relay *relay)
 {
     if (relay->raw)
-        tcsetattr(STDIN_FILENO, TCSADRAIN, &relay->cooked);
+        tcsetattr(relay->streams->input, TCSADRAIN, &relay->cooked);
     command_output_close(&relay->output);
     if (relay->signals >= 0) {
         /* Signals that came too late for the command must not cut our own clean-up short. */
@@ -155,17 +157,18 @@ static void relay_close(struct relay *relay)
     close_fd(&relay->stream);
 }
 
-static int run_command(int control, const struct launch *launch, const struct exec_mode *mode, struct error *err)
+static int run_command(int control, const struct launch *launch, const struct exec_mode *mode,
+                       const struct streams *streams, struct error *err)
 {
     CLEANUP(relay_close)
-    struct relay relay = { .stream = -1, .signals = -1, .wants_input = mode->input };
-    int r = command_output_open(&relay.output, err);
+    struct relay relay = { .streams = streams, .stream = -1, .signals = -1, .wants_input = mode->input };
+    int r = command_output_open(&relay.output, streams, err);
     if (r < 0)
         return r;
     relay.stream = control_open_stream(control, err);
     if (relay.stream < 0)
         return relay.stream;
-    AUTO_JSON json_t *request = describe(launch, mode);
+    AUTO_JSON json_t *request = describe(launch, mode, streams);
     struct exec_start start = { 0 };
     r = exec_send(relay.stream, request, &launch->argv, &start, err);
     if (r < 0)
@@ -188,14 +191,15 @@ static int run_command(int control, const struct launch *launch, const struct ex
     return r < 0 ? r : follow(&relay, err);
 }
 
-int exec_relay(int control, const struct launch *launch, const struct exec_mode *mode, struct error *err)
+int exec_relay(int control, const struct launch *launch, const struct exec_mode *mode, const struct streams *streams,
+               struct error *err)
 {
-    int status = run_command(control, launch, mode, err);
-    AUTO_ERROR struct error unsettled = { 0 };
+    int status = run_command(control, launch, mode, streams, err);
+    if (mode->detached || (status < 0 && status != -EPIPE))
+        return status;
     /* If the sandbox is ending, this waits until it has, and its supervisor has posted why. */
-    int r = (status < 0 && status != -EPIPE) || mode->detached
-                ? 0
-                : control_call(control, CONTROL_OP("settle"), NULL, &unsettled);
+    AUTO_ERROR struct error unsettled = { 0 };
+    int r = control_call(control, CONTROL_OP("settle"), NULL, &unsettled);
     if (r < 0 && r != -EPIPE)
         error_print(&unsettled);
     return status;

@@ -171,10 +171,10 @@ json_t *preferences_describe(json_t *env, bool has_terminal, bool is_host_worklo
                      describe_locale(env), "zone", describe_zone(env, is_host_workload));
 }
 
-json_t *preferences_describe_modes(void)
+json_t *preferences_describe_modes(int input)
 {
     struct termios modes;
-    if (tcgetattr(STDIN_FILENO, &modes) < 0)
+    if (tcgetattr(input, &modes) < 0)
         return NULL;
     json_t *keys = json_array();
     TABLE_EACH(key, modes.c_cc)

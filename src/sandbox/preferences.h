@@ -9,5 +9,5 @@
  */
 json_t *preferences_describe(json_t *env, bool has_terminal, bool is_host_workload);
 
-/* The keys and line editing of the terminal on standard input, before it is made raw. Null if that is no terminal. */
-json_t *preferences_describe_modes(void);
+/* The keys and line editing of the terminal on `input`, before it is made raw. Null if that is no terminal. */
+json_t *preferences_describe_modes(int input);

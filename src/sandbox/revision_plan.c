@@ -8,7 +8,7 @@
 #include "compose/plan.h"
 #include "kit/names.h"
 #include "planner/planner.h"
-#include "sandbox/packages.h"
+#include "sandbox/packages/sources.h"
 #include "workspace/workspace.h"
 
 #define GIT_IDENTITY SANDBOX_TYPE("git-identity@1")

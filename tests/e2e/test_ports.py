@@ -1,7 +1,9 @@
 """port@1, -p and `kitbox ports`."""
 
+import contextlib
 import os
 import socket
+import sqlite3
 import threading
 import time
 
@@ -143,6 +145,39 @@ def test_ports_change_while_the_sandbox_runs_and_stay_changed(kitbox):
     kitbox("stop", sandbox.name)
     serve(sandbox, "tcp,127.0.0.1,81")
     assert listed(sandbox) == after and greeting(after["81/tcp"]) == "127.0.0.1"
+
+
+def test_a_change_of_ports_that_fails_leaves_the_record_and_the_host_as_they_were(kitbox):
+    sandbox = kitbox.create(options=["-p", "8320:80"])
+    serve(sandbox, "tcp,0.0.0.0,80")
+    before = listed(sandbox)
+    change = ("ports", sandbox.name, "--unpublish", "8320:80", "--publish", "8321:80")
+
+    def sql(statement):
+        with contextlib.closing(sqlite3.connect(kitbox.state / "state.db")) as state, state:
+            return state.execute(statement).fetchall()
+
+    def assert_unchanged():
+        assert sql("SELECT * FROM sandboxes") == record
+        assert listed(sandbox) == before and greeting(("127.0.0.1", 8320)) == "0.0.0.0"
+        with pytest.raises(ConnectionRefusedError):
+            greeting(("127.0.0.1", 8321))
+
+    record = sql("SELECT * FROM sandboxes")
+    with socket.create_server(("127.0.0.1", 8321)):
+        assert "already in use" in kitbox(*change, status=1).err
+    assert_unchanged()
+
+    # The record takes no change at all, and then none that drops the old port.
+    for condition in ("1", "NEW.settings NOT LIKE '%\"hostPort\":8320%'"):
+        sql(f"CREATE TRIGGER no_room BEFORE UPDATE ON sandboxes WHEN {condition} "
+            "BEGIN SELECT RAISE(FAIL, 'no room'); END")
+        assert "no room" in kitbox(*change, status=1).err
+        sql("DROP TRIGGER no_room")
+        assert_unchanged()
+
+    kitbox(*change)
+    assert listed(sandbox) == {"80/tcp": ("127.0.0.1", 8321)} and greeting(("127.0.0.1", 8321)) == "0.0.0.0"
 
 
 def test_bulk_half_closes_and_the_limit_on_connections(kitbox):

@@ -25,8 +25,8 @@ void fuzz(struct slice input)
     slice_take_field(&input, '\0', &editor);
     AUTO_CLOSE int from_editor = file_of(editor), to_editor = file_of(slice_of(""));
     AUTO_CLOSE int from_adapter = file_of(input), lock = file_of(slice_of(""));
-    CHECK(dup2(from_editor, STDIN_FILENO) >= 0 && dup2(to_editor, STDOUT_FILENO) >= 0);
-    CHECK(acp_relay(file_of(slice_of("")), from_adapter, lock, &(struct error){ 0 }) == 0);
+    struct streams streams = { from_editor, to_editor, -1 };
+    CHECK(acp_relay(&streams, file_of(slice_of("")), from_adapter, lock, &(struct error){ 0 }) == 0);
 
     AUTO_BUF struct buf told = { 0 };
     read_back(to_editor, &told);

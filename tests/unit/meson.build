@@ -21,6 +21,7 @@ unit_tests = {
   'qemu_events': [init_host_parts],
   'service_confine': [linux_confine],
   'services': [supervisor, service_helper],
+  'request': [sandbox],
   'settings': [store],
   'setup': [caps],
   'ssh': [ssh_helper],

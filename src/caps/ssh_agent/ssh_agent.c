@@ -211,6 +211,7 @@ const struct cap_type cap_ssh_agent = {
     .types = { SANDBOX_TYPE("ssh-agent@1") },
     .without_kit = true,
     .program = "kitbox-ssh-agent",
+    .options = ssh_agent_options,
     .refuse = refuse,
     .parts = SETUP_COMMANDS | SETUP_SERVICES,
     .observe = observe,

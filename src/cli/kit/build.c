@@ -82,7 +82,8 @@ static int run_build(const struct args *args, struct error *err)
     const char *source = args->operands.items[0];
     struct publishing publishing = { platforms, args_flag(args, "no-cache") };
     if (json_object_size(values) > 0)
-        r = source_load(source, SOURCE_TO_READ, NULL, &pull, &checked, err) ?: build_args_check_used(unused, err);
+        r = source_load(source, SOURCE_TO_READ, NULL, &pull, &checked, err)
+                ?: sources_check_build_args_used(unused, err);
     if (r == 0)
         r = source_publish(source, &pull, &publishing, &member, err) ?: deliver(args, &outputs, member.built, err);
     if (r == 0)
@@ -98,7 +99,7 @@ const struct command command_kit_build = {
     .details = "A recipe needs buildah or docker buildx; a set or a Kit without a recipe needs neither.\n"
                "The image goes into kitbox's store, where -t names it. Prints its digest.",
     .options =
-        (const struct cli_option[]){
+        (const struct option[]){
             { "tag", 't', "REF", "Name it [REGISTRY/]NAME[:TAG]; repeatable" },
             { "push", 0, NULL, "Push it under each of those names" },
             { "output", 'o', "oci:DIR[:TAG]", "Also add it to an OCI layout",
@@ -139,7 +140,7 @@ const struct command command_kit_push = {
     .usage = "REF [OTHER-REF]",
     .details = "REF is a name from `kit build -t`; with OTHER-REF it is pushed under that name instead.\n"
                "The login comes from `docker login`. Prints the digest.",
-    .options = (const struct cli_option[]){ { "quiet", 'q', NULL, "Show no progress" }, { 0 } },
+    .options = (const struct option[]){ { "quiet", 'q', NULL, "Show no progress" }, { 0 } },
     .min_operands = 1,
     .max_operands = 2,
     .run = run_push,

@@ -52,9 +52,9 @@ const struct command command_kit_diff = {
     .usage = "OLD NEW",
     .details = "Each is a descriptor file, a folder or a reference. Args are at their defaults.\n"
                "The exit status is 2 when NEW is wider, 0 when it is not, and 1 when either cannot be read.",
-    .options = (const struct cli_option[]){ { "json", 0, NULL, "Print {widens, changes}" },
-                                            { "", .include = kit_pull_options },
-                                            { NULL } },
+    .options = (const struct option[]){ { "json", 0, NULL, "Print {widens, changes}" },
+                                        { "", .include = kit_pull_options },
+                                        { NULL } },
     .min_operands = 2,
     .max_operands = 2,
     .run = run,

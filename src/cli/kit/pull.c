@@ -37,9 +37,8 @@ const struct command command_kit_pull = {
     .summary = "Fetch and unpack a Kit, so that it runs with no network",
     .usage = "REF",
     .details = "REF is a registry reference or oci:DIR[:TAG]. A tag is always looked up again.\nPrints the digest.",
-    .options = (const struct cli_option[]){ { "quiet", 'q', NULL, "Show no progress" },
-                                            { "", .include = signer_options },
-                                            { 0 } },
+    .options =
+        (const struct option[]){ { "quiet", 'q', NULL, "Show no progress" }, { "", .include = signer_options }, { 0 } },
     .min_operands = 1,
     .max_operands = 1,
     .run = run,

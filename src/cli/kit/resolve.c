@@ -8,7 +8,7 @@
 #include "compose/lock.h"
 #include "planner/planner.h"
 
-static const struct cli_option composition_options[] = {
+static const struct option composition_options[] = {
     { "kit", 0, "REF", "Add a mixin; may be repeated" },
     { "kit-arg", 0, "[KIT.]NAME=VALUE", "Set a create-phase arg; may be repeated" },
     { "", .include = build_arg_options },
@@ -38,7 +38,7 @@ static int make_plan(const struct args *args, json_t **ret_plan, struct error *e
     AUTO_JSON json_t *unused = json_copy(build_args);
     request.pull.build_args = build_args;
     request.pull.unused_args = unused;
-    return r < 0 ? r : planner_make(&request, ret_plan, err) ?: build_args_check_used(unused, err);
+    return r < 0 ? r : planner_make(&request, ret_plan, err) ?: sources_check_build_args_used(unused, err);
 }
 
 static void print_json(const json_t *plan)
@@ -97,11 +97,11 @@ const struct command command_kit_resolve = {
     .summary = "Compose Kits, and show their order and what they ask for together",
     .usage = "WORKLOAD",
     .details = "Every known type counts as granted. A sandbox gets less where this host skips an optional request.",
-    .options = (const struct cli_option[]){ { "", .include = composition_options },
-                                            { "locked", 0, "FILE", "Refuse unless it stays within this lock file",
-                                              .is_path = true },
-                                            { "json", 0, NULL, "Print {kits, surface, skipped}" },
-                                            { NULL } },
+    .options = (const struct option[]){ { "", .include = composition_options },
+                                        { "locked", 0, "FILE", "Refuse unless it stays within this lock file",
+                                          .is_path = true },
+                                        { "json", 0, NULL, "Print {kits, surface, skipped}" },
+                                        { NULL } },
     .min_operands = 1,
     .max_operands = 1,
     .run = run_resolve,
@@ -113,10 +113,10 @@ const struct command command_kit_lock = {
     .usage = "WORKLOAD",
     .details = "`kitbox run --locked FILE` then runs exactly those, or refuses. The file holds the values of "
                "--kit-arg.",
-    .options = (const struct cli_option[]){ { "", .include = composition_options },
-                                            { "output", 'o', "FILE", "Write it here, not to standard output",
-                                              .is_path = true },
-                                            { NULL } },
+    .options =
+        (const struct option[]){ { "", .include = composition_options },
+                                 { "output", 'o', "FILE", "Write it here, not to standard output", .is_path = true },
+                                 { NULL } },
     .min_operands = 1,
     .max_operands = 1,
     .run = run_lock,

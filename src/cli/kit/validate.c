@@ -49,9 +49,9 @@ const struct command command_kit_validate = {
     .usage = "FILE|DIR|REF",
     .details = "A lone file is judged as a descriptor. A folder is judged with the recipe and the files that its\n"
                "descriptor names. An image is judged as a published Kit.",
-    .options = (const struct cli_option[]){ { "json", 0, NULL, "Print {valid, errors, warnings}" },
-                                            { "", .include = kit_pull_options },
-                                            { NULL } },
+    .options = (const struct option[]){ { "json", 0, NULL, "Print {valid, errors, warnings}" },
+                                        { "", .include = kit_pull_options },
+                                        { NULL } },
     .min_operands = 1,
     .max_operands = 1,
     .run = run,

@@ -210,7 +210,7 @@ const struct command command_network_check = {
     .details = "Exits with 0 when it would pass and 2 when it would be refused. METHOD is GET and PORT is 443\n"
                "unless given. An allowed name is looked up, to check its address; nothing is sent to it.",
     .options =
-        (const struct cli_option[]){
+        (const struct option[]){
             { "phase", 0, "install|runtime", "The phase whose rules apply (default runtime)",
               .completion.words = WORDS("install", "runtime") },
             { "json", 0, NULL, "Print the answer as JSON" },

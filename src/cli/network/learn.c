@@ -108,7 +108,7 @@ const struct command command_network_learn = {
                "It grants nothing. The sandbox chose these hosts, so review them before you pass the folder to "
                "--kit.",
     .options =
-        (const struct cli_option[]){
+        (const struct option[]){
             { "output", 'o', "DIR", "A new or empty folder (default ./SANDBOX-network)" },
             { "inspect", 0, NULL, "Narrow by method and path, as is done for a sandbox under 'proxy --inspect'" },
             { 0 },

@@ -271,7 +271,7 @@ const struct command command_network_log = {
     .details = "Without SANDBOX, shows every sandbox. Each HTTP or HTTPS request has its method and path.\n"
                "A bypassed host, or another protocol, has one entry for each connection.",
     .options =
-        (const struct cli_option[]){
+        (const struct option[]){
             { "follow", 'f', NULL, "Keep showing new entries" },
             { "limit", 'n', "N", "Start with only the last N entries" },
             { "decision", 0, "allow|deny", "Only entries with this decision",

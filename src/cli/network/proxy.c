@@ -3,9 +3,9 @@
 
 #include "base/alloc.h"
 #include "base/netplan.h"
-#include "cli/network/edit.h"
 #include "cli/network/network.h"
 #include "cli/table.h"
+#include "sandbox/kitbox.h"
 
 static bool user_reopens(const struct policy *policy, const char *text)
 {
@@ -86,10 +86,14 @@ static int run(const struct args *args, struct error *err)
         print_rules(&sandbox);
         return 0;
     }
-    r = network_edit_stored(args, &sandbox, err);
-    if (r == 0 && args_flag(args, "no-inspect"))
+    CLEANUP(network_edit_free) struct network_edit edit = { 0 };
+    args_fill(args, network_edit_options, &edit);
+    r = kitbox_edit_network(&sandbox, &edit, err);
+    if (r < 0)
+        return r;
+    if (edit.no_inspect)
         notice("HTTPS is still read, so that the rules hold; --bypass-host HOST leaves a host unread");
-    return r == 0 && streq(args_value(args, "policy"), "deny") ? print_closed_hosts(&sandbox, err) : r;
+    return streq(edit.policy, "deny") ? print_closed_hosts(&sandbox, err) : 0;
 }
 
 const struct command command_network_proxy = {
@@ -102,15 +106,7 @@ const struct command command_network_proxy = {
                "or path stays bounded.\n\n"
                "HOST is a name or an address, with or without :PORT. *.a.test is one more label and **.a.test one\n"
                "or more. localhost:PORT opens that port of this host as " NET_GATEWAY_NAME ":PORT.",
-    .options =
-        (const struct cli_option[]){
-            { "", .include = network_rule_options },
-            { "remove", 0, "RULE", "Remove your rules for this HOST or RANGE" },
-            { "inspect", 0, NULL,
-              "Also read TLS that only might be HTTPS, and have 'learn' narrow by method and path" },
-            { "no-inspect", 0, NULL, "Undo --inspect. HTTPS is still read, unless --bypass-host names the host" },
-            { 0 },
-        },
+    .options = network_edit_options,
     .min_operands = 1,
     .max_operands = 1,
     .run = run,

@@ -94,12 +94,12 @@ static int run_ls(const struct args *args, struct error *err)
     return r;
 }
 
-static const struct cli_option scope_options[] = {
+static const struct option scope_options[] = {
     { "sandbox", 0, "SANDBOX", "The sandbox whose rules are meant", .completion.sandboxes = true },
     { 0 },
 };
 
-static const struct cli_option check_options[] = {
+static const struct option check_options[] = {
     { "", .include = scope_options },
     { "json", 0, NULL, "Print the answer as JSON" },
     { 0 },

@@ -5,10 +5,8 @@
 #include "base/alloc.h"
 #include "base/buf.h"
 #include "base/digest.h"
-#include "sandbox/manage.h"
+#include "sandbox/kitbox.h"
 #include "sandbox/names.h"
-#include "sandbox/report/warnings.h"
-#include "sandbox/sweep.h"
 #include "workspace/workspace.h"
 
 enum {
@@ -42,20 +40,6 @@ static char *name_part(const char *path, const char *stops, const char *otherwis
 char *naming_agent(const char *reference)
 {
     return name_part(after_prefix(reference, "oci:") ?: reference, ":@#", "workload");
-}
-
-int naming_find(const char *name, struct sandbox *ret, struct error *err)
-{
-    sweep_once();
-    int r = sandbox_load(name, ret, err);
-    if (r == 0) {
-        warnings_follow(ret->id);
-        sweep_sandbox(ret->id);
-    }
-    if (r < 0 || !manage_collect(ret))
-        return r;
-    sandbox_free(ret);
-    return sandbox_load(name, ret, err);
 }
 
 static int check_name(const char *name, struct error *err)
@@ -99,7 +83,7 @@ static int judge(struct candidate *candidate, const char *folder, bool names_fol
 {
     AUTO_ERROR struct error ignored = { 0 };
     AUTO_SANDBOX struct sandbox other = { 0 };
-    int r = naming_find(candidate->name, &other, &ignored);
+    int r = kitbox_find(candidate->name, &other, &ignored);
     if (r != -ENOENT) {
         if (r < 0)
             candidate->fit = FIT_UNREADABLE;

@@ -8,6 +8,3 @@ char *naming_agent(const char *reference);
 
 /* Gives `draft` the name `wanted`, or with null a default one that no sandbox of another folder has. */
 int naming_choose(const char *wanted, struct sandbox *draft, struct error *err);
-
-/* sandbox_load(), to which an ephemeral sandbox that has ended is gone. */
-int naming_find(const char *name, struct sandbox *ret, struct error *err);

@@ -3,7 +3,7 @@
 #include "base/alloc.h"
 #include "kit/capability.h"
 #include "policy/policy.h"
-#include "sandbox/packages.h"
+#include "sandbox/packages/sources.h"
 
 enum {
     HTTPS_PORT = 443,

@@ -1,0 +1,71 @@
+#include "sandbox/create/notes.h"
+
+#include "kit/capability.h"
+#include "sandbox/report/notes.h"
+
+static bool yields_to(const char *type, const char *other)
+{
+    const struct capability_type *known = capability_find(other);
+    return known && streq(known->rival, type);
+}
+
+/* Whether the Kit asked for the same thing in another version too, and got that. */
+static bool has_stand_in(const json_t *plan, const json_t *skipped)
+{
+    const char *type = json_get_text(skipped, "type");
+    JSON_EACH(item, json_object_get(plan, "selection")) {
+        if (!json_get_bool(item, "selected") || !streq(json_get_str(item, "kit"), json_get_str(skipped, "kit")))
+            continue;
+        JSON_EACH(member, json_object_get(item, "members"))
+            if (yields_to(type, json_get_text(member, "type")) || yields_to(json_get_text(member, "type"), type))
+                return true;
+    }
+    return false;
+}
+
+/* Two Kits may have one name. */
+static const char *origin_of_kit(const json_t *plan, const char *name)
+{
+    JSON_EACH(kit, json_object_get(plan, "kits"))
+        if (streq(json_get_str(kit, "name"), name))
+            return json_get_text(kit, "origin");
+    return name;
+}
+
+void notes_skipped(const json_t *plan)
+{
+    JSON_EACH(skipped, json_object_get(plan, "skipped")) {
+        const char *type = json_get_text(skipped, "type"), *kit = json_get_text(skipped, "kit");
+        const char *reason = json_get_text(skipped, "reason");
+        /* A Kit may have several requests of one type skipped, each for its own reason. */
+        AUTO_FREE char *subject = xasprintf("skipped %s %s %s", origin_of_kit(plan, kit), type, reason);
+        if (!has_stand_in(plan, skipped))
+            note_once(subject, "skipped the optional %s of %s: %s", type, kit, reason);
+    }
+}
+
+/* Whoever has been getting a VM without asking for one must hear when that ends. */
+static void note_isolation(const struct sandbox_request *request, const struct sandbox *sandbox)
+{
+    bool automatic = streq(request->isolation ?: "auto", "auto");
+    const char *subject = automatic ? "automatic isolation" : "chosen isolation";
+    if (sandbox->settings.isolation == ISOLATION_NS)
+        note_once(subject, "the sandbox is isolated by namespaces, so it shares this host's kernel");
+    else if (automatic && !request->accel)
+        note_withdraw(subject);
+}
+
+void notes_created(const struct sandbox_request *request, const struct sandbox *sandbox)
+{
+    note_isolation(request, sandbox);
+    LIST_EACH(workspace, &sandbox->settings.workspaces) {
+        const char *path = workspace->path, *repository = workspace->repository;
+        if (repository && !settings_clone_workspace(&sandbox->settings, workspace_index))
+            note_once(path, "%s is a linked worktree, so its repository %s is shared too", path, repository);
+    }
+    if (settings_have_one_user(&sandbox->settings))
+        note_once("users", "with no subuid range the sandbox has one user, so sudo does not work; 'kitbox doctor' has "
+                           "the remedy");
+    else
+        note_withdraw("users");
+}

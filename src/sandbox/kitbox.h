@@ -1,0 +1,178 @@
+/*
+ * The operations of kitbox, for a front end. Each takes a typed request and gives data back. What the user should hear
+ * or approve on the way goes through base/ui.h, and the environment is the one given to base/env.h.
+ *
+ * Those that take a `struct sandbox` want one from kitbox_find(), and may load it again.
+ */
+#pragma once
+
+#include "sandbox/request/request.h"
+#include "sandbox/streams.h"
+#include "secret/secrets.h"
+
+enum {
+    /* In place of a command's exit status: kitbox could not pass on its output, and a notice has said why. */
+    KITBOX_STATUS_FAILED = 125,
+};
+
+/* For an operation that works on several things, or goes on afterwards: gets the name of each as soon as it is done. */
+struct results {
+    void (*add)(void *context, const char *name);
+    void *context;
+};
+
+/* Making and entering sandboxes. */
+
+/* Makes a sandbox and leaves it running. The zeroed `ret` is to be freed after a failure too. */
+int kitbox_create(const struct sandbox_request *request, struct sandbox *ret, struct error *err);
+/*
+ * Runs the workload in a sandbox that is made or reused, and returns its exit status. With `detach`, `detached` gets
+ * the sandbox's name once the workload has started.
+ */
+int kitbox_run(const struct sandbox_request *request, const struct streams *streams, const struct results *detached,
+               struct error *err);
+/* Gives a sandbox new Kits and a fresh root. A refusal or a failure leaves it as it was. */
+int kitbox_recreate(const struct sandbox *sandbox, const struct sandbox_request *request, struct error *err);
+
+/* By name or id. Returns -ENOENT when there is none, as there is not for an ephemeral one that has ended. */
+int kitbox_find(const char *name, struct sandbox *ret, struct error *err);
+/* `yes` approves what its Kits ask for since they changed. */
+int kitbox_start(struct sandbox *sandbox, bool yes, struct error *err);
+int kitbox_stop(const struct sandbox *sandbox, struct error *err);
+/* As kitbox_find(), but a damaged record is no error. */
+int kitbox_find_to_remove(const char *name, struct sandbox *ret, struct error *err);
+/* Unless `force`, refuses while a clone holds work that was not fetched. */
+int kitbox_remove(const struct sandbox *sandbox, bool force, struct error *err);
+
+/* Commands in a sandbox, which is started if need be. Each returns the command's exit status. */
+
+struct exec_request {
+    const char *sandbox;
+    const struct strv *argv;
+    struct env_request env;
+    const char *user, *workdir; /* null for the sandbox's own */
+    bool interactive;           /* the command gets the input stream */
+    bool tty, detach;
+    bool yes, rescue; /* as in sandbox/attach.h */
+};
+
+int kitbox_exec(const struct exec_request *request, const struct streams *streams, struct error *err);
+
+struct session_list {
+    bool is_known;   /* the command ran, and its output could be read */
+    struct strv ids; /* newest first; any bytes */
+};
+
+/* Asks the agent for its sessions. What it writes to its errors goes to the descriptor `errors`. */
+int kitbox_list_sessions(struct sandbox *sandbox, int errors, struct session_list *ret, struct error *err);
+/* Connects an editor on `streams` to an agent's ACP adapter. `agent` may be null where there is only one. */
+int kitbox_acp(struct sandbox *sandbox, const char *agent, const struct env_request *env, const struct streams *streams,
+               struct error *err);
+
+/* Looking at sandboxes. The objects are those that --json prints. */
+
+struct sandbox_list {
+    json_t *listing;  /* {sandboxes: [{name, id, agent, status, isolation, workspaces, warnings?}], warnings?} */
+    json_t *warnings; /* for sandbox/report/warnings.h; those of sandboxes that are gone too */
+    bool is_whole;    /* otherwise a notice has named what could not be read */
+};
+
+void sandbox_list_free(struct sandbox_list *list);
+int kitbox_list(struct sandbox_list *ret, struct error *err);
+/* `ret_warnings` are for sandbox/report/warnings.h. */
+int kitbox_inspect(const struct sandbox *sandbox, json_t **ret, json_t **ret_warnings, struct error *err);
+/* [{hook, output}] */
+int kitbox_logs(const struct sandbox *sandbox, json_t **ret, struct error *err);
+/* The pending warnings of the sandbox with this name or id, which may be gone, or all of them if it is null. */
+int kitbox_warnings(const char *name, json_t **ret, struct error *err);
+/* Dismisses those with these ids, or all of them if `ids` is null. One that nobody has read is shown first. */
+int kitbox_dismiss_warnings(const struct strv *ids, const struct results *dismissed, struct error *err);
+
+/* Changing one. */
+
+struct ports_request {
+    struct strv publish, unpublish; /* [[HOST_IP:]HOST_PORT:]SANDBOX_PORT[/PROTOCOL]; both may be empty */
+};
+
+/* Makes the change, whole or not at all, and gives the ports as caps/ports.h has them. */
+int kitbox_ports(struct sandbox *sandbox, const struct ports_request *request, json_t **ret, struct error *err);
+bool kitbox_is_running(const struct sandbox *sandbox);
+int kitbox_edit_network(struct sandbox *sandbox, const struct network_edit *edit, struct error *err);
+/* A Kit's reference or origin. Running sandboxes that have the Kit lose its grants. */
+int kitbox_revoke_approval(const char *reference, struct error *err);
+
+/* Getting work in and out. */
+
+struct copy_request {
+    bool into_sandbox;
+    const char *source, *destination; /* a relative path in the sandbox starts at its first workspace */
+    const char *user;                 /* who writes in the sandbox; null for its own */
+    bool follow_link;                 /* if `source` is one */
+};
+
+int kitbox_copy(struct sandbox *sandbox, const struct copy_request *request, struct error *err);
+/* Fetches the commits of a sandbox that works on a clone. */
+int kitbox_fetch(const struct sandbox *sandbox, struct error *err);
+/* Saves the root as a template. `tag` may be null, and so may `output`, a tar file to write as well. */
+int kitbox_save(struct sandbox *sandbox, const char *tag, const char *output, char **ret_name, struct error *err);
+
+/* Templates and volumes. */
+
+/* [{name, digest, size, created}]. `damaged` gets the names of those whose image cannot be read. */
+int kitbox_list_templates(json_t **ret, struct strv *damaged, struct error *err);
+/* Makes templates of the images in a tar stream. `tag`, unless null, names its one image. */
+int kitbox_load_templates(int archive, const char *tag, const struct results *loaded, struct error *err);
+int kitbox_remove_template(const char *tag, struct error *err);
+
+enum {
+    VOLUME_SHORT_ID = 12, /* the fewest characters of its id that name a volume */
+};
+
+/* [{id, kind, owner, path, config, folder, inUse, workspace}] */
+int kitbox_list_volumes(json_t **ret, struct error *err);
+/* Each of `names` is ID or OWNER[:PATH]. `removed` gets short ids. */
+int kitbox_remove_volumes(const struct strv *names, const struct results *removed, struct error *err);
+
+/* Secrets. The sandbox is null for those that serve all, and may be one that is yet to be made. */
+
+struct secret_request {
+    const char *service, *sandbox;
+    enum secret_place place;
+
+    /* The source is one of these three. */
+    bool login;          /* the next one that is made in a sandbox */
+    const char *command; /* to be run on the host */
+    const char *every;   /* with it: the seconds for which its value is kept, or null */
+    /* Gets the value. It is called once the rest is found sound, so that nobody types a secret in vain. */
+    int (*read_value)(const char *service, json_t **ret, struct error *err);
+};
+
+int kitbox_set_secret(const struct secret_request *request, struct error *err);
+int kitbox_remove_secret(const char *service, const char *sandbox_name, bool only_login, struct error *err);
+/* Gives all sandboxes the login that was made in one. */
+int kitbox_share_login(const char *service, const char *sandbox_name, struct error *err);
+/* [{service, sandbox, kind, source, updated}], and never a value. */
+int kitbox_list_secrets(json_t **ret, struct error *err);
+
+/* The disk. */
+
+/* {usage: [{kind, name?, bytes}], reclaimable} */
+int kitbox_disk_usage(json_t **ret, struct error *err);
+
+struct prune_request {
+    bool dry_run;
+    bool all; /* also the built Kits that were never pushed */
+};
+
+int kitbox_prune(const struct prune_request *request, uint64_t *ret_bytes, struct error *err);
+int kitbox_list_stopped(struct strv *names, struct error *err);
+/* All of them, or none if one holds work that exists nowhere else. */
+int kitbox_remove_stopped(const struct results *removed, struct error *err);
+
+struct reset_request {
+    bool secrets;      /* remove those too */
+    bool discard_work; /* what clones hold and was not fetched */
+};
+
+/* Removes every sandbox, volume, template, image and approval. `removed` gets the sandboxes. */
+int kitbox_reset(const struct reset_request *request, const struct results *removed, struct error *err);

@@ -1,0 +1,109 @@
+/* Finding, making, starting, stopping and removing a sandbox. */
+#include "compose/narrow.h"
+#include "control/control.h"
+#include "sandbox/attach.h"
+#include "sandbox/clone/fetch.h"
+#include "sandbox/create/draft.h"
+#include "sandbox/kitbox.h"
+#include "sandbox/manage.h"
+#include "sandbox/report/warnings.h"
+#include "sandbox/request/apply.h"
+#include "sandbox/request/options.h"
+#include "sandbox/sweep.h"
+
+int kitbox_find(const char *name, struct sandbox *ret, struct error *err)
+{
+    sweep_once();
+    int r = sandbox_load(name, ret, err);
+    if (r == 0) {
+        warnings_follow(ret->id);
+        sweep_sandbox(ret->id);
+    }
+    if (r < 0 || !manage_collect(ret))
+        return r;
+    sandbox_free(ret);
+    return sandbox_load(name, ret, err);
+}
+
+int kitbox_find_to_remove(const char *name, struct sandbox *ret, struct error *err)
+{
+    int r = kitbox_find(name, ret, err);
+    return r == -EBADMSG ? sandbox_load_to_remove(name, ret, err) : r;
+}
+
+bool kitbox_is_running(const struct sandbox *sandbox)
+{
+    return control_is_running(sandbox);
+}
+
+int kitbox_create(const struct sandbox_request *request, struct sandbox *ret, struct error *err)
+{
+    int r = options_check_taken(request, FOR_CREATE, err);
+    if (r < 0)
+        return r;
+    r = draft_from_request(request, ret, err);
+    if (r < 0)
+        return r;
+    r = draft_read_environment(request, &ret->settings, ret, err);
+    if (r < 0)
+        return r;
+
+    /* A name that is taken is found out before anything is fetched or approved. */
+    AUTO_SANDBOX struct sandbox existing = { 0 };
+    r = kitbox_find(ret->name, &existing, err);
+    if (r != -ENOENT)
+        return r < 0 ? r : sandbox_name_taken(ret->name, err);
+
+    AUTO_CLOSE int control = draft_create(request, ret, err);
+    return control < 0 ? control : 0;
+}
+
+int kitbox_recreate(const struct sandbox *sandbox, const struct sandbox_request *request, struct error *err)
+{
+    int r = options_check_taken(request, FOR_RECREATE, err);
+    if (r < 0)
+        return r;
+    if (request->workspaces.len > 0)
+        return error_set(err, -EINVAL, "a sandbox keeps its workspaces when it is recreated; name none");
+    r = sandbox_check_format(sandbox, err);
+    if (r < 0)
+        return r;
+    if (sandbox->settings.ephemeral)
+        return error_set(err, -EINVAL, "sandbox '%s' is being removed, or was run with --rm and ends with its command",
+                         sandbox->name);
+
+    /* The sandbox is not touched until the new plan is approved and its layers are there. */
+    AUTO_SANDBOX struct sandbox next = {
+        .id = xstrdup(sandbox->id),
+        .name = xstrdup(sandbox->name),
+        .settings = settings_copy(&sandbox->settings),
+        .network = json_incref(sandbox->network),
+    };
+    r = request_revise_settings(request, sandbox->plan, &next.settings, err);
+    if (r < 0)
+        return r;
+    r = draft_complete(request, plan_in_full(sandbox->plan), &next, err);
+    if (r < 0)
+        return r;
+    r = request->force ? 0 : clone_check_root(sandbox, err);
+    if (r < 0)
+        return r;
+    AUTO_CLOSE int control = manage_replace(sandbox, &next, err);
+    return control < 0 ? control : 0;
+}
+
+int kitbox_start(struct sandbox *sandbox, bool yes, struct error *err)
+{
+    AUTO_CLOSE int control = attach_sandbox(sandbox, &(struct attach_mode){ .yes = yes, .reminds = true }, err);
+    return control < 0 ? control : 0;
+}
+
+int kitbox_stop(const struct sandbox *sandbox, struct error *err)
+{
+    return manage_stop(sandbox, err);
+}
+
+int kitbox_remove(const struct sandbox *sandbox, bool force, struct error *err)
+{
+    return force ? manage_discard(sandbox, err) : manage_remove(sandbox, err);
+}

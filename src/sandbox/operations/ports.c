@@ -1,0 +1,121 @@
+/* Changing the ports that a sandbox publishes. */
+#include <sys/file.h>
+
+#include "caps/ports.h"
+#include "control/control.h"
+#include "sandbox/kitbox.h"
+#include "store/state.h"
+
+static int tell_supervisor(const struct sandbox *sandbox, struct error *err)
+{
+    AUTO_CLOSE int control = control_connect(sandbox, err);
+    if (control < 0)
+        return control == -ESRCH ? 0 : control;
+    return control_call(control, json_pack("{s:s, s:o}", "op", "publish", "ports", ports_wanted(sandbox)), NULL, err);
+}
+
+/* The rest of the record may have changed meanwhile. */
+static int store_ports(void *context, struct error *err)
+{
+    const struct sandbox *changed = context;
+    AUTO_SANDBOX struct sandbox stored = { 0 };
+    int r = sandbox_load(changed->id, &stored, err);
+    if (r < 0)
+        return r;
+    struct sandbox updated = stored;
+    updated.settings.ports = changed->settings.ports;
+    updated.settings.unpublished = changed->settings.unpublished;
+    return sandbox_update(&updated, err);
+}
+
+static int store(struct sandbox *sandbox, struct error *err)
+{
+    return state_transaction(store_ports, sandbox, err);
+}
+
+/* A record of every port that is open before the change or after it. */
+static struct settings join_ports(const struct settings *before, const struct settings *after)
+{
+    struct settings both = settings_copy(before);
+    LIST_EACH(port, &after->ports)
+        if (!ports_include(before, port))
+            LIST_ADD(&both.ports, { xstrdup(port->host_ip), port->host_port, port->sandbox_port,
+                                    xstrdup(port->protocol), xstrdup(port->family) });
+    return both;
+}
+
+/*
+ * The supervisor and the record cannot change at one stroke, and this command may fail or be killed between the two. A
+ * port that is open and not on record is one that the user does not know of. So while the supervisor changes over, the
+ * record has the old ports and the new ones. A supervisor that cannot bind a port goes back to the old ones by itself.
+ */
+static int switch_ports(struct sandbox *before, struct sandbox *after, struct error *err)
+{
+    AUTO_SETTINGS struct settings joined = join_ports(&before->settings, &after->settings);
+    struct sandbox meanwhile = *before;
+    meanwhile.settings = joined;
+    int r = store(&meanwhile, err);
+    if (r < 0)
+        return r;
+
+    AUTO_ERROR struct error undoing = { 0 };
+    r = tell_supervisor(after, err);
+    if (r < 0) {
+        if (store(before, &undoing) < 0)
+            error_print(&undoing);
+        return r;
+    }
+
+    r = settings_equal(&joined, &after->settings) ? 0 : store(after, err);
+    if (r < 0 && (tell_supervisor(before, &undoing) < 0 || store(before, &undoing) < 0))
+        error_print(&undoing);
+    return r;
+}
+
+static int edit_settings(struct sandbox *sandbox, const struct ports_request *request, struct error *err)
+{
+    STRV_EACH(spec, &request->unpublish) {
+        int r = ports_unpublish(sandbox, spec, err);
+        if (r < 0)
+            return r;
+    }
+    STRV_EACH(spec, &request->publish) {
+        int r = ports_publish(&sandbox->settings, spec, err);
+        if (r < 0)
+            return r;
+    }
+    return 0;
+}
+
+static int change(struct sandbox *sandbox, const struct ports_request *request, struct error *err)
+{
+    /* Under the folder's lock the sandbox does not start, and no other command changes its ports. */
+    AUTO_CLOSE int dir = sandbox_open_dir(sandbox, err);
+    if (dir < 0)
+        return dir;
+    if (TEMP_FAILURE_RETRY(flock(dir, LOCK_EX)) < 0)
+        return error_errno(err, "cannot lock sandbox '%s'", sandbox->name);
+    AUTO_FREE char *id = take_ptr(&sandbox->id);
+    sandbox_free(sandbox);
+    int r = sandbox_load(id, sandbox, err);
+    if (r < 0)
+        return r;
+
+    AUTO_SETTINGS struct settings old_settings = settings_copy(&sandbox->settings);
+    struct sandbox before = *sandbox;
+    before.settings = old_settings;
+    r = edit_settings(sandbox, request, err);
+    return r < 0 ? r : switch_ports(&before, sandbox, err);
+}
+
+int kitbox_ports(struct sandbox *sandbox, const struct ports_request *request, json_t **ret, struct error *err)
+{
+    int r = sandbox_check_format(sandbox, err);
+    if (r < 0)
+        return r;
+    r = request->publish.len + request->unpublish.len > 0 ? change(sandbox, request, err) : 0;
+    if (r < 0)
+        return r;
+    *ret = ports_current(sandbox);
+    return 0;
+}

@@ -1,0 +1,212 @@
+/* Running a workload, in a sandbox that is made for it or reused. */
+#include "caps/sessions/locks.h"
+#include "control/control.h"
+#include "sandbox/attach.h"
+#include "sandbox/create/draft.h"
+#include "sandbox/exec_relay.h"
+#include "sandbox/kitbox.h"
+#include "sandbox/manage.h"
+#include "sandbox/report/network_summary.h"
+#include "sandbox/report/warnings.h"
+#include "sandbox/request/options.h"
+#include "sandbox/request/reuse.h"
+#include "secret/logins.h"
+#include "store/network_log.h"
+#include "workspace/watch.h"
+
+enum {
+    MAX_ATTEMPTS = 4, /* each lost to another run that took the name first */
+};
+
+/* Reads the request into `draft`, and into `existing` the sandbox that it names, if there is one. */
+static int identify(const struct sandbox_request *request, struct sandbox *draft, struct sandbox *existing,
+                    struct error *err)
+{
+    int r = kitbox_find(request->name ?: request->workload, existing, err);
+    if (r < 0 && r != -ENOENT)
+        return r;
+
+    /* A new sandbox works in the current folder unless the request says otherwise. */
+    struct sandbox_request completed = *request;
+    char *here[] = { (char *)".", NULL };
+    if (!existing->id && request->workspaces.len == 0 && !request->no_workspace)
+        completed.workspaces = (struct strv){ .items = here, .len = 1 };
+    r = draft_from_request(&completed, draft, err);
+    if (r < 0 || existing->id)
+        return r;
+    r = kitbox_find(draft->name, existing, err);
+    return r == -ENOENT ? 0 : r;
+}
+
+/* Returns a connection to the supervisor. */
+static int reuse(const struct sandbox_request *request, const struct settings *given, struct sandbox *existing,
+                 struct error *err)
+{
+    struct pull_options pull;
+    int r = sources_pull_options(request->pull, request->quiet, &pull, err);
+    if (r < 0)
+        return r;
+    r = reuse_check(request, given, existing, err);
+    if (r < 0)
+        return r;
+    r = network_edit_repeated(&request->network, request->quiet, existing, err);
+    if (r < 0)
+        return r;
+
+    AUTO_JSON json_t *checked = json_incref(existing->plan);
+    struct attach_mode mode = {
+        .yes = request->yes,
+        .reminds = !request->quiet,
+        .pull = pull.policy,
+        .locked = request->locked,
+        .given = given,
+    };
+    AUTO_CLOSE int control = attach_sandbox(existing, &mode, err);
+    if (control < 0)
+        return control;
+    /* An option that spelled out what the Kits said may ask for something else than they say now. */
+    r = json_equal(checked, existing->plan) ? 0 : reuse_check(request, given, existing, err);
+    if (r < 0)
+        return r;
+    r = request->auto_stop ? control_call(control, CONTROL_OP("unpin"), NULL, err) : 0;
+    return r < 0 ? r : take_fd(&control);
+}
+
+static bool is_taken(const char *name)
+{
+    AUTO_ERROR struct error ignored = { 0 };
+    AUTO_SANDBOX struct sandbox other = { 0 };
+    return sandbox_load(name, &other, &ignored) == 0;
+}
+
+/*
+ * Another run may store a sandbox of that name first, and then this one goes on as if it had come later. The variables
+ * are not read again, since their file may be a pipe.
+ */
+static int enter(const struct sandbox_request *request, struct sandbox *draft, struct sandbox *existing,
+                 struct error *err)
+{
+    AUTO_SETTINGS struct settings first = settings_copy(&draft->settings);
+    for (int attempt = 1; !existing->id; attempt++) {
+        int control = draft_create(request, draft, err);
+        if (control != -EEXIST || attempt == MAX_ATTEMPTS || !is_taken(draft->name))
+            return control;
+        error_clear(err);
+        sandbox_free(draft);
+        *draft = (struct sandbox){ 0 };
+        int r = identify(request, draft, existing, err);
+        if (r < 0)
+            return r;
+        json_object_update(draft->settings.env, first.env);
+        STRV_EACH(name, &first.typed_env)
+            strv_add(&draft->settings.typed_env, name);
+    }
+    return reuse(request, &draft->settings, existing, err);
+}
+
+static bool wants_terminal(const struct sandbox_request *request, const struct streams *streams, const json_t *plan,
+                           enum verb verb)
+{
+    if (request->tty || request->headless)
+        return request->tty;
+    return !request->detach && isatty(streams->input) && isatty(streams->output) &&
+           (verb == VERB_NEW || !verbs_are_headless(plan));
+}
+
+struct workload_run {
+    const struct sandbox_request *request;
+    const struct streams *streams;
+    const struct results *detached;
+    struct invocation invocation;
+    const json_t *env;
+};
+
+/* Returns its exit status. */
+static int run_workload(struct workload_run run, const struct sandbox *sandbox, int control, struct error *err)
+{
+    const struct sandbox_request *request = run.request;
+    run.invocation.terminal = wants_terminal(request, run.streams, sandbox->plan, run.invocation.verb);
+    AUTO_LAUNCH struct launch launch = { 0 };
+    int r = launch_prepare(sandbox, NULL, run.env, &launch, err);
+    if (r < 0)
+        return r;
+    r = launch_add_workload(sandbox, &run.invocation, &request->args, &launch, err);
+    if (r < 0)
+        return r;
+    AUTO_CLOSE int session_lock = -1;
+    r = session_lock_claim_for_run(sandbox, &run.invocation, &session_lock, err);
+    if (r < 0)
+        return r;
+
+    struct exec_mode mode = { .input = !request->detach,
+                              .terminal = run.invocation.terminal,
+                              .detached = request->detach };
+    int status = exec_relay(control, &launch, &mode, run.streams, err);
+    if (status != 0 || !request->detach)
+        return status;
+    run.detached->add(run.detached->context, sandbox->name);
+    control_warn_if_tied(sandbox);
+    if (request->remove || request->auto_stop)
+        return 0;
+    return control_call(control, CONTROL_OP("pin"), NULL, err);
+}
+
+/* Tells the user what happened since `began`, and removes a sandbox that was made for this run alone. */
+static void finish(const struct sandbox_request *request, const struct sandbox *sandbox, int status, int64_t began)
+{
+    if (!request->remove)
+        watch_check(sandbox);
+    if (status >= 0 && !request->detach && !request->quiet)
+        network_summary_report(sandbox, began, request->remove);
+    if (!request->quiet)
+        logins_report(sandbox, began);
+
+    bool goes_on = request->detach && status == 0;
+    AUTO_ERROR struct error leftover = { 0 };
+    if (request->remove && !goes_on && manage_remove(sandbox, &leftover) < 0)
+        error_print(&leftover);
+}
+
+static int check_request(const struct sandbox_request *request, struct invocation *ret, struct error *err)
+{
+    if (!request->workload)
+        return error_set(err, -EINVAL, "a run needs a workload or a sandbox; name one");
+    int r = options_check_taken(request, FOR_RUN, err);
+    if (r < 0)
+        return r;
+    r = options_invocation(request, ret, err);
+    if (r < 0)
+        return r;
+    if (request->tty && request->headless)
+        return error_set(err, -EINVAL, "--tty contradicts --headless");
+    if (request->no_workspace && request->workspaces.len > 0)
+        return error_set(err, -EINVAL, "--no-workspace contradicts the workspace %s", request->workspaces.items[0]);
+    return 0;
+}
+
+int kitbox_run(const struct sandbox_request *request, const struct streams *streams, const struct results *detached,
+               struct error *err)
+{
+    struct workload_run run = { request, streams, detached };
+    int r = check_request(request, &run.invocation, err);
+    if (r < 0)
+        return r;
+    AUTO_SANDBOX struct sandbox draft = { 0 }, existing = { 0 };
+    r = identify(request, &draft, &existing, err);
+    if (r < 0)
+        return r;
+    r = draft_read_environment(request, existing.id ? &existing.settings : &draft.settings, &draft, err);
+    if (r < 0)
+        return r;
+
+    int64_t began = network_log_now();
+    AUTO_CLOSE int control = enter(request, &draft, &existing, err);
+    if (control < 0)
+        return control;
+    const struct sandbox *sandbox = existing.id ? &existing : &draft;
+    warnings_show_new();
+    run.env = draft.settings.env;
+    int status = run_workload(run, sandbox, control, err);
+    finish(request, sandbox, status, began);
+    return status;
+}
