@@ -3,12 +3,11 @@
 #include "cli/output.h"
 #include "cli/table.h"
 #include "sandbox/kitbox.h"
-#include "store/approvals.h"
 
 static int run_ls(const struct args *args, struct error *err)
 {
     AUTO_JSON json_t *approvals = NULL;
-    int r = approvals_list(&approvals, err);
+    int r = kitbox_list_approvals(&approvals, err);
     if (r < 0)
         return r;
     if (args_flag(args, "json")) {

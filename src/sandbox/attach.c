@@ -59,14 +59,14 @@ static char *words_to_drop(const struct sandbox *sandbox, const json_t *kit)
 }
 
 /* `cause` says why the Kits cannot be followed, and `kit`, unless null, which of them. */
-static int fail_closed(struct sandbox *sandbox, const struct attach_mode *how, const json_t *kit, struct error *cause,
+static int fail_closed(struct sandbox *sandbox, const struct attach_mode *mode, const json_t *kit, struct error *cause,
                        struct error *err)
 {
     AUTO_FREE char *name = xstrdup(sandbox->name), *change = words_to_drop(sandbox, kit);
-    if (how->rescue)
+    if (mode->rescue)
         notice("sandbox '%s' goes without its Kits' grants, because they cannot be followed: %s", name, cause->message);
     int r = withhold(sandbox, err);
-    if (r < 0 || how->rescue)
+    if (r < 0 || mode->rescue)
         return r;
     return error_refuse(err,
                         "sandbox '%s' cannot follow its Kits: %s\n"
@@ -123,19 +123,30 @@ static void find_setup_changes(const json_t *before, const json_t *next, struct 
             strv_add(types, after_prefix(type, SANDBOX_TYPE("")) ?: type);
 }
 
-static int ask(const struct sandbox *sandbox, const json_t *next, const struct strv *setup, bool yes, struct error *err)
+/* A change of setup needs a question of its own only where the permissions bring none. */
+static int approve_change(const struct sandbox *sandbox, const json_t *next, bool changes_setup, bool yes,
+                          struct error *err)
 {
     const json_t *before = plan_in_full(sandbox->plan);
+    int needed = approve_is_needed(next, before, sandbox->network, err);
+    if (needed < 0)
+        return needed;
+    if (!needed && changes_setup && !yes) {
+        int r = ui_approve("that change needs", err);
+        if (r < 0)
+            return r;
+    }
+    return approve_plan(next, before, sandbox->network, yes, err);
+}
+
+static int ask(const struct sandbox *sandbox, const json_t *next, const struct strv *setup, bool yes, struct error *err)
+{
     if (setup->len > 0) {
         AUTO_FREE char *types = strv_join(setup, ", ");
         notice("the Kits of sandbox '%s' have changed their %s, in a place that a sandbox could write to",
                sandbox->name, types);
     }
-    int r = approve_is_needed(next, before, sandbox->network, err);
-    if (r == 0 && setup->len > 0 && !yes)
-        r = ui_approve("that change needs", err);
-    if (r >= 0)
-        r = approve_plan(next, before, sandbox->network, yes, err);
+    int r = approve_change(sandbox, next, setup->len > 0, yes, err);
     if (r >= 0 || !err->refused)
         return r;
     AUTO_FREE char *cause = take_ptr(&err->message);
@@ -143,7 +154,7 @@ static int ask(const struct sandbox *sandbox, const json_t *next, const struct s
 }
 
 /* --locked and --pull always ask for the Kits' very files, so a command with either does not go on with older ones. */
-static int report_outdated(const struct sandbox *sandbox, const struct attach_mode *how, bool is_news,
+static int report_outdated(const struct sandbox *sandbox, const struct attach_mode *mode, bool is_news,
                            struct error *err)
 {
     const char *what = json_get_str(sandbox->plan, "outdated");
@@ -153,9 +164,9 @@ static int report_outdated(const struct sandbox *sandbox, const struct attach_mo
     AUTO_FREE char *text = xasprintf("sandbox '%s' has its Kits' present permissions, but not the change to %s. That "
                                      "takes a fresh root: 'kitbox recreate %s%s%s'",
                                      sandbox->name, what, sandbox->name, lock ? " --locked " : "", lock ?: "");
-    if (how->locked || how->pull == PULL_ALWAYS)
+    if (mode->locked || mode->pull == PULL_ALWAYS)
         return error_refuse(err, "%s", text);
-    if (is_news || how->reminds)
+    if (is_news || mode->reminds)
         notice("%s", text);
     return 0;
 }
@@ -167,7 +178,7 @@ static int review(const struct sandbox *sandbox, const struct revision *revision
 }
 
 /* What is taken away goes before the question is put, and so whatever the answer is. */
-static int settle(struct sandbox *sandbox, const struct attach_mode *how, const struct revision *revision,
+static int settle(struct sandbox *sandbox, const struct attach_mode *mode, const struct revision *revision,
                   struct error *err)
 {
     AUTO_JSON json_t *before = json_incref(plan_in_full(sandbox->plan));
@@ -183,44 +194,44 @@ static int settle(struct sandbox *sandbox, const struct attach_mode *how, const 
     if (needed < 0)
         return needed;
 
-    bool waits = (needed || setup.len > 0) && !how->yes;
+    bool waits = (needed || setup.len > 0) && !mode->yes;
     if (waits && revoked)
         notice("the approval of %s has been revoked", revoked);
     if (waits)
         r = revoked ? withhold(sandbox, err) : narrow(sandbox, next, err);
-    if (r < 0 || (waits && how->rescue))
+    if (r < 0 || (waits && mode->rescue))
         return r;
     if (revision->plan || revoked)
-        r = ask(sandbox, next, &setup, how->yes, err);
+        r = ask(sandbox, next, &setup, mode->yes, err);
     if (r < 0)
         return r;
 
     if (!waits)
         show_narrowing(sandbox, before, next);
     r = manage_revise(sandbox, next, &revision->settings, err);
-    return r < 0 ? r : report_outdated(sandbox, how, revision->plan != NULL, err);
+    return r < 0 ? r : report_outdated(sandbox, mode, revision->plan != NULL, err);
 }
 
-static int follow(struct sandbox *sandbox, const struct attach_mode *how, struct error *err)
+static int follow(struct sandbox *sandbox, const struct attach_mode *mode, struct error *err)
 {
     int r = sandbox_check_plan(sandbox, err);
     if (r < 0)
         return r;
     AUTO_ERROR struct error cause = { 0 };
     AUTO_REVISION struct revision revision = { 0 };
-    struct pull_options pull = { .policy = how->pull, .quiet = true, .yes = how->yes };
+    struct pull_options pull = { .policy = mode->pull, .quiet = true, .yes = mode->yes };
     AUTO_SETTINGS struct settings settings = settings_copy(&sandbox->settings);
-    if (how->given)
-        reuse_keep_limits(how->given, &settings);
+    if (mode->given)
+        reuse_keep_limits(mode->given, &settings);
     struct sandbox asked = { sandbox->id, sandbox->name, settings, sandbox->plan, sandbox->network };
-    r = revision_make(&asked, how->locked, &pull, &revision, &cause);
+    r = revision_make(&asked, mode->locked, &pull, &revision, &cause);
     if (r == 0)
         r = review(sandbox, &revision, &cause);
     store_release();
     if (r == 0)
-        return settle(sandbox, how, &revision, err);
-    if (!how->locked && how->pull == PULL_MISSING)
-        return fail_closed(sandbox, how, revision.unreadable, &cause, err);
+        return settle(sandbox, mode, &revision, err);
+    if (!mode->locked && mode->pull == PULL_MISSING)
+        return fail_closed(sandbox, mode, revision.unreadable, &cause, err);
 
     /* The fault may lie in this command's own options, and the sandbox loses nothing for that. */
     int plain = follow(sandbox, &(struct attach_mode){ 0 }, err);
@@ -232,15 +243,15 @@ static int follow(struct sandbox *sandbox, const struct attach_mode *how, struct
     return r;
 }
 
-int attach_sandbox(struct sandbox *sandbox, const struct attach_mode *how, struct error *err)
+int attach_sandbox(struct sandbox *sandbox, const struct attach_mode *mode, struct error *err)
 {
     int r = -EAGAIN;
     for (int attempt = 0; r == -EAGAIN && attempt < MAX_ATTEMPTS; attempt++)
-        r = follow(sandbox, how, err);
+        r = follow(sandbox, mode, err);
     if (r < 0)
         return r;
-    int control = manage_attach(sandbox, how->rescue, err);
-    if (control >= 0 || !how->rescue || control_is_running(sandbox) || json_object_get(sandbox->plan, "withheld"))
+    int control = manage_attach(sandbox, mode->rescue, err);
+    if (control >= 0 || !mode->rescue || control_is_running(sandbox) || json_object_get(sandbox->plan, "withheld"))
         return control;
 
     /* A hook or a mount that keeps the sandbox from starting must not keep the user from their work. */

@@ -15,7 +15,7 @@ struct attach_mode {
 };
 
 /* As manage_attach(). */
-int attach_sandbox(struct sandbox *sandbox, const struct attach_mode *how, struct error *err);
+int attach_sandbox(struct sandbox *sandbox, const struct attach_mode *mode, struct error *err);
 
 /* Withholds the grants of each running sandbox that has a Kit whose approval is gone. */
 int attach_enforce_approvals(struct error *err);

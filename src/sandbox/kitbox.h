@@ -6,6 +6,7 @@
  */
 #pragma once
 
+#include "sandbox/network/attempt.h"
 #include "sandbox/request/request.h"
 #include "sandbox/streams.h"
 #include "secret/secrets.h"
@@ -36,6 +37,7 @@ int kitbox_recreate(const struct sandbox *sandbox, const struct sandbox_request 
 
 /* By name or id. Returns -ENOENT when there is none, as there is not for an ephemeral one that has ended. */
 int kitbox_find(const char *name, struct sandbox *ret, struct error *err);
+bool kitbox_is_running(const struct sandbox *sandbox);
 /* `yes` approves what its Kits ask for since they changed. */
 int kitbox_start(struct sandbox *sandbox, bool yes, struct error *err);
 int kitbox_stop(const struct sandbox *sandbox, struct error *err);
@@ -83,12 +85,14 @@ int kitbox_list(struct sandbox_list *ret, struct error *err);
 int kitbox_inspect(const struct sandbox *sandbox, json_t **ret, json_t **ret_warnings, struct error *err);
 /* [{hook, output}] */
 int kitbox_logs(const struct sandbox *sandbox, json_t **ret, struct error *err);
+/* What it asked the SSH agent to sign, oldest first. A damaged line is left out, with a notice. */
+int kitbox_ssh_log(const struct sandbox *sandbox, json_t **ret, struct error *err);
 /* The pending warnings of the sandbox with this name or id, which may be gone, or all of them if it is null. */
 int kitbox_warnings(const char *name, json_t **ret, struct error *err);
 /* Dismisses those with these ids, or all of them if `ids` is null. One that nobody has read is shown first. */
 int kitbox_dismiss_warnings(const struct strv *ids, const struct results *dismissed, struct error *err);
 
-/* Changing one. */
+/* Ports. */
 
 struct ports_request {
     struct strv publish, unpublish; /* [[HOST_IP:]HOST_PORT:]SANDBOX_PORT[/PROTOCOL]; both may be empty */
@@ -96,8 +100,45 @@ struct ports_request {
 
 /* Makes the change, whole or not at all, and gives the ports as caps/ports.h has them. */
 int kitbox_ports(struct sandbox *sandbox, const struct ports_request *request, json_t **ret, struct error *err);
-bool kitbox_is_running(const struct sandbox *sandbox);
+
+/* What sandboxes may do. */
+
 int kitbox_edit_network(struct sandbox *sandbox, const struct network_edit *edit, struct error *err);
+
+struct network_question {
+    const char *sandbox;
+    const char *phase;  /* "install" or "runtime" */
+    const char *method; /* may be null */
+    const char *url;    /* or HOST[:PORT] */
+};
+
+struct network_answer {
+    char *sandbox_name;
+    struct attempt attempt; /* the question, as it was understood */
+    struct verdict verdict;
+    char *remedy; /* policy/remedy.h, or null */
+    char *remark; /* a sentence on the name's address, or null */
+
+    /* The attempt and the verdict point into these. */
+    char *target;
+    struct policy *policy;
+};
+
+void network_answer_free(struct network_answer *answer);
+/* Whether it would pass. An allowed name is looked up. The zeroed `ret` is to be freed after a failure too. */
+int kitbox_check_network(const struct network_question *question, struct network_answer *ret, struct error *err);
+
+struct learn_request {
+    const char *sandbox;
+    const char *folder; /* new or empty; null for ./SANDBOX-network */
+    bool narrow;        /* by method and path */
+};
+
+/* Writes a mixin that allows what the sandbox tried in vain. `written` gets its folder, unless there is nothing to allow. */
+int kitbox_learn_network(const struct learn_request *request, const struct results *written, struct error *err);
+
+/* [{origin, time, surfaces}] */
+int kitbox_list_approvals(json_t **ret, struct error *err);
 /* A Kit's reference or origin. Running sandboxes that have the Kit lose its grants. */
 int kitbox_revoke_approval(const char *reference, struct error *err);
 

@@ -7,6 +7,7 @@
 #include "base/fs.h"
 #include "base/text.h"
 #include "cli/network/network.h"
+#include "sandbox/kitbox.h"
 
 enum {
     FOLLOW_INTERVAL_MS = 100,

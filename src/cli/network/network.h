@@ -2,7 +2,6 @@
 #pragma once
 
 #include "cli/command.h"
-#include "sandbox/network/attempt.h"
 
 extern const struct command command_network_check;
 extern const struct command command_network_learn;

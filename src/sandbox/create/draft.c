@@ -7,9 +7,9 @@
 #include "image/store.h"
 #include "planner/planner.h"
 #include "sandbox/clone/make.h"
+#include "sandbox/create/announce.h"
 #include "sandbox/create/approve.h"
 #include "sandbox/create/naming.h"
-#include "sandbox/create/notes.h"
 #include "sandbox/create/places.h"
 #include "sandbox/layout.h"
 #include "sandbox/manage.h"
@@ -174,7 +174,7 @@ int draft_complete(const struct sandbox_request *request, const json_t *previous
     if (r < 0)
         return r;
     if (!request->quiet)
-        notes_skipped(draft->plan);
+        announce_skipped(draft->plan);
     return caps_pin(draft, err);
 }
 
@@ -200,7 +200,7 @@ int draft_create(const struct sandbox_request *request, struct sandbox *draft, s
     if (control >= 0)
         clone_check_out_lfs(draft);
     if (control >= 0 && !request->quiet)
-        notes_created(request, draft);
+        announce_created(request, draft);
     warnings_show_new();
     return control;
 }

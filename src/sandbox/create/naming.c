@@ -129,13 +129,16 @@ static int default_name(const struct sandbox *draft, char **ret, struct error *e
     AUTO_FREE char *digest = digest_of(slice_of(folder));
     CLEANUP(candidate_free) struct candidate distinct = { xasprintf("%s-%.6s", plain.name, digest_hex(digest)) };
     int r = judge(&distinct, folder, true, err);
-    if (r == 0 && distinct.fit == FIT_TAKEN) {
+    if (r < 0)
+        return r;
+    if (distinct.fit == FIT_TAKEN) {
         candidate_free(&distinct);
         distinct = (struct candidate){ xasprintf("%s-%.24s", plain.name, digest_hex(digest)) };
         r = judge(&distinct, folder, true, err);
+        if (r < 0)
+            return r;
     }
-    if (r == 0)
-        r = judge(&plain, folder, false, err);
+    r = judge(&plain, folder, false, err);
     if (r < 0)
         return r;
     if (plain.fit == FIT_TAKEN && distinct.fit == FIT_TAKEN)

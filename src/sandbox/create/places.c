@@ -54,9 +54,8 @@ int places_check(const struct sandbox *draft, struct error *err)
         if (is_missing_for_good(draft, path) && !lies_below_any(path, &mounts))
             return error_refuse(err, "the Kit %s cannot mount %s: " READ_ONLY_USR, kit, path);
     }
-    JSON_EACH(file,
-              json_object_get(json_object_get(plan_capability(draft->plan, SANDBOX_TYPE("lifecycle@1")), "config"),
-                              "files")) {
+    const json_t *lifecycle = json_object_get(plan_capability(draft->plan, SANDBOX_TYPE("lifecycle@1")), "config");
+    JSON_EACH(file, json_object_get(lifecycle, "files")) {
         const char *path = json_get_text(file, "path");
         if (is_missing_for_good(draft, path) && !lies_below_any(path, &mounts))
             return error_refuse(err, "the Kit %s cannot write %s: " READ_ONLY_USR, json_get_text(file, "kit"), path);

@@ -174,7 +174,8 @@ static int add_rule(struct change *change, const struct list *list, const char *
         return r;
     if (list->takes_ranges && (pattern.kind != PATTERN_RANGE || pattern.port != 0))
         return error_set(err, -EINVAL, "--%s '%s': write a range, such as 10.0.0.0/8", list->option, text);
-    if (list->check && (r = list->check(change, &pattern, text, err)) < 0)
+    r = list->check ? list->check(change, &pattern, text, err) : 0;
+    if (r < 0)
         return r;
 
     json_t *rules = change->sandbox->network;
@@ -211,19 +212,22 @@ static int remove_rule(struct sandbox *sandbox, const char *text, struct error *
 
 static int edit_lists(struct change *change, struct error *err)
 {
-    int r = 0;
     AUTO_STRV struct strv removed = { 0 };
     split_at_commas(&change->edit->removed, &removed);
-    STRV_EACH(text, &removed)
-        if ((r = remove_rule(change->sandbox, text, err)) < 0)
+    STRV_EACH(text, &removed) {
+        int r = remove_rule(change->sandbox, text, err);
+        if (r < 0)
             return r;
+    }
 
     TABLE_EACH(list, lists) {
         AUTO_STRV struct strv added = { 0 };
         split_at_commas(values_of(change->edit, list), &added);
-        STRV_EACH(text, &added)
-            if ((r = add_rule(change, list, text, err)) < 0)
+        STRV_EACH(text, &added) {
+            int r = add_rule(change, list, text, err);
+            if (r < 0)
                 return r;
+        }
     }
     return 0;
 }
@@ -354,8 +358,9 @@ int network_edit_repeated(const struct network_edit *edit, bool quiet, struct sa
     trial.network = rules;
     CLEANUP(change_free) struct change change = { .edit = edit, .sandbox = &trial };
     int r = check_online(option, sandbox, err);
-    if (r == 0)
-        r = edit_rules(&change, err);
+    if (r < 0)
+        return r;
+    r = edit_rules(&change, err);
     if (r < 0)
         return r;
     if (!json_equal(rules, sandbox->network))

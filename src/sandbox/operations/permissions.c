@@ -9,6 +9,11 @@ int kitbox_edit_network(struct sandbox *sandbox, const struct network_edit *edit
     return network_edit_stored(edit, false, sandbox, err);
 }
 
+int kitbox_list_approvals(json_t **ret, struct error *err)
+{
+    return approvals_list(ret, err);
+}
+
 /* The origin that a reference stands for, worked out without the network, and also for a folder that is gone. */
 static char *origin_of(const char *ref)
 {

@@ -1,4 +1,4 @@
-#include "sandbox/create/notes.h"
+#include "sandbox/create/announce.h"
 
 #include "kit/capability.h"
 #include "sandbox/report/notes.h"
@@ -32,7 +32,7 @@ static const char *origin_of_kit(const json_t *plan, const char *name)
     return name;
 }
 
-void notes_skipped(const json_t *plan)
+void announce_skipped(const json_t *plan)
 {
     JSON_EACH(skipped, json_object_get(plan, "skipped")) {
         const char *type = json_get_text(skipped, "type"), *kit = json_get_text(skipped, "kit");
@@ -55,7 +55,7 @@ static void note_isolation(const struct sandbox_request *request, const struct s
         note_withdraw(subject);
 }
 
-void notes_created(const struct sandbox_request *request, const struct sandbox *sandbox)
+void announce_created(const struct sandbox_request *request, const struct sandbox *sandbox)
 {
     note_isolation(request, sandbox);
     LIST_EACH(workspace, &sandbox->settings.workspaces) {

@@ -4,6 +4,6 @@
 #include "sandbox/request/request.h"
 
 /* Of the optional requests that the plan goes without. */
-void notes_skipped(const json_t *plan);
+void announce_skipped(const json_t *plan);
 /* Of how the sandbox is isolated, and of what it shares beyond its workspaces. */
-void notes_created(const struct sandbox_request *request, const struct sandbox *sandbox);
+void announce_created(const struct sandbox_request *request, const struct sandbox *sandbox);
