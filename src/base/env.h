@@ -17,7 +17,7 @@
     X(KITBOX_TERMINAL_FILTER) /* whether a sandbox's escape sequences are filtered */                                  \
     X(KITBOX_WATCH)           /* whether a VM hears of changes to the host's files */                                  \
     /* From a supervisor to its helpers: see base/programs.c. */                                                       \
-    X(KITBOX_HELD_PROGRAMS) X(KITBOX_PROGRAM) X(KITBOX_REPOSITORY)                                                     \
+    X(KITBOX_HELD_PROGRAMS)                                                                                            \
     /* Where the user's files and programs are. */                                                                     \
     X(HOME) X(PATH) X(TMPDIR) X(XDG_CACHE_HOME) X(XDG_CONFIG_HOME) X(XDG_DATA_HOME) X(XDG_RUNTIME_DIR)                 \
     /* Logins to registries, and the time that a built image carries. */                                               \

@@ -114,6 +114,19 @@ int make_socket_pair(int *ret_ours, int *ret_theirs, struct error *err)
     return 0;
 }
 
+int wait_until_readable(int fd, int64_t deadline_ms)
+{
+    while (!deadline_has_passed(deadline_ms)) {
+        int64_t left_ms = deadline_ms - monotonic_ms();
+        int ready = poll(&(struct pollfd){ .fd = fd, .events = POLLIN }, 1, deadline_ms ? (int)MAX(left_ms, 0) : -1);
+        if (ready > 0)
+            return 0;
+        if (ready < 0 && errno != EINTR)
+            return negative_errno();
+    }
+    return -ETIMEDOUT;
+}
+
 int spawn_helper(const char *name, int stderr_fd, bool new_session, pid_t *ret_pid, struct error *err)
 {
     AUTO_CLOSE int ours = -1, theirs = -1;
@@ -157,7 +170,7 @@ static int collect(const int fds[2], const struct capture *capture)
 }
 
 /* No input is /dev/null, and not an empty file, which a program from snap may not inherit. */
-static int open_input(struct slice bytes)
+int make_input_file(struct slice bytes)
 {
     AUTO_CLOSE int input = bytes.len > 0 ? memfd_create("input", MFD_CLOEXEC) : open("/dev/null", O_RDONLY | O_CLOEXEC);
     if (input < 0 || write_all(input, bytes.data, bytes.len) < 0 || lseek(input, 0, SEEK_SET) < 0)
@@ -167,7 +180,7 @@ static int open_input(struct slice bytes)
 
 int spawn_capture(const char *const *argv, const struct capture *capture, struct error *err)
 {
-    AUTO_CLOSE int input = open_input(capture->input);
+    AUTO_CLOSE int input = make_input_file(capture->input);
     AUTO_CLOSE int output = -1, child_output = -1, errors = -1, child_errors = -1;
     if (input < 0)
         return error_code(err, input, "cannot prepare to run %s", argv[0]);

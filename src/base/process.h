@@ -25,6 +25,10 @@ int spawn_wait(pid_t pid);
 /* Both ends block, and close on exec. */
 int make_pipe(int *ret_read, int *ret_write, struct error *err);
 int make_socket_pair(int *ret_ours, int *ret_theirs, struct error *err);
+/* A descriptor from which a child can read `bytes`, or a negative errno. */
+int make_input_file(struct slice bytes);
+/* Returns -ETIMEDOUT once the deadline (base/clock.h) has passed, even if there is something to read. */
+int wait_until_readable(int fd, int64_t deadline_ms);
 
 /*
  * Starts one of kitbox's own programs with a message socket as HELPER_CHANNEL_FD, and returns our end.

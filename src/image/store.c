@@ -46,6 +46,17 @@ void store_release(void)
     close_fd(&hold);
 }
 
+int store_take_hold(void)
+{
+    return take_fd(&hold);
+}
+
+void store_put_back_hold(int taken)
+{
+    store_release();
+    hold = taken;
+}
+
 int store_hold_alone(struct error *err)
 {
     int r = store_hold(err);

@@ -23,6 +23,9 @@
  */
 int store_hold(struct error *err);
 void store_release(void);
+/* For a holder that calls something which holds and releases the store itself: its own hold lasts in between. */
+int store_take_hold(void);
+void store_put_back_hold(int taken);
 /* Waits until nobody holds the store, and keeps them out likewise. */
 int store_hold_alone(struct error *err);
 

@@ -1,6 +1,7 @@
 #include "sandbox/attach.h"
 
 #include "base/alloc.h"
+#include "base/clock.h"
 #include "base/ui.h"
 #include "caps/storage.h"
 #include "caps/table.h"
@@ -250,7 +251,9 @@ int attach_sandbox(struct sandbox *sandbox, const struct attach_mode *mode, stru
         r = follow(sandbox, mode, err);
     if (r < 0)
         return r;
-    int control = manage_attach(sandbox, mode->rescue, err);
+    int control = manage_attach(sandbox, mode->rescue, mode->deadline_ms, err);
+    if (deadline_has_passed(mode->deadline_ms))
+        return control;
     if (control >= 0 || !mode->rescue || control_is_running(sandbox) || json_object_get(sandbox->plan, "withheld"))
         return control;
 
@@ -258,7 +261,7 @@ int attach_sandbox(struct sandbox *sandbox, const struct attach_mode *mode, stru
     AUTO_ERROR struct error again = { 0 };
     if (withhold(sandbox, &again) < 0)
         return control;
-    int bare = manage_attach(sandbox, true, &again);
+    int bare = manage_attach(sandbox, true, mode->deadline_ms, &again);
     if (bare < 0)
         return control;
     notice("sandbox '%s' was started without its Kits' hooks and grants, after this failure: %s", sandbox->name,

@@ -12,6 +12,7 @@ struct attach_mode {
     enum pull_policy pull;
     const char *locked;           /* a lock file to follow from now on, or null */
     const struct settings *given; /* what a run asks for, of which the limits are kept; may be null */
+    int64_t deadline_ms;          /* as for manage_attach() */
 };
 
 /* As manage_attach(). */

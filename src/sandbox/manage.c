@@ -45,6 +45,20 @@ static int lock_folder(const struct sandbox *sandbox, int how, struct error *err
     }
 }
 
+/* flock() has no time limit, so with a deadline it is tried again and again. */
+static int lock_folder_by(const struct sandbox *sandbox, int64_t deadline_ms, struct error *err)
+{
+    if (deadline_ms == 0)
+        return lock_folder(sandbox, 0, err);
+    for (;;) {
+        int dir = lock_folder(sandbox, LOCK_NB, err);
+        if (dir != -EWOULDBLOCK || deadline_has_passed(deadline_ms))
+            return dir;
+        error_clear(err);
+        usleep(5000);
+    }
+}
+
 /*
  * Returns the locked folder of a sandbox that has stopped. Whoever holds the lock may be waiting for a sandbox that is
  * stuck, and gives up only once that is stopped. So the sandbox is stopped before each new try, and not only after.
@@ -152,7 +166,7 @@ int manage_create(const struct sandbox *sandbox, struct error *err)
         undo_create(sandbox, false);
         return r;
     }
-    int control = start_sandbox(sandbox, dir, err);
+    int control = start_sandbox(sandbox, dir, 0, err);
     if (control < 0)
         undo_create(sandbox, true);
     return control;
@@ -190,7 +204,7 @@ static int join(const struct sandbox *sandbox, struct error *err)
     return take_fd(&control);
 }
 
-static int start_again(const struct sandbox *sandbox, int dir, bool rescue, struct error *err)
+static int start_again(const struct sandbox *sandbox, int dir, bool rescue, int64_t deadline_ms, struct error *err)
 {
     if (sandbox->settings.ephemeral)
         return error_set(err, -ESRCH, "sandbox '%s' is being removed, or was run with --rm and has ended",
@@ -200,12 +214,12 @@ static int start_again(const struct sandbox *sandbox, int dir, bool rescue, stru
     if (r < 0)
         return r;
     r = rescue ? 0 : disk_stops_check(sandbox, dir, err);
-    return r < 0 ? r : start_sandbox(sandbox, dir, err);
+    return r < 0 ? r : start_sandbox(sandbox, dir, deadline_ms, err);
 }
 
-int manage_attach(struct sandbox *sandbox, bool rescue, struct error *err)
+int manage_attach(struct sandbox *sandbox, bool rescue, int64_t deadline_ms, struct error *err)
 {
-    AUTO_CLOSE int dir = lock_folder(sandbox, 0, err);
+    AUTO_CLOSE int dir = lock_folder_by(sandbox, deadline_ms, err);
     if (dir < 0)
         return dir;
     int r = reload(sandbox, err);
@@ -219,7 +233,7 @@ int manage_attach(struct sandbox *sandbox, bool rescue, struct error *err)
         return r;
     int control = join(sandbox, err);
     if (control == -ESRCH || control == -EPIPE)
-        return start_again(sandbox, dir, rescue, err);
+        return start_again(sandbox, dir, rescue, deadline_ms, err);
     return control;
 }
 
@@ -303,7 +317,7 @@ static int undo_replace(const struct sandbox *previous, const struct sandbox *fa
     r = remove_root(failed, err);
     if (r < 0 || !was_running)
         return r;
-    AUTO_CLOSE int control = start_sandbox(previous, dir, err);
+    AUTO_CLOSE int control = start_sandbox(previous, dir, 0, err);
     return MIN(control, 0);
 }
 
@@ -319,7 +333,7 @@ int manage_replace(const struct sandbox *current, struct sandbox *next, struct e
     if (r < 0)
         return r;
 
-    int control = start_sandbox(next, dir, err);
+    int control = start_sandbox(next, dir, 0, err);
     /* The start decides the result. A failure to tidy up after it is only told. */
     AUTO_ERROR struct error later = { 0 };
     r = control < 0 ? undo_replace(current, next, dir, was_running, &later) : remove_root(current, &later);

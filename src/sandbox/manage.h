@@ -10,9 +10,10 @@
 int manage_create(const struct sandbox *sandbox, struct error *err);
 /*
  * Starts the sandbox unless it runs. `sandbox` is read again, since it may have changed while we waited. With `rescue`,
- * it starts however often it has filled a disk.
+ * it starts however often it has filled a disk. The deadline (base/clock.h) ends the wait for a boot, which a hook can
+ * keep from ever finishing.
  */
-int manage_attach(struct sandbox *sandbox, bool rescue, struct error *err);
+int manage_attach(struct sandbox *sandbox, bool rescue, int64_t deadline_ms, struct error *err);
 /*
  * Stores another plan and settings for the root that the sandbox has, and has them take hold if it runs (started.h).
  * `sandbox` is read again. Returns -EAGAIN if another command has changed either since `sandbox` was read.

@@ -1,6 +1,7 @@
 sandbox_sources = files(
   'acp_relay.c',
   'attach.c',
+  'clone/command.c',
   'clone/contents.c',
   'clone/fetch.c',
   'clone/git.c',
@@ -8,6 +9,7 @@ sandbox_sources = files(
   'clone/make.c',
   'clone/question.c',
   'clone/refs.c',
+  'clone/transport.c',
   'command_output.c',
   'create/announce.c',
   'create/approve.c',

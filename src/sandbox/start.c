@@ -22,11 +22,14 @@ static void leave_our_unit(const struct sandbox *sandbox, pid_t supervisor, int 
         dprintf(log, "kitbox: %s\n", err.message);
 }
 
-static int await_boot(int control, struct error *err)
+static int await_boot(int control, int64_t deadline_ms, struct error *err)
 {
     for (;;) {
+        int r = wait_until_readable(control, deadline_ms);
+        if (r < 0)
+            return error_code(err, r, "cannot wait for " CONTROL_PEER);
         AUTO_JSON json_t *message = NULL;
-        int r = message_await(control, CONTROL_PEER, &message, NULL, err);
+        r = message_await(control, CONTROL_PEER, &message, NULL, err);
         if (r < 0)
             return r;
         if (json_get_str(message, "notice"))
@@ -38,7 +41,7 @@ static int await_boot(int control, struct error *err)
     }
 }
 
-static int ask_to_boot(const struct sandbox *sandbox, int dir, int control, struct error *err)
+static int ask_to_boot(const struct sandbox *sandbox, int dir, int control, int64_t deadline_ms, struct error *err)
 {
     /* Our lock on the folder goes along, so that if we die no other supervisor starts before this one has ended. */
     int copy = fcntl(dir, F_DUPFD_CLOEXEC, 0);
@@ -46,10 +49,10 @@ static int ask_to_boot(const struct sandbox *sandbox, int dir, int control, stru
         return error_errno(err, "cannot pass on the sandbox's lock");
     AUTO_FDS struct message_fds lock = { { copy }, 1 };
     int r = control_send(control, json_pack("{s:s, s:s}", "op", "start", "id", sandbox->id), &lock, err);
-    return r < 0 ? r : await_boot(control, err);
+    return r < 0 ? r : await_boot(control, deadline_ms, err);
 }
 
-static int start_supervisor(const struct sandbox *sandbox, int dir, struct error *err)
+static int start_supervisor(const struct sandbox *sandbox, int dir, int64_t deadline_ms, struct error *err)
 {
     AUTO_CLOSE int log = openat(dir, "supervisor.log", O_WRONLY | O_CREAT | O_TRUNC | O_APPEND | O_CLOEXEC, 0600);
     if (log < 0)
@@ -59,7 +62,7 @@ static int start_supervisor(const struct sandbox *sandbox, int dir, struct error
     if (control < 0)
         return control;
     leave_our_unit(sandbox, pid, log);
-    int r = ask_to_boot(sandbox, dir, control, err);
+    int r = ask_to_boot(sandbox, dir, control, deadline_ms, err);
     if (r >= 0)
         return take_fd(&control);
 
@@ -71,8 +74,8 @@ static int start_supervisor(const struct sandbox *sandbox, int dir, struct error
     return r;
 }
 
-int start_sandbox(const struct sandbox *sandbox, int dir, struct error *err)
+int start_sandbox(const struct sandbox *sandbox, int dir, int64_t deadline_ms, struct error *err)
 {
-    int control = start_supervisor(sandbox, dir, err);
+    int control = start_supervisor(sandbox, dir, deadline_ms, err);
     return control < 0 ? error_wrap(err, control, "cannot start sandbox '%s'", sandbox->name) : control;
 }

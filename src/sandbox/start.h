@@ -3,5 +3,8 @@
 
 #include "store/record.h"
 
-/* Returns a connection to the new supervisor. The record is stored, and the caller holds the lock on `dir`, its folder. */
-int start_sandbox(const struct sandbox *sandbox, int dir, struct error *err);
+/*
+ * Returns a connection to the new supervisor. The record is stored, and the caller holds the lock on `dir`, its folder.
+ * A boot that has not finished by the deadline (base/clock.h) is stopped.
+ */
+int start_sandbox(const struct sandbox *sandbox, int dir, int64_t deadline_ms, struct error *err);

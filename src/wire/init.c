@@ -46,18 +46,26 @@ int frame_receive(int stream, struct buf *payload)
     return (int)(ntohl(header) >> 24);
 }
 
-int frame_take_datagram(struct slice *bytes, struct slice *ret)
+int frame_take(struct slice *bytes, struct slice *ret)
 {
     struct slice rest = *bytes;
     uint32_t type, len;
     if (!slice_take_uint(&rest, 1, &type) || !slice_take_uint(&rest, 3, &len))
         return 0;
-    if (type != FRAME_DATAGRAM || len > FRAME_MAX_PAYLOAD)
+    if (type == 0 || len > FRAME_MAX_PAYLOAD)
         return -EBADMSG;
     if (!slice_take(&rest, len, ret))
         return 0;
     *bytes = rest;
-    return 1;
+    return (int)type;
+}
+
+int frame_take_datagram(struct slice *bytes, struct slice *ret)
+{
+    if (bytes->len > 0 && bytes->data[0] != FRAME_DATAGRAM)
+        return -EBADMSG;
+    int type = frame_take(bytes, ret);
+    return type > 0 ? 1 : type;
 }
 
 uint32_t frame_number(const struct buf *payload)

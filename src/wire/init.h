@@ -82,6 +82,8 @@ int frame_send(int stream, enum frame_type type, struct slice payload);
 int frame_send_number(int stream, enum frame_type type, uint32_t number);
 /* Returns the type, and replaces the contents of `payload`. */
 int frame_receive(int stream, struct buf *payload);
+/* Takes a frame off the front and returns its type, or 0 if it is not whole yet. `ret` gets the payload. */
+int frame_take(struct slice *bytes, struct slice *ret);
 /* Takes a FRAME_DATAGRAM off the front and returns 1, or 0 if it is not whole yet. Any other frame is an error. */
 int frame_take_datagram(struct slice *bytes, struct slice *ret);
 /* UINT32_MAX when the payload is not a number. */

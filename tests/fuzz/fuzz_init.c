@@ -37,8 +37,19 @@ static void check_datagrams(struct slice input)
     CHECK(frame_receive(stream, &payload) != FRAME_DATAGRAM);
 }
 
+static void check_buffered_frames(struct slice input)
+{
+    AUTO_CLOSE int stream = file_of(input);
+    AUTO_BUF struct buf payload = { 0 };
+    struct slice taken;
+    for (int type; (type = frame_take(&input, &taken)) > 0;)
+        CHECK(frame_receive(stream, &payload) == type && slice_equal(buf_slice(&payload), taken));
+    CHECK(frame_receive(stream, &payload) <= 0);
+}
+
 static void fuzz_frames(struct slice input)
 {
+    check_buffered_frames(input);
     check_datagrams(input);
     AUTO_CLOSE int stream = file_of(input), to = -1, from = open_pair(&to);
     AUTO_BUF struct buf payload = { 0 }, again = { 0 };

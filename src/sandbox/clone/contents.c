@@ -1,11 +1,11 @@
 #include "sandbox/clone/contents.h"
 
 #include "base/alloc.h"
-#include "sandbox/clone/git.h"
+#include "sandbox/clone/command.h"
 #include "sandbox/clone/question.h"
 
 enum {
-    QUESTION_TIMEOUT_MS = 300000,
+    QUESTION_TIMEOUT_S = 300,
     SHA1_DIGITS = 40,
     SHA256_DIGITS = 64,
 };
@@ -40,12 +40,15 @@ static bool is_ref_name(const char *name)
 {
     static const char *const forbidden[] = { "..", "//", "/.", "@{", ".lock/" };
     AUTO_FREE char *closed = xasprintf("%s/", name);
-    bool valid = after_prefix(name, "refs/") && !strpbrk(name, "~^:?*[\\\177") && name[strlen(name) - 1] != '.';
+    if (!after_prefix(name, "refs/") || strpbrk(name, "~^:?*[\\\177") || name[strlen(name) - 1] == '.')
+        return false;
     TABLE_EACH(part, forbidden)
-        valid = valid && !strstr(closed, *part);
+        if (strstr(closed, *part))
+            return false;
     for (const char *c = name; *c; c++)
-        valid = valid && (unsigned char)*c > ' ';
-    return valid;
+        if ((unsigned char)*c <= ' ')
+            return false;
+    return true;
 }
 
 static void begin_repository(struct reader *reader, const char *git_dir)
@@ -64,10 +67,10 @@ static bool read_ref(struct reader *reader, const char *text)
     const char *name = after_prefix(text + strlen(id), " ");
     if (!name || !is_object_id(id) || !is_ref_name(name))
         return false;
-    bool is_copy = false;
     STRV_EACH(prefix, &reader->copies)
-        is_copy = is_copy || after_prefix(name, prefix);
-    if (!is_copy && !streq(name, "refs/stash"))
+        if (after_prefix(name, prefix))
+            return true;
+    if (!streq(name, "refs/stash"))
         json_object_set_new_nocheck(json_object_get(reader->repository, "refs"), name, json_string(id));
     return true;
 }
@@ -141,10 +144,9 @@ int clone_contents_parse(struct slice answer, json_t **ret, struct error *err)
 
 int clone_contents_ask(const struct sandbox *sandbox, json_t **ret, struct error *err)
 {
-    AUTO_STRV struct strv argv = { 0 };
     AUTO_BUF struct buf answer = { 0 };
-    clone_script_command(sandbox, clone_question, &argv);
-    int r = clone_run((const char *const *)argv.items,
-                      (struct capture){ .output = &answer, .timeout_ms = QUESTION_TIMEOUT_MS }, err);
-    return r < 0 ? r : clone_contents_parse(buf_slice(&answer), ret, err);
+    int r = clone_run_script(sandbox, clone_question, QUESTION_TIMEOUT_S, &answer, err);
+    if (r < 0)
+        return r;
+    return clone_contents_parse(buf_slice(&answer), ret, err);
 }

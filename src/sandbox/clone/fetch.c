@@ -1,8 +1,8 @@
 #include "sandbox/clone/fetch.h"
 
 #include "base/alloc.h"
-#include "base/dirs.h"
 #include "base/fs.h"
+#include "sandbox/clone/command.h"
 #include "sandbox/clone/contents.h"
 #include "sandbox/clone/git.h"
 #include "sandbox/clone/lfs.h"
@@ -13,7 +13,7 @@
 
 enum {
     NAMES_SHOWN = 10,
-    ROOTS_TIMEOUT_MS = 300000,
+    ROOTS_TIMEOUT_S = 300,
 };
 
 static const struct leftover {
@@ -50,17 +50,22 @@ static int fetch_repository(const struct sandbox *sandbox, const json_t *targets
     if (r < 0)
         return r;
     r = clone_refs_fetch(sandbox, repository, &target, err);
-    /* Even so, since some of the refs may have arrived. */
+    /* The LFS objects are fetched after a failure too, since some of the refs that need them may have arrived. */
     AUTO_ERROR struct error second = { 0 };
     int objects = clone_lfs_fetch(sandbox, repository, target.path, r < 0 ? &second : err);
     if (objects > 0)
         notice("fetched %d LFS object%s for %s", objects, objects == 1 ? "" : "s", target.path);
     if (second.message)
         error_print(&second);
-    return r < 0 ? r : MIN(objects, 0);
+    if (r < 0)
+        return r;
+    return MIN(objects, 0);
 }
 
-/* A fetch brings the whole history. So a folder that has taken the original's path must share a first commit with it. */
+/*
+ * Another project may lie at the original's path by now, and a fetch would copy the clone's whole history into it. So a
+ * folder that is not the one that was cloned must be an empty repository, or share a first commit with the clone.
+ */
 static int check_same_project(const struct sandbox *sandbox, struct error *err)
 {
     const char *original = workspaces_first(&sandbox->settings);
@@ -71,14 +76,12 @@ static int check_same_project(const struct sandbox *sandbox, struct error *err)
     AUTO_FREE char *some_commit = clone_read_line(GIT(original, "rev-list", "--max-count=1", "--all"));
     if (!some_commit)
         return 0;
-    AUTO_STRV struct strv argv = { 0 };
     AUTO_BUF struct buf roots = { 0 }, shared = { 0 };
-    clone_script_command(sandbox, "git -c safe.directory='*' rev-list --max-parents=0 --all", &argv);
-    int r = clone_run((const char *const *)argv.items,
-                      (struct capture){ .output = &roots, .timeout_ms = ROOTS_TIMEOUT_MS }, err);
+    int r = clone_run_script(sandbox, "git -c safe.directory='*' rev-list --max-parents=0 --all", ROOTS_TIMEOUT_S,
+                             &roots, err);
     if (r < 0)
         return error_wrap(err, r, "cannot read the clone of sandbox '%s'", sandbox->name);
-    /* On its input, rev-list takes names and options too. */
+    /* The sandbox wrote the list, and rev-list takes names and options on its input too. So it gets only plain ids. */
     AUTO_ERROR struct error ignored = { 0 };
     if (strspn(buf_str(&roots), "0123456789abcdef\n") == roots.len)
         clone_run(GIT(original, "rev-list", "--ignore-missing", "--max-count=1", "--stdin"),
@@ -120,7 +123,9 @@ int clone_fetch(const struct sandbox *sandbox, struct error *err)
         if (names)
             notice("left in the sandbox: %s (%s); %s", row->title, names, row->remedy ?: "'kitbox rm' discards these");
     }
-    return whole ? 0 : error_set(err, -EIO, "not all could be fetched from sandbox '%s'", sandbox->name);
+    if (!whole)
+        return error_set(err, -EIO, "not all could be fetched from sandbox '%s'", sandbox->name);
+    return 0;
 }
 
 static void add_leftovers(const json_t *found, struct buf *losses)
@@ -143,9 +148,12 @@ static int add_unfetched(const struct sandbox *sandbox, const json_t *repositori
             return r;
         AUTO_STRV struct strv objects = { 0 };
         clone_lfs_list_missing(repository, target.path, &objects);
-        const char *what = objects.len > 0 ? "LFS content" : NULL, *label = json_get_text(repository, "label");
+        const char *label = json_get_text(repository, "label");
+        const char *what = NULL;
         if (!clone_refs_are_fetched(sandbox, repository, &target))
             what = "commits or tags";
+        else if (objects.len > 0)
+            what = "LFS content";
         if (what)
             buf_printf(losses, "\n  %s in %.200s that the host lacks: run 'kitbox fetch %s'", what,
                        streq(label, ".") ? "the clone" : label, sandbox->name);
@@ -194,7 +202,10 @@ static bool outlasts_root(const struct sandbox *sandbox, const char *path)
     return workspaces_hold(&sandbox->settings, path) || (second_place && path_is_within(path, second_place));
 }
 
-/* Recreating is the cure for a sandbox that does not start, so one that plainly has no other work tree is not asked. */
+/*
+ * Asking a sandbox means starting it, but users recreate one precisely when it does not start. So it is asked only if its
+ * .git shows linked worktrees or submodules, through which alone work can lie outside the clone's folder.
+ */
 static bool may_reach_into_root(const char *clone)
 {
     AUTO_FREE char *path = path_join(clone, ".git");

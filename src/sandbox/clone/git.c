@@ -1,29 +1,43 @@
 #include "sandbox/clone/git.h"
 
 #include "base/alloc.h"
-#include "base/dirs.h"
 #include "base/fs.h"
 #include "base/text.h"
 #include "base/ui.h"
-#include "workspace/workspace.h"
 
-enum {
-    OUTPUT_LIMIT = 16 << 20
-};
+void clone_show_errors(const struct buf *errors)
+{
+    AUTO_FREE char *printable = text_printable_lines(buf_str(errors));
+    ui_show(printable);
+}
+
+int clone_conclude(int status, const struct buf *errors, struct error *err)
+{
+    if (status != 0) {
+        struct slice said = slice_trim(buf_slice(errors));
+        return error_set(err, -EIO, "status %d: %.*s", status, SLICE_ARGS(said));
+    }
+    clone_show_errors(errors);
+    return 0;
+}
 
 int clone_run(const char *const *argv, struct capture capture, struct error *err)
 {
     AUTO_BUF struct buf unused = { 0 }, errors = { 0 };
-    capture.output = capture.output ?: &unused;
-    bool passes_on = !capture.errors;
-    capture.errors = capture.errors ?: &errors;
-    capture.limit = OUTPUT_LIMIT;
+    bool is_silent = capture.errors;
+    if (!capture.output)
+        capture.output = &unused;
+    if (!capture.errors)
+        capture.errors = &errors;
+    capture.limit = CLONE_OUTPUT_LIMIT;
     int status = spawn_capture(argv, &capture, err);
-    struct slice said = slice_trim(buf_slice(capture.errors));
-    AUTO_FREE char *printable = text_printable_lines(buf_str(capture.errors));
-    if (status <= 0 && passes_on)
-        ui_show(printable);
-    return status > 0 ? error_set(err, -EIO, "status %d: %.*s", status, SLICE_ARGS(said)) : status;
+    if (status < 0) {
+        clone_show_errors(&errors);
+        return status;
+    }
+    if (status == 0 && is_silent)
+        return 0;
+    return clone_conclude(status, capture.errors, err);
 }
 
 char *clone_read_line(const char *const *argv)
@@ -38,26 +52,20 @@ char *clone_read_line(const char *const *argv)
 char *clone_common_dir(const char *repository)
 {
     AUTO_FREE char *common = clone_read_line(GIT(repository, "rev-parse", "--git-common-dir"));
-    return common && common[0] != '/' ? path_join(repository, common) : take_ptr(&common);
+    if (common && common[0] != '/')
+        return path_join(repository, common);
+    return take_ptr(&common);
 }
 
-void clone_script_command(const struct sandbox *sandbox, const char *script, struct strv *argv)
-{
-    AUTO_FREE char *kitbox = dir_program("kitbox");
-    const char *top = workspaces_first(&sandbox->settings);
-    for (const char *const *word =
-             ARGV(kitbox, "exec", "--rescue", "--workdir", top, sandbox->id, "sh", "-c", script, "sh");
-         *word; word++)
-        strv_add(argv, *word);
-}
-
-/* .gitmodules is a committed file, which anyone may have written. */
+/* Anyone may have written .gitmodules, so its names and paths must not lead out of the repository or into .git. */
 static bool stays_below(const char *path)
 {
-    bool plain = *path && *path != '-' && text_is_utf8(slice_of(path));
-    for (struct slice rest = slice_of(path), part; plain && slice_take_field(&rest, '/', &part);)
-        plain = part.len > 0 && !slice_is(part, ".") && !slice_is(part, "..") && !slice_is_nocase(part, ".git");
-    return plain;
+    if (!*path || *path == '-' || !text_is_utf8(slice_of(path)))
+        return false;
+    for (struct slice rest = slice_of(path), part; slice_take_field(&rest, '/', &part);)
+        if (part.len == 0 || slice_is(part, ".") || slice_is(part, "..") || slice_is_nocase(part, ".git"))
+            return false;
+    return true;
 }
 
 static bool is_checked_out(const char *original, const char *path)
@@ -73,10 +81,11 @@ json_t *clone_list_submodules(const char *repository, const char *original)
     AUTO_FREE char *list = path_join(repository, ".gitmodules");
     AUTO_ERROR struct error ignored = { 0 };
     AUTO_BUF struct buf settings = { 0 };
-    if (access(list, F_OK) == 0)
-        clone_run(GIT(repository, "config", "-z", "--no-includes", "--blob=HEAD:.gitmodules", "--get-regexp",
-                      "^submodule\\..*\\.path$"),
-                  (struct capture){ .output = &settings }, &ignored);
+    if (access(list, F_OK) < 0)
+        return submodules;
+    clone_run(GIT(repository, "config", "-z", "--no-includes", "--blob=HEAD:.gitmodules", "--get-regexp",
+                  "^submodule\\..*\\.path$"),
+              (struct capture){ .output = &settings }, &ignored);
     for (struct slice rest = buf_slice(&settings), value, key; slice_take_field(&rest, '\0', &value);) {
         if (!slice_take_field(&value, '\n', &key) || !slice_take_prefix(&key, "submodule.") ||
             key.len < strlen(".path"))

@@ -1,22 +1,22 @@
 #include "sandbox/clone/lfs.h"
 
 #include <sha2.h>
-#include <signal.h>
 #include <sys/sendfile.h>
-#include <sys/socket.h>
 #include <sys/statvfs.h>
 
 #include "base/alloc.h"
 #include "base/fs.h"
+#include "sandbox/clone/command.h"
 #include "sandbox/clone/git.h"
 #include "sandbox/sweep.h"
+#include "workspace/workspace.h"
 
 enum {
     ID_DIGITS = 64,
     SIZE_DIGITS = 20,
     IDS_AT_ONCE = 1000,
     CHUNK_BYTES = 64 << 10,
-    SILENCE_S = 300,
+    SILENCE_MS = 300000,
     SPARED_BYTES = 64 << 20,
 };
 
@@ -28,7 +28,9 @@ static const char sender[] = "store=$1; shift; for id; do rest=${id#??}; "
 
 static char *store_of(const char *repository)
 {
-    AUTO_FREE char *common = access(repository, F_OK) == 0 ? clone_common_dir(repository) : NULL;
+    if (access(repository, F_OK) < 0)
+        return NULL;
+    AUTO_FREE char *common = clone_common_dir(repository);
     if (!common)
         return NULL;
     AUTO_FREE char *chosen = clone_read_line(GIT(repository, "config", "lfs.storage"));
@@ -61,7 +63,7 @@ static int copy_object(const char *from_store, const char *to_store, const char 
     AUTO_CLOSE int out = open(to, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
     if (out < 0)
         return errno == EEXIST ? 0 : negative_errno();
-    /* The first shares blocks where the filesystem can, but does not go from one filesystem to another. */
+    /* copy_file_range() shares blocks where it can, but fails between two filesystems. sendfile() then does the rest. */
     while (copy_file_range(in, NULL, out, NULL, INT_MAX, 0) > 0) {
     }
     ssize_t n;
@@ -76,18 +78,21 @@ int clone_lfs_provide(const char *original, const char *clone, struct error *err
     AUTO_STRV struct strv folders = { 0 };
     if (!from || list_dir_at(AT_FDCWD, from, &folders) < 0 || folders.len == 0)
         return 0;
-    /* Not the whole store, which also has files that were never committed. */
+    /* Only what the history names is copied. The store may also hold private files that were staged and never committed. */
     AUTO_ERROR struct error problem = { 0 };
     AUTO_BUF struct buf listing = { 0 };
-    if (clone_run(GIT(clone, "lfs", "ls-files", "--all", "--long"), (struct capture){ .output = &listing }, &problem) <
-        0) {
+    int r =
+        clone_run(GIT(clone, "lfs", "ls-files", "--all", "--long"), (struct capture){ .output = &listing }, &problem);
+    if (r < 0) {
         notice("the clone starts without the LFS content of %s, which git-lfs cannot list: %s", original,
                problem.message);
         return 0;
     }
     for (struct slice rest = buf_slice(&listing), line; slice_take_field(&rest, '\n', &line);) {
         AUTO_FREE char *id = xstrndup(line.data, MIN(line.len, ID_DIGITS));
-        int r = strspn(id, "0123456789abcdef") == ID_DIGITS ? copy_object(from, to, id) : 0;
+        if (strspn(id, "0123456789abcdef") != ID_DIGITS)
+            continue;
+        r = copy_object(from, to, id);
         if (r < 0)
             return error_code(err, r, "cannot copy the LFS object %s", id);
     }
@@ -105,10 +110,27 @@ void clone_lfs_list_missing(const json_t *repository, const char *target, struct
     }
 }
 
-static int receive_size(int stream, const char *store, uint64_t *ret, struct error *err)
+/* Takes the next `len` bytes of the sender's output. False if it ends first, or sends nothing for too long. */
+static bool take_output(struct clone_command *sending, void *data, size_t len)
+{
+    AUTO_ERROR struct error ignored = { 0 };
+    int64_t deadline_ms = monotonic_ms() + SILENCE_MS;
+    while (sending->output.len < len) {
+        size_t before = sending->output.len;
+        if (sending->has_ended || clone_command_receive(sending, deadline_ms, &ignored) < 0)
+            return false;
+        if (sending->output.len > before)
+            deadline_ms = monotonic_ms() + SILENCE_MS;
+    }
+    memcpy(data, sending->output.data, len);
+    buf_consume(&sending->output, len);
+    return true;
+}
+
+static int receive_size(struct clone_command *sending, const char *store, uint64_t *ret, struct error *err)
 {
     char field[SIZE_DIGITS];
-    if (read_exact(stream, field, sizeof field) < 0 ||
+    if (!take_output(sending, field, sizeof field) ||
         !slice_to_uint(slice_trim((struct slice){ field, sizeof field }), INT64_MAX, ret))
         return error_set(err, -EPIPE, "the sandbox has stopped sending");
     struct statvfs disk;
@@ -118,14 +140,14 @@ static int receive_size(int stream, const char *store, uint64_t *ret, struct err
 }
 
 /* Returns whether the bytes have the hash `id`. */
-static int receive_bytes(int stream, uint64_t size, int file, const char *id, struct error *err)
+static int receive_bytes(struct clone_command *sending, uint64_t size, int file, const char *id, struct error *err)
 {
     SHA2_CTX hash;
     SHA256Init(&hash);
     AUTO_FREE uint8_t *chunk = xmalloc(CHUNK_BYTES);
     while (size > 0) {
         size_t n = MIN(size, CHUNK_BYTES);
-        if (read_exact(stream, chunk, n) < 0)
+        if (!take_output(sending, chunk, n))
             return error_set(err, -EPIPE, "the sandbox has stopped sending");
         int r = write_all(file, chunk, n);
         if (r < 0)
@@ -138,10 +160,10 @@ static int receive_bytes(int stream, uint64_t size, int file, const char *id, st
 }
 
 /* Returns 1 if it is stored, and 0 if it is not what its name says. */
-static int receive_object(int stream, const char *store, const char *id, struct error *err)
+static int receive_object(struct clone_command *sending, const char *store, const char *id, struct error *err)
 {
     uint64_t size;
-    int r = receive_size(stream, store, &size, err);
+    int r = receive_size(sending, store, &size, err);
     if (r < 0)
         return r;
     AUTO_FREE char *beside = path_join(store, "incoming"), *temporary = temporary_name(beside);
@@ -149,45 +171,46 @@ static int receive_object(int stream, const char *store, const char *id, struct 
     if (file < 0)
         return error_code(err, file, "cannot write in %s", store);
     AUTO_CLOSE int note = sweep_note_temporary(temporary);
-    r = receive_bytes(stream, size, file, id, err);
-    AUTO_FREE char *path = object_path(store, id);
-    /* Durable, since `rm` may take the only other copy next. */
-    if (r > 0 && (fsync(file) < 0 || make_object_folder(store, id) < 0 || rename(temporary, path) < 0))
-        r = error_errno(err, "cannot store %s", path);
-    if (r <= 0)
+    int matches = receive_bytes(sending, size, file, id, err);
+    if (matches <= 0) {
         unlink(temporary);
-    return r;
+        return matches;
+    }
+    /* It must reach the disk now, since the user's next command may be `rm`, which deletes the only other copy. */
+    AUTO_FREE char *path = object_path(store, id);
+    if (fsync(file) < 0 || make_object_folder(store, id) < 0 || rename(temporary, path) < 0) {
+        r = error_errno(err, "cannot store %s", path);
+        unlink(temporary);
+        return r;
+    }
+    return 1;
 }
 
 static int receive_objects(const struct sandbox *sandbox, const char *their_store, char *const *ids, size_t count,
                            const char *store, struct strv *damaged, struct error *err)
 {
     AUTO_STRV struct strv argv = { 0 };
-    clone_script_command(sandbox, sender, &argv);
+    clone_script_words(sender, &argv);
     strv_add(&argv, their_store);
     for (size_t i = 0; i < count; i++)
         strv_add(&argv, ids[i]);
-    AUTO_CLOSE int ours = -1, theirs = -1;
-    int r = make_socket_pair(&ours, &theirs, err);
+    struct clone_request request = {
+        .argv = &argv,
+        .folder = workspaces_first(&sandbox->settings),
+        .deadline_ms = monotonic_ms() + SILENCE_MS,
+    };
+    AUTO_CLONE_COMMAND struct clone_command sending = CLONE_COMMAND_INIT;
+    int r = clone_command_start(sandbox, &request, &sending, err);
     if (r < 0)
         return r;
-    setsockopt(ours, SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){ SILENCE_S }, sizeof(struct timeval));
-    struct spawn spawn = { .argv = (const char *const *)argv.items,
-                           .fds = (const int[]){ -1, theirs, -1 },
-                           .fd_count = 3 };
-    pid_t pid;
-    r = spawn_process(&spawn, &pid, err);
-    if (r < 0)
-        return r;
-    close_fd(&theirs);
-    for (size_t i = 0; r >= 0 && i < count; i++) {
-        r = receive_object(ours, store, ids[i], err);
-        if (r == 0)
+    for (size_t i = 0; i < count; i++) {
+        int stored = receive_object(&sending, store, ids[i], err);
+        if (stored < 0)
+            return stored;
+        if (!stored)
             strv_add(damaged, ids[i]);
     }
-    kill(pid, SIGKILL);
-    spawn_wait(pid);
-    return MIN(r, 0);
+    return 0;
 }
 
 int clone_lfs_fetch(const struct sandbox *sandbox, const json_t *repository, const char *target, struct error *err)
@@ -201,11 +224,12 @@ int clone_lfs_fetch(const struct sandbox *sandbox, const json_t *repository, con
     if (r < 0)
         return error_code(err, r, "cannot make the LFS store of %s", target);
     const char *their_store = json_get_text(repository, "lfsStore");
-    for (size_t done = 0; r >= 0 && done < ids.len; done += IDS_AT_ONCE)
-        r = receive_objects(sandbox, their_store, ids.items + done, MIN(ids.len - done, IDS_AT_ONCE), store, &damaged,
-                            err);
-    if (r < 0)
-        return error_wrap(err, r, "cannot bring the LFS content");
+    for (size_t done = 0; done < ids.len; done += IDS_AT_ONCE) {
+        size_t count = MIN(ids.len - done, IDS_AT_ONCE);
+        r = receive_objects(sandbox, their_store, ids.items + done, count, store, &damaged, err);
+        if (r < 0)
+            return error_wrap(err, r, "cannot bring the LFS content");
+    }
     if (damaged.len > 0)
         return error_set(err, -EBADMSG,
                          "left %zu LFS object%s whose content does not match its hash, first %s; add the file again, "

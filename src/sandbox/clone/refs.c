@@ -9,11 +9,10 @@
 
 #include "base/alloc.h"
 #include "base/digest.h"
-#include "base/dirs.h"
-#include "base/env.h"
 #include "base/fs.h"
 #include "sandbox/clone/contents.h"
 #include "sandbox/clone/git.h"
+#include "sandbox/clone/transport.h"
 #include "workspace/workspace.h"
 
 enum {
@@ -85,10 +84,12 @@ static char *ref_prefix(const char *before, const struct sandbox *sandbox)
 static int read_refs(const struct clone_target *target, json_t **ret, struct error *err)
 {
     AUTO_BUF struct buf listing = { 0 };
-    int r = target->is_spare && access(target->path, F_OK) < 0
-                ? 0
-                : clone_run(GIT(target->path, "for-each-ref", "--format=%(objectname) %(refname)"),
-                            (struct capture){ .output = &listing }, err);
+    if (target->is_spare && access(target->path, F_OK) < 0) {
+        *ret = json_object();
+        return 0;
+    }
+    int r = clone_run(GIT(target->path, "for-each-ref", "--format=%(objectname) %(refname)"),
+                      (struct capture){ .output = &listing }, err);
     if (r < 0)
         return r;
     *ret = json_object();
@@ -141,7 +142,10 @@ static json_t *list_news(const struct sandbox *sandbox, const json_t *repository
     return news;
 }
 
-/* A branch's commits may have reached the target in any way. A ref such as a tag is more than its commit. */
+/*
+ * A branch counts as fetched if the target has its commits under any name, as after a merge. Any other ref, such as a
+ * tag, must be there itself, since its name is part of the work.
+ */
 bool clone_refs_are_fetched(const struct sandbox *sandbox, const json_t *repository, const struct clone_target *target)
 {
     AUTO_ERROR struct error ignored = { 0 };
@@ -164,9 +168,10 @@ bool clone_refs_are_fetched(const struct sandbox *sandbox, const json_t *reposit
 
 static int update_refs(const struct clone_target *target, const struct buf *commands, struct error *err)
 {
-    return commands->len == 0 ? 0
-                              : clone_run(GIT(target->path, "update-ref", "--no-deref", "--stdin"),
-                                          (struct capture){ .input = buf_slice(commands) }, err);
+    if (commands->len == 0)
+        return 0;
+    return clone_run(GIT(target->path, "update-ref", "--no-deref", "--stdin"),
+                     (struct capture){ .input = buf_slice(commands) }, err);
 }
 
 /* Whether a folder on the way to `name` is a key of `refs`. Refs are like files: "a" and "a/b" cannot both exist. */
@@ -198,11 +203,12 @@ static bool is_ours(const struct sandbox *sandbox, const struct clone_target *ta
 }
 
 /*
- * Gives each ref that `wanted` is about to move a second name below `shelf`, and deletes those that are in its way.
- * `shelved` gets {id: former name}.
+ * The sandbox may have rewritten a branch, and the fetch would then make commits unreachable that the user had. So each
+ * ref that `wanted` is about to move first gets a backup below `backup_prefix`. Refs that are in the way of a new name
+ * get one too, and are deleted. `backups` gets {id: former name}.
  */
-static int shelve(const struct sandbox *sandbox, const struct clone_target *target, const json_t *present,
-                  const json_t *wanted, const char *shelf, json_t *shelved, struct error *err)
+static int back_up_refs(const struct sandbox *sandbox, const struct clone_target *target, const json_t *present,
+                        const json_t *wanted, const char *backup_prefix, json_t *backups, struct error *err)
 {
     AUTO_JSON json_t *folders = json_object();
     JSON_EACH_KEY(place, id, wanted)
@@ -215,69 +221,60 @@ static int shelve(const struct sandbox *sandbox, const struct clone_target *targ
             continue;
         if (in_the_way)
             buf_printf(&deletions, "delete %s %s\n", name, id);
-        if (json_object_get(shelved, id))
+        if (json_object_get(backups, id))
             continue;
-        buf_printf(&copies, "update %s%s %s\n", shelf, id, id);
-        json_object_set_new(shelved, id, json_string_nocheck(name));
+        buf_printf(&copies, "update %s%s %s\n", backup_prefix, id, id);
+        json_object_set_new(backups, id, json_string_nocheck(name));
     }
     int r = update_refs(target, &copies, err);
-    return r < 0 ? r : update_refs(target, &deletions, err);
+    if (r < 0)
+        return r;
+    return update_refs(target, &deletions, err);
 }
 
 static const char *short_name(const char *ref)
 {
-    return after_prefix(ref, "refs/remotes/") ?: after_prefix(ref, "refs/heads/") ?: after_prefix(ref, "refs/") ?: ref;
+    static const char *const prefixes[] = { "refs/remotes/", "refs/heads/", "refs/" };
+    TABLE_EACH(prefix, prefixes)
+        if (after_prefix(ref, *prefix))
+            return ref + strlen(*prefix);
+    return ref;
 }
 
-/* Keeps on the shelf only what no other ref leads to. */
-static int clear_shelf(const struct clone_target *target, const char *shelf, const json_t *shelved, struct error *err)
+/* Deletes the backups whose commits some other ref leads to, and tells the user of the rest. */
+static int drop_needless_backups(const struct clone_target *target, const char *backup_prefix, const json_t *backups,
+                                 struct error *err)
 {
+    if (json_object_size(backups) == 0)
+        return 0;
     AUTO_BUF struct buf tips = { 0 }, listing = { 0 }, deletions = { 0 };
-    JSON_EACH_KEY(id, name, shelved)
+    JSON_EACH_KEY(id, name, backups)
         buf_printf(&tips, "%s\n", id);
-    AUTO_FREE char *exclusion = xasprintf("--exclude=%s*", shelf);
-    int r = tips.len == 0 ? 0
-                          : clone_run(GIT(target->path, "rev-list", "--objects", "--no-object-names", "--filter=tree:0",
-                                          "--stdin", "--not", exclusion, "--glob=refs/*"),
-                                      (struct capture){ .input = buf_slice(&tips), .output = &listing }, err);
+    AUTO_FREE char *exclusion = xasprintf("--exclude=%s*", backup_prefix);
+    int r = clone_run(GIT(target->path, "rev-list", "--objects", "--no-object-names", "--filter=tree:0", "--stdin",
+                          "--not", exclusion, "--glob=refs/*"),
+                      (struct capture){ .input = buf_slice(&tips), .output = &listing }, err);
     if (r < 0)
         return r;
     AUTO_JSON json_t *unreachable = json_object();
     for (struct slice rest = buf_slice(&listing), id; slice_take_field(&rest, '\n', &id);)
         json_set_slice(unreachable, id, json_true());
-    JSON_EACH_KEY(id, name, shelved) {
+    JSON_EACH_KEY(id, name, backups) {
         if (json_object_get(unreachable, id))
             notice("%s was rewritten; what it held before is kept as %s%s", short_name(json_string_value(name)),
-                   short_name(shelf), id);
+                   short_name(backup_prefix), id);
         else
-            buf_printf(&deletions, "delete %s%s\n", shelf, id);
+            buf_printf(&deletions, "delete %s%s\n", backup_prefix, id);
     }
     return update_refs(target, &deletions, err);
 }
 
-/*
- * Git hands the server's command to a shell, with the address at its end, which the '#' drops. The repository's folder
- * cannot be that address: git would first look at it on the host. The work tree that the repository names may be gone.
- */
 static int transfer(const struct sandbox *sandbox, const json_t *repository, const struct clone_target *target,
                     const struct buf *refspecs, struct error *err)
 {
     if (refspecs->len == 0)
         return 0;
-    AUTO_FREE char *kitbox = dir_program("kitbox"), *data = dir_path(DIR_DATA);
-    env_set(ENV_KITBOX_PROGRAM, kitbox);
-    env_set(ENV_KITBOX_REPOSITORY, json_get_text(repository, "gitDir"));
-    /* The shell runs in another folder. */
-    if (env_nonempty(ENV_KITBOX_HOME))
-        env_set(ENV_KITBOX_HOME, data);
-    AUTO_FREE char *server =
-        xasprintf("--upload-pack=\"$KITBOX_PROGRAM\" exec --rescue -i %s git --work-tree=/ -c 'safe.directory=*' -c "
-                  "uploadpack.allowAnySHA1InWant=true upload-pack --strict \"$KITBOX_REPOSITORY\" #",
-                  sandbox->id);
-    return clone_run(GIT(target->path, "-c", "fetch.fsckObjects=true", "fetch", "--quiet", "--no-tags", "--no-prune",
-                         "--no-recurse-submodules", "--stdin", target->is_spare ? "--update-shallow" : "--no-tags",
-                         server, "/"),
-                     (struct capture){ .input = buf_slice(refspecs) }, err);
+    return clone_transport_fetch(sandbox, json_get_text(repository, "gitDir"), target, buf_slice(refspecs), err);
 }
 
 static int make_spare(const struct clone_target *target, const json_t *news, struct error *err)
@@ -307,7 +304,9 @@ static int report(const struct clone_target *target, const json_t *wanted, const
     }
     if (brought > LINES_SHOWN)
         notice("fetched %zu more refs%s", brought - LINES_SHOWN, where);
-    return left == 0 ? 0 : error_set(err, -EIO, "git has left %zu of its refs, first %s", left, short_name(first_left));
+    if (left > 0)
+        return error_set(err, -EIO, "git has left %zu of its refs, first %s", left, short_name(first_left));
+    return 0;
 }
 
 /* Branches go first and by themselves, so that an odd ref which git rejects does not hold them back. */
@@ -320,7 +319,9 @@ static int transfer_news(const struct sandbox *sandbox, const json_t *repository
         buf_printf(is_branch(name) ? &branches : &others, "+%s:%s\n", json_string_value(id), place);
     }
     int r = transfer(sandbox, repository, target, &branches, err);
-    return r < 0 ? r : transfer(sandbox, repository, target, &others, err);
+    if (r < 0)
+        return r;
+    return transfer(sandbox, repository, target, &others, err);
 }
 
 /* So that a clone of it starts with the files that the sandbox had. */
@@ -340,29 +341,39 @@ int clone_refs_fetch(const struct sandbox *sandbox, const json_t *repository, co
     if (r < 0)
         return r;
     AUTO_JSON json_t *news = list_news(sandbox, repository, target, present);
-    AUTO_JSON json_t *wanted = json_object(), *shelved = json_object();
+    AUTO_JSON json_t *wanted = json_object(), *backups = json_object();
     JSON_EACH_KEY(name, id, news) {
         AUTO_FREE char *place = destination(sandbox, target, name);
         json_object_set_nocheck(wanted, place, id);
     }
     const char *label = json_get_text(repository, "label");
     AUTO_FREE char *where = streq(label, ".") ? xstrdup("") : xasprintf(" in %.200s", label);
-    AUTO_FREE char *shelf = ref_prefix("refs/earlier/sandbox-", sandbox);
-    if (target->is_spare && json_object_size(present) == 0)
+    AUTO_FREE char *backup_prefix = ref_prefix("refs/earlier/sandbox-", sandbox);
+    if (target->is_spare && json_object_size(present) == 0) {
         r = make_spare(target, news, err);
-    if (r < 0 || json_object_size(news) == 0)
-        return r;
+        if (r < 0)
+            return r;
+    }
+    if (json_object_size(news) == 0)
+        return 0;
 
-    r = shelve(sandbox, target, present, wanted, shelf, shelved, err);
+    r = back_up_refs(sandbox, target, present, wanted, backup_prefix, backups, err);
     if (r < 0)
         return r;
     int transferred = transfer_news(sandbox, repository, target, news, err);
     AUTO_ERROR struct error later = { 0 };
-    if (clear_shelf(target, shelf, shelved, &later) < 0)
+    if (drop_needless_backups(target, backup_prefix, backups, &later) < 0)
         error_print(&later);
-    r = report(target, wanted, where, transferred < 0 ? &later : err);
-    if (transferred < 0 || r < 0 || !target->is_spare)
-        return transferred < 0 ? transferred : r;
+    if (transferred < 0) {
+        /* Some refs may have arrived all the same. */
+        report(target, wanted, where, &later);
+        return transferred;
+    }
+    r = report(target, wanted, where, err);
+    if (r < 0)
+        return r;
+    if (!target->is_spare)
+        return 0;
     notice("%.200s is no submodule that this host has checked out, so it is kept as the repository %s", label,
            target->path);
     return set_spare_head(target, news, err);
