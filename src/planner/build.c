@@ -16,8 +16,10 @@ int planner_apply_build_args(struct member *member, const struct pull_options *p
         AUTO_FREE char *qualified = xasprintf("%s.%s", member->name, name);
         if (arg_phase_of(arg) != ARGS_BUILD)
             continue;
-        json_object_set(given, name,
-                        json_object_get(pull->build_args, qualified) ?: json_object_get(pull->build_args, name));
+        json_t *value = json_object_get(pull->build_args, qualified);
+        if (!value)
+            value = json_object_get(pull->build_args, name);
+        json_object_set(given, name, value);
         json_object_del(pull->unused_args, qualified);
         json_object_del(pull->unused_args, name);
     }
@@ -41,26 +43,31 @@ static void job_free(struct job *job)
 static char *stem_of(const char *file, const struct member *member)
 {
     AUTO_FREE char *stem = folder_stem(file);
-    return streq(stem, "kit") || streq(stem, "Dockerfile") ? xstrdup(member->name) : take_ptr(&stem);
+    if (streq(stem, "kit") || streq(stem, "Dockerfile"))
+        return xstrdup(member->name);
+    return take_ptr(&stem);
 }
 
 static int prepare(const char *file, struct member *member, struct job *job, struct error *err)
 {
     struct build *build = &job->build;
     build->source = member;
-    build->stem = job->stem = stem_of(file, member);
+    job->stem = stem_of(file, member);
+    build->stem = job->stem;
     if (!text_is_utf8(slice_of(job->stem)) || strchr(".", job->stem[0]))
         return error_set(err, -EINVAL, "the name of %s must be UTF-8, and must not start with a dot", file);
     build->folder = folder_open(file);
     if (build->folder < 0)
         return error_code(err, build->folder, "cannot open the folder of %s", file);
     int r = folder_read_recipe(file, &member->kit, &job->recipe, err);
+    if (r < 0)
+        return r;
     build->recipe_text = job->recipe;
-    if (r == 0)
-        r = build_prepare(build, err);
-    if (r == 0)
-        member->digest = xstrdup(build->digest);
-    return r;
+    r = build_prepare(build, err);
+    if (r < 0)
+        return r;
+    member->digest = xstrdup(build->digest);
+    return 0;
 }
 
 static int become_published(struct member *member, const char *descriptor, struct error *err)
@@ -75,15 +82,20 @@ int planner_declare(const char *file, const struct pull_options *pull, struct me
     CLEANUP(job_free) struct job job = { .build = { .folder = -1, .pull = pull } };
     job.build.confirm = pull->settings ? recipe_approve : NULL;
     int r = prepare(file, member, &job, err);
-    if (r < 0 || !member_field(member, "kits"))
+    if (r < 0)
         return r;
+    if (!member_field(member, "kits"))
+        return 0;
     AUTO_FREE char *descriptor = json_canonical(job.build.descriptor);
     member->image = json_incref(json_object_get(json_array_get(job.build.images, 0), "config"));
     return become_published(member, descriptor, err);
 }
 
-/* A file of the context may be unreadable for a moment. That says nothing against the Kit's declarations. */
-static void recall_nothing(struct member *member)
+/*
+ * A file that the recipe copies may be unreadable for a moment, and a sandbox should not lose its grants for that. So the
+ * Kit then counts by its declarations alone, and its content as unknown.
+ */
+static void recall_declarations_only(struct member *member)
 {
     AUTO_JSON json_t *declared = json_pack("[O O?]", member->kit.descriptor, member->files);
     AUTO_FREE char *text = json_canonical(declared);
@@ -100,7 +112,7 @@ int planner_recall(const char *file, const struct pull_options *pull, struct mem
     int r = prepare(file, member, &job, err);
     if (r < 0 && !is_set) {
         error_clear(err);
-        recall_nothing(member);
+        recall_declarations_only(member);
         return 0;
     }
     if (r < 0)
@@ -110,8 +122,10 @@ int planner_recall(const char *file, const struct pull_options *pull, struct mem
     bool is_known = is_set || build_recall_content(&job.build, image);
     member->image = json_incref(json_object_get(image, "config"));
     member->layers = is_known ? json_incref(json_object_get(image, "layers")) : json_null();
+    if (!is_set)
+        return 0;
     AUTO_FREE char *descriptor = json_canonical(job.build.descriptor);
-    return is_set ? become_published(member, descriptor, err) : 0;
+    return become_published(member, descriptor, err);
 }
 
 int planner_build(const char *file, const struct pull_options *pull, const struct publishing *publishing,
@@ -125,9 +139,14 @@ int planner_build(const char *file, const struct pull_options *pull, const struc
                            .no_cache = publishing && publishing->no_cache,
                            .confirm = recipe_approve,
                        } };
-    int r = prepare(file, member, &job, err) ?: build_finish(&job.build, &member->built, err);
-    if (r < 0 || publishing)
+    int r = prepare(file, member, &job, err);
+    if (r < 0)
         return r;
+    r = build_finish(&job.build, &member->built, err);
+    if (r < 0)
+        return r;
+    if (publishing)
+        return 0;
     AUTO_IMAGE struct image image = { 0 };
     r = image_load_stored(member->built, &image, err);
     if (r < 0)

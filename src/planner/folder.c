@@ -19,8 +19,12 @@ static bool ends_with(const char *text, const char *end)
 
 char *folder_stem(const char *file)
 {
-    const char *name = strrchr(file, '/') ? strrchr(file, '/') + 1 : file, *dot = strrchr(name, '.');
-    return dot && dot != name ? xstrndup(name, (size_t)(dot - name)) : xstrdup(name);
+    const char *slash = strrchr(file, '/');
+    const char *name = slash ? slash + 1 : file;
+    const char *dot = strrchr(name, '.');
+    if (!dot || dot == name)
+        return xstrdup(name);
+    return xstrndup(name, (size_t)(dot - name));
 }
 
 static bool looks_like_descriptor(int dir, const char *name)
@@ -50,10 +54,13 @@ int folder_find_descriptor(const char *folder, char **ret_name, struct error *er
 {
     AUTO_STRV struct strv names = { 0 };
     AUTO_CLOSE int dir = open_dir_at(AT_FDCWD, folder);
-    int r = dir < 0 ? dir : list_dir_at(dir, ".", &names);
+    if (dir < 0)
+        return error_code(err, dir, "cannot read %s", folder);
+    int r = list_dir_at(dir, ".", &names);
     if (r < 0)
         return error_code(err, r, "cannot read %s", folder);
-    if ((*ret_name = find_by_name(&names, folder)))
+    *ret_name = find_by_name(&names, folder);
+    if (*ret_name)
         return 0;
 
     AUTO_STRV struct strv found = { 0 };
@@ -79,22 +86,27 @@ int folder_open(const char *file)
     return open_dir_at(AT_FDCWD, dirname(copy));
 }
 
-static char *companion_of(const char *file, const struct kit *kit)
+static char *recipe_beside(const char *file, const struct kit *kit)
 {
     AUTO_CLOSE int dir = folder_open(file);
     AUTO_FREE char *stem = folder_stem(file);
     AUTO_FREE char *name = xasprintf("%s.dockerfile", stem);
-    return !kit->in_comment && faccessat(dir, name, F_OK, 0) == 0 ? take_ptr(&name) : NULL;
+    if (kit->in_comment || faccessat(dir, name, F_OK, 0) < 0)
+        return NULL;
+    return take_ptr(&name);
 }
 
 bool folder_has_recipe(const char *file, const struct kit *kit)
 {
-    AUTO_FREE char *companion = companion_of(file, kit);
-    return companion || kit->in_comment || json_object_get(kit->descriptor, "build") ||
+    AUTO_FREE char *beside = recipe_beside(file, kit);
+    return beside || kit->in_comment || json_object_get(kit->descriptor, "build") ||
            json_object_get(kit->descriptor, "dockerfile") || json_object_get(kit->descriptor, "kits");
 }
 
-/* A sandbox that can edit a descriptor could otherwise name a hidden file, and be handed it as context. */
+/*
+ * Whether --hide keeps the file from the sandbox. A sandbox that can edit a Kit's descriptor could name such a file as its
+ * contentFile, and would then be handed the text. In doubt, it is hidden.
+ */
 static bool is_hidden(int file, const struct settings *settings)
 {
     AUTO_STRV struct strv folders = { 0 }, found = { 0 }, unmatched = { 0 };
@@ -104,12 +116,14 @@ static bool is_hidden(int file, const struct settings *settings)
         strv_add(&folders, workspace->path);
     AUTO_ERROR struct error ignored = { 0 };
     AUTO_FREE char *real = realpath(FD_PATH(file), NULL);
-    bool hidden = !real || hide_find(&settings->hide, &folders, &found, &unmatched, &ignored) < 0;
+    if (!real || hide_find(&settings->hide, &folders, &found, &unmatched, &ignored) < 0)
+        return true;
     STRV_EACH(match, &found) {
         AUTO_FREE char *target = path_resolve(match);
-        hidden = hidden || path_is_within(real, target);
+        if (path_is_within(real, target))
+            return true;
     }
-    return hidden;
+    return false;
 }
 
 /* Links resolve within the folder, so that a Kit cannot carry one of the user's files into a sandbox. */
@@ -121,23 +135,32 @@ static int read_inside(int dir, const char *path, const struct settings *setting
         return fd;
     if (fstat(fd, &status) < 0 || !S_ISREG(status.st_mode))
         return -EINVAL;
-    return is_hidden(fd, settings) ? -EKEYREJECTED : read_all(fd, KIT_SIZE_LIMIT, out);
+    if (is_hidden(fd, settings))
+        return -EKEYREJECTED;
+    return read_all(fd, KIT_SIZE_LIMIT, out);
 }
 
-static const char *unreadable(int code)
+static const char *why_unreadable(int code)
 {
-    return code == -EFBIG          ? "it is over the size limit of 512 KiB"
-           : code == -EINVAL       ? "it is not a regular file"
-           : code == -EKEYREJECTED ? "--hide keeps it from the sandbox"
-           : code == -ENOENT       ? "there is no such file inside the Kit's folder"
-                                   : strerror(-code);
+    switch (code) {
+    case -EFBIG:
+        return "it is over the size limit of 512 KiB";
+    case -EINVAL:
+        return "it is not a regular file";
+    case -EKEYREJECTED:
+        return "--hide keeps it from the sandbox";
+    case -ENOENT:
+        return "there is no such file inside the Kit's folder";
+    default:
+        return strerror(-code);
+    }
 }
 
 int folder_read_recipe(const char *file, const struct kit *kit, char **ret, struct error *err)
 {
     const char *own = kit->in_comment ? kit->text : json_get_str(kit->descriptor, "build");
-    AUTO_FREE char *companion = companion_of(file, kit);
-    const char *name = json_get_str(kit->descriptor, "dockerfile") ?: companion;
+    AUTO_FREE char *beside = recipe_beside(file, kit);
+    const char *name = json_get_str(kit->descriptor, "dockerfile") ?: beside;
     *ret = own ? xstrdup(own) : NULL;
     if (own || !name)
         return 0;
@@ -145,10 +168,10 @@ int folder_read_recipe(const char *file, const struct kit *kit, char **ret, stru
     AUTO_BUF struct buf text = { 0 };
     int r = read_inside(dir, name, NULL, &text);
     if (r < 0)
-        return error_set(err, r, "cannot read %s, the recipe of %s: %s", name, file, unreadable(r));
+        return error_set(err, r, "cannot read %s, the recipe of %s: %s", name, file, why_unreadable(r));
     if (!text_is_utf8(buf_slice(&text)) || strlen(buf_str(&text)) != text.len)
         return error_set(err, -EINVAL, "%s, the recipe of %s, is not text; save it as UTF-8", name, file);
-    /* However an editor saved it, it is the same recipe. */
+    /* A byte order mark and CRLF line ends are dropped, so that the digest does not depend on the editor. */
     AUTO_BUF struct buf clean = { 0 };
     for (const char *c = slice_skip_bom(buf_slice(&text)).data; *c; c++)
         if (c[0] != '\r' || c[1] != '\n')
@@ -165,10 +188,11 @@ static void read_body(struct check *c, int dir, const json_t *request, const str
         return;
     AUTO_FREE char *clean = path_cleaned(path);
     AUTO_BUF struct buf text = { 0 };
-    int r = clean[0] == '/' || after_prefix(clean, "../") ? -ENOENT : read_inside(dir, path, settings, &text);
+    bool leaves_folder = clean[0] == '/' || after_prefix(clean, "../");
+    int r = leaves_folder ? -ENOENT : read_inside(dir, path, settings, &text);
     struct slice body = slice_skip_bom(buf_slice(&text));
     if (r < 0)
-        check_fail_request(c, request, "config.contentFile", "cannot read %s: %s", path, unreadable(r));
+        check_fail_request(c, request, "config.contentFile", "cannot read %s: %s", path, why_unreadable(r));
     else if (!text_is_utf8(body) || strlen(body.data) != body.len)
         check_fail_request(c, request, "config.contentFile", "%s is not UTF-8 text", path);
     else
@@ -178,14 +202,14 @@ static void read_body(struct check *c, int dir, const json_t *request, const str
 static void check_recipe(struct check *c, int dir, const char *file, const struct member *member)
 {
     const char *named = json_string_value(member_field(member, "dockerfile"));
-    AUTO_FREE char *companion = companion_of(file, &member->kit);
+    AUTO_FREE char *beside = recipe_beside(file, &member->kit);
     AUTO_BUF struct buf text = { 0 };
     int r = named && !has_reference(named) ? read_inside(dir, named, NULL, &text) : 0;
     if (r < 0 && r != -EFBIG)
-        check_fail(c, "dockerfile", "cannot read %s: %s", named, unreadable(r));
-    if (companion && (member_field(member, "build") || member_field(member, "kits")))
+        check_fail(c, "dockerfile", "cannot read %s: %s", named, why_unreadable(r));
+    if (beside && (member_field(member, "build") || member_field(member, "kits")))
         check_fail(c, member_field(member, "build") ? "build" : "kits", "%s is a second recipe, and a Kit has one",
-                   companion);
+                   beside);
     if (member_is_workload(member) && !folder_has_recipe(file, &member->kit))
         check_fail(c, "kind", "a workload needs content: a recipe beside it, build, dockerfile or kits");
 }

@@ -23,17 +23,22 @@ int planner_read_lock(const char *path, json_t **ret, struct error *err)
     if (r < 0)
         return error_code(err, r, "cannot read the lock file %s", path);
     r = lock_parse(buf_slice(&text), ret, err);
-    return r < 0 ? error_wrap(err, r, "%s", path) : 0;
+    if (r < 0)
+        return error_wrap(err, r, "%s", path);
+    return 0;
 }
 
 /* A recipe runs on the host, so one that the lock does not cover is refused before it can be built. */
 static int check_source(const char *ref, const struct plan_request *request, const json_t *lock, struct error *err)
 {
-    if (!lock || !request->id || !(source_is_path(ref) || after_prefix(ref, GIT_PREFIX)))
+    bool may_have_recipe = source_is_path(ref) || after_prefix(ref, GIT_PREFIX);
+    if (!lock || !request->id || !may_have_recipe)
         return 0;
     AUTO_MEMBER struct member source = { 0 };
     int r = source_load(ref, SOURCE_TO_PLAN, NULL, &request->pull, &source, err);
-    return r < 0 ? r : lock_check_digest(lock, ref, source.digest, err);
+    if (r < 0)
+        return r;
+    return lock_check_digest(lock, ref, source.digest, err);
 }
 
 static int add_member(struct members *members, const char *ref, const struct plan_request *request, const json_t *lock,
@@ -42,8 +47,9 @@ static int add_member(struct members *members, const char *ref, const struct pla
     struct member *member = members_add(members);
     const char *pin = json_get_str(lock_find(lock, ref, NULL), "digest");
     int r = check_source(ref, request, lock, err);
-    if (r == 0)
-        r = source_load(ref, request->id ? SOURCE_TO_RUN : SOURCE_TO_PLAN, pin, &request->pull, member, err);
+    if (r < 0)
+        return r;
+    r = source_load(ref, request->id ? SOURCE_TO_RUN : SOURCE_TO_PLAN, pin, &request->pull, member, err);
     if (r < 0)
         return r;
     if (member->plain_image && members->count > 1)
@@ -58,8 +64,10 @@ static int apply_template(struct member *workload, const struct plan_request *re
     if (request->locked)
         return error_refuse(err, "a lock file does not cover --template; leave out one of the two");
     AUTO_IMAGE struct image image = { 0 };
-    int r = exposure_check_layout(request->template, err)
-                ?: template_resolve(request->template, &request->pull, &image, err);
+    int r = exposure_check_layout(request->template, err);
+    if (r < 0)
+        return r;
+    r = template_resolve(request->template, &request->pull, &image, err);
     if (r < 0)
         return r;
     bool needs_host = json_get_str(json_object_get(image.config, "Labels"), TEMPLATE_HOST_LABEL);
@@ -89,6 +97,25 @@ char *planner_refusal(const struct plan_request *plan, const json_t *request)
     });
 }
 
+static int add_members(struct members *members, const struct plan_request *request, const json_t *lock,
+                       struct error *err)
+{
+    int r = add_member(members, request->workload, request, lock, err);
+    if (r < 0)
+        return r;
+    if (request->template) {
+        r = apply_template(&members->items[0], request, err);
+        if (r < 0)
+            return r;
+    }
+    STRV_EACH(ref, &request->kits) {
+        r = add_member(members, ref, request, lock, err);
+        if (r < 0)
+            return r;
+    }
+    return 0;
+}
+
 static char *refusal(const void *context, const json_t *request)
 {
     return planner_refusal(context, request);
@@ -105,7 +132,9 @@ static int check_rules(const json_t *plan, const char *phase, struct error *err)
 int planner_check_rules(const json_t *plan, struct error *err)
 {
     int r = check_rules(plan, "install", err);
-    return r < 0 ? r : check_rules(plan, "runtime", err);
+    if (r < 0)
+        return r;
+    return check_rules(plan, "runtime", err);
 }
 
 int planner_make(const struct plan_request *request, json_t **ret_plan, struct error *err)
@@ -114,13 +143,14 @@ int planner_make(const struct plan_request *request, json_t **ret_plan, struct e
         return error_set(err, -E2BIG, "more Kits than the limit of %d", MEMBER_LIMIT);
     AUTO_JSON json_t *lock = request->settings ? json_incref(request->settings->locked.lock) : NULL;
     AUTO_MEMBERS struct members members = { 0 };
-    int r = request->locked && !lock ? planner_read_lock(request->locked, &lock, err) : 0;
-    if (r == 0)
-        r = add_member(&members, request->workload, request, lock, err);
-    if (r == 0 && request->template)
-        r = apply_template(&members.items[0], request, err);
-    for (size_t i = 0; r == 0 && i < request->kits.len; i++)
-        r = add_member(&members, request->kits.items[i], request, lock, err);
+    if (request->locked && !lock) {
+        int r = planner_read_lock(request->locked, &lock, err);
+        if (r < 0)
+            return r;
+    }
+    int r = add_members(&members, request, lock, err);
+    if (r < 0)
+        return r;
 
     struct composition composition = {
         .kit_args = request->kit_args,
@@ -129,14 +159,19 @@ int planner_make(const struct plan_request *request, json_t **ret_plan, struct e
         .selector = { request->id ? refusal : NULL, request },
     };
     AUTO_JSON json_t *plan = NULL;
-    if (r == 0)
-        r = compose_plan(&members, &composition, &plan, err);
-    if (r == 0 && request->id)
-        r = planner_check_rules(plan, err);
-    if (r == 0 && lock)
-        r = lock_check(lock, plan, err);
+    r = compose_plan(&members, &composition, &plan, err);
     if (r < 0)
         return r;
+    if (request->id) {
+        r = planner_check_rules(plan, err);
+        if (r < 0)
+            return r;
+    }
+    if (lock) {
+        r = lock_check(lock, plan, err);
+        if (r < 0)
+            return r;
+    }
     JSON_EACH(warning, json_object_get(plan, "warnings"))
         notice("warning: %s", json_string_value(warning));
     *ret_plan = take_ptr(&plan);

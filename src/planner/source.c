@@ -31,12 +31,13 @@ static int load_host(struct member *ret, struct error *err)
     ret->name = xstrdup("host");
     ret->origin = xstrdup("builtin:host");
     ret->digest = digest_of(slice_of(ASKS_NOTHING));
-    ret->builtin = ret->host = true;
+    ret->builtin = true;
+    ret->host = true;
     ret->image = json_pack("{s[s] ss s[s]}", "Cmd", "bash", "User", "agent", "Env", "PATH=" STANDARD_PATH);
     return kit_parse("host", slice_of(ASKS_NOTHING), KIT_PUBLISHED, &ret->kit, err);
 }
 
-/* Of what the Kit says, so that comments, layout and line ends do not count. */
+/* The digest covers the parsed descriptor and not its text, so comments, layout and line ends do not count. */
 static char *digest_of_source(const struct member *member)
 {
     AUTO_JSON json_t *all = json_pack("[O O?]", member->kit.written, member->files);
@@ -63,15 +64,23 @@ static int find_descriptor(const char *path, struct member *ret, char **ret_file
     if (stat(path, &status) < 0)
         return error_errno(err, "cannot read the Kit %s", path);
     *ret_is_folder = S_ISDIR(status.st_mode);
-    ret->origin = ret->origin ?: realpath(path, NULL) ?: xstrdup(path);
+    if (!ret->origin) {
+        char *real = realpath(path, NULL);
+        ret->origin = real ?: xstrdup(path);
+    }
     if (!text_is_utf8(slice_of(ret->origin)))
         return error_set(err, -EINVAL, "the path %s is not UTF-8; rename it", ret->origin);
 
-    AUTO_FREE char *name = NULL;
-    int r = *ret_is_folder ? folder_find_descriptor(path, &name, err) : 0;
-    if (r < 0)
-        return r;
-    *ret_file = name ? xasprintf("%s%s%s", path, path[strlen(path) - 1] == '/' ? "" : "/", name) : xstrdup(path);
+    if (*ret_is_folder) {
+        AUTO_FREE char *name = NULL;
+        int r = folder_find_descriptor(path, &name, err);
+        if (r < 0)
+            return r;
+        const char *separator = path[strlen(path) - 1] == '/' ? "" : "/";
+        *ret_file = xasprintf("%s%s%s", path, separator, name);
+    } else {
+        *ret_file = xstrdup(path);
+    }
     if (!ret->name)
         ret->name = *ret_is_folder && ret->origin[1] ? xstrdup(basename(ret->origin)) : folder_stem(*ret_file);
     return 0;
@@ -83,22 +92,37 @@ static int load_path(const char *path, enum source_use use, const struct pull_op
 {
     AUTO_FREE char *file = NULL;
     bool is_folder = false;
-    bool is_own_folder = !ret->origin;
+    bool is_users_path = !ret->origin; /* and not a built-in Kit or a checkout */
     int r = find_descriptor(path, ret, &file, &is_folder, err);
-    if (r == 0 && is_own_folder && is_for_sandbox(use))
+    if (r < 0)
+        return r;
+    if (is_users_path && is_for_sandbox(use)) {
         r = exposure_check_path(file, err);
-    /* A pipe has nothing more to give, and one that a sandbox left would block every command. */
+        if (r < 0)
+            return r;
+    }
+    /*
+     * Every command that enters a sandbox reads its Kits again. A pipe from which one was first read is empty by then, and a
+     * pipe that a sandbox has put in the descriptor's place would block each of those commands.
+     */
     struct stat status;
-    if (r == 0 && use == SOURCE_TO_REVISE && stat(file, &status) == 0 && !S_ISREG(status.st_mode))
-        r = error_set(err, -EINVAL, "%s is not a regular file", file);
-    if (r == 0)
-        r = read_descriptor(file, &ret->kit, err);
-    if (r == 0 && use != SOURCE_TO_CHECK)
-        r = planner_apply_build_args(ret, pull, err);
-    /* A lone file may be read without its neighbours, but its digest must be the one that it runs with. */
-    if (r == 0 && (is_folder || use != SOURCE_TO_CHECK))
-        r = folder_read_files(file, is_folder || is_for_sandbox(use), pull->settings, ret, err);
-    if (r < 0 || use == SOURCE_TO_CHECK)
+    if (use == SOURCE_TO_REVISE && stat(file, &status) == 0 && !S_ISREG(status.st_mode))
+        return error_set(err, -EINVAL, "%s is not a regular file", file);
+    r = read_descriptor(file, &ret->kit, err);
+    if (r < 0)
+        return r;
+    if (use == SOURCE_TO_CHECK)
+        return is_folder ? folder_read_files(file, true, pull->settings, ret, err) : 0;
+
+    r = planner_apply_build_args(ret, pull, err);
+    if (r < 0)
+        return r;
+    /*
+     * A descriptor that is only inspected may have been copied without the files that it names, which is no error. Those
+     * that are there are read all the same, so that its digest is the one with which it would run.
+     */
+    r = folder_read_files(file, is_folder || is_for_sandbox(use), pull->settings, ret, err);
+    if (r < 0)
         return r;
 
     bool has_recipe = folder_has_recipe(file, &ret->kit);
@@ -120,11 +144,13 @@ static int check_in_checkout(const char *folder, struct error *err)
     if (stat(folder, &status) == 0 && !S_ISDIR(status.st_mode))
         return 0;
     int r = folder_find_descriptor(folder, &name, err);
-    AUTO_FREE char *file = r < 0 ? NULL : path_join(folder, name);
-    AUTO_FREE char *real = file ? realpath(file, NULL) : NULL;
-    if (r == 0 && !(real && path_is_within(real, folder)))
+    if (r < 0)
+        return r;
+    AUTO_FREE char *file = path_join(folder, name);
+    AUTO_FREE char *real = realpath(file, NULL);
+    if (!real || !path_is_within(real, folder))
         return error_set(err, -EINVAL, "its descriptor %s is a link that leaves its folder", name);
-    return r;
+    return 0;
 }
 
 static int load_builtin(const char *name, enum source_use use, const struct pull_options *pull,
@@ -133,7 +159,10 @@ static int load_builtin(const char *name, enum source_use use, const struct pull
     AUTO_FREE char *file = NULL;
     ret->builtin = true;
     ret->origin = xasprintf("builtin:%s", name);
-    return builtin_descriptor(name, &file, err) ?: load_path(file, use, pull, publishing, ret, err);
+    int r = builtin_descriptor(name, &file, err);
+    if (r < 0)
+        return r;
+    return load_path(file, use, pull, publishing, ret, err);
 }
 
 static int load_git(const char *ref, enum source_use use, const struct pull_options *pull,
@@ -187,9 +216,10 @@ static int load_image(const char *ref, const char *pin, const struct pull_option
     if (text && !json_is_string(text))
         return error_set(err, -EINVAL, "%s: the annotation " DESCRIPTOR_ANNOTATION " is not a string", ref);
     ret->plain_image = !text;
-    return kit_parse(
-        ref, text ? (struct slice){ json_string_value(text), json_string_length(text) } : slice_of(ASKS_NOTHING),
-        KIT_PUBLISHED, &ret->kit, err);
+    struct slice descriptor = slice_of(ASKS_NOTHING);
+    if (text)
+        descriptor = (struct slice){ json_string_value(text), json_string_length(text) };
+    return kit_parse(ref, descriptor, KIT_PUBLISHED, &ret->kit, err);
 }
 
 static bool holds_descriptor(const char *path)
@@ -218,7 +248,10 @@ static char *docker_hub_hint(const char *word)
     return xasprintf(" For the image on Docker Hub, write %s", image);
 }
 
-/* A bare word would be looked for on Docker Hub, which is seldom meant by one that is almost a name of ours. */
+/*
+ * An unknown bare word is looked for on Docker Hub. One that is close to the name of a built-in Kit or a sandbox is more
+ * likely a typing mistake, and would run a stranger's image, so it is refused with a hint.
+ */
 static int check_spelling(const char *ref, enum source_use use, struct error *err)
 {
     if (strpbrk(ref, "/:@") || image_was_pulled(ref))
@@ -231,7 +264,8 @@ static int check_spelling(const char *ref, enum source_use use, struct error *er
         sandbox_list_names(&sandboxes, &ignored);
     const char *sandbox = spelling_nearest(ref, &sandboxes), *kit = spelling_guess(ref, &kits);
     /* A sandbox may be named after its image. */
-    sandbox = streq(sandbox, ref) ? NULL : sandbox;
+    if (streq(sandbox, ref))
+        sandbox = NULL;
     if (!sandbox && !kit)
         return 0;
     AUTO_FREE char *hint = docker_hub_hint(ref);
@@ -257,10 +291,17 @@ int source_load(const char *ref, enum source_use use, const char *pin, const str
     if (use != SOURCE_TO_REVISE && holds_descriptor(ref))
         return error_set(err, -EINVAL, "%s could be the folder here or an image; write ./%s, or the image with its tag",
                          ref, ref);
-    int r = is_for_sandbox(use) ? exposure_check_layout(ref, err) : 0;
-    if (r == 0 && !pin && use != SOURCE_TO_REVISE)
-        r = check_spelling(ref, use, err);
-    return r < 0 ? r : load_image(ref, pin, pull, ret, err);
+    if (is_for_sandbox(use)) {
+        int r = exposure_check_layout(ref, err);
+        if (r < 0)
+            return r;
+    }
+    if (!pin && use != SOURCE_TO_REVISE) {
+        int r = check_spelling(ref, use, err);
+        if (r < 0)
+            return r;
+    }
+    return load_image(ref, pin, pull, ret, err);
 }
 
 int source_publish(const char *ref, const struct pull_options *pull, const struct publishing *publishing,
@@ -274,5 +315,7 @@ int source_publish(const char *ref, const struct pull_options *pull, const struc
                          ref, ref);
     if (builtin_exists(ref))
         return load_builtin(ref, SOURCE_TO_RUN, pull, publishing, ret, err);
-    return (after_prefix(ref, GIT_PREFIX) ? load_git : load_path)(ref, SOURCE_TO_RUN, pull, publishing, ret, err);
+    if (after_prefix(ref, GIT_PREFIX))
+        return load_git(ref, SOURCE_TO_RUN, pull, publishing, ret, err);
+    return load_path(ref, SOURCE_TO_RUN, pull, publishing, ret, err);
 }

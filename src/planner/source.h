@@ -4,11 +4,11 @@
 #include "planner/build.h"
 
 enum source_use {
-    SOURCE_TO_RUN,    /* its content must exist, and a path must look like one */
-    SOURCE_TO_REVISE, /* as strict, but for a root that exists, so nothing is built (planner_recall) */
-    SOURCE_TO_PLAN,   /* as below, but a set is merged, and the digest is the one that it would run with */
-    SOURCE_TO_READ,   /* declarations only; a path that exists is meant as one */
-    SOURCE_TO_CHECK,  /* likewise, and build args stay references */
+    SOURCE_TO_RUN,    /* for a new sandbox: its content is built, and a path must be spelt as one */
+    SOURCE_TO_REVISE, /* for a sandbox that exists: as strict, but nothing is built (planner_recall) */
+    SOURCE_TO_PLAN,   /* declarations only, with a set merged and the digest that it would run with */
+    SOURCE_TO_READ,   /* declarations only, as written. Any path that exists is taken as one */
+    SOURCE_TO_CHECK,  /* the same, and build args are not expanded */
 };
 
 /* Whether its spelling alone makes a reference a path. */

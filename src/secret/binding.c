@@ -37,40 +37,51 @@ static json_t *complete_oauth(const char *service, const json_t *declared)
     return oauth;
 }
 
-/* A service name is only a name. A login made at one provider must not answer a Kit that means another. */
+/*
+ * Any Kit can ask for any service name. A login's tokens must not go to a Kit that uses the same name for another
+ * provider, so the Kit's token endpoint must be the host at which the login was made.
+ */
 static bool is_from_same_provider(const json_t *login, const json_t *oauth)
 {
     const char *declared = json_get_str(json_object_get(oauth, "tokenEndpoint"), "host");
+    if (!declared)
+        return true;
+    const char *used = json_get_text(json_object_get(login, "endpoint"), "host");
     struct host_pattern pattern, made_at;
-    return !declared || (!host_pattern_parse(declared, &pattern) &&
-                         !host_pattern_parse(json_get_text(json_object_get(login, "endpoint"), "host"), &made_at) &&
-                         host_patterns_overlap(&pattern, &made_at));
+    if (host_pattern_parse(declared, &pattern) || host_pattern_parse(used, &made_at))
+        return false;
+    return host_patterns_overlap(&pattern, &made_at);
 }
 
 int binding_load(const char *sandbox, const json_t *config, struct binding *ret, struct error *err)
 {
     const char *service = json_get_text(config, "service");
     *ret = (struct binding){ config, service, .oauth = complete_oauth(service, json_object_get(config, "oauth")) };
-    int r = 0;
     if (json_is_object(json_object_get(config, "apiKey"))) {
         ret->key_sentinel = xasprintf(PLAIN_SENTINEL "-%s", service);
-        r = secret_find((struct secret_name){ service, SECRET_KEY, sandbox }, &ret->key, err);
+        int r = secret_find((struct secret_name){ service, SECRET_KEY, sandbox }, &ret->key, err);
+        if (r < 0)
+            return r;
     }
-    if (r < 0 || !json_is_object(json_object_get(config, "oauth")))
-        return r;
+    if (!json_is_object(json_object_get(config, "oauth")))
+        return 0;
 
     AUTO_JSON json_t *login = NULL;
-    r = secret_find((struct secret_name){ service, SECRET_LOGIN, sandbox }, &login, err);
+    int r = secret_find((struct secret_name){ service, SECRET_LOGIN, sandbox }, &login, err);
+    if (r < 0)
+        return r;
     ret->awaits_login = streq(json_get_str(login, "source"), "none");
     if (login && !ret->awaits_login && ret->oauth && is_from_same_provider(login, ret->oauth))
         ret->login = take_ptr(&login);
-    return r;
+    return 0;
 }
 
 const char *binding_mode(const struct binding *binding)
 {
-    if (!binding->key || !binding->login)
-        return binding->key ? "apikey" : binding->login ? "oauth" : "none";
+    if (!binding->login)
+        return binding->key ? "apikey" : "none";
+    if (!binding->key)
+        return "oauth";
     bool own_key = json_get_str(binding->key, "sandbox"), own_login = json_get_str(binding->login, "sandbox");
     if (own_key != own_login)
         return own_key ? "apikey" : "oauth";

@@ -42,7 +42,9 @@ int keyring_lookup(const char *item, json_t **ret, struct error *err)
     if (r < 0)
         return r;
     *ret = json_loads(json_get_text(reply, "text"), JSON_DECODE_ANY, NULL);
-    return *ret ? 0 : error_set(err, -ENOKEY, "the keyring is locked, or no longer has the value");
+    if (!*ret)
+        return error_set(err, -ENOKEY, "the keyring is locked, or no longer has the value");
+    return 0;
 }
 
 int keyring_clear(const char *item, struct error *err)

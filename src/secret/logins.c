@@ -23,14 +23,24 @@ static json_t *load_login(struct secret_name name)
     return holds_login(record) ? take_ptr(&record) : NULL;
 }
 
-/* If the user has also asked for a login of the sandbox's own, the later wish holds. */
+static int load_both(struct secret_name own, json_t **ret_shared, json_t **ret_private, struct error *err)
+{
+    int r = secret_load(shared_name(own), ret_shared, err);
+    if (r < 0)
+        return r;
+    return secret_load(own, ret_private, err);
+}
+
+/* The user may have asked both for a shared login and for one of the sandbox's own. Then the later request counts. */
 int login_is_invited(struct secret_name own, struct error *err)
 {
     AUTO_JSON json_t *shared = NULL, *private = NULL;
-    int r = secret_load(shared_name(own), &shared, err) ?: secret_load(own, &private, err);
+    int r = load_both(own, &shared, &private, err);
     if (r < 0)
         return r;
-    json_int_t private_since = json_get_int(private, "made") ?: json_get_int(private, "updated");
+    json_int_t private_since = json_get_int(private, "made");
+    if (private_since == 0)
+        private_since = json_get_int(private, "updated");
     return json_get_bool(shared, "invited") && json_get_int(shared, "updated") > private_since;
 }
 
@@ -39,8 +49,12 @@ int login_share(struct secret_name own, struct error *err)
 {
     AUTO_JSON json_t *shared = NULL, *private = NULL;
     AUTO_CLOSE int shared_lock = secret_lock(shared_name(own), err);
-    AUTO_CLOSE int own_lock = shared_lock < 0 ? shared_lock : secret_lock(own, err);
-    int r = own_lock < 0 ? own_lock : secret_load(shared_name(own), &shared, err) ?: secret_load(own, &private, err);
+    if (shared_lock < 0)
+        return shared_lock;
+    AUTO_CLOSE int own_lock = secret_lock(own, err);
+    if (own_lock < 0)
+        return own_lock;
+    int r = load_both(own, &shared, &private, err);
     if (r < 0)
         return r;
     if (!holds_login(private) && holds_login(shared) && streq(json_get_str(shared, "madeIn"), own.sandbox))
@@ -53,15 +67,20 @@ int login_share(struct secret_name own, struct error *err)
                          "another login for %s is shared already; to give that up, run `kitbox secret rm %s --login`",
                          own.service, own.service);
 
-    /* Of a key and a login, the newer is used. */
+    /* Where a service has both a key and a login, the newer is used. The user means this one, so it counts as made now. */
     json_object_update_new(private, json_pack("{s:I, s:s}", "made", (json_int_t)realtime_ms(), "madeIn", own.sandbox));
-    return secret_save(own, private, NULL, SECRET_ANYWHERE, err) ?: secret_rename(own, shared_name(own), err);
+    r = secret_save(own, private, NULL, SECRET_ANYWHERE, err);
+    if (r < 0)
+        return r;
+    return secret_rename(own, shared_name(own), err);
 }
 
 int login_owners(const char *service, struct strv *ret, struct error *err)
 {
     AUTO_JSON json_t *names = NULL;
     int r = secret_list(&names, err);
+    if (r < 0)
+        return r;
     JSON_EACH(each, names) {
         struct secret_name name = secret_name_of(each);
         if (!name.sandbox || !streq(name.service, service) || !streq(name.kind, SECRET_LOGIN))
@@ -70,13 +89,15 @@ int login_owners(const char *service, struct strv *ret, struct error *err)
         if (login)
             strv_add(ret, name.sandbox);
     }
-    return r;
+    return 0;
 }
 
 static void report_login(const struct sandbox *sandbox, const char *service, int64_t since)
 {
     struct secret_name own = { service, SECRET_LOGIN, sandbox->name };
-    AUTO_JSON json_t *login = load_login(own) ?: load_login(shared_name(own));
+    AUTO_JSON json_t *login = load_login(own);
+    if (!login)
+        login = load_login(shared_name(own));
     if (json_get_int(login, "made") < since || !streq(json_get_str(login, "madeIn"), sandbox->name))
         return;
     if (!json_get_str(login, "sandbox"))
@@ -100,17 +121,23 @@ int logins_forget(const struct sandbox *sandbox, struct error *err)
 {
     AUTO_JSON json_t *names = NULL;
     int r = secret_list(&names, err);
+    if (r < 0)
+        return r;
     JSON_EACH(each, names) {
         struct secret_name name = secret_name_of(each);
-        if (r < 0 || !streq(name.sandbox, sandbox->name) || !streq(name.kind, SECRET_LOGIN))
+        if (!streq(name.sandbox, sandbox->name) || !streq(name.kind, SECRET_LOGIN))
             continue;
         AUTO_JSON json_t *login = load_login(name);
-        r = login ? secret_remove(name, err) : 0;
-        if (r > 0)
+        if (!login)
+            continue;
+        int removed = secret_remove(name, err);
+        if (removed < 0)
+            return removed;
+        if (removed)
             notice(
                 "the login for %s was removed with sandbox '%s'; to keep the next one, for all sandboxes, first run: "
                 "kitbox secret set %s --login",
                 name.service, sandbox->name, name.service);
     }
-    return MIN(r, 0);
+    return 0;
 }

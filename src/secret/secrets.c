@@ -69,10 +69,12 @@ int secret_load(struct secret_name name, json_t **ret, struct error *err)
     AUTO_BUF struct buf text = { .secret = true };
     r = read_file_at(AT_FDCWD, path, MAX_RECORD_BYTES, &text);
     *ret = NULL;
+    if (r == -ENOENT)
+        return 0;
     if (r < 0)
-        return r == -ENOENT ? 0 : error_code(err, r, "cannot read %s", path);
+        return error_code(err, r, "cannot read %s", path);
 
-    /* jansson's own message would quote the file. */
+    /* jansson's error is not asked for, since it would quote a part of the file, and so perhaps the secret. */
     AUTO_JSON json_t *record = json_loadb(buf_str(&text), text.len, 0, NULL);
     if (json_get_int(record, "format") > SECRET_FORMAT)
         return error_set(err, -EPROTO, "%s is from a newer kitbox; upgrade kitbox", path);
@@ -87,8 +89,10 @@ int secret_load(struct secret_name name, json_t **ret, struct error *err)
 int secret_find(struct secret_name name, json_t **ret, struct error *err)
 {
     int r = secret_load(name, ret, err);
-    if (r < 0 || *ret || !name.sandbox)
+    if (r < 0)
         return r;
+    if (*ret || !name.sandbox)
+        return 0;
     name.sandbox = NULL;
     return secret_load(name, ret, err);
 }
@@ -125,7 +129,11 @@ int secret_list(json_t **ret, struct error *err)
     return 0;
 }
 
-/* Each secret has a byte of one file, so a slow token endpoint holds up no other and nothing is left over. */
+/*
+ * The lock is held during a refresh, which can be slow, so one lock for the store would hold up unrelated secrets. A lock
+ * file for each secret would be left behind when that is removed. So each locks one byte of a shared file, chosen by the
+ * digest of its name.
+ */
 int secret_lock(struct secret_name name, struct error *err)
 {
     AUTO_CLOSE int dir = dir_open(DIR_CONFIG, SECRET_FOLDER, err);
@@ -133,7 +141,8 @@ int secret_lock(struct secret_name name, struct error *err)
         return dir;
     AUTO_FREE char *file = file_name(name);
     AUTO_FREE char *digest = digest_of(slice_of(file));
-    struct flock range = { .l_type = F_WRLCK, .l_start = strtol(digest + strlen(digest) - 7, NULL, 16), .l_len = 1 };
+    const char *last_digits = digest + strlen(digest) - 7;
+    struct flock range = { .l_type = F_WRLCK, .l_start = strtol(last_digits, NULL, 16), .l_len = 1 };
     AUTO_CLOSE int fd = openat(dir, ".lock", O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
     if (fd < 0 || TEMP_FAILURE_RETRY(fcntl(fd, F_OFD_SETLKW, &range)) < 0)
         return error_errno(err, "cannot lock the secret store");
@@ -179,30 +188,40 @@ int secret_save(struct secret_name name, json_t *record, json_t *value, enum sec
     AUTO_FREE char *revision = text_random_hex(12);
     json_object_update_new(record, name_to_json(name));
     json_object_update_new(record, json_pack("{s:i, s:s, s:I}", "format", SECRET_FORMAT, "revision", revision,
-                                             "updated", (json_int_t)(realtime_ns() / 1000000)));
-    r = value ? place_value(record, value, place, err) : 0;
-    if (r < 0)
-        return r;
+                                             "updated", (json_int_t)realtime_ms()));
+    if (value) {
+        r = place_value(record, value, place, err);
+        if (r < 0)
+            return r;
+    }
 
     AUTO_FREE char *path = file_path(name);
     AUTO_SECRET char *text = json_canonical(record);
     r = replace_file_at(AT_FDCWD, path, slice_of(text), 0600, true);
+    /* Of two keyring items, the one that no file names any more goes: the new one if the write failed, else the old. */
+    const json_t *unused = r < 0 ? record : old;
     if (!streq(json_get_str(record, "item"), json_get_str(old, "item")))
-        drop_keyring_item(r < 0 ? record : old);
-    return r < 0 ? error_code(err, r, "cannot write %s", path) : 0;
+        drop_keyring_item(unused);
+    if (r < 0)
+        return error_code(err, r, "cannot write %s", path);
+    return 0;
 }
 
 int secret_rename(struct secret_name from, struct secret_name to, struct error *err)
 {
     AUTO_FREE char *old_path = file_path(from), *new_path = file_path(to);
-    return rename(old_path, new_path) < 0 ? error_errno(err, "cannot rename %s", old_path) : 0;
+    if (rename(old_path, new_path) < 0)
+        return error_errno(err, "cannot rename %s", old_path);
+    return 0;
 }
 
 int secret_remove(struct secret_name name, struct error *err)
 {
     AUTO_JSON json_t *old = NULL;
     AUTO_CLOSE int lock = secret_lock(name, err);
-    int r = lock < 0 ? lock : secret_load(name, &old, err);
+    if (lock < 0)
+        return lock;
+    int r = secret_load(name, &old, err);
     if (r < 0 && r != -EBADMSG)
         return r;
     error_clear(err);
@@ -246,12 +265,15 @@ int secret_run_command(const char *command, bool show_errors, json_t **ret, stru
         .limit = SECRET_MAX_BYTES + sizeof "\xef\xbb\xbf\r\n",
         .timeout_ms = SECRET_COMMAND_TIMEOUT_MS,
     };
-    int r = spawn_capture(argv, &capture, err);
-    if (r > 0)
-        return error_set(err, -EIO, "the command failed with status %d", r);
-    if (r == 0)
-        r = secret_clean_key(buf_slice(&output), ret, err);
-    return r < 0 ? error_wrap(err, r, "the command gave no secret") : 0;
+    int status = spawn_capture(argv, &capture, err);
+    if (status < 0)
+        return error_wrap(err, status, "the command gave no secret");
+    if (status > 0)
+        return error_set(err, -EIO, "the command failed with status %d", status);
+    int r = secret_clean_key(buf_slice(&output), ret, err);
+    if (r < 0)
+        return error_wrap(err, r, "the command gave no secret");
+    return 0;
 }
 
 int secret_value(const json_t *record, json_t **ret, struct error *err)
@@ -262,5 +284,7 @@ int secret_value(const json_t *record, json_t **ret, struct error *err)
     if (streq(source, "command"))
         return secret_run_command(json_get_text(record, "command"), false, ret, err);
     *ret = json_incref(json_object_get(record, "value"));
-    return *ret ? 0 : error_set(err, -ENOKEY, "nobody has logged in");
+    if (!*ret)
+        return error_set(err, -ENOKEY, "nobody has logged in");
+    return 0;
 }

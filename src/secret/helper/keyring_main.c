@@ -47,6 +47,7 @@ int main(void)
     unsetenv("DISPLAY");
     AUTO_ERROR struct error err = { 0 };
     int r = serve(request, reply, &err);
-    r = r < 0 ? message_send_result(HELPER_CHANNEL_FD, r, &err) : message_send(HELPER_CHANNEL_FD, reply, NULL);
-    return r < 0;
+    if (r < 0)
+        return message_send_result(HELPER_CHANNEL_FD, r, &err) < 0;
+    return message_send(HELPER_CHANNEL_FD, reply, NULL) < 0;
 }

@@ -33,17 +33,22 @@ struct job {
 static int find_record(struct job *job, struct error *err)
 {
     int r = secret_find(secret_name_of(job->request), &job->record, err);
-    return r < 0 || job->record ? r : error_set(err, -ENOKEY, "it has been removed");
+    if (r < 0)
+        return r;
+    if (!job->record)
+        return error_set(err, -ENOKEY, "it has been removed");
+    return 0;
 }
 
 static int fetch_key(struct job *job, struct error *err)
 {
     json_t *value = NULL;
     int r = find_record(job, err);
-    if (r == 0)
-        r = secret_value(job->record, &value, err);
+    if (r < 0)
+        return r;
+    r = secret_value(job->record, &value, err);
     if (r == -ETIMEDOUT && getsid(0) == getpid()) {
-        /* What the command started is in our process group. */
+        /* The command has been killed, but not what it started. That is in our process group, which we lead. */
         signal(SIGTERM, SIG_IGN);
         kill(0, SIGTERM);
     }
@@ -72,20 +77,23 @@ static int store_login(struct job *job, struct error *err)
 {
     struct secret_name own = secret_name_of(job->request), shared = { own.service, own.kind, NULL };
     AUTO_CLOSE int shared_lock = secret_lock(shared, err);
-    int r = shared_lock < 0 ? shared_lock : login_is_invited(own, err);
+    if (shared_lock < 0)
+        return shared_lock;
+    int r = login_is_invited(own, err);
     if (r < 0)
         return r;
     bool is_invited = r > 0;
     AUTO_CLOSE int own_lock = -1;
     if (is_invited) {
         r = secret_remove(own, err); /* an earlier login would go on answering this sandbox */
+        if (r < 0)
+            return r;
     } else {
         close_fd(&shared_lock);
         own_lock = secret_lock(own, err);
-        r = own_lock;
+        if (own_lock < 0)
+            return own_lock;
     }
-    if (r < 0)
-        return r;
 
     json_t *login = json_object_get(job->request, "login");
     json_t *record =
@@ -134,9 +142,13 @@ static int find_and_lock_record(struct job *job, struct error *err)
             return r;
         AUTO_JSON json_t *found = take_ptr(&job->record);
         AUTO_CLOSE int lock = secret_lock(secret_name_of(found), err);
-        r = lock < 0 ? lock : secret_load(secret_name_of(found), &job->record, err);
-        if (r < 0 || job->record)
-            return r < 0 ? r : take_fd(&lock);
+        if (lock < 0)
+            return lock;
+        r = secret_load(secret_name_of(found), &job->record, err);
+        if (r < 0)
+            return r;
+        if (job->record)
+            return take_fd(&lock);
     }
 }
 
@@ -145,7 +157,9 @@ static int fetch_login(struct job *job, struct error *err)
 {
     AUTO_JSON json_t *login = NULL;
     AUTO_CLOSE int lock = find_and_lock_record(job, err);
-    int r = lock < 0 ? lock : secret_value(job->record, &login, err);
+    if (lock < 0)
+        return lock;
+    int r = secret_value(job->record, &login, err);
     if (r < 0)
         return r;
 
@@ -156,6 +170,15 @@ static int fetch_login(struct job *job, struct error *err)
         return renew_login(job, login, err);
     job->reply = take_ptr(&view);
     return 0;
+}
+
+static int do_job(struct job *job, struct error *err)
+{
+    if (json_object_get(job->request, "login"))
+        return store_login(job, err);
+    if (streq(json_get_str(job->request, "kind"), SECRET_LOGIN))
+        return fetch_login(job, err);
+    return fetch_key(job, err);
 }
 
 int main(void)
@@ -171,9 +194,7 @@ int main(void)
     messages_go_to_log();
     AUTO_ERROR struct error err = { 0 };
     struct job job = { request };
-    int r = json_object_get(request, "login")                    ? store_login(&job, &err)
-            : streq(json_get_str(request, "kind"), SECRET_LOGIN) ? fetch_login(&job, &err)
-                                                                 : fetch_key(&job, &err);
+    int r = do_job(&job, &err);
     json_object_set(job.reply, "revision", json_object_get(job.record, "revision"));
     if (r < 0)
         message_send_result(HELPER_CHANNEL_FD, r, &err);
@@ -181,8 +202,12 @@ int main(void)
         message_send(HELPER_CHANNEL_FD, job.reply, NULL);
     close(HELPER_CHANNEL_FD);
 
-    /* Our supervisor waits for this process, and is itself among those to be told. */
-    if (job.wrote && fork() == 0 && secret_announce(secret_name_of(job.record), &err) < 0)
+    /*
+     * Our own supervisor is among those to be told of the change, and it cannot answer while it waits for this process to
+     * end. So a child does the telling.
+     */
+    bool is_announcer = job.wrote && fork() == 0;
+    if (is_announcer && secret_announce(secret_name_of(job.record), &err) < 0)
         error_print(&err);
     json_decref(job.record);
     json_decref(job.reply);

@@ -17,7 +17,10 @@ enum {
     UNACKNOWLEDGED_MS = 6000,
 };
 
-/* Ends a connection that a change of network has cut, but not one to a provider that is only slow. */
+/*
+ * When the host changes its network, an open connection falls silent, as does one to a provider that is only slow.
+ * Keep-alive probes tell the two apart, since a slow provider's kernel still acknowledges them.
+ */
 static int watch_socket(UNUSED void *context, curl_socket_t fd, UNUSED curlsocktype purpose)
 {
     setsockopt(fd, IPPROTO_TCP, TCP_KEEPIDLE, &(int){ 1 }, sizeof(int));
@@ -28,8 +31,9 @@ static int watch_socket(UNUSED void *context, curl_socket_t fd, UNUSED curlsockt
 }
 
 /*
- * Requests wait for this, so after such a cut it tries once more. If the provider did spend the refresh token, its
- * answer is lost either way, and the next request would send the same token again.
+ * The sandbox's requests are waiting for the token, so a connection that was cut in that way is tried once more. That
+ * risks nothing: if the provider has used up the refresh token, its answer is lost anyway, and the next refresh would
+ * send the same token again.
  */
 static CURLcode perform(CURL *curl, struct buf *answer)
 {
@@ -83,10 +87,10 @@ static int post(const char *url, const json_t *login, struct buf *answer, struct
     curl_easy_setopt(curl, CURLOPT_SOCKOPTFUNCTION, watch_socket);
     curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, collect);
     curl_easy_setopt(curl, CURLOPT_WRITEDATA, answer);
-    const char *file = ca_bundle_in_use(), *folder = env_get(ENV_SSL_CERT_DIR);
+    const char *file = ca_bundle_in_use(), *folder = env_nonempty(ENV_SSL_CERT_DIR);
     if (file)
         curl_easy_setopt(curl, CURLOPT_CAINFO, file);
-    if (folder && *folder)
+    if (folder)
         curl_easy_setopt(curl, CURLOPT_CAPATH, folder);
 
     long status = 0;
@@ -96,7 +100,9 @@ static int post(const char *url, const json_t *login, struct buf *answer, struct
     curl_slist_free_all(headers);
     if (code == CURLE_WRITE_ERROR)
         return error_set(err, -EFBIG, "the answer passes the limit of %d bytes", CREDENTIAL_BODY_LIMIT);
-    return code == CURLE_OK ? (int)status : error_set(err, -EIO, "%s", curl_easy_strerror(code));
+    if (code != CURLE_OK)
+        return error_set(err, -EIO, "%s", curl_easy_strerror(code));
+    return (int)status;
 }
 
 int refresh_login(const json_t *endpoint, const json_t *fields, json_t *login, struct error *err)
