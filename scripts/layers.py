@@ -80,6 +80,14 @@ def direct_output(source: Path) -> Iterator[str]:
                 yield f"{path}: an operation may not use {word}; take a struct streams from the caller"
 
 
+def stray_sql(source: Path) -> Iterator[str]:
+    for path in sorted(source.rglob("*.[ch]")):
+        if path.relative_to(source).parts[0] == "store":
+            continue
+        if '"store/sql.h"' in path.read_text() or re.search(r"\bstate_query", code_of(path)):
+            yield f"{path}: only store/ may query the state; add a function to the table's file there"
+
+
 def borrowed_sources(build: Path) -> Iterator[str]:
     """A target's sources lie in the folder of its meson.build, or in one below that has no meson.build of its own."""
     for target in json.loads(subprocess.check_output(["meson", "introspect", "--targets", build])):
@@ -95,7 +103,7 @@ def borrowed_sources(build: Path) -> Iterator[str]:
 def main(build: Path) -> int:
     source = CHECKOUT / "src"
     problems = [*wrong_includes(source), *crowded_folders(source), *hidden_environment(source),
-                *direct_output(source), *borrowed_sources(build)]
+                *direct_output(source), *stray_sql(source), *borrowed_sources(build)]
     for problem in problems:
         print(problem.replace(f"{CHECKOUT}/", ""))
     return 1 if problems else 0

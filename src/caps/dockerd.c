@@ -9,6 +9,7 @@
 #include "compose/plan.h"
 #include "control/control.h"
 #include "store/hook_logs.h"
+#include "store/paths.h"
 #include "wire/init.h"
 
 enum {
@@ -115,7 +116,7 @@ static int contribute(const struct sandbox *sandbox, UNUSED const void *facts, s
 {
     setup->privileged = true;
     /* Beside the roots, so that it outlasts a recreate and goes with the sandbox. */
-    setup->engine_disk = xasprintf("sandboxes/%s/docker.ext4", sandbox->id);
+    setup->engine_disk = path_of_sandbox_file(sandbox->id, ENGINE_DISK_FILE);
     return 0;
 }
 

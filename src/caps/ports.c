@@ -8,6 +8,7 @@
 #include "caps/rows.h"
 #include "compose/plan.h"
 #include "control/control.h"
+#include "store/paths.h"
 
 enum {
     PORTS_FILE_LIMIT = 16 << 20,

@@ -9,8 +9,6 @@
 
 extern const struct option ports_options[];
 
-#define PORTS_FILE "ports.json" /* in the folder of a running sandbox: the ports as they are bound */
-
 enum {
     PORTS_LIMIT = 256,
 };

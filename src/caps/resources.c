@@ -10,8 +10,7 @@
 #include "compose/plan.h"
 #include "isolate/cgroup.h"
 #include "kit/formats.h"
-
-#define SHORTFALLS_FILE "shortfalls.json"
+#include "store/paths.h"
 
 enum {
     MIN_MILLICPUS = 10, /* the kernel's smallest quota */

@@ -5,13 +5,13 @@
 #include "caps/skills.h"
 
 #include "base/alloc.h"
-#include "base/dirs.h"
 #include "base/fs.h"
 #include "base/text.h"
 #include "caps/rows.h"
 #include "caps/storage.h"
 #include "compose/plan.h"
 #include "image/view.h"
+#include "store/paths.h"
 #include "workspace/exposure.h"
 #include "workspace/workspace.h"
 
@@ -24,8 +24,7 @@ char *skills_store(const struct settings *settings)
 {
     if (settings && settings->skills_dir)
         return xstrdup(settings->skills_dir);
-    AUTO_FREE char *data = dir_path(DIR_DATA);
-    AUTO_FREE char *path = xasprintf("%s/skills", data);
+    AUTO_FREE char *path = path_in_data(SKILLS_FOLDER);
     return realpath(path, NULL) ?: take_ptr(&path);
 }
 

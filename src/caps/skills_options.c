@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "caps/skills.h"
 #include "compose/plan.h"
+#include "store/paths.h"
 #include "workspace/exposure.h"
 #include "workspace/workspace.h"
 
@@ -18,7 +19,7 @@ static int choose_access(const struct option_use *use, struct settings *settings
     if (!skills_access_names[access])
         return error_set(err, -EINVAL, "--skills is off, readonly or readwrite, not '%s'", given);
     if (access == SKILLS_READ_WRITE) {
-        AUTO_CLOSE int store = dir_open(DIR_DATA, "skills", err);
+        AUTO_CLOSE int store = dir_open(DIR_DATA, SKILLS_FOLDER, err);
         if (store < 0)
             return store;
     }

@@ -13,10 +13,10 @@
 #include "kit/capability.h"
 #include "kit/formats.h"
 #include "store/names.h"
+#include "store/paths.h"
 #include "store/state.h"
 #include "store/volumes.h"
 
-#define FOLDER "volumes"
 #define REMOVED "removed-"
 
 enum {
@@ -123,13 +123,14 @@ static int review(const struct sandbox *sandbox, const json_t *previous, struct 
 /* A folder that is there already was left by an interrupted command, or has outlived the state; it is kept. */
 static int make_folder(const struct item *item, struct error *err)
 {
-    AUTO_FREE char *path = xasprintf(FOLDER "/%s", item->id);
+    AUTO_FREE char *path = path_of_volume(item->id);
     AUTO_CLOSE int dir = dir_open(DIR_DATA, path, err);
     if (dir < 0)
         return dir;
     /* If it is empty, it may not have its mode yet. */
-    unlinkat(dir, "data", AT_REMOVEDIR);
-    if (mkdirat(dir, "data", 0700) < 0 ? errno != EEXIST : fchmodat(dir, "data", mode_of(item->config), 0) < 0)
+    unlinkat(dir, VOLUME_DATA_FOLDER, AT_REMOVEDIR);
+    if (mkdirat(dir, VOLUME_DATA_FOLDER, 0700) < 0 ? errno != EEXIST
+                                                   : fchmodat(dir, VOLUME_DATA_FOLDER, mode_of(item->config), 0) < 0)
         return error_errno(err, "cannot make the storage for %s", item->path);
     return 0;
 }
@@ -168,7 +169,7 @@ static char *real_data_folder(void)
 
 static char *data_path_in(const char *data_folder, const char *id)
 {
-    return xasprintf("%s/" FOLDER "/%s/data", data_folder, id);
+    return xasprintf("%s/" VOLUMES_FOLDER "/%s/" VOLUME_DATA_FOLDER, data_folder, id);
 }
 
 static char *data_path(const char *id)
@@ -180,7 +181,7 @@ static char *data_path(const char *id)
 /* Users hold a shared lock on the folder, and whoever removes it the exclusive one. */
 static int lock_folder(const char *id, int how, struct error *err)
 {
-    AUTO_CLOSE int all = dir_open(DIR_DATA, FOLDER, err);
+    AUTO_CLOSE int all = dir_open(DIR_DATA, VOLUMES_FOLDER, err);
     AUTO_CLOSE int dir = all < 0 ? all : open_dir_at(all, id);
     if (dir < 0)
         return error_code(err, dir, "cannot open the volume %s", id);
@@ -283,7 +284,7 @@ static int settle_stray(void *context, struct error *err)
     if (aside || recorded)
         return aside != NULL;
     /* Only if it is empty: files that have outlived the state are kept. */
-    AUTO_FREE char *data = path_join(id, "data");
+    AUTO_FREE char *data = path_join(id, VOLUME_DATA_FOLDER);
     unlinkat(stray->all, data, AT_REMOVEDIR);
     unlinkat(stray->all, id, AT_REMOVEDIR);
     return 0;
@@ -291,7 +292,7 @@ static int settle_stray(void *context, struct error *err)
 
 static int remove_strays(struct error *err)
 {
-    AUTO_FREE char *data = dir_path(DIR_DATA), *path = path_join(data, FOLDER);
+    AUTO_FREE char *path = path_in_data(VOLUMES_FOLDER);
     AUTO_CLOSE int all = open_dir_at(AT_FDCWD, path);
     AUTO_STRV struct strv names = { 0 }, strays = { 0 };
     if (all >= 0)

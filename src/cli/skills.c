@@ -3,10 +3,11 @@
 #include "base/dirs.h"
 #include "caps/skills.h"
 #include "cli/commands.h"
+#include "store/paths.h"
 
 static int run(UNUSED const struct args *args, struct error *err)
 {
-    AUTO_CLOSE int dir = dir_open(DIR_DATA, "skills", err);
+    AUTO_CLOSE int dir = dir_open(DIR_DATA, SKILLS_FOLDER, err);
     if (dir < 0)
         return dir;
     AUTO_FREE char *store = skills_store(NULL);

@@ -7,16 +7,13 @@
 #include <sys/un.h>
 
 #include "base/alloc.h"
-#include "base/dirs.h"
 #include "base/env.h"
 #include "base/fs.h"
 #include "base/syscalls.h"
 #include "base/warnings.h"
 #include "isolate/isolate.h"
 #include "linux/systemd.h"
-
-#define LOCK_FILE "running"
-#define SOCKET_FILE "control"
+#include "store/paths.h"
 
 enum {
     ANSWER_TIMEOUT_S = 120, /* a secret's command, or a walk over a large workspace, may take long */
@@ -26,8 +23,8 @@ enum {
 
 static int open_existing_dir(const struct sandbox *sandbox)
 {
-    AUTO_FREE char *data = dir_path(DIR_DATA);
-    AUTO_FREE char *path = xasprintf("%s/sandboxes/%s", data, sandbox->id);
+    AUTO_FREE char *relative = path_of_sandbox(sandbox->id);
+    AUTO_FREE char *path = path_in_data(relative);
     return open_dir_at(AT_FDCWD, path);
 }
 
@@ -35,14 +32,14 @@ static int open_existing_dir(const struct sandbox *sandbox)
 static struct sockaddr_un socket_address(int dir)
 {
     struct sockaddr_un address = { .sun_family = AF_UNIX };
-    snprintf(address.sun_path, sizeof address.sun_path, "%s/" SOCKET_FILE, FD_PATH(dir));
+    snprintf(address.sun_path, sizeof address.sun_path, "%s/" CONTROL_SOCKET_FILE, FD_PATH(dir));
     return address;
 }
 
 /* The supervisor's pid, which is 0 when it is in a pid namespace that we cannot see; -1 when there is none. */
 static pid_t lock_holder(int dir)
 {
-    AUTO_CLOSE int fd = dir < 0 ? -1 : openat(dir, LOCK_FILE, O_RDONLY | O_CLOEXEC);
+    AUTO_CLOSE int fd = dir < 0 ? -1 : openat(dir, RUNNING_LOCK_FILE, O_RDONLY | O_CLOEXEC);
     struct flock lock = { .l_type = F_WRLCK };
     return fd >= 0 && fcntl(fd, F_GETLK, &lock) == 0 && lock.l_type != F_UNLCK ? lock.l_pid : -1;
 }
@@ -77,11 +74,11 @@ int control_listen(int dir, int *ret_lock, struct error *err)
     /* The socket comes first, so that whoever sees the lock can connect. */
     struct sockaddr_un address = socket_address(dir);
     AUTO_CLOSE int sock = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-    unlinkat(dir, SOCKET_FILE, 0);
+    unlinkat(dir, CONTROL_SOCKET_FILE, 0);
     if (sock < 0 || bind(sock, (struct sockaddr *)&address, sizeof address) < 0 || listen(sock, SOMAXCONN) < 0)
         return error_errno(err, "cannot make the control socket");
 
-    AUTO_CLOSE int lock = openat(dir, LOCK_FILE, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+    AUTO_CLOSE int lock = openat(dir, RUNNING_LOCK_FILE, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
     if (lock < 0 || fcntl(lock, F_SETLK, &(struct flock){ .l_type = F_WRLCK }) < 0)
         return error_errno(err, "cannot lock the sandbox");
     *ret_lock = take_fd(&lock);

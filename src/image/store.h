@@ -9,7 +9,8 @@
 
 #include "image/image.h"
 
-#define STORE_FOLDER "images/v1"
+#define IMAGES_FOLDER "images"
+#define STORE_FOLDER IMAGES_FOLDER "/v1"
 #define CHECKOUT_FOLDER STORE_FOLDER "/git"
 /* Origins of references to what was built here: by the hash of its input, and by names not yet pushed. */
 #define BUILT_ORIGIN "built kit"

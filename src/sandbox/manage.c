@@ -94,7 +94,7 @@ static int remove_from_data(const char *path, struct error *err)
 
 static int remove_folder(const char *id, struct error *err)
 {
-    AUTO_FREE char *path = xasprintf("sandboxes/%s", id);
+    AUTO_FREE char *path = path_of_sandbox(id);
     return remove_from_data(path, err);
 }
 

@@ -1,13 +1,12 @@
 #include "sandbox/names.h"
 
 #include "base/alloc.h"
-#include "base/dirs.h"
 #include "base/fs.h"
 #include "base/text.h"
 #include "base/ui.h"
-#include "caps/kit_registry/kit_registry.h"
 #include "secret/secrets.h"
 #include "store/names.h"
+#include "store/paths.h"
 #include "store/volumes.h"
 #include "workspace/workspace.h"
 
@@ -22,7 +21,8 @@ static int has_data(const char *name, struct error *err)
     int r = volumes_exist_for(name, err);
     if (r != 0)
         return r;
-    AUTO_FREE char *data = dir_path(DIR_DATA), *pushed = xasprintf("%s/" KIT_REGISTRY_FOLDER "/%s", data, name);
+    AUTO_FREE char *relative = path_of_pushed_kits(name);
+    AUTO_FREE char *pushed = path_in_data(relative);
     AUTO_STRV struct strv repositories = { 0 };
     list_dir_at(AT_FDCWD, pushed, &repositories);
     return repositories.len > 0;

@@ -6,6 +6,7 @@
 #include "caps/table.h"
 #include "compose/plan.h"
 #include "control/control.h"
+#include "image/store.h"
 #include "image/template.h"
 #include "image/view.h"
 #include "linux/disk_reserve.h"
@@ -98,7 +99,7 @@ static int request_root(const struct sandbox *sandbox, const struct setup *setup
 
 static int capture(const struct sandbox *sandbox, int control, char **ret_digest, struct error *err)
 {
-    AUTO_CLOSE int store = dir_open(DIR_DATA, "images", err);
+    AUTO_CLOSE int store = dir_open(DIR_DATA, IMAGES_FOLDER, err);
     if (store < 0)
         return store;
     int r = disk_reserve_check(err);

@@ -7,6 +7,7 @@
 #include "base/ui.h"
 #include "control/control.h"
 #include "linux/systemd.h"
+#include "store/paths.h"
 
 /*
  * Before the supervisor has children, so that they all share its scope. A sandbox runs just as well without one, so a
@@ -54,7 +55,7 @@ static int ask_to_boot(const struct sandbox *sandbox, int dir, int control, int6
 
 static int start_supervisor(const struct sandbox *sandbox, int dir, int64_t deadline_ms, struct error *err)
 {
-    AUTO_CLOSE int log = openat(dir, "supervisor.log", O_WRONLY | O_CREAT | O_TRUNC | O_APPEND | O_CLOEXEC, 0600);
+    AUTO_CLOSE int log = openat(dir, SUPERVISOR_LOG_FILE, O_WRONLY | O_CREAT | O_TRUNC | O_APPEND | O_CLOEXEC, 0600);
     if (log < 0)
         return error_errno(err, "cannot open the supervisor's log");
     pid_t pid;

@@ -9,8 +9,8 @@
 #include "compose/narrow.h"
 #include "compose/plan.h"
 #include "control/control.h"
+#include "store/paths.h"
 
-#define STARTED_FILE "started.json"
 /* The digest of the services that can change while the sandbox runs. The first of them gave the key its name. */
 #define SERVICES_KEY "agent"
 

@@ -1,6 +1,7 @@
 #include "store/approvals.h"
 
 #include "base/spelling.h"
+#include "store/sql.h"
 #include "store/state.h"
 
 enum {

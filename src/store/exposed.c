@@ -1,6 +1,6 @@
 #include "store/exposed.h"
 
-#include "store/state.h"
+#include "store/sql.h"
 
 int exposed_add(const char *path, struct error *err)
 {

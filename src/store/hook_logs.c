@@ -3,8 +3,7 @@
 #include "base/alloc.h"
 #include "base/fs.h"
 #include "base/text.h"
-
-#define LOGS "hooks"
+#include "store/paths.h"
 
 char *hook_output_printable(struct slice bytes)
 {
@@ -21,10 +20,10 @@ char *hook_output_printable(struct slice bytes)
 
 int hook_log_open(int dir, const char *stage, size_t number, const char *title, struct error *err)
 {
-    AUTO_FREE char *path = xasprintf(LOGS "/%s-%05zu", stage, number);
+    AUTO_FREE char *path = xasprintf(HOOK_LOGS_FOLDER "/%s-%05zu", stage, number);
     AUTO_FREE char *shown = text_printable(title);
     AUTO_FREE char *heading = xasprintf("%s\n", shown);
-    mkdirat(dir, LOGS, 0700);
+    mkdirat(dir, HOOK_LOGS_FOLDER, 0700);
     AUTO_CLOSE int log = openat(dir, path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
     int r = log < 0 ? negative_errno() : write_all(log, heading, strlen(heading));
     return r < 0 ? error_code(err, r, "cannot keep its output") : take_fd(&log);
@@ -33,7 +32,7 @@ int hook_log_open(int dir, const char *stage, size_t number, const char *title, 
 void hook_logs_remove(int dir, const char *stage, size_t kept)
 {
     for (size_t number = kept;; number++) {
-        AUTO_FREE char *path = xasprintf(LOGS "/%s-%05zu", stage, number);
+        AUTO_FREE char *path = xasprintf(HOOK_LOGS_FOLDER "/%s-%05zu", stage, number);
         if (unlinkat(dir, path, 0) < 0)
             return;
     }
@@ -43,9 +42,9 @@ int hook_logs_read(int dir, json_t **ret, struct error *err)
 {
     AUTO_STRV struct strv names = { 0 };
     AUTO_JSON json_t *logs = json_array();
-    list_dir_at(dir, LOGS, &names);
+    list_dir_at(dir, HOOK_LOGS_FOLDER, &names);
     STRV_EACH(name, &names) {
-        AUTO_FREE char *path = xasprintf(LOGS "/%s", name);
+        AUTO_FREE char *path = xasprintf(HOOK_LOGS_FOLDER "/%s", name);
         AUTO_BUF struct buf text = { 0 };
         int r = read_file_at(dir, path, (size_t)HOOK_LOG_LIMIT * 2, &text);
         if (r < 0)

@@ -2,7 +2,7 @@
 
 #include "base/alloc.h"
 #include "store/record.h"
-#include "store/state.h"
+#include "store/sql.h"
 
 int name_folder_load(const char *name, char **ret_folder, struct error *err)
 {

@@ -36,12 +36,11 @@
 #define NETWORK_LOG_OLDER_FILE "network.log.1"
 #define PROXY_ERRORS_FILE "proxy.log"
 #define SSH_AGENT_LOG_FILE "ssh-agent.log"
-#define SSH_AGENT_LOG_OLDER_FILE "ssh-agent.log.1"
 #define SUPERVISOR_LOG_FILE "supervisor.log"
 /* These matter only while it runs. */
 #define CONTROL_SOCKET_FILE "control"
 #define RUNNING_LOCK_FILE "running"
-#define PORTS_FILE "ports.json"
+#define PORTS_FILE "ports.json" /* the published ports, as they are bound */
 #define SHORTFALLS_FILE "shortfalls.json"
 #define STARTED_FILE "started.json"
 

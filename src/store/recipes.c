@@ -1,6 +1,6 @@
 #include "store/recipes.h"
 
-#include "store/state.h"
+#include "store/sql.h"
 
 int recipes_find(const char *origin, const char *digest, struct error *err)
 {

@@ -7,7 +7,7 @@
 #include "base/spelling.h"
 #include "compose/plan.h"
 #include "store/paths.h"
-#include "store/state.h"
+#include "store/sql.h"
 
 void sandbox_free(struct sandbox *sandbox)
 {

@@ -8,6 +8,7 @@
 #include "base/dirs.h"
 #include "base/fs.h"
 #include "store/paths.h"
+#include "store/sql.h"
 
 /* Step N takes the schema from version N to N + 1. A released step never changes. */
 static const char *const migrations[] = {

@@ -1,6 +1,6 @@
 #include "store/volumes.h"
 
-#include "store/state.h"
+#include "store/sql.h"
 
 #define SELECT_ROWS "SELECT id, kind, owner, path, config FROM storage "
 

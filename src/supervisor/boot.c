@@ -18,7 +18,7 @@ enum {
 static char *mark_of_install(const struct sandbox *sandbox)
 {
     AUTO_FREE char *root = path_of_root(sandbox);
-    return xasprintf("%s/installed", root);
+    return xasprintf("%s/" INSTALLED_FILE, root);
 }
 
 int boot_choose(const struct sandbox *sandbox, struct boot_plan *ret, struct error *err)

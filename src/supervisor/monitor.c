@@ -4,12 +4,12 @@
 #include <signal.h>
 
 #include "base/alloc.h"
-#include "base/dirs.h"
 #include "base/fs.h"
 #include "base/process.h"
 #include "base/warnings.h"
 #include "isolate/memory_files.h"
 #include "store/disk_stops.h"
+#include "store/paths.h"
 #include "wire/monitor.h"
 
 #define UNKNOWN UINT64_MAX
@@ -139,7 +139,8 @@ static json_t *describe(const struct supervisor *supervisor)
     const struct isolate_spec *spec = &supervisor->spec;
     uint64_t guest_bytes = supervisor->isolate->guest_bytes;
     json_t *folders = json_array();
-    AUTO_FREE char *data = dir_path(DIR_DATA), *own = xasprintf("%s/sandboxes/%s", data, supervisor->sandbox.id);
+    AUTO_FREE char *relative = path_of_sandbox(supervisor->sandbox.id);
+    AUTO_FREE char *own = path_in_data(relative);
     add_folder(folders, own, guest_bytes / DIRTY_SHARE);
     for (const struct share *share = spec->shares; share < spec->shares + spec->share_count; share++)
         if (share->kind != SHARE_MEMORY && !share->read_only)

@@ -11,13 +11,12 @@
 #include "store/ca.h"
 #include "store/network_log.h"
 #include "store/network_rules.h"
+#include "store/paths.h"
 #include "supervisor/credentials.h"
 #include "supervisor/proxy_files.h"
 #include "supervisor/proxy_inside.h"
 #include "supervisor/proxy_link.h"
 #include "wire/proxy.h"
-
-#define PROXY_ERRORS_FILE "proxy.log"
 
 enum {
     RESTART_MIN_MS = 20,

@@ -4,6 +4,7 @@
 #include "base/fs.h"
 #include "base/message.h"
 #include "caps/ports.h"
+#include "store/paths.h"
 
 static struct publication *publications;
 

@@ -1,12 +1,12 @@
 #include "caps/kit_registry/kit_registry.h"
 
 #include "base/alloc.h"
-#include "base/dirs.h"
 #include "base/env.h"
 #include "base/fs.h"
 #include "caps/rows.h"
 #include "compose/plan.h"
 #include "image/manifest.h"
+#include "store/paths.h"
 
 enum {
     CONNECTION_LIMIT = 32,
@@ -21,7 +21,7 @@ static int contribute(const struct sandbox *sandbox, UNUSED const void *facts, s
         .program = cap_kit_registry.program,
         .endpoint = { SERVICE_TCP, KIT_REGISTRY_PORT },
         .client_limit = CONNECTION_LIMIT,
-        .folder = xasprintf(KIT_REGISTRY_FOLDER "/%s", sandbox->name),
+        .folder = path_of_pushed_kits(sandbox->name),
         .variable = env_name(ENV_KITBOX_DISK_RESERVE),
     };
     LIST_ADD(&setup->services, service);
@@ -40,7 +40,7 @@ static void list_tags(const char *layout, struct strv *references)
 
 void kit_registry_list(struct strv *references)
 {
-    AUTO_FREE char *data = dir_path(DIR_DATA), *top = path_join(data, KIT_REGISTRY_FOLDER);
+    AUTO_FREE char *top = path_in_data(KIT_REGISTRY_FOLDER);
     AUTO_STRV struct strv names = { 0 };
     list_dir_at(AT_FDCWD, top, &names);
     STRV_EACH(name, &names) {

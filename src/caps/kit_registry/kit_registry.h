@@ -4,7 +4,6 @@
 #include "store/record.h"
 
 /* Below the data folder. It holds an OCI layout for each sandbox name and repository: NAME/REPOSITORY. */
-#define KIT_REGISTRY_FOLDER "kit-registry/v1"
 
 enum {
     KIT_REGISTRY_PORT = 1022, /* on the sandbox's loopback, where clients accept plain HTTP */

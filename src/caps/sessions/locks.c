@@ -6,6 +6,7 @@
 #include "base/digest.h"
 #include "caps/rows.h"
 #include "compose/plan.h"
+#include "store/paths.h"
 
 /* Runs share their bytes, and ACP takes its own alone. This one stands for a run whose session we do not know. */
 enum {
@@ -30,7 +31,7 @@ int session_lock_open(const struct sandbox *sandbox, const char *agent, struct e
     if (dir < 0)
         return dir;
     AUTO_FREE char *digest = digest_of(slice_of(agent));
-    AUTO_FREE char *name = xasprintf("sessions-%.16s.lock", digest_hex(digest));
+    AUTO_FREE char *name = xasprintf(SESSION_LOCK_FORMAT, digest_hex(digest));
     int fd = openat(dir, name, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
     return fd < 0 ? error_errno(err, "cannot open %s", name) : fd;
 }

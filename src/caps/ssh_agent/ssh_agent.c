@@ -11,6 +11,7 @@
 #include "caps/rows.h"
 #include "caps/ssh_agent/helper/journal.h"
 #include "compose/plan.h"
+#include "store/paths.h"
 
 /* /dev is a tmpfs, so the socket never gets into a saved root. */
 #define SOCKET_FORMAT "/dev/ssh-agent-%s"
@@ -187,7 +188,7 @@ static int contribute(const struct sandbox *sandbox, const void *facts, struct s
         .endpoint = { SERVICE_UNIX, .path = xasprintf(SOCKET_FORMAT, setup->phase) },
         .client_limit = CLIENT_LIMIT,
         .config = grant_for(&sandbox->settings, config),
-        .journal = JOURNAL_FILE,
+        .journal = SSH_AGENT_LOG_FILE,
     };
     if (sandbox->settings.ssh.confirm)
         service.question = xasprintf("Let sandbox '%s' sign with your SSH key?", sandbox->name);

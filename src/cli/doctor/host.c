@@ -55,7 +55,7 @@ int check_programs(char **ret_finding, struct error *err)
 int check_state(char **ret_finding, struct error *err)
 {
     *ret_finding = dir_path(DIR_DATA);
-    return state_query("SELECT 1", NULL, NULL, err);
+    return state_open(err);
 }
 
 int check_users(char **ret_finding, struct error *err)

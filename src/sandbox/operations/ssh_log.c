@@ -2,6 +2,7 @@
 #include "base/fs.h"
 #include "caps/ssh_agent/helper/journal.h"
 #include "sandbox/kitbox.h"
+#include "store/paths.h"
 
 int kitbox_ssh_log(const struct sandbox *sandbox, json_t **ret, struct error *err)
 {
@@ -9,7 +10,7 @@ int kitbox_ssh_log(const struct sandbox *sandbox, json_t **ret, struct error *er
     if (dir < 0)
         return dir;
     AUTO_BUF struct buf text = { 0 };
-    static const char *const files[] = { JOURNAL_OLDER_FILE, JOURNAL_FILE };
+    static const char *const files[] = { SSH_AGENT_LOG_FILE SERVICE_OLDER_JOURNAL_SUFFIX, SSH_AGENT_LOG_FILE };
     TABLE_EACH(file, files) {
         int r = read_file_at(dir, *file, 2 * (size_t)JOURNAL_FILE_LIMIT, &text);
         if (r < 0 && r != -ENOENT)

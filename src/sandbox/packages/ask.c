@@ -10,6 +10,7 @@
 #include "sandbox/exec_relay.h"
 #include "sandbox/manage.h"
 #include "sandbox/packages/sources.h"
+#include "store/paths.h"
 #include "store/state.h"
 #include "wire/init.h"
 

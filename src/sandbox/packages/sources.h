@@ -5,7 +5,6 @@
 #include "store/record.h"
 
 /* Below the data folder: the answers of images, which never change. */
-#define PACKAGES_FOLDER "package-sources/v1"
 
 /*
  * Asks the package managers of the workload, whose layers are unpacked, and gives their answer as text. They run in

@@ -5,14 +5,14 @@
 #include "base/dirs.h"
 #include "base/fs.h"
 #include "base/ui.h"
+#include "store/paths.h"
 
 /* A file for each subject, named by its digest. It holds a digit, the enum audience, and the text. */
-#define FOLDER "notes-v1"
 
 static char *path_of(const char *subject)
 {
     AUTO_FREE char *data = dir_path(DIR_DATA), *digest = digest_of(slice_of(subject));
-    return xasprintf("%s/" FOLDER "/%s", data, digest_hex(digest));
+    return xasprintf("%s/" NOTES_FOLDER "/%s", data, digest_hex(digest));
 }
 
 void note_once(const char *subject, const char *format, ...)
@@ -34,7 +34,7 @@ void note_once(const char *subject, const char *format, ...)
         return;
     /* Written in place: one that is cut short only has the note said again. */
     AUTO_ERROR struct error ignored = { 0 };
-    AUTO_CLOSE int folder = dir_open(DIR_DATA, FOLDER, &ignored);
+    AUTO_CLOSE int folder = dir_open(DIR_DATA, NOTES_FOLDER, &ignored);
     AUTO_CLOSE int file = folder < 0 ? folder : open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
     if (file >= 0)
         write_all(file, record, strlen(record));

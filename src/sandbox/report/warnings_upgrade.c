@@ -4,13 +4,12 @@
 #include <sys/file.h>
 
 #include "base/alloc.h"
-#include "base/dirs.h"
 #include "base/fs.h"
 #include "base/text.h"
 #include "base/warnings.h"
+#include "store/paths.h"
 #include "workspace/watch.h"
 
-#define NOTICES "notices-v1"
 /* The words of 0.1. They stay as they are when today's messages are reworded. */
 #define BEFORE_NAME "sandbox '"
 #define GIT_WARNING_START "these were added or changed while "
@@ -53,7 +52,7 @@ static json_t *convert(struct slice stored)
 /* A sandbox that was started before the upgrade may add to the file at any time, so it is emptied and not removed. */
 void warnings_upgrade(void)
 {
-    AUTO_FREE char *data = dir_path(DIR_DATA), *path = path_join(data, NOTICES);
+    AUTO_FREE char *path = path_in_data(OLD_NOTICES_FOLDER);
     AUTO_CLOSE int fd = open(path, O_RDWR | O_CLOEXEC);
     AUTO_BUF struct buf all = { 0 };
     if (fd < 0 || flock(fd, LOCK_EX) < 0 || read_all(fd, SIZE_MAX / 2, &all) < 0 || all.len == 0)

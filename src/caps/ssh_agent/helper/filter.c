@@ -11,6 +11,7 @@
 #include "caps/ssh_agent/helper/known_hosts.h"
 #include "caps/ssh_agent/helper/verify.h"
 #include "caps/ssh_agent/request.h"
+#include "store/paths.h"
 #include "wire/service_helper.h"
 
 enum {
@@ -178,7 +179,7 @@ static bool sign(const json_t *grant, struct ssh_client *client, const struct ss
     /* No signature leaves without its record. */
     int r = journal_add(client->line, entry);
     if (r < 0)
-        notice("cannot write " JOURNAL_FILE ", so nothing is signed: %s", strerror(-r));
+        notice("cannot write " SSH_AGENT_LOG_FILE ", so nothing is signed: %s", strerror(-r));
     return made && r >= 0;
 }
 

@@ -6,9 +6,6 @@
 
 #include "caps/service.h"
 
-#define JOURNAL_FILE "ssh-agent.log"
-#define JOURNAL_OLDER_FILE JOURNAL_FILE SERVICE_OLDER_JOURNAL_SUFFIX
-
 enum {
     JOURNAL_FORMAT = 1,
     JOURNAL_FILE_LIMIT = SERVICE_JOURNAL_LIMIT,
