@@ -50,7 +50,8 @@ def code_of(path: Path) -> str:
 def hidden_environment(source: Path) -> Iterator[str]:
     """A library reads only the environment that its program has handed over. init has none from the host."""
     libraries, _ = folders_in_order()
-    direct = re.compile(r"\b(environ|(?:secure_)?getenv|(?:un)?setenv|putenv|clearenv|posix_spawnp|exec(?:[lv]p?|vpe))\b")
+    direct = re.compile(r"\b(environ|(?:secure_)?getenv|(?:un)?setenv|putenv|clearenv"
+                        r"|posix_spawnp|exec(?:[lv]p?|vpe))\b")
     for path in sorted(source.rglob("*.[ch]")):
         parts = path.relative_to(source).parts
         code = code_of(path)

@@ -19,8 +19,9 @@ static int was_exposed(const struct build *build, struct error *err)
     AUTO_FREE char *descriptor = realpath(build->source->kit.label, NULL); /* it may be a link out of the folder */
     if (!context || !descriptor)
         return 1;
-    STRV_EACH(folder, &exposed)
-        if (path_is_within(context, folder) || path_is_within(folder, context) || path_is_within(descriptor, folder))
+    STRV_EACH(writable, &exposed)
+        if (path_is_within(context, writable) || path_is_within(writable, context) ||
+            path_is_within(descriptor, writable))
             return 1;
     return 0;
 }

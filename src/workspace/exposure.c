@@ -46,8 +46,8 @@ bool exposure_touches(const char *path)
     AUTO_STRV struct strv folders = { 0 };
     if (exposure_list(&folders, &ignored) < 0)
         return true;
-    STRV_EACH(folder, &folders)
-        if (path_is_within(real, folder) || path_is_within(folder, real))
+    STRV_EACH(writable, &folders)
+        if (path_is_within(real, writable) || path_is_within(writable, real))
             return true;
     return false;
 }
