@@ -113,7 +113,11 @@ static bool pass_from_host(struct datagram_stream *host, int sock)
     int r;
     while ((r = datagram_stream_take(host, &datagram)) > 0) {
         struct sockaddr_in to = { AF_INET, htons(datagram.peer.port), { htonl(datagram.peer.address) } };
-        sendto(sock, datagram.contents.data, datagram.contents.len, 0, (struct sockaddr *)&to, sizeof to);
+        struct iovec contents = { (char *)datagram.contents.data, datagram.contents.len };
+        /* Under ns, each sendto() with an address would wait for kitbox-broker. */
+        sendmsg(sock,
+                &(struct msghdr){ .msg_name = &to, .msg_namelen = sizeof to, .msg_iov = &contents, .msg_iovlen = 1 },
+                0);
     }
     return r == 0;
 }

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from world import places, processes
+from world import oci, places, processes
 from world.credentials import Provider, bearer_key, credential_kit, start_keyring
 from world.kitbox import Sandbox
 from world.network import wait_for
@@ -32,7 +32,7 @@ def install(folder, private_library):
     (folder / "lib").mkdir()
     subprocess.run(["cc", "-shared", f"-Wl,-soname,{PRIVATE_LIBRARY}", "-o", folder / "lib" / PRIVATE_LIBRARY, "-xc",
                     "/dev/null"], check=True)
-    for helper in ("proxy", "secret", "keyring"):
+    for helper in ("proxy", "secret", "keyring", "registry"):
         subprocess.run(["patchelf", "--add-needed", PRIVATE_LIBRARY, folder / f"kitbox-{helper}"], check=True)
         subprocess.run(["patchelf", "--force-rpath", "--set-rpath", "$ORIGIN/lib", folder / f"kitbox-{helper}"],
                        check=True)
@@ -44,11 +44,11 @@ def replace_with_another_version(folder):
         (folder / "new").rename(program)
 
 
-def kill_the_proxy(supervisor):
-    [proxy] = [pid for pid in processes.descendants(supervisor)
-               if re.search(rb"kitbox-proxy", Path(f"/proc/{pid}/cmdline").read_bytes())]
-    os.kill(proxy, signal.SIGKILL)
-    wait_for(lambda: not Path(f"/proc/{proxy}").exists(), "the proxy to go")
+def kill_helper(supervisor, program):
+    [helper] = [pid for pid in processes.descendants(supervisor)
+               if program in Path(f"/proc/{pid}/cmdline").read_text()]
+    os.kill(helper, signal.SIGKILL)
+    wait_for(lambda: not Path(f"/proc/{helper}").exists(), f"{program} to go")
 
 
 @pytest.mark.parametrize("upgrade, private_library", [(replace_with_another_version, False), (shutil.rmtree, True)],
@@ -68,8 +68,10 @@ def test_secrets_logins_and_the_proxy_outlast_the_programs(kitbox, origins, tmp_
     kitbox("secret", "set", "fetched", "--command", "env >~/seen; echo from-a-command")
     kit = credential_kit(kitbox, [*sites, "auth.test", "api.test"], bearer_key("fetched", "command.test", "A"),
                          bearer_key("stored", "keyring.test", "B"), LOGIN, optional=True)
+    registry = kitbox.mixin(oci.descriptor(oci.capability("kit-registry@1")))
     install(old := tmp_path / "programs", private_library)
-    kitbox.host(old / "kitbox", "create", "--name", "box", *kitbox.options([kit]), "host", ".", timeout=240)
+    kitbox.host(old / "kitbox", "create", "--name", "box", *kitbox.options([kit, registry]), "host", ".",
+                timeout=240)
     box = Sandbox(kitbox, "box")
     [supervisor] = processes.running("kitbox-supervisor")
 
@@ -84,8 +86,10 @@ def test_secrets_logins_and_the_proxy_outlast_the_programs(kitbox, origins, tmp_
              "https://auth.test/token")
     assert call() == "token 2"
 
-    kill_the_proxy(supervisor)
+    kill_helper(supervisor, "kitbox-proxy")
     assert presented("command.test") == "Bearer from-a-command"
+    kill_helper(supervisor, "kitbox-registry")
+    box.sh("curl -fsS --max-time 20 http://$KIT_REGISTRY/v2/")
 
 
 def test_a_sandbox_that_the_release_started_is_driven_and_named_as_older(kitbox, origins):

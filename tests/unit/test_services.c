@@ -16,6 +16,7 @@
 #include "base/env.h"
 #include "base/fs.h"
 #include "base/process.h"
+#include "base/syscalls.h"
 #include "supervisor/services.h"
 #include "wire/datagrams.h"
 #include "wire/init.h"
@@ -30,6 +31,7 @@ enum {
     SILENCE_MS = 100,
 };
 
+static pid_t init_pid;
 static int init_control = -1;
 static struct services *services;
 
@@ -338,6 +340,46 @@ static void only_an_unchanged_service_keeps_its_connections(UNUSED void **state)
     }
 }
 
+/* Returns when they are dead. Init itself is spared. */
+static void kill_children_of(pid_t parent)
+{
+    AUTO_FREE char *path = xasprintf("/proc/%d/task/%d/children", parent, parent);
+    AUTO_BUF struct buf children = { 0 };
+    assert_int_equal(read_file_at(AT_FDCWD, path, 1 << 16, &children), 0);
+    uint64_t pid;
+    for (struct slice rest = buf_slice(&children), word; slice_take_field(&rest, ' ', &word);) {
+        assert_true(slice_to_uint(word, INT32_MAX, &pid));
+        AUTO_CLOSE int process = (pid_t)pid == init_pid ? -1 : sys_pidfd_open((pid_t)pid);
+        if (process >= 0 && sys_pidfd_send_signal(process, SIGKILL) == 0)
+            assert_int_equal(poll(&(struct pollfd){ .fd = process, .events = POLLIN }, 1, PATIENCE_MS), 1);
+    }
+}
+
+static void an_endpoint_outlives_its_helper_and_comes_back_itself(UNUSED void **state)
+{
+    AUTO_SERVICES service_list list = { 0 };
+    add_relay(&list, SERVICE_TCP, INSIDE, HOST, "4");
+    add_relay(&list, SERVICE_UDP, INSIDE, HOST, "4");
+    must_apply(&list);
+    AUTO_CLOSE int listener = bind_to(SOCK_STREAM, "127.0.0.1", HOST), server = bind_to(SOCK_DGRAM, "127.0.0.1", HOST);
+    AUTO_CLOSE int first = connect_to(SOCK_DGRAM, "127.0.0.1", INSIDE);
+    AUTO_CLOSE int second = connect_to(SOCK_DGRAM, "127.0.0.1", INSIDE);
+    assert_each_is_answered((const int[]){ first, second }, server, 1);
+
+    kill_children_of(getpid());
+    uv_run(uv_default_loop(), UV_RUN_NOWAIT);
+    assert_reaches(INSIDE, listener);
+    assert_each_is_answered((const int[]){ first, second }, server, 1);
+
+    /* As the sandbox's root could. */
+    kill_children_of(init_pid);
+    int64_t deadline = monotonic_ms() + PATIENCE_MS;
+    while (!becomes_readable(listener, SILENCE_MS)) {
+        assert_true(monotonic_ms() < deadline);
+        close(connect_to(SOCK_STREAM, "127.0.0.1", INSIDE));
+    }
+}
+
 static void what_is_not_declared_is_refused(UNUSED void **state)
 {
     AUTO_SERVICES service_list list = { 0 };
@@ -418,14 +460,14 @@ static int enter_own_network(UNUSED void **state)
     /* Init ends when we do, at the end of its socket. */
     assert_int_equal(make_socket_pair(&init_control, &theirs, &err), 0);
     AUTO_FREE char *init = dir_program("../../kitbox-init");
-    long pid = syscall(SYS_clone, CLONE_NEWPID | SIGCHLD, NULL, NULL, NULL, NULL);
-    if (pid == 0) {
+    init_pid = (pid_t)syscall(SYS_clone, CLONE_NEWPID | SIGCHLD, NULL, NULL, NULL, NULL);
+    if (init_pid == 0) {
         dup2(theirs, INIT_CONTROL_FD);
         fcntl(INIT_CONTROL_FD, F_SETFD, 0);
         execl(init, "kitbox-init", NULL);
         syscall(SYS_exit_group, 1);
     }
-    return pid < 0 ? -1 : 0;
+    return init_pid < 0 ? -1 : 0;
 }
 
 #define SERVICE_TEST(test) cmocka_unit_test_setup_teardown(test, open_services, close_services)
@@ -443,6 +485,7 @@ int main(void)
         SERVICE_TEST(datagrams_stay_whole_and_return_to_their_sockets),
         SERVICE_TEST(a_client_past_the_limit_waits_for_a_place),
         SERVICE_TEST(only_an_unchanged_service_keeps_its_connections),
+        SERVICE_TEST(an_endpoint_outlives_its_helper_and_comes_back_itself),
         SERVICE_TEST(what_is_not_declared_is_refused),
         SERVICE_TEST(an_endpoint_that_is_taken_or_a_missing_helper_is_named),
         SERVICE_TEST(the_most_services_run_and_one_more_is_refused),
