@@ -13,13 +13,13 @@ enum setup_part {
     SETUP_MOUNTS = 1 << 0,
     SETUP_MACHINE = 1 << 1,
     SETUP_SUPERVISION = 1 << 2,
-    SETUP_EARLY_FILES = 1 << 3,
-    SETUP_HOOKS = 1 << 4,
-    SETUP_FILES = 1 << 5,
-    SETUP_SECRET_FILES = 1 << 6,
-    SETUP_COMMANDS = 1 << 7,
-    SETUP_SAVE = 1 << 8,
-    SETUP_SERVICES = 1 << 9,
+    SETUP_SERVICES = 1 << 3,
+    SETUP_EARLY_FILES = 1 << 4,
+    SETUP_HOOKS = 1 << 5,
+    SETUP_FILES = 1 << 6,
+    SETUP_SECRET_FILES = 1 << 7,
+    SETUP_COMMANDS = 1 << 8,
+    SETUP_SAVE = 1 << 9,
 };
 
 struct setup_mount {

@@ -46,7 +46,7 @@ def replace_with_another_version(folder):
 
 def kill_helper(supervisor, program):
     [helper] = [pid for pid in processes.descendants(supervisor)
-               if program in Path(f"/proc/{pid}/cmdline").read_text()]
+                if program in Path(f"/proc/{pid}/cmdline").read_text()]
     os.kill(helper, signal.SIGKILL)
     wait_for(lambda: not Path(f"/proc/{helper}").exists(), f"{program} to go")
 

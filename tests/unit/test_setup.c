@@ -161,6 +161,30 @@ static void a_type_that_needs_a_vm_is_refused_without_one(UNUSED void **state)
     assert_contains(unknown, "does not enforce");
 }
 
+static void a_service_has_only_the_rights_of_its_phase_and_its_options(UNUSED void **state)
+{
+    AUTO_SANDBOX struct sandbox sandbox = sandbox_of(KITS(ONE("ssh-agent@1", "phase: runtime")));
+    AUTO_FREE void *no_agent = xcalloc(1, cap_ssh_agent.facts_size);
+    AUTO_SETUP struct setup install = contribution(&cap_ssh_agent, &sandbox, "install", no_agent);
+    AUTO_SETUP struct setup runtime = contribution(&cap_ssh_agent, &sandbox, "runtime", no_agent);
+    assert_true(install.services.len == 0 && runtime.services.len == 1);
+    const struct service *agent = &runtime.services.items[0];
+    assert_string_equal(agent->endpoint.path, json_get_text(runtime.variables, "SSH_AUTH_SOCK"));
+    assert_true(agent->target_count == 1 && agent->journal && !agent->folder && !agent->question);
+
+    sandbox.settings.ssh.confirm = true;
+    AUTO_SETUP struct setup confirmed = contribution(&cap_ssh_agent, &sandbox, "runtime", no_agent);
+    assert_contains(confirmed.services.items[0].question, "sandbox 'box'");
+    assert_false(service_equal(agent, &confirmed.services.items[0]));
+
+    /* It is the same in both phases, so a push that is under way outlasts the install. */
+    AUTO_SETUP struct setup first = contribution(&cap_kit_registry, &sandbox, "install", NULL);
+    AUTO_SETUP struct setup second = contribution(&cap_kit_registry, &sandbox, "runtime", NULL);
+    const struct service *registry = &first.services.items[0];
+    assert_string_equal(registry->folder, "kit-registry/v1/box");
+    assert_true(registry->target_count == 0 && service_equal(registry, &second.services.items[0]));
+}
+
 static void every_enforced_type_can_be_read(UNUSED void **state)
 {
     AUTO_STRV struct strv types = { 0 };
@@ -185,6 +209,7 @@ int main(void)
         cmocka_unit_test(the_users_limit_is_firm_and_replaces_the_kits),
         cmocka_unit_test(kit_text_cannot_end_the_managed_section),
         cmocka_unit_test(a_type_that_needs_a_vm_is_refused_without_one),
+        cmocka_unit_test(a_service_has_only_the_rights_of_its_phase_and_its_options),
         cmocka_unit_test(every_enforced_type_can_be_read),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
