@@ -5,6 +5,7 @@ caps_sources = files(
   'dockerd.c',
   'git_identity.c',
   'git_identity_options.c',
+  'host_port/host_port.c',
   'kit_registry/kit_registry.c',
   'launch.c',
   'lifecycle.c',
@@ -67,4 +68,9 @@ ssh_helper = declare_dependency(
 programs += {'kitbox-ssh-agent': {
   'main': static_library('kitbox-ssh-agent', 'ssh_agent/helper/main.c', dependencies: [ssh_helper]),
   'needs': [ssh_helper],
+}}
+
+programs += {'kitbox-host-port': {
+  'main': static_library('kitbox-host-port', 'host_port/helper/main.c', dependencies: [service_helper]),
+  'needs': [service_helper],
 }}

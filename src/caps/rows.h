@@ -11,6 +11,7 @@ extern const struct cap_type cap_agent_skills;
 extern const struct cap_type cap_credential;
 extern const struct cap_type cap_dockerd;
 extern const struct cap_type cap_git_identity;
+extern const struct cap_type cap_host_port;
 extern const struct cap_type cap_kit_registry;
 extern const struct cap_type cap_lifecycle;
 extern const struct cap_type cap_long_running;

@@ -10,10 +10,10 @@
  * secrets are forgotten before storage asks whether a name still holds anything, and the Docker engine starts last.
  */
 static const struct cap_type *const rows[] = {
-    &cap_sbx,          &cap_lifecycle,      &cap_agent_context, &cap_credential,     &cap_git_identity,
-    &cap_agent_skills, &cap_agent_skill,    &cap_storage,       &cap_port,           &cap_resources,
-    &cap_long_running, &cap_kit_registry,   &cap_ssh_agent,     &cap_privileged,     &cap_usb_device,
-    &cap_dockerd,      &cap_network_policy, &cap_acp,           &cap_agent_sessions,
+    &cap_sbx,          &cap_lifecycle,    &cap_agent_context,  &cap_credential, &cap_git_identity,
+    &cap_agent_skills, &cap_agent_skill,  &cap_storage,        &cap_port,       &cap_host_port,
+    &cap_resources,    &cap_long_running, &cap_kit_registry,   &cap_ssh_agent,  &cap_privileged,
+    &cap_usb_device,   &cap_dockerd,      &cap_network_policy, &cap_acp,        &cap_agent_sessions,
 };
 
 const struct cap_type *caps_find(const char *type)

@@ -43,6 +43,7 @@ static const struct citation citations[] = {
     { "git-identity@1/no-config", .type = "git-identity@1", .path = "*.config" },
     { "agent-context@2/inline-only", .type = "agent-context@2", .path = "*.config*" },
     { "acp@1/config-valid", .type = "acp@1", .path = "*.config*" },
+    { "host-port@1/config-valid", .type = "host-port@1", .path = "*.config*" },
     { "acp@1/agent-unique", PROBLEM_DUPLICATE_REQUEST, "acp@1" },
     { "agent-sessions@1/prompt-placeholder-required", PROBLEM_MISSING_PLACEHOLDER, "agent-sessions@1", "*.prompt" },
     { "agent-sessions@1/session-id-placeholder-required", PROBLEM_MISSING_PLACEHOLDER, "agent-sessions@1", "*.resume" },

@@ -12,6 +12,7 @@ static const struct capability_type *const types[] = {
     &type_volume,
     &type_host_mount,
     &type_port,
+    &type_host_port,
     &type_usb_device,
     &type_resources,
     &type_privileged,

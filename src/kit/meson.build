@@ -20,6 +20,7 @@ kit_sources = files(
   'types/credential.c',
   'types/dockerd.c',
   'types/host_mount.c',
+  'types/host_port.c',
   'types/lifecycle.c',
   'types/network_policy.c',
   'types/port.c',

@@ -15,6 +15,7 @@ REQUESTS: dict[str, Json | None] = {
     "acp@1": {"agent": "probe", "command": ["true"]},
     "agent-skill@1": {"path": "/opt/skill"},
     "credential@1": {"service": "kit-tck", "phase": "runtime", "apiKey": {"name": "KEY", "proxyManaged": True}},
+    "host-port@1": {"host": 5432},
     "lifecycle@1": {"startup": [{"command": "true"}]},
     "port@1": {"container": 8080},
     "resources@1": {"cpu": 1},
