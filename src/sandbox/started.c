@@ -161,6 +161,17 @@ static void note_started_services(const struct sandbox *sandbox, json_t *started
             json_array_append(grants, grant);
 }
 
+/*
+ * We may be killed once the supervisor has the change. If the record still named the old rules, a return to those would
+ * look like no change, and the new ones would stay. So until the change is done, the record matches no rules at all.
+ */
+static int note_change_begun(const struct sandbox *sandbox, int dir, json_t *started, struct error *err)
+{
+    json_object_del(started, "live");
+    note_started_services(sandbox, started);
+    return store(dir, started, err);
+}
+
 static int update_live(const struct sandbox *sandbox, const json_t *started, const json_t *wanted, struct error *err)
 {
     AUTO_CLOSE int control = control_connect(sandbox, err);
@@ -189,13 +200,15 @@ static int enforce(const struct sandbox *sandbox, int dir, json_t *started, cons
         return 0;
 
     AUTO_ERROR struct error problem = { 0 };
-    if (update_live(sandbox, started, wanted, &problem) < 0) {
+    int r = note_change_begun(sandbox, dir, started, &problem);
+    if (r == 0)
+        r = update_live(sandbox, started, wanted, &problem);
+    if (r < 0) {
         notice("stopping sandbox '%s', because it did not take its new rules: %s", sandbox->name, problem.message);
         return control_stop(sandbox, err);
     }
     json_object_set(started, "live", json_object_get(wanted, "live"));
     json_object_set(started, SERVICES_KEY, json_object_get(wanted, SERVICES_KEY));
-    note_started_services(sandbox, started);
     return store(dir, started, err);
 }
 

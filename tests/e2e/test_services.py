@@ -2,6 +2,8 @@
 
 import os
 import signal
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -101,6 +103,48 @@ def test_only_a_changed_or_removed_grant_cuts_its_connections(kitbox, box):
     box.exec("true")
     assert not processes.running(HELPERS[0])
     assert not agent.is_answered() and registry.is_answered()
+
+
+def test_a_live_change_starts_a_new_registry_and_its_loss_stops_the_sandbox(kitbox):
+    box = kitbox.create(kits=[kit(kitbox, NETWORK)])
+    kitbox("exec", "-d", box.name, "sleep", "100")
+    [supervisor] = processes.running("kitbox-supervisor")
+    kit(kitbox, REGISTRY)
+    kitbox("exec", "--yes", box.name, "sh", "-c", "curl -fsS --retry 5 --retry-connrefused http://$KIT_REGISTRY/v2/")
+    registry = Connection(box, "kitbox-registry")
+    assert registry.is_answered() and processes.running("kitbox-supervisor") == [supervisor]
+
+    kit(kitbox)
+    assert "cannot give up" in box.exec("true").err
+    assert registry.process.wait(20) != 0 and not processes.running("kitbox-registry")
+
+
+@pytest.mark.parametrize("grant, helper", zip([AGENT, REGISTRY], HELPERS), ids=HELPERS)
+def test_a_grant_can_be_taken_back_after_the_command_that_gave_it_was_killed(kitbox, grant, helper):
+    env = {"SSH_AUTH_SOCK": str(start_agent(kitbox, "agent"))}
+    box = kitbox.create(kits=[kit(kitbox, NETWORK)], env=env)
+    kitbox("exec", "-d", box.name, "sleep", "100")
+    [supervisor] = processes.running("kitbox-supervisor")
+
+    def awaits_the_supervisor():
+        with closing(sqlite3.connect(f"file:{kitbox.state}/state.db?mode=ro", uri=True)) as state:
+            [plan] = state.execute("SELECT plan FROM sandboxes").fetchone()
+        return grant["type"] in plan and processes.status_of(command.pid)["State"].startswith("S")
+
+    kit(kitbox, grant)
+    os.kill(supervisor, signal.SIGSTOP)
+    try:
+        command = kitbox.start("exec", "--yes", box.name, "true", env=env)
+        wait_for(awaits_the_supervisor, "the command to send the change")
+        command.kill()
+        command.wait(20)
+    finally:
+        os.kill(supervisor, signal.SIGCONT)
+    wait_for(lambda: processes.running(helper), "the helper")
+
+    kit(kitbox, NETWORK)
+    kitbox("exec", "--yes", box.name, "true", env=env)
+    assert not processes.running(helper)
 
 
 def test_an_open_question_holds_up_nothing_and_goes_with_its_grant(kitbox):
