@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import socket
 import sqlite3
 import struct
@@ -10,7 +11,8 @@ from contextlib import closing, contextmanager
 
 import pytest
 
-from world import oci, places
+from world import oci, places, processes
+from world.network import wait_for
 
 pytestmark = [pytest.mark.accounts("root"), pytest.mark.ns_only("it does not depend on the back end")]
 
@@ -64,6 +66,26 @@ def test_the_supervisor_boots_with_no_command_to_lead_it(kitbox):
         assert "older kitbox" in receive(connection)["error"]
         send(connection, op="stay", version=1)
         assert "error" not in receive(connection)
+
+
+@pytest.mark.parametrize("victim", ["the command", "kitbox-supervisor", "kitbox-boot", "nobody, but a stop"])
+def test_a_boot_that_is_cut_off_in_a_hook_leaves_nothing_running_and_can_be_repeated(kitbox, victim):
+    script = f"cd {kitbox.workspace}; if rm hold; then exec sleep 100; fi"
+    hooks = oci.capability("lifecycle@1", {"startup": [{"command": script}]})
+    box = kitbox.create(kits=[kitbox.mixin(oci.descriptor(hooks))])
+    kitbox("stop", box.name)
+    hold = kitbox.write("hold", "")
+    command = kitbox.start("exec", box.name, "true")
+    wait_for(lambda: not hold.exists(), "the hook")
+    pids = {processes.status_of(pid)["Name"]: pid for pid in processes.running("kitbox-supervisor")}
+    pids["the command"] = command.pid
+    if victim == "nobody, but a stop":
+        kitbox("stop", box.name)
+    else:
+        os.kill(pids[victim[:15]], signal.SIGKILL)  # the kernel cuts a name there
+    assert command.wait(20) == (-signal.SIGKILL if victim == "the command" else 125)
+    wait_for(lambda: not processes.running("kitbox-supervisor") + processes.running("kitbox-init"), "all to end")
+    box.exec("true")
 
 
 @pytest.mark.parametrize("change, cause", [("json_remove(settings, '$.offline')", "is damaged"),
