@@ -119,7 +119,7 @@ void service_process_stop(struct service_run *run)
 bool service_process_has_room(const struct service_run *run)
 {
     return run->serves && run->lines.len < client_limit(&run->service) &&
-           run->services->client_count < SERVICES_CLIENT_LIMIT;
+           run->services->client_count < run->services->client_limit;
 }
 
 /* On any failure the client only finds its connection closed. */

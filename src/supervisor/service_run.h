@@ -9,7 +9,7 @@ struct services {
     struct isolate *isolate;
     int dir;
     LIST_TYPE(struct service_run *) runs;
-    size_t client_count; /* of all runs */
+    size_t client_count, client_limit; /* of all runs */
     LIST_TYPE(struct services_waiter *) waiters;
     struct watch *deadline; /* for the waiters */
     json_int_t next_listener;

@@ -11,6 +11,8 @@ enum {
     /* Init knows shared sockets by their indexes. These numbers are past those. */
     FIRST_LISTENER = 1 << 16,
     DESCRIPTORS_PER_SERVICE = 5, /* two streams to init, the channel, and two for a question */
+    OTHER_DESCRIPTORS = 768,     /* mostly for published ports and shared sockets, when those are at their limits */
+    LEAST_CLIENT_LIMIT = 64,
 };
 
 void retry_note_try(struct service_run *run, struct retry *retry)
@@ -113,7 +115,10 @@ void service_failed(struct service_run *run, int code, const struct error *err)
     answer_waiters_if_known(run->services);
 }
 
-/* With the usual limit of 1,024, a sandbox's clients could leave us no descriptor for the user's commands. */
+/*
+ * With the usual limit of 1,024, a sandbox's clients could leave us no descriptor for the user's commands. Where that
+ * limit cannot be raised, as after `ulimit -n 1024`, fewer clients are served at a time.
+ */
 static void reserve_descriptors(struct services *services)
 {
     struct rlimit files;
@@ -123,6 +128,9 @@ static void reserve_descriptors(struct services *services)
     rlim_t needed = SERVICES_CLIENT_LIMIT + SERVICES_LIMIT * DESCRIPTORS_PER_SERVICE;
     files.rlim_cur += MIN(needed, files.rlim_max - files.rlim_cur);
     setrlimit(RLIMIT_NOFILE, &files);
+    rlim_t spare = files.rlim_cur - MIN(files.rlim_cur, OTHER_DESCRIPTORS);
+    if (spare < SERVICES_CLIENT_LIMIT)
+        services->client_limit = MAX(spare, LEAST_CLIENT_LIMIT);
 }
 
 static void end_run(struct service_run *run)
@@ -210,7 +218,11 @@ int services_apply(struct services *services, const service_list *wanted, struct
 struct services *services_open(uv_loop_t *loop, struct isolate *isolate, int dir)
 {
     struct services *services = xmalloc(sizeof *services);
-    *services = (struct services){ .loop = loop, .isolate = isolate, .dir = dir, .next_listener = FIRST_LISTENER };
+    *services = (struct services){ .loop = loop,
+                                   .isolate = isolate,
+                                   .dir = dir,
+                                   .client_limit = SERVICES_CLIENT_LIMIT,
+                                   .next_listener = FIRST_LISTENER };
     return services;
 }
 

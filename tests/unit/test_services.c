@@ -10,6 +10,7 @@
 #include <sched.h>
 #include <signal.h>
 #include <sys/ioctl.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 
 #include "base/dirs.h"
@@ -433,6 +434,31 @@ static void the_most_services_run_and_one_more_is_refused(UNUSED void **state)
     assert_reaches(INSIDE + SERVICES_LIMIT - 1, listener);
 }
 
+/* The last test, since a hard limit cannot be raised again. */
+static void a_low_limit_on_descriptors_admits_fewer_clients(UNUSED void **state)
+{
+    enum {
+        ADMITTED = 256
+    };
+    assert_int_equal(setrlimit(RLIMIT_NOFILE, &(struct rlimit){ 1024, 1024 }), 0);
+    AUTO_SERVICES service_list list = { 0 };
+    add_relay(&list, SERVICE_TCP, INSIDE, HOST, "4");
+    list.items[0].client_limit = SERVICES_CLIENT_LIMIT;
+    must_apply(&list);
+    AUTO_CLOSE int listener = bind_to(SOCK_STREAM, "127.0.0.1", HOST);
+    int servers[ADMITTED];
+    TABLE_EACH(server, servers) {
+        close(connect_to(SOCK_STREAM, "127.0.0.1", INSIDE));
+        *server = must_accept(listener);
+    }
+    AUTO_CLOSE int waiting = connect_to(SOCK_STREAM, "127.0.0.1", INSIDE);
+    assert_false(becomes_readable(listener, SILENCE_MS));
+    TABLE_EACH(server, servers)
+        close(*server);
+    AUTO_CLOSE int served = must_accept(listener);
+    assert_carries(waiting, served);
+}
+
 static void a_found_path_alone_changes_no_service(UNUSED void **state)
 {
     CLEANUP(service_clear)
@@ -490,6 +516,7 @@ int main(void)
         SERVICE_TEST(an_endpoint_that_is_taken_or_a_missing_helper_is_named),
         SERVICE_TEST(the_most_services_run_and_one_more_is_refused),
         cmocka_unit_test(a_found_path_alone_changes_no_service),
+        SERVICE_TEST(a_low_limit_on_descriptors_admits_fewer_clients),
     };
     return cmocka_run_group_tests(tests, enter_own_network, NULL);
 }
