@@ -38,72 +38,122 @@ static int read_outputs(const struct args *args, struct outputs *ret, struct err
         return error_set(err, -EINVAL, "--push needs a name to push to; add -t REGISTRY/NAME:TAG");
     if (output && (!after_prefix(output, LAYOUT_PREFIX) || strstr(output, "@sha256:")))
         return error_set(err, -EINVAL, "-o takes oci:DIR[:TAG]");
-    int r = output ? reference_parse(output, &ret->layout, err) ?: exposure_check_path(ret->layout.layout, err) : 0;
+    if (output) {
+        int r = reference_parse(output, &ret->layout, err);
+        if (r < 0)
+            return r;
+        r = exposure_check_path(ret->layout.layout, err);
+        if (r < 0)
+            return r;
+    }
     STRV_EACH(name, &ret->names) {
         AUTO_REFERENCE struct reference parsed = { 0 };
-        r = r < 0 ? r : parse_name(name, &parsed, err);
+        int r = parse_name(name, &parsed, err);
+        if (r < 0)
+            return r;
         if (!ret->layout.tag)
             ret->layout.tag = take_ptr(&parsed.tag);
     }
-    return r;
+    return 0;
+}
+
+static int read_platforms(const struct args *args, struct strv *platforms, struct error *err)
+{
+    AUTO_STRV struct strv lists = { 0 };
+    args_values(args, "platform", &lists);
+    STRV_EACH(list, &lists) {
+        int r = build_parse_platforms(list, platforms, err);
+        if (r < 0)
+            return r;
+    }
+    return 0;
+}
+
+/* A misspelt --build-arg is found by reading the Kit, and so before the time for a build is spent. */
+static int check_build_args(const char *source, const struct pull_options *pull, struct error *err)
+{
+    if (json_object_size(pull->build_args) == 0)
+        return 0;
+    AUTO_MEMBER struct member member = { 0 };
+    int r = source_load(source, SOURCE_TO_READ, NULL, pull, &member, err);
+    if (r < 0)
+        return r;
+    return sources_check_build_args_used(pull->unused_args, err);
 }
 
 static int deliver(const struct args *args, const struct outputs *outputs, const char *digest, struct error *err)
 {
     const struct reference *layout = &outputs->layout;
     int r = layout->layout ? closure_export(digest, layout->layout, layout->tag ?: "latest", err) : 0;
-    STRV_EACH(name, &outputs->names)
-        r = r < 0 ? r : image_tag(name, digest, err);
-    STRV_EACH(name, &outputs->names)
-        if (r == 0 && args_flag(args, "push"))
-            r = image_push(name, digest, args_flag(args, "quiet"), err);
-    return r;
+    if (r < 0)
+        return r;
+    STRV_EACH(name, &outputs->names) {
+        r = image_tag(name, digest, err);
+        if (r < 0)
+            return r;
+    }
+    if (!args_flag(args, "push"))
+        return 0;
+    STRV_EACH(name, &outputs->names) {
+        r = image_push(name, digest, args_flag(args, "quiet"), err);
+        if (r < 0)
+            return r;
+    }
+    return 0;
 }
 
 static int run_build(const struct args *args, struct error *err)
 {
     CLEANUP(outputs_free) struct outputs outputs = { 0 };
-    AUTO_STRV struct strv lists = { 0 }, platforms = { 0 };
-    AUTO_JSON json_t *values = json_object(), *signer = NULL;
+    int r = read_outputs(args, &outputs, err);
+    if (r < 0)
+        return r;
     struct pull_options pull;
-    int r = read_outputs(args, &outputs, err) ?: kit_pull_from_args(args, &pull, err);
-    if (r == 0)
-        r = args_assignments(args, "build-arg", values, err) ?: signer_from_args(args, &signer, err);
-    args_values(args, "platform", &lists);
-    STRV_EACH(list, &lists)
-        r = r < 0 ? r : build_parse_platforms(list, &platforms, err);
+    r = kit_pull_from_args(args, &pull, err);
+    if (r < 0)
+        return r;
+    AUTO_JSON json_t *values = json_object(), *signer = NULL;
+    r = args_assignments(args, "build-arg", values, err);
+    if (r < 0)
+        return r;
+    r = signer_from_args(args, &signer, err);
+    if (r < 0)
+        return r;
+    AUTO_STRV struct strv platforms = { 0 };
+    r = read_platforms(args, &platforms, err);
     if (r < 0)
         return r;
 
     AUTO_JSON json_t *unused = json_copy(values);
-    AUTO_MEMBER struct member checked = { 0 }, member = { 0 };
     pull = (struct pull_options){ pull.policy,          args_flag(args, "quiet"), .yes = args_flag(args, "yes"),
                                   .build_args = values, .unused_args = unused,    .signer = signer };
     const char *source = args->operands.items[0];
+    r = check_build_args(source, &pull, err);
+    if (r < 0)
+        return r;
+    AUTO_MEMBER struct member member = { 0 };
     struct publishing publishing = { platforms, args_flag(args, "no-cache") };
-    if (json_object_size(values) > 0)
-        r = source_load(source, SOURCE_TO_READ, NULL, &pull, &checked, err)
-                ?: sources_check_build_args_used(unused, err);
-    if (r == 0)
-        r = source_publish(source, &pull, &publishing, &member, err) ?: deliver(args, &outputs, member.built, err);
-    if (r == 0)
-        puts(member.built);
-    return r;
+    r = source_publish(source, &pull, &publishing, &member, err);
+    if (r < 0)
+        return r;
+    r = deliver(args, &outputs, member.built, err);
+    if (r < 0)
+        return r;
+    puts(member.built);
+    return 0;
 }
 
 const struct command command_kit_build = {
     .name = "build",
     .summary = "Build a Kit into an ordinary OCI image",
     .usage = "DIR|FILE|git+URL",
-    .completion.words = WORDS("git+URL"),
     .details = "A recipe needs buildah or docker buildx; a set or a Kit without a recipe needs neither.\n"
                "The image goes into kitbox's store, where -t names it. Prints its digest.",
     .options =
         (const struct option[]){
             { "tag", 't', "REF", "Name it [REGISTRY/]NAME[:TAG]; repeatable" },
             { "push", 0, NULL, "Push it under each of those names" },
-            { "output", 'o', "oci:DIR[:TAG]", "Also add it to an OCI layout",
-              .completion.words = WORDS("oci:DIR[:TAG]") },
+            { "output", 'o', "oci:DIR[:TAG]", "Also add it to an OCI layout" },
             { "", .include = build_arg_options },
             { "platform", 0, "LIST", "As in linux/amd64,linux/arm64; the default is this host's" },
             { "no-cache", 0, NULL, "Run the recipe even though it has not changed" },
@@ -121,7 +171,13 @@ static int run_push(const struct args *args, struct error *err)
 {
     const char *name = args->operands.items[0], *target = args->operands.items[args->operands.len - 1];
     AUTO_REFERENCE struct reference from = { 0 }, to = { 0 };
-    int r = reference_parse(name, &from, err) ?: parse_name(target, &to, err) ?: store_hold(err);
+    int r = reference_parse(name, &from, err);
+    if (r < 0)
+        return r;
+    r = parse_name(target, &to, err);
+    if (r < 0)
+        return r;
+    r = store_hold(err);
     if (r < 0)
         return r;
     AUTO_FREE char *origin = from.layout ? NULL : reference_origin(&from);

@@ -27,7 +27,10 @@ static int run(const struct args *args, struct error *err)
 {
     AUTO_JSON json_t *old = NULL;
     AUTO_JSON json_t *new = NULL;
-    int r = read_side(args, 0, &old, err) ?: read_side(args, 1, &new, err);
+    int r = read_side(args, 0, &old, err);
+    if (r < 0)
+        return r;
+    r = read_side(args, 1, &new, err);
     if (r < 0)
         return r;
     AUTO_JSON json_t *changes = gate_compare(json_object_get(json_array_get(old, 0), "surface"),

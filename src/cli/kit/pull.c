@@ -15,9 +15,13 @@ static int run(const struct args *args, struct error *err)
     struct pull_options options = { .policy = PULL_ALWAYS, .quiet = args_flag(args, "quiet") };
     AUTO_IMAGE struct image image = { 0 };
     AUTO_JSON json_t *signer = NULL;
-    int r = signer_from_args(args, &signer, err) ?: image_resolve(reference, &options, &image, err);
-    if (r == 0)
-        r = signature_verify(signer, image.origin, image.digest, err);
+    int r = signer_from_args(args, &signer, err);
+    if (r < 0)
+        return r;
+    r = image_resolve(reference, &options, &image, err);
+    if (r < 0)
+        return r;
+    r = signature_verify(signer, image.origin, image.digest, err);
     if (r < 0)
         return r;
     struct idmap map;

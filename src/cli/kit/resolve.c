@@ -32,13 +32,22 @@ static int make_plan(const struct args *args, json_t **ret_plan, struct error *e
         .locked = args_value(args, "locked"),
     };
     AUTO_JSON json_t *build_args = json_object();
-    int r = args_assignments(args, "env", env, err) ?: kit_pull_from_args(args, &request.pull, err);
-    if (r == 0)
-        r = args_assignments(args, "build-arg", build_args, err);
+    int r = args_assignments(args, "env", env, err);
+    if (r < 0)
+        return r;
+    r = kit_pull_from_args(args, &request.pull, err);
+    if (r < 0)
+        return r;
+    r = args_assignments(args, "build-arg", build_args, err);
+    if (r < 0)
+        return r;
     AUTO_JSON json_t *unused = json_copy(build_args);
     request.pull.build_args = build_args;
     request.pull.unused_args = unused;
-    return r < 0 ? r : planner_make(&request, ret_plan, err) ?: sources_check_build_args_used(unused, err);
+    r = planner_make(&request, ret_plan, err);
+    if (r < 0)
+        return r;
+    return sources_check_build_args_used(unused, err);
 }
 
 static void print_json(const json_t *plan)

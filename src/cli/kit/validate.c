@@ -19,14 +19,25 @@ static void print_json(const struct kit *kit, const struct error *failure)
     output_json(result);
 }
 
-static int run(const struct args *args, struct error *err)
+static int check_kit(const struct args *args, struct member *member, struct error *err)
 {
     const char *ref = args->operands.items[0];
     struct pull_options pull;
+    int r = kit_pull_from_args(args, &pull, err);
+    if (r < 0)
+        return r;
+    r = source_load(ref, SOURCE_TO_CHECK, NULL, &pull, member, err);
+    if (r < 0)
+        return r;
+    if (member->plain_image)
+        return error_set(err, -EINVAL, "%s is an image without a Kit descriptor", ref);
+    return 0;
+}
+
+static int run(const struct args *args, struct error *err)
+{
     AUTO_MEMBER struct member member = { 0 };
-    int r = kit_pull_from_args(args, &pull, err) ?: source_load(ref, SOURCE_TO_CHECK, NULL, &pull, &member, err);
-    if (r == 0 && member.plain_image)
-        r = error_set(err, -EINVAL, "%s is an image without a Kit descriptor", ref);
+    int r = check_kit(args, &member, err);
     if (args_flag(args, "json")) {
         print_json(&member.kit, r < 0 ? err : NULL);
         return r < 0 ? EXIT_FAILED : 0;
