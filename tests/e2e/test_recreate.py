@@ -1,5 +1,7 @@
 """Updating a sandbox through the gate."""
 
+import shutil
+
 from world import oci
 
 
@@ -61,6 +63,21 @@ def test_args_and_the_users_rules_are_kept(kitbox, origins):
     assert box.exec("printenv", "ONE", "TWO").out == "1\n3\n" and reaches(box, "a.test")
     kitbox("recreate", box.name, "--without-arg", "one")
     assert box.exec("printenv", "ONE", "TWO").out == "-\n3\n"
+
+
+def test_an_arg_is_replaced_and_forgotten_under_any_name_of_its_kit(kitbox, tmp_path):
+    declared = oci.descriptor(args={"one": {"default": "-", "env": "ONE"}, "two": {"default": "-", "env": "TWO"}})
+    tuned = kitbox.mixin(declared, "tuned")
+    box = kitbox.create(kits=[tuned], options=["--kit-arg", "one=1", "--kit-arg", "two=2"])
+    kitbox("recreate", box.name, "--kit-arg", f"{tuned}.one=3", "--without-arg", f"{tuned}.two")
+    assert box.exec("printenv", "ONE", "TWO").out == "3\n-\n"
+
+    # Beside a namesake the Kit goes by its reference. It gets its short name back in the recreate that uses it.
+    namesake = kitbox.mkdir(tmp_path / "tuned")
+    shutil.copytree(kitbox.mixin(oci.descriptor(), "plain"), namesake, dirs_exist_ok=True)
+    box = kitbox.create(kits=[tuned, namesake], options=["--kit-arg", "one=1", "--kit-arg", "two=2"])
+    kitbox("recreate", box.name, "--without", namesake, "--kit-arg", "tuned.one=4")
+    assert box.exec("printenv", "ONE", "TWO").out == "4\n2\n"
 
 
 def test_a_version_that_does_not_start_is_rolled_back(kitbox, tmp_path, debian):

@@ -43,28 +43,16 @@ bool kits_agree(UNUSED const struct option_use *use, const struct settings *give
     return true;
 }
 
-/* They go before those that a recreate has kept. */
+/* They go after those that a recreate has kept, because the last value of an arg wins. */
 int kits_add_args(const struct option_use *use, struct settings *settings, UNUSED struct error *err)
 {
-    AUTO_STRV struct strv kept = settings->kit_args;
-    settings->kit_args = (struct strv){ 0 };
     STRV_EACH(word, &use->values)
-        strv_add(&settings->kit_args, word);
-    STRV_EACH(word, &kept)
         strv_add(&settings->kit_args, word);
     return 0;
 }
 
-/* How [KIT.]NAME=VALUE speaks of one Kit's arg. A later one wins over an earlier one. */
-enum arg_match {
-    MATCH_NONE,
-    MATCH_NAME,
-    MATCH_KIT_AND_NAME,
-};
-
-static enum arg_match match_arg(const char *word, const json_t *kit, const char *name)
+enum arg_match kits_match_arg(struct slice target, const json_t *kit, const char *name)
 {
-    struct slice target = { word, strcspn(word, "=") };
     static const char *const keys[] = { "name", "ref", "origin" };
     TABLE_EACH(key, keys) {
         AUTO_FREE char *qualified = xasprintf("%s.%s", json_get_text(kit, *key), name);
@@ -80,7 +68,7 @@ static const char *find_winner(const struct strv *words, const json_t *kit, cons
     const char *winner = NULL;
     enum arg_match best = MATCH_NAME;
     STRV_EACH(word, words) {
-        enum arg_match match = match_arg(word, kit, name);
+        enum arg_match match = kits_match_arg((struct slice){ word, strcspn(word, "=") }, kit, name);
         if (match != MATCH_NONE)
             strv_add(used, word);
         if (match >= best) {

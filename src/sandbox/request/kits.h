@@ -8,6 +8,16 @@ int kits_add(const struct option_use *use, struct settings *settings, struct err
 int kits_revise(const struct option_use *use, struct settings *settings, struct error *err);
 bool kits_agree(const struct option_use *use, const struct settings *given, const struct sandbox *existing);
 
+/* How [KIT.]NAME speaks of one Kit's arg. A later kind wins over an earlier one. */
+enum arg_match {
+    MATCH_NONE,
+    MATCH_NAME,
+    MATCH_KIT_AND_NAME,
+};
+
+/* `kit` is a plan's record of a Kit, and KIT may be its name, its reference or its origin. */
+enum arg_match kits_match_arg(struct slice target, const json_t *kit, const char *name);
+
 int kits_add_args(const struct option_use *use, struct settings *settings, struct error *err);
 bool kits_args_agree(const struct option_use *use, const struct settings *given, const struct sandbox *existing);
 

@@ -86,52 +86,60 @@ static int choose_mixins(const struct sandbox_request *request, const json_t *pl
     return 0;
 }
 
-/* Whether one of `words`, each [KIT.]NAME or [KIT.]NAME=VALUE, speaks of this arg. */
-static bool is_named(const struct strv *words, const char *qualified, const char *name)
+/* Whether one of `words`, each [KIT.]NAME=VALUE, gives this arg a new value. */
+static bool is_given_anew(const struct strv *words, const json_t *kit, const char *name)
 {
-    STRV_EACH(word, words) {
-        struct slice key = { word, strcspn(word, "=") };
-        if (slice_is(key, qualified) || slice_is(key, name))
+    STRV_EACH(word, words)
+        if (kits_match_arg((struct slice){ word, strcspn(word, "=") }, kit, name) != MATCH_NONE)
             return true;
-    }
     return false;
 }
 
 static void keep_args(const json_t *kit, const struct sandbox_request *request, struct strv *kit_args)
 {
-    JSON_EACH_KEY(name, value, json_object_get(kit, "givenArgs")) {
-        AUTO_FREE char *qualified = xasprintf("%s.%s", json_get_text(kit, "name"), name);
-        if (!is_named(&request->without_args, qualified, name) && !is_named(&request->kit_args, qualified, name))
-            strv_add_owned(kit_args, xasprintf("%s=%s", qualified, json_string_value(value) ?: ""));
-    }
+    JSON_EACH_KEY(name, value, json_object_get(kit, "givenArgs"))
+        if (!is_given_anew(&request->kit_args, kit, name))
+            strv_add_owned(kit_args,
+                           xasprintf("%s.%s=%s", json_get_text(kit, "name"), name, json_string_value(value) ?: ""));
 }
 
-static bool has_given_arg(const json_t *plan, const char *word)
+/* Takes the args that `word` names out of `copy`, which is a deep copy of `plan`. */
+static int forget_arg(const json_t *plan, const char *word, json_t *copy, struct error *err)
 {
-    JSON_EACH(kit, json_object_get(plan, "kits"))
+    bool is_found = false;
+    JSON_EACH(kit, json_object_get(plan, "kits")) {
+        const json_t *copied = json_array_get(json_object_get(copy, "kits"), kit_index);
         JSON_EACH_KEY(name, value, json_object_get(kit, "givenArgs")) {
-            AUTO_FREE char *qualified = xasprintf("%s.%s", json_get_text(kit, "name"), name);
-            if (streq(word, qualified) || streq(word, name))
-                return true;
+            if (kits_match_arg(slice_of(word), kit, name) == MATCH_NONE)
+                continue;
+            json_object_del(json_object_get(copied, "givenArgs"), name);
+            is_found = true;
         }
-    return false;
+    }
+    if (!is_found)
+        return error_set(err, -ENOENT, "no arg %s was given a value; --without-arg takes its [KIT.]NAME", word);
+    return 0;
 }
 
 int kits_revise(const struct option_use *use, struct settings *settings, struct error *err)
 {
     const struct sandbox_request *request = use->request;
+    /* Args are forgotten first, since --without-arg may name a Kit by a reference that --kit replaces. */
+    AUTO_JSON json_t *plan = json_deep_copy(use->old_plan);
+    STRV_EACH(word, &request->without_args) {
+        int r = forget_arg(use->old_plan, word, plan, err);
+        if (r < 0)
+            return r;
+    }
     AUTO_JSON json_t *mixins = json_object();
-    int r = choose_mixins(request, use->old_plan, mixins, err);
+    int r = choose_mixins(request, plan, mixins, err);
     if (r < 0)
         return r;
-    STRV_EACH(word, &request->without_args)
-        if (!has_given_arg(use->old_plan, word))
-            return error_set(err, -ENOENT, "no arg %s was given a value; --without-arg takes its [KIT.]NAME", word);
 
     strv_free(&settings->kits);
     strv_free(&settings->kit_args);
     if (!use->has_new_workload)
-        keep_args(plan_workload(use->old_plan), request, &settings->kit_args);
+        keep_args(plan_workload(plan), request, &settings->kit_args);
     JSON_EACH_KEY(origin, kit, mixins) {
         strv_add(&settings->kits, json_get_text(kit, "ref"));
         keep_args(kit, request, &settings->kit_args);
