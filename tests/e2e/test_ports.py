@@ -180,6 +180,35 @@ def test_a_change_of_ports_that_fails_leaves_the_record_and_the_host_as_they_wer
     assert listed(sandbox) == {"80/tcp": ("127.0.0.1", 8321)} and greeting(("127.0.0.1", 8321)) == "0.0.0.0"
 
 
+@pytest.mark.parametrize("old, new", [("8330:80", "8330:81"), ("1-130", "131-260")], ids=["same-port", "limit"])
+def test_every_record_that_a_killed_change_of_ports_could_leave_starts(kitbox, old, new):
+    sandbox = kitbox.create(options=["-p", old])
+
+    def sql(statement, *values):
+        with contextlib.closing(sqlite3.connect(kitbox.state / "state.db")) as state, state:
+            return state.execute(statement, values).fetchall()
+
+    sql("CREATE TABLE history (settings)")
+    sql("CREATE TRIGGER note AFTER UPDATE ON sandboxes BEGIN INSERT INTO history VALUES (NEW.settings); END")
+    changed = listed(sandbox, "--unpublish", old, "--publish", new)
+    sql("DROP TRIGGER note")
+    for (settings,) in sql("SELECT DISTINCT settings FROM history ORDER BY rowid"):
+        kitbox("stop", sandbox.name)
+        sql("UPDATE sandboxes SET settings = ?", settings)
+        kitbox("start", sandbox.name)
+    assert changed and listed(sandbox).keys() == changed.keys()
+
+
+def test_a_port_that_made_room_for_a_change_that_fails_comes_back(kitbox):
+    sandbox = kitbox.create(kits=[kit(kitbox, {"container": 80}, {"container": 3000})], options=["-p", "8340:80"])
+    serve(sandbox, "tcp,0.0.0.0,80")
+    before = listed(sandbox)
+    with socket.create_server(("127.0.0.1", 8341)):
+        change = ("--unpublish", "80", "--unpublish", "3000", "--publish", "8340-8341:81-82")
+        assert "already in use" in kitbox("ports", sandbox.name, *change, status=1).err
+    assert listed(sandbox) == before and greeting(("127.0.0.1", 8340)) == "0.0.0.0"
+
+
 def test_bulk_half_closes_and_the_limit_on_connections(kitbox):
     sandbox = kitbox.create(options=["-p", "80", "-p", "80/udp"])
     serve(sandbox, "tcp,0.0.0.0,80", "udp,0.0.0.0,80")

@@ -1,6 +1,7 @@
 /* Changing the ports that a sandbox publishes. */
 #include <sys/file.h>
 
+#include "base/alloc.h"
 #include "caps/ports.h"
 #include "control/control.h"
 #include "sandbox/kitbox.h"
@@ -33,14 +34,19 @@ static int store(struct sandbox *sandbox, struct error *err)
     return state_transaction(store_ports, sandbox, err);
 }
 
+static void add_port(struct settings *settings, const struct published_port *port)
+{
+    LIST_ADD(&settings->ports, { xstrdup(port->host_ip), port->host_port, port->sandbox_port, xstrdup(port->protocol),
+                                 xstrdup(port->family) });
+}
+
 /* A record of every port that is open before the change or after it. */
 static struct settings join_ports(const struct settings *before, const struct settings *after)
 {
     struct settings both = settings_copy(before);
     LIST_EACH(port, &after->ports)
         if (!ports_include(before, port))
-            LIST_ADD(&both.ports, { xstrdup(port->host_ip), port->host_port, port->sandbox_port,
-                                    xstrdup(port->protocol), xstrdup(port->family) });
+            add_port(&both, port);
     return both;
 }
 
@@ -68,6 +74,71 @@ static int switch_ports(struct sandbox *before, struct sandbox *after, struct er
 
     r = settings_equal(&joined, &after->settings) ? 0 : store(after, err);
     if (r < 0 && (tell_supervisor(before, &undoing) < 0 || store(before, &undoing) < 0))
+        error_print(&undoing);
+    return r;
+}
+
+/* Addresses are not compared, since 0.0.0.0 overlaps all others. */
+static bool uses_host_port(const struct settings *settings, const struct published_port *port)
+{
+    LIST_EACH(other, &settings->ports)
+        if (port->host_port > 0 && other->host_port == port->host_port && streq(other->protocol, port->protocol))
+            return true;
+    return false;
+}
+
+static bool are_too_many_together(const struct sandbox *before, const struct sandbox *after)
+{
+    AUTO_SETTINGS struct settings joined = join_ports(&before->settings, &after->settings);
+    struct sandbox both = *before;
+    both.settings = joined;
+    AUTO_JSON json_t *wanted = ports_wanted(&both);
+    return json_array_size(wanted) > PORTS_LIMIT;
+}
+
+/* The old settings, without those outgoing ports that could not be open beside the new ones. */
+static struct settings make_room(const struct sandbox *before, const struct sandbox *after)
+{
+    bool is_crowded = are_too_many_together(before, after);
+    struct settings borrowed = before->settings;
+    borrowed.ports = (typeof(borrowed.ports)){ 0 };
+    if (is_crowded)
+        borrowed.unpublished = after->settings.unpublished;
+    struct settings room = settings_copy(&borrowed);
+
+    LIST_EACH(port, &before->settings.ports) {
+        bool is_in_the_way = is_crowded || uses_host_port(&after->settings, port);
+        if (!is_in_the_way || ports_include(&after->settings, port)) {
+            add_port(&room, port);
+            continue;
+        }
+        /* The port may have stood in for a Kit's, which must not open in its place. */
+        AUTO_FREE char *service = xasprintf("%lld/%s", (long long)port->sandbox_port, port->protocol);
+        if (strv_contains(&after->settings.unpublished, service) && !strv_contains(&room.unpublished, service))
+            strv_add(&room.unpublished, service);
+    }
+    return room;
+}
+
+/*
+ * A kill may leave the old ports and the new ones on record together, and the next start must be able to open them all.
+ * So the old ports that are in the way go first, in a switch of their own. The others stay open until the new ones are,
+ * and so keep the host ports that were chosen for them if the change fails.
+ */
+static int replace_ports(struct sandbox *before, struct sandbox *after, struct error *err)
+{
+    AUTO_SETTINGS struct settings room = make_room(before, after);
+    if (settings_equal(&room, &before->settings))
+        return switch_ports(before, after, err);
+
+    struct sandbox between = *before;
+    between.settings = room;
+    int r = switch_ports(before, &between, err);
+    if (r < 0)
+        return r;
+    r = switch_ports(&between, after, err);
+    AUTO_ERROR struct error undoing = { 0 };
+    if (r < 0 && switch_ports(&between, before, &undoing) < 0)
         error_print(&undoing);
     return r;
 }
@@ -105,7 +176,7 @@ static int change(struct sandbox *sandbox, const struct ports_request *request, 
     struct sandbox before = *sandbox;
     before.settings = old_settings;
     r = edit_settings(sandbox, request, err);
-    return r < 0 ? r : switch_ports(&before, sandbox, err);
+    return r < 0 ? r : replace_ports(&before, sandbox, err);
 }
 
 int kitbox_ports(struct sandbox *sandbox, const struct ports_request *request, json_t **ret, struct error *err)
