@@ -23,20 +23,21 @@ static int show_log(const struct args *args, struct error *err)
         return r;
     AUTO_JSON json_t *entries = NULL;
     r = kitbox_ssh_log(&sandbox, &entries, err);
+    if (args_flag(args, "json")) {
+        JSON_EACH(entry, entries) {
+            AUTO_FREE char *ascii = json_dumps(entry, JSON_COMPACT | JSON_ENSURE_ASCII);
+            puts(ascii);
+        }
+        return r;
+    }
     if (r < 0)
         return r;
 
     AUTO_TABLE struct table table = { 0 };
     table_add(&table, "TIME", "OUTCOME", "FOR", "KEY", "REASON");
-    JSON_EACH(entry, entries) {
-        AUTO_FREE char *ascii = json_dumps(entry, JSON_COMPACT | JSON_ENSURE_ASCII);
-        if (args_flag(args, "json"))
-            puts(ascii);
-        else
-            add_row(&table, entry);
-    }
-    if (!args_flag(args, "json"))
-        table_print(&table);
+    JSON_EACH(entry, entries)
+        add_row(&table, entry);
+    table_print(&table);
     return 0;
 }
 

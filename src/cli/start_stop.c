@@ -12,8 +12,8 @@ static int for_each_sandbox(const struct args *args,
     STRV_EACH(name, &args->operands) {
         AUTO_ERROR struct error err = { 0 };
         AUTO_SANDBOX struct sandbox sandbox = { 0 };
-        int r = args->command == &command_rm ? kitbox_find_to_remove(name, &sandbox, &err)
-                                             : kitbox_find(name, &sandbox, &err);
+        int r = args->command == &command_start ? kitbox_find(name, &sandbox, &err)
+                                                : kitbox_find_even_damaged(name, &sandbox, &err);
         if (r == -ENOENT && args_flag(args, "force"))
             continue;
         if (r == 0 && step(args, &sandbox, &err) == 0) {

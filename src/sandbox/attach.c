@@ -274,11 +274,20 @@ static int enforce_approval(const char *name, struct error *err)
 {
     AUTO_ERROR struct error ignored = { 0 };
     AUTO_SANDBOX struct sandbox sandbox = { 0 };
-    if (sandbox_load(name, &sandbox, &ignored) < 0 || !control_is_running(&sandbox))
+    if (sandbox_load_even_damaged(name, &sandbox, &ignored) < 0 || !control_is_running(&sandbox))
         return 0;
     const char *revoked = NULL;
     int r = find_revoked(plan_in_full(sandbox.plan), &revoked, err);
-    return r < 0 || !revoked ? r : withhold(&sandbox, err);
+    if (r < 0 || !revoked)
+        return r;
+    if (!sandbox_is_damaged(&sandbox))
+        return withhold(&sandbox, err);
+    /* Withholding rewrites the record, which would lose what could not be read. */
+    notice(
+        "stopping sandbox '%s', because its record cannot be read in full, and so it cannot give up the grants of %s "
+        "while it runs",
+        sandbox.name, revoked);
+    return control_stop(&sandbox, err);
 }
 
 int attach_enforce_approvals(struct error *err)

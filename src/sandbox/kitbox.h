@@ -41,8 +41,8 @@ bool kitbox_is_running(const struct sandbox *sandbox);
 /* `yes` approves what its Kits ask for since they changed. */
 int kitbox_start(struct sandbox *sandbox, bool yes, struct error *err);
 int kitbox_stop(const struct sandbox *sandbox, struct error *err);
-/* As kitbox_find(), but a damaged record is no error. */
-int kitbox_find_to_remove(const char *name, struct sandbox *ret, struct error *err);
+/* As kitbox_find(), but a damaged record is no error. The result is only for kitbox_stop() and kitbox_remove(). */
+int kitbox_find_even_damaged(const char *name, struct sandbox *ret, struct error *err);
 /* Unless `force`, refuses while a clone holds work that was not fetched. */
 int kitbox_remove(const struct sandbox *sandbox, bool force, struct error *err);
 
@@ -85,7 +85,10 @@ int kitbox_list(struct sandbox_list *ret, struct error *err);
 int kitbox_inspect(const struct sandbox *sandbox, json_t **ret, json_t **ret_warnings, struct error *err);
 /* [{hook, output}] */
 int kitbox_logs(const struct sandbox *sandbox, json_t **ret, struct error *err);
-/* What it asked the SSH agent to sign, oldest first. A damaged line is left out, with a notice. */
+/*
+ * What it asked the SSH agent to sign, oldest first. A damaged line is left out, with a notice. A newer kitbox's entry is
+ * an error, and `ret` then has the entries before it.
+ */
 int kitbox_ssh_log(const struct sandbox *sandbox, json_t **ret, struct error *err);
 /* The pending warnings of the sandbox with this name or id, which may be gone, or all of them if it is null. */
 int kitbox_warnings(const char *name, json_t **ret, struct error *err);

@@ -123,7 +123,7 @@ static int erase_with_secrets(const struct sandbox *sandbox, struct error *err)
     state_make_room();
     /* If someone was quicker, the name and its secrets may be another sandbox's by now. */
     AUTO_SANDBOX struct sandbox stored = { 0 };
-    int r = sandbox_load_to_remove(sandbox->id, &stored, err);
+    int r = sandbox_load_even_damaged(sandbox->id, &stored, err);
     if (r == 0)
         r = mark_for_removal(&stored, err);
     if (r == 0)

@@ -29,7 +29,7 @@ static int no_such_sandbox(const char *name, struct error *err)
 
 bool sandbox_is_damaged(const struct sandbox *sandbox)
 {
-    return sandbox->settings_are_lost || !sandbox->plan || !sandbox->network;
+    return sandbox->settings_are_lost || sandbox->settings_are_partial || !sandbox->plan || !sandbox->network;
 }
 
 static int load(const char *name, bool even_damaged, struct sandbox *ret, struct error *err)
@@ -52,7 +52,10 @@ static int load(const char *name, bool even_damaged, struct sandbox *ret, struct
     AUTO_JSON json_t *settings = json_loads(json_get_text(row, "settings"), 0, NULL);
     AUTO_ERROR struct error cause = { 0 };
     r = settings_decode(settings, &sandbox.settings, &cause);
-    sandbox.settings_are_lost = r < 0;
+    AUTO_ERROR struct error ignored = { 0 };
+    if (r == -ENOTSUP)
+        sandbox.settings_are_partial = settings_decode_known(settings, &sandbox.settings, &ignored) == 0;
+    sandbox.settings_are_lost = r < 0 && !sandbox.settings_are_partial;
     if (!even_damaged && sandbox_is_damaged(&sandbox)) {
         sandbox_free(&sandbox);
         /* An unknown setting may be a restriction. Ignoring it would run the sandbox with more access than was meant. */
@@ -72,7 +75,7 @@ int sandbox_load(const char *name, struct sandbox *ret, struct error *err)
     return load(name, false, ret, err);
 }
 
-int sandbox_load_to_remove(const char *name, struct sandbox *ret, struct error *err)
+int sandbox_load_even_damaged(const char *name, struct sandbox *ret, struct error *err)
 {
     return load(name, true, ret, err);
 }

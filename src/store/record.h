@@ -8,9 +8,12 @@ struct sandbox {
     char *id;
     char *name;
     struct settings settings;
-    json_t *plan;           /* compose/plan.h */
-    json_t *network;        /* the user's own rules, from `kitbox network proxy`; {} at create */
-    bool settings_are_lost; /* only after sandbox_load_to_remove(): they could not be read, and are all zeros */
+    json_t *plan;    /* compose/plan.h */
+    json_t *network; /* the user's own rules, from `kitbox network proxy`; {} at create */
+
+    /* Only after sandbox_load_even_damaged(). Such a record must be neither started nor stored. */
+    bool settings_are_lost;    /* they could not be read, and are all zeros */
+    bool settings_are_partial; /* those of a newer kitbox are missing from them */
 };
 
 void sandbox_free(struct sandbox *sandbox);
@@ -19,7 +22,7 @@ void sandbox_free(struct sandbox *sandbox);
 /* By name or id. Returns -ENOENT when there is none. */
 int sandbox_load(const char *name, struct sandbox *ret, struct error *err);
 /* The same, but a damaged record is no error. A plan or rules that cannot be read come back null. */
-int sandbox_load_to_remove(const char *name, struct sandbox *ret, struct error *err);
+int sandbox_load_even_damaged(const char *name, struct sandbox *ret, struct error *err);
 bool sandbox_is_damaged(const struct sandbox *sandbox);
 /* Fills in only the id, and the settings unless they are lost. Returns 1 when there is such a sandbox, and else 0. */
 int sandbox_load_settings(const char *id, struct sandbox *ret, struct error *err);

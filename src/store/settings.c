@@ -137,3 +137,11 @@ int settings_decode(const json_t *stored, struct settings *ret, struct error *er
     *ret = settings;
     return 0;
 }
+
+int settings_decode_known(const json_t *stored, struct settings *ret, struct error *err)
+{
+    AUTO_JSON json_t *known = json_object();
+    for (const struct codec_field *field = fields; field->key; field++)
+        json_object_set(known, field->key, json_object_get(stored, field->key));
+    return settings_decode(known, ret, err);
+}

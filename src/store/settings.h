@@ -125,6 +125,8 @@ bool settings_equal(const struct settings *a, const struct settings *b);
 json_t *settings_encode(const struct settings *settings);
 /* Fails as codec_decode() does. */
 int settings_decode(const json_t *stored, struct settings *ret, struct error *err);
+/* The same, but passes over settings that this kitbox does not know. Nothing may be started with the result. */
+int settings_decode_known(const json_t *stored, struct settings *ret, struct error *err);
 
 /* Whether the sandbox has a single user, because the host user has no range of ids. */
 static inline bool settings_have_one_user(const struct settings *settings)

@@ -50,6 +50,7 @@ def test_the_largest_declared_limits_hold_at_every_start(kitbox):
     sandbox = kitbox.create(kits=[kit(kitbox, cpu=0.2, memory="16m"), kit(kitbox, cpu=0.1, memory="96m")])
     assert kitbox("inspect", sandbox.name, "--json").json()["resources"] == {
         "cpus": 0.2, "memory": 96 << 20, "shortfalls": []}
+    assert "ports sockets resources" in " ".join(kitbox("inspect", sandbox.name, "--json").json())
     assert (fill(sandbox, 40), fill(sandbox, 128)) == (0, 137)
     made = cgroups(kitbox)
     assert made and all(path.exists() for path in made)

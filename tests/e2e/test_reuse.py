@@ -362,6 +362,51 @@ def test_a_revoked_approval_holds_for_a_sandbox_that_exists(kitbox, sites):
     assert shell.succeeds(*curl("a.test"))
 
 
+def edit_settings(kitbox, change):
+    with contextlib.closing(sqlite3.connect(kitbox.state / "state.db")) as state, state:
+        state.execute(f"UPDATE sandboxes SET settings = {change}")
+
+
+NEWER_SETTING = "json_set(settings, '$.private', json('true'))"
+
+
+def status_of_only_sandbox(kitbox):
+    [listed] = kitbox("ls", "--json").json()["sandboxes"]
+    return listed["status"]
+
+
+@pytest.mark.parametrize("change, repair", [(NEWER_SETTING, "settings"), ("settings || '!'", "rtrim(settings, '!')")])
+def test_a_sandbox_whose_record_cannot_be_read_stops_and_keeps_its_warning(kitbox, change, repair):
+    kitbox.host("git", "init", "-q")
+    box = kitbox.create()
+    edit_settings(kitbox, change)
+    kitbox.host("git", "config", "core.fsmonitor", "./planted")
+    stopped = kitbox("stop", box.name)
+    edit_settings(kitbox, repair)
+    assert "fsmonitor" in stopped.err + kitbox("warnings", status=None).out
+    assert status_of_only_sandbox(kitbox) == "stopped"
+
+
+def test_a_newer_setting_loses_neither_a_revocation_nor_a_clone(kitbox):
+    kitbox.host("sh", "-c", "git init -q; git -c user.name=A -c user.email=a@a.test commit -qm first --allow-empty")
+    tool = kit(kitbox, allow("a.test"))
+    box = kitbox.create(kits=[tool], options=["--clone"])
+    edit_settings(kitbox, NEWER_SETTING)
+    assert status_of_only_sandbox(kitbox) == "running"
+    assert "stopping" in kitbox("approval", "revoke", tool).err
+    assert status_of_only_sandbox(kitbox) == "stopped"
+    assert "newer kitbox" in kitbox("rm", box.name, status=2).err
+    kitbox("rm", "-f", box.name)
+    assert box.name not in kitbox("ls").out
+
+
+def test_the_ssh_log_is_printed_up_to_a_newer_entry(kitbox):
+    box = kitbox.create()
+    folder = kitbox.state / "sandboxes" / kitbox("inspect", box.name, "--json").json()["id"]
+    kitbox.write(folder / "ssh-agent.log", '{"format":1}\n{"format":99}\n')
+    assert kitbox("ssh-log", box.name, "--json", status=1).json_lines() == [{"format": 1}]
+
+
 @pytest.mark.parametrize("damage", ["missing", "invalid"])
 def test_a_kit_that_cannot_be_read_fails_closed_and_keeps_no_work_in(kitbox, sites, damage):
     def spoil():

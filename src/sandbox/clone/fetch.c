@@ -161,12 +161,17 @@ static int add_unfetched(const struct sandbox *sandbox, const json_t *repositori
     return 0;
 }
 
-/* For a sandbox whose settings are damaged, only its folder tells. */
+/* For a sandbox whose settings cannot all be read, only its folder tells. */
 static int check_damaged(const struct sandbox *sandbox, struct error *err)
 {
     AUTO_FREE char *path = path_of_clone(sandbox);
     if (access(path, F_OK) < 0)
         return 0;
+    if (sandbox->settings_are_partial)
+        return error_refuse(err,
+                            "sandbox '%s' has a setting from a newer kitbox, so it cannot be asked what its clone "
+                            "holds. Upgrade kitbox, or discard the clone with 'kitbox rm -f %s'",
+                            sandbox->name, sandbox->name);
     return error_refuse(err,
                         "the record of sandbox '%s' is damaged, so it cannot be asked what its clone holds. Copy what "
                         "you need from %s, without running git there, and then use 'kitbox rm -f %s'",
@@ -175,7 +180,7 @@ static int check_damaged(const struct sandbox *sandbox, struct error *err)
 
 int clone_check_fetched(const struct sandbox *sandbox, struct error *err)
 {
-    if (sandbox->settings_are_lost)
+    if (sandbox->settings_are_lost || sandbox->settings_are_partial)
         return check_damaged(sandbox, err);
     if (!sandbox->settings.clone)
         return 0;

@@ -41,8 +41,10 @@ static json_t *describe(const struct sandbox *sandbox)
     json_object_set_new(description, "kits", kits);
     json_object_set_new(description, "sharedRepositories", shared_repositories(&sandbox->settings));
     json_object_set_new(description, "singleUser", json_boolean(settings_have_one_user(&sandbox->settings)));
-    caps_describe(sandbox, description);
+    /* Keys are printed in the order in which they were first set. This one holds the place for its type's value. */
+    json_object_set_new(description, "ports", json_array());
     json_object_set_new(description, "sockets", shared_sockets_describe(&sandbox->settings));
+    caps_describe(sandbox, description);
     json_object_set_new(description, "surface", reach_surface(sandbox));
     json_object_set(description, "network", sandbox->network);
     json_object_set_new(description, "created", json_string(sandbox->settings.created));
@@ -68,6 +70,19 @@ void sandbox_list_free(struct sandbox_list *list)
     json_decref(list->warnings);
 }
 
+/* A setting from a newer kitbox keeps a sandbox from starting, but a listing needs only those that we know. */
+static int find_to_list(const char *name, struct sandbox *ret, struct error *err)
+{
+    int r = kitbox_find(name, ret, err);
+    if (r != -EBADMSG)
+        return r;
+    AUTO_ERROR struct error ignored = { 0 };
+    if (sandbox_load_even_damaged(name, ret, &ignored) < 0 || !ret->settings_are_partial)
+        return r;
+    error_clear(err);
+    return 0;
+}
+
 int kitbox_list(struct sandbox_list *ret, struct error *err)
 {
     AUTO_STRV struct strv names = { 0 };
@@ -82,7 +97,7 @@ int kitbox_list(struct sandbox_list *ret, struct error *err)
     json_t *sandboxes = json_object_get(ret->listing, "sandboxes");
     STRV_EACH(name, &names) {
         AUTO_SANDBOX struct sandbox sandbox = { 0 };
-        r = kitbox_find(name, &sandbox, &problem);
+        r = find_to_list(name, &sandbox, &problem);
         if (r == 0) {
             watch_catch_up(&sandbox);
             json_array_append_new(sandboxes, summary_of(&sandbox));

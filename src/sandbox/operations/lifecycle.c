@@ -25,10 +25,10 @@ int kitbox_find(const char *name, struct sandbox *ret, struct error *err)
     return sandbox_load(name, ret, err);
 }
 
-int kitbox_find_to_remove(const char *name, struct sandbox *ret, struct error *err)
+int kitbox_find_even_damaged(const char *name, struct sandbox *ret, struct error *err)
 {
     int r = kitbox_find(name, ret, err);
-    return r == -EBADMSG ? sandbox_load_to_remove(name, ret, err) : r;
+    return r == -EBADMSG ? sandbox_load_even_damaged(name, ret, err) : r;
 }
 
 bool kitbox_is_running(const struct sandbox *sandbox)
@@ -100,6 +100,9 @@ int kitbox_start(struct sandbox *sandbox, bool yes, struct error *err)
 
 int kitbox_stop(const struct sandbox *sandbox, struct error *err)
 {
+    /* A whole stop also ends the watch on the workspaces. Without their paths it would end it unchecked. */
+    if (sandbox->settings_are_lost)
+        return control_stop(sandbox, err);
     return manage_stop(sandbox, err);
 }
 

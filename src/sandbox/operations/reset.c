@@ -31,7 +31,7 @@ int kitbox_list_stopped(struct strv *names, struct error *err)
 static int check_fetched(const char *name, struct error *err)
 {
     AUTO_SANDBOX struct sandbox sandbox = { 0 };
-    int r = sandbox_load_to_remove(name, &sandbox, err);
+    int r = sandbox_load_even_damaged(name, &sandbox, err);
     if (r < 0)
         return r == -ENOENT ? 0 : r;
     return clone_check_fetched(&sandbox, err);
@@ -40,7 +40,7 @@ static int check_fetched(const char *name, struct error *err)
 static int discard(const char *name, const struct results *removed, struct error *err)
 {
     AUTO_SANDBOX struct sandbox sandbox = { 0 };
-    int r = sandbox_load_to_remove(name, &sandbox, err);
+    int r = sandbox_load_even_damaged(name, &sandbox, err);
     if (r < 0)
         return r == -ENOENT ? 0 : r;
     r = manage_discard(&sandbox, err);

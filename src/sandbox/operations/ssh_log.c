@@ -17,16 +17,15 @@ int kitbox_ssh_log(const struct sandbox *sandbox, json_t **ret, struct error *er
             return error_code(err, r, "cannot read %s", *file);
     }
 
-    AUTO_JSON json_t *entries = json_array();
+    *ret = json_array();
     for (struct slice lines = buf_slice(&text), line; slice_take_field(&lines, '\n', &line);) {
         AUTO_JSON json_t *entry = json_loadb(line.data, line.len, 0, NULL);
         if (json_get_int(entry, "format") > JOURNAL_FORMAT)
             return error_set(err, -EPROTO, "the log was written by a newer kitbox; upgrade this one");
         if (entry)
-            json_array_append(entries, entry);
+            json_array_append(*ret, entry);
         else
             notice("warning: a line of the log is damaged");
     }
-    *ret = take_ptr(&entries);
     return 0;
 }
