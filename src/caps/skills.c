@@ -168,7 +168,9 @@ static int add_links(const struct sandbox *sandbox, const struct skills_facts *s
         link_everywhere(sandbox, name, NULL, setup->early_files);
     REQUESTS_EACH(bundle, sandbox->plan, BUNDLE) {
         const char *name = field(bundle, "name"), *kit = json_get_text(bundle, "kit");
-        AUTO_FREE char *conflict = strv_contains(&store->names, name) ? store_conflict(store, name) : NULL;
+        /* A save only leaves the links out, and must work for a sandbox that this conflict keeps from starting. */
+        bool is_taken = strv_contains(&store->names, name) && !(setup->parts & SETUP_SAVE);
+        AUTO_FREE char *conflict = is_taken ? store_conflict(store, name) : NULL;
         if (conflict && !json_get_bool(bundle, "optional"))
             return error_refuse(err, "the Kit %s needs its skill, but %s", kit, conflict);
         if (conflict) {

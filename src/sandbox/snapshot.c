@@ -4,6 +4,7 @@
 #include "base/dirs.h"
 #include "base/fs.h"
 #include "caps/table.h"
+#include "compose/narrow.h"
 #include "compose/plan.h"
 #include "control/control.h"
 #include "image/store.h"
@@ -32,7 +33,7 @@ static int add_mixin_files(const struct sandbox *sandbox, struct strv *paths, st
     return r;
 }
 
-/* What every sandbox writes for itself.  */
+/* What every sandbox writes for itself. */
 static void add_generated_files(const json_t *plan, struct strv *paths)
 {
     static const char *const always[] = { "/etc/hostname", "/etc/hosts", "/etc/resolv.conf", "~/workspace" };
@@ -105,8 +106,11 @@ static int capture(const struct sandbox *sandbox, int control, char **ret_digest
     int r = disk_reserve_check(err);
     if (r < 0)
         return r;
+    /* Grants that are withheld now have still left their files in the root, and an agent may have copied their secrets. */
+    struct sandbox in_full = *sandbox;
+    in_full.plan = plan_in_full(sandbox->plan);
     AUTO_SETUP struct setup setup = { 0 };
-    r = caps_setup(sandbox, "runtime", SETUP_EARLY_FILES | SETUP_HOOKS | SETUP_FILES | SETUP_SAVE, &setup, err);
+    r = caps_setup(&in_full, "runtime", SETUP_EARLY_FILES | SETUP_HOOKS | SETUP_FILES | SETUP_SAVE, &setup, err);
     if (r < 0)
         return r;
     AUTO_CLOSE int stream = request_root(sandbox, &setup, control, err);

@@ -81,6 +81,23 @@ def test_a_file_that_holds_a_real_secret_stops_the_save(kitbox):
     assert secret.encode() not in (kitbox.workspace / "t.tar").read_bytes()
 
 
+def test_a_sandbox_whose_grants_are_withheld_saves_no_more_than_another(kitbox):
+    secret = "made-up-" + base64.b32encode(os.urandom(10)).decode()
+    kitbox.set_secret("plain", secret)
+    request = oci.capability("credential@1", {"service": "plain", "phase": "runtime", "apiKey": {"name": "KEY"}})
+    files = oci.capability("lifecycle@1", {"files": [{"path": "/home/agent/settings", "content": "of the Kit"}]})
+    kit = kitbox.mixin(oci.descriptor(request, files))
+    box = kitbox.create(kits=[kit])
+    box.sh("echo $KEY > ~/.netrc; echo work > ~/note; test -e ~/settings")
+    kitbox("stop", box.name)
+    kitbox("approval", "revoke", kit)
+    assert "/home/agent/.netrc holds the secret for plain" in kitbox("save", box.name, status=2).err
+    kitbox("exec", "--rescue", box.name, "rm", "/home/agent/.netrc")
+    kitbox("save", box.name, "-o", "t.tar")
+    saved = saved_files(kitbox.workspace / "t.tar").values()
+    assert b"work\n" in saved and b"of the Kit" not in saved
+
+
 def test_images_from_a_registry_and_from_archives(kitbox, registry):
     layout = small_image(kitbox.home / "layout", "hello")
     plain = registry.push(layout, "plain:1")
