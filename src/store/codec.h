@@ -36,6 +36,7 @@ enum codec_type {
     CODEC_RECORDS,         /* a LIST_TYPE() such structs, each of `size` bytes */
 };
 
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): the order is that in which tables give the fields */
 struct codec_field {
     const char *key; /* null ends a table */
     enum codec_type type;
