@@ -62,18 +62,21 @@ static void add_folder(const char *folder, const char *file, struct login_places
     strv_add_owned(&places->files, path_join(folder, file));
 }
 
+static void add_containers_folder(const char *above, struct login_places *places)
+{
+    AUTO_FREE char *folder = path_join(above, "containers");
+    add_folder(folder, "auth.json", places);
+}
+
 void login_list_places(struct login_places *ret)
 {
     AUTO_FREE char *docker = path_join(dir_home(), ".docker"), *config = path_join(dir_home(), ".config");
     add_folder(docker, "config.json", ret);
     if (env_nonempty(ENV_DOCKER_CONFIG))
         add_folder(env_nonempty(ENV_DOCKER_CONFIG), "config.json", ret);
-    const char *const above_containers[] = { config, env_nonempty(ENV_XDG_CONFIG_HOME) };
-    TABLE_EACH(above, above_containers) {
-        AUTO_FREE char *folder = *above ? path_join(*above, "containers") : NULL;
-        if (folder)
-            add_folder(folder, "auth.json", ret);
-    }
+    add_containers_folder(config, ret);
+    if (env_nonempty(ENV_XDG_CONFIG_HOME))
+        add_containers_folder(env_nonempty(ENV_XDG_CONFIG_HOME), ret);
     if (env_nonempty(ENV_REGISTRY_AUTH_FILE))
         strv_add(&ret->files, env_nonempty(ENV_REGISTRY_AUTH_FILE));
 

@@ -31,8 +31,8 @@ def receive(connection):
 def supervisor_asked_to_start(kitbox, sandbox_id, version):
     ours, theirs = socket.socketpair()
     ours.settimeout(30)
-    process = kitbox.spawn("sh", "-c", 'exec "$0" 3<&0 </dev/null', places.PROGRAMS / "kitbox-supervisor", stdin=theirs.fileno(),
-                           stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    process = kitbox.spawn("sh", "-c", 'exec "$0" 3<&0 </dev/null', places.PROGRAMS / "kitbox-supervisor",
+                           stdin=theirs.fileno(), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
     theirs.close()
     folder = os.open(kitbox.state / "sandboxes" / sandbox_id, os.O_RDONLY)
     send(ours, [folder], op="start", id=sandbox_id, version=version)
