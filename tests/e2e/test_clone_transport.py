@@ -52,3 +52,15 @@ def test_an_interrupted_fetch_ends_its_server_and_loses_nothing(kitbox):
     inside(f"while test -e /proc/{server}; do sleep 0.05; done; rm /tmp/bin/git")
     assert "is kept as earlier/sandbox-dev/" in kitbox("fetch", "dev").err
     assert sorted(on_host(kitbox, "git log --all --format=%s").split()) == ["a", "b", "first"]
+
+
+def test_a_fetch_that_needs_no_object_says_nothing_fatal(kitbox):
+    inside = make_clone(kitbox)
+    inside("commit a; git tag v1")
+    # The host's git lingers after it has closed the transport, which gives the sandbox's git time to complain.
+    wrapper = kitbox.write(kitbox.home / "bin/git", """#!/bin/sh
+/usr/bin/git "$@" || exit
+case " $* " in *" fd::3 "*) exec 3>&-; sleep 0.5;; esac
+""", 0o755)
+    said = kitbox("fetch", "dev", env={"PATH": f"{wrapper.parent}:{kitbox.env['PATH']}"}).err
+    assert "fetched sandbox-dev/main" in said and "fatal" not in said

@@ -18,7 +18,7 @@ struct client {
     pid_t pid;
     int socket;
     int errors; /* its standard error. When that ends, so has git */
-    bool has_sent_all;
+    bool has_spoken, has_sent_all;
 };
 
 static void client_free(struct client *client)
@@ -70,7 +70,9 @@ static void pass_to_server(struct client *client, struct clone_command *server)
     if (n < 0 && (errno == EAGAIN || errno == EINTR))
         return;
     client->has_sent_all = n <= 0;
-    if (!server->has_ended)
+    client->has_spoken |= n > 0;
+    /* A git that has all the objects never speaks. The server would report the end of its input as a fatal error. */
+    if (client->has_spoken && !server->has_ended)
         clone_command_send(server, (struct slice){ chunk, (size_t)MAX(n, 0) });
 }
 
