@@ -105,11 +105,39 @@ static bool applies(const struct cap_type *row, const struct sandbox *sandbox)
     return row->without_kit;
 }
 
-static int check_services(const struct sandbox *draft, const char *phase, struct error *err)
+/* A relay to the host that is published again on the host could be made to call itself, without end. */
+static int check_not_published(const struct service *service, const json_t *ports, struct error *err)
+{
+    if (service->target_count == 0 || service->endpoint.transport == SERVICE_UNIX)
+        return 0;
+    const char *protocol = service->endpoint.transport == SERVICE_UDP ? "udp" : "tcp";
+    JSON_EACH(port, ports)
+        if (json_get_int(port, "sandboxPort") == service->endpoint.port &&
+            streq(json_get_str(port, "protocol"), protocol))
+            return error_refuse(err,
+                                "port %u/%s in the sandbox is %s, so it cannot be published; leave one of them out",
+                                service->endpoint.port, protocol, service->name);
+    return 0;
+}
+
+static int check_services_of_phase(const struct sandbox *sandbox, const char *phase, struct error *err)
 {
     AUTO_SETUP struct setup setup = { 0 };
-    int r = caps_setup(draft, phase, SETUP_SERVICES, &setup, err);
-    return r < 0 ? r : service_list_check(&setup.services, err);
+    int r = caps_setup(sandbox, phase, SETUP_SERVICES | SETUP_SUPERVISION, &setup, err);
+    if (r < 0)
+        return r;
+    LIST_EACH(service, &setup.services) {
+        r = check_not_published(service, setup.ports, err);
+        if (r < 0)
+            return r;
+    }
+    return service_list_check(&setup.services, err);
+}
+
+int caps_check_endpoints(const struct sandbox *sandbox, struct error *err)
+{
+    int r = check_services_of_phase(sandbox, "install", err);
+    return r < 0 ? r : check_services_of_phase(sandbox, "runtime", err);
 }
 
 int caps_review(const struct sandbox *draft, const json_t *previous, struct error *err)
@@ -119,8 +147,7 @@ int caps_review(const struct sandbox *draft, const json_t *previous, struct erro
         if (r < 0)
             return r;
     }
-    int r = check_services(draft, "install", err);
-    return r < 0 ? r : check_services(draft, "runtime", err);
+    return caps_check_endpoints(draft, err);
 }
 
 int caps_pin(struct sandbox *draft, struct error *err)

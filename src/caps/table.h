@@ -21,6 +21,8 @@ int sandbox_check_plan(const struct sandbox *sandbox, struct error *err);
 
 /* It also refuses services that cannot be had together. */
 int caps_review(const struct sandbox *draft, const json_t *previous, struct error *err);
+/* Part of that review: refuses services and published ports that cannot stand together. */
+int caps_check_endpoints(const struct sandbox *sandbox, struct error *err);
 int caps_pin(struct sandbox *draft, struct error *err);
 
 /* Fills a zeroed `setup` with these parts, and gives its notices to the user. It is to be freed after a failure too. */

@@ -106,7 +106,7 @@ static char *decode_text(struct check *c, const struct shape *shape, const char 
         problem = shape->coded_rule(text, &code);
     if (problem)
         check_fail_as(c, code, NULL, "\"%s\"%s %s", written, streq(text, written) ? "" : ", once expanded,", problem);
-    else if (shape->choices)
+    else if (shape->choices && (*text || !shape->may_be_blank))
         check_choice(c, shape, text, written);
     return c->errors == errors ? take_ptr(&text) : NULL;
 }
@@ -216,7 +216,10 @@ static json_t *decode_object(struct check *c, const struct shape *shape, const j
         } else if (field->refusal) {
             point_at_key(check_fail(c, NULL, "%s", field->refusal));
         } else if (!is_absent(c, field, item)) {
-            AUTO_JSON json_t *value = shape_decode(c, field->shape, item);
+            /* A reference may expand to nothing, which then means what a blank that is written out does. */
+            struct shape its_shape = *field->shape;
+            its_shape.may_be_blank = field->blank_is_absent;
+            AUTO_JSON json_t *value = shape_decode(c, &its_shape, item);
             if (field->shape->kind == SHAPE_RAW || !is_absent(&(struct check){ 0 }, field, value))
                 json_object_set(object, key, value);
         }

@@ -41,7 +41,8 @@ struct shape {
     coded_text_rule *coded_rule; /* in place of `rule` */
     const char *const *choices;
     enum references references;
-    bool quoted; /* a number is no string here, even outside a config */
+    bool quoted;       /* a number is no string here, even outside a config */
+    bool may_be_blank; /* "" passes as one of the choices. The decoder sets it, from a field's `blank_is_absent` */
 
     json_int_t min, max; /* a max of 0 is none */
 

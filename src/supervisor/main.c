@@ -131,15 +131,13 @@ static int attach_proxy(struct error *err)
 
 static int apply_capabilities(struct error *err)
 {
-    int r = caps_started(&supervisor.sandbox, supervisor.dir, supervisor.isolate, err);
-    if (r < 0)
-        return r;
     AUTO_SETUP struct setup setup = { 0 };
-    r = caps_setup(&supervisor.sandbox, supervisor.phase, SETUP_SUPERVISION, &setup, err);
+    int r = caps_setup(&supervisor.sandbox, supervisor.phase, SETUP_SUPERVISION, &setup, err);
     if (r < 0)
         return r;
     supervisor.stays_up = setup.stays_up;
-    return publish_apply(&supervisor, setup.ports, err);
+    r = publish_apply(&supervisor, setup.ports, err);
+    return r < 0 ? r : caps_started(&supervisor.sandbox, supervisor.dir, supervisor.isolate, err);
 }
 
 /* They come up while the boot process sets the sandbox up. It waits for them before the first hook. */

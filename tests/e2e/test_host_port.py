@@ -218,3 +218,18 @@ def test_any_change_of_a_mapping_needs_approval(kitbox):
     for change in ({"host": 5433}, {"container": 15433}, {"transport": "udp"}, {"family": "dual"}):
         kit(kitbox, mapping(**{"host": 5432, "container": 15432} | change), name="relay")
         assert "reach the host's port" in box.exec("true", status=125).err, json.dumps(change)
+
+
+def test_a_relayed_port_cannot_be_published(kitbox):
+    relay = kit(kitbox, mapping(host=7000))
+    assert "cannot be published" in kitbox.run("true", kits=[relay], options=["-p", "7000:7000"], status=125).err
+    box = kitbox.create(kits=[relay], options=["-p", "7000/udp"])
+    assert "cannot be published" in kitbox("ports", box.name, "-p", "7000:7000", status=2).err
+    assert len(kitbox("ports", box.name, "-p", "7001", "--json").json()["ports"]) == 2
+
+
+def test_an_arg_that_is_empty_gives_the_default(kitbox):
+    relay = oci.descriptor(mapping(host=7000, transport="${{ kit.args.t }}"), args={"t": {"default": ""}})
+    folder = kitbox.mixin(relay)
+    for options, line in (([], "7000->7000/tcp/ipv4"), (["--kit-arg", "t=udp"], "7000->7000/udp/ipv4")):
+        assert line in kitbox("kit", "resolve", "--json", "--kit", folder, *options, "host").out

@@ -50,12 +50,12 @@ static void grants(const json_t *config, json_t *surface)
 
 static char *describe(const struct grant *grant, UNUSED const char **ret_detail)
 {
-    AUTO_FREE char *mapping = xstrdup(grant->word[1] ?: "");
-    char *arrow = strstr(mapping, "->");
-    if (!arrow)
+    const char *mapping = grant->word[1] ?: "", *arrow = strstr(mapping, "->"), *family = strrchr(mapping, '/');
+    if (!arrow || !family || family < arrow)
         return xasprintf("reach the host's port %s, unfiltered", mapping);
-    *arrow = '\0';
-    return xasprintf("reach the host's port %s, unfiltered, at its own port %s", mapping, arrow + strlen("->"));
+    const char *inside = arrow + strlen("->");
+    return xasprintf("reach the host's port %.*s (%s), unfiltered, at its own port %.*s", (int)(arrow - mapping),
+                     mapping, family + 1, (int)(family - inside), inside);
 }
 
 const struct capability_type type_host_port = {

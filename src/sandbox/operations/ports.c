@@ -3,6 +3,7 @@
 
 #include "base/alloc.h"
 #include "caps/ports.h"
+#include "caps/table.h"
 #include "control/control.h"
 #include "sandbox/kitbox.h"
 #include "store/state.h"
@@ -155,7 +156,7 @@ static int edit_settings(struct sandbox *sandbox, const struct ports_request *re
         if (r < 0)
             return r;
     }
-    return 0;
+    return caps_check_endpoints(sandbox, err);
 }
 
 static int change(struct sandbox *sandbox, const struct ports_request *request, struct error *err)
