@@ -157,17 +157,30 @@ int control_open_stream(int control, struct error *err)
     return fds.count == 1 ? take_fd(&fds.fd[0]) : error_set(err, -EMFILE, "too many open files");
 }
 
-int control_ask_init(int control, json_t *request, int patience_s, struct error *err)
+int control_send_to_init(int control, json_t *request, struct error *err)
 {
     AUTO_JSON json_t *owned = request;
-    AUTO_CLOSE int stream = control_open_stream(control, err);
-    if (stream < 0)
-        return stream;
-    setsockopt(stream, SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){ patience_s }, sizeof(struct timeval));
+    int stream = control_open_stream(control, err);
     /* If init is gone, the missing reply says so. */
-    message_send(stream, owned, NULL);
+    if (stream >= 0)
+        message_send(stream, owned, NULL);
+    return stream;
+}
+
+int control_await_init(int stream, int patience_s, struct error *err)
+{
+    setsockopt(stream, SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){ patience_s }, sizeof(struct timeval));
     int r = message_receive_reply(stream, "the sandbox's init", NULL, NULL, err);
     setsockopt(stream, SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){ 0 }, sizeof(struct timeval));
+    return r;
+}
+
+int control_ask_init(int control, json_t *request, int patience_s, struct error *err)
+{
+    AUTO_CLOSE int stream = control_send_to_init(control, request, err);
+    if (stream < 0)
+        return stream;
+    int r = control_await_init(stream, patience_s, err);
     return r < 0 ? r : take_fd(&stream);
 }
 

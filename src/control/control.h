@@ -38,6 +38,9 @@ int control_open_stream(int control, struct error *err);
  * bounds the wait for that answer alone.
  */
 int control_ask_init(int control, json_t *request, int patience_s, struct error *err);
+/* Its two halves, for a caller that has work to do meanwhile. */
+int control_send_to_init(int control, json_t *request, struct error *err);
+int control_await_init(int stream, int patience_s, struct error *err);
 
 /* Ends the supervisor, by force if it does not go, and waits until it is gone. */
 int control_stop(const struct sandbox *sandbox, struct error *err);

@@ -65,32 +65,39 @@ static int record_start(const struct boot *boot, struct error *err)
     return started_record(boot->sandbox, boot->dir, err);
 }
 
-static int set_up_names(const struct boot *boot, struct error *err)
+static json_t *setup_request(const struct sandbox *sandbox)
 {
-    const struct sandbox *sandbox = boot->sandbox;
     const struct sandbox_user *user = &sandbox->settings.user;
+    const char *workspace = json_get_str(json_object_get(sandbox->plan, "env"), "WORKSPACE_DIR");
     const char *workdir = json_get_text(json_object_get(sandbox->plan, "image"), "WorkingDir");
     AUTO_FREE char *hostname = sandbox_hostname(sandbox);
-    return ask_init(boot, "setup",
-                    json_pack("{s:s, s:b, s:s, s:s*, s:s*}", "hostname", hostname, "addAgent", user->add_agent, "user",
-                              user->spec, "workspace",
-                              json_get_str(json_object_get(sandbox->plan, "env"), "WORKSPACE_DIR"), "workdir",
-                              workdir[0] == '/' ? workdir : NULL),
-                    err);
+    return json_pack("{s:s, s:s, s:b, s:s, s:s*, s:s*}", "op", "setup", "hostname", hostname, "addAgent",
+                     user->add_agent, "user", user->spec, "workspace", workspace, "workdir",
+                     workdir[0] == '/' ? workdir : NULL);
 }
 
-static int install_trust(const struct boot *boot, struct error *err)
+static int install_trust(const struct boot *boot, json_t *request, struct error *err)
 {
-    AUTO_JSON json_t *request = NULL;
-    int r = trust_request(boot->dir, &request, err);
-    if (r < 0)
-        return r;
-    r = ask_init(boot, "trust", json_incref(request), err);
+    int r = ask_init(boot, "trust", json_incref(request), err);
     if (r != -ENODATA)
         return r;
     /* The image has no roots at all. */
     trust_add_public_roots(request);
     return ask_init(boot, "trust", json_incref(request), err);
+}
+
+/* The roots are gathered while init writes the names. A stream to init shows that the proxy has made the CA by now. */
+static int set_up_names_and_trust(const struct boot *boot, struct error *err)
+{
+    AUTO_CLOSE int stream = control_send_to_init(boot->control, setup_request(boot->sandbox), err);
+    if (stream < 0)
+        return stream;
+    AUTO_JSON json_t *trust = NULL;
+    int r = trust_request(boot->dir, &trust, err);
+    if (r < 0)
+        return r;
+    r = control_await_init(stream, STEP_TIMEOUT_S, err);
+    return r < 0 ? r : install_trust(boot, trust, err);
 }
 
 static int write_early_files(const struct boot *boot, struct error *err)
@@ -171,7 +178,10 @@ static int start_up(const struct boot *boot, struct error *err)
 
 /* Before any hook. The first needs nothing of init, and so is done while the supervisor still builds the sandbox. */
 static int (*const first_steps[])(const struct boot *boot, struct error *err) = {
-    record_start, set_up_names, install_trust, write_early_files, share_sockets,
+    record_start,
+    set_up_names_and_trust,
+    write_early_files,
+    share_sockets,
 };
 
 int boot_run(const struct sandbox *sandbox, const struct boot_plan *plan, int dir, int control, struct error *err)

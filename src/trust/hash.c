@@ -1,4 +1,4 @@
-/* The variables are named as in the standard. Its working variables a, b, c and so on are v[0], v[1], v[2]. */
+/* The variables are named as in the standard. For SHA-256, its a, b, c and so on are v[0], v[1], v[2]. */
 #include "trust/hash.h"
 
 #include <endian.h>
@@ -34,12 +34,13 @@ static uint32_t majority(uint32_t x, uint32_t y, uint32_t z)
 
 static void read_words(struct slice block, uint32_t w[static BLOCK_WORDS])
 {
+    memcpy(w, block.data, BLOCK_BYTES);
     for (size_t t = 0; t < BLOCK_WORDS; t++)
-        slice_take_uint(&block, sizeof w[t], &w[t]);
+        w[t] = be32toh(w[t]);
 }
 
 /* The function and the constant of round `t`, added up. */
-static uint32_t sha1_round(size_t t, uint32_t b, uint32_t c, uint32_t d)
+static inline uint32_t sha1_round(size_t t, uint32_t b, uint32_t c, uint32_t d)
 {
     if (t < 20)
         return choose(b, c, d) + 0x5a827999;
@@ -50,22 +51,33 @@ static uint32_t sha1_round(size_t t, uint32_t b, uint32_t c, uint32_t d)
     return (b ^ c ^ d) + 0xca62c1d6;
 }
 
+/*
+ * Every start hashes a Java keystore of some 150 KB, so this keeps its variables in registers: the rounds are unrolled, and
+ * only the last 16 words of the schedule are kept (the standard's section 6.1.3).
+ */
 static void sha1_mix(uint32_t *state, struct slice block)
 {
-    uint32_t w[80] = { 0 }, v[5];
+    uint32_t w[BLOCK_WORDS];
     read_words(block, w);
-    for (size_t t = BLOCK_WORDS; t < ARRAY_LEN(w); t++)
-        w[t] = rotate_left(w[t - 3] ^ w[t - 8] ^ w[t - 14] ^ w[t - 16], 1);
-
-    memcpy(v, state, sizeof v);
-    for (size_t t = 0; t < ARRAY_LEN(w); t++) {
-        uint32_t sum = rotate_left(v[0], 5) + sha1_round(t, v[1], v[2], v[3]) + v[4] + w[t];
-        memmove(v + 1, v, sizeof v - sizeof *v);
-        v[2] = rotate_left(v[2], 30);
-        v[0] = sum;
+    uint32_t a = state[0], b = state[1], c = state[2], d = state[3], e = state[4];
+#pragma GCC unroll 80
+    for (size_t t = 0; t < 80; t++) {
+        size_t s = t % BLOCK_WORDS;
+        if (t >= BLOCK_WORDS)
+            w[s] =
+                rotate_left(w[(s + 13) % BLOCK_WORDS] ^ w[(s + 8) % BLOCK_WORDS] ^ w[(s + 2) % BLOCK_WORDS] ^ w[s], 1);
+        uint32_t sum = rotate_left(a, 5) + sha1_round(t, b, c, d) + e + w[s];
+        e = d;
+        d = c;
+        c = rotate_left(b, 30);
+        b = a;
+        a = sum;
     }
-    for (size_t i = 0; i < ARRAY_LEN(v); i++)
-        state[i] += v[i];
+    state[0] += a;
+    state[1] += b;
+    state[2] += c;
+    state[3] += d;
+    state[4] += e;
 }
 
 static void sha256_mix(uint32_t *state, struct slice block)
