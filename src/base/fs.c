@@ -278,3 +278,10 @@ const char *fd_path(char storage[static 32], int fd)
     snprintf(storage, 32, "/proc/self/fd/%d", fd);
     return storage;
 }
+
+bool path_is_same_file(const char *a, const char *b)
+{
+    struct stat first, second;
+    return stat(a, &first) == 0 && stat(b, &second) == 0 && first.st_dev == second.st_dev &&
+           first.st_ino == second.st_ino;
+}

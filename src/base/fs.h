@@ -50,3 +50,6 @@ bool path_is_within(const char *path, const char *folder);
 /* "/proc/self/fd/N", valid to the end of the enclosing block. */
 #define FD_PATH(fd) fd_path((char[32]){ 0 }, fd)
 const char *fd_path(char storage[static 32], int fd);
+
+/* Whether both lead to one file that exists. */
+bool path_is_same_file(const char *a, const char *b);

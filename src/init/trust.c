@@ -164,6 +164,9 @@ static void update_keystores(const struct roots *roots, const struct buf *bundle
     const char *first = NULL;
     trust_list_keystores(&paths);
     STRV_EACH(path, &paths) {
+        /* On most distributions every JDK's keystore is a link to the first. */
+        if (first && path_is_same_file(path, first))
+            continue;
         int r = update_keystore(path, roots);
         store_report(r, path);
         if (r == 0 && !first)

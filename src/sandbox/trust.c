@@ -61,23 +61,16 @@ static void add_folder(const char *folder, int depth, struct strv *roots)
     }
 }
 
-static bool is_same_file(const char *a, const char *b)
-{
-    struct stat first, second;
-    return stat(a, &first) == 0 && stat(b, &second) == 0 && first.st_dev == second.st_dev &&
-           first.st_ino == second.st_ino;
-}
-
 /* The system's own bundle and folder add nothing to the anchors but the public roots, which images have. */
 static int add_from_environment(struct strv *roots, struct error *err)
 {
     const char *folders = env_text(ENV_SSL_CERT_DIR), *file = env_text(ENV_SSL_CERT_FILE);
     for (struct slice rest = slice_of(folders), part; slice_take_field(&rest, ':', &part);) {
         AUTO_FREE char *folder = slice_dup(part);
-        if (!is_same_file(folder, "/etc/ssl/certs") && !is_same_file(folder, "/etc/pki/tls/certs"))
+        if (!path_is_same_file(folder, "/etc/ssl/certs") && !path_is_same_file(folder, "/etc/pki/tls/certs"))
             add_folder(folder, MAX_FOLDER_DEPTH, roots);
     }
-    if (is_same_file(file, ca_bundle_of_system() ?: ""))
+    if (path_is_same_file(file, ca_bundle_of_system() ?: ""))
         return 0;
     int r = *file ? add_file(file, roots) : 0;
     if (r == -EFBIG)
