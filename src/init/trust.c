@@ -9,6 +9,7 @@
 #include "init/trust.h"
 
 #include <stdio.h>
+#include <sys/wait.h>
 
 #include "base/alloc.h"
 #include "base/base64.h"
@@ -205,6 +206,26 @@ static int update_bundles(const struct roots *roots, const char *public, struct 
     return r < 0 ? error_code(err, r, "cannot write " TRUST_BUNDLE_PATH) : 0;
 }
 
+static int install_for_libraries(const struct roots *roots, const char *public, struct error *err)
+{
+    AUTO_BUF struct buf bundle = { 0 }, only_ours = { 0 };
+    int r = update_bundles(roots, public, &bundle, err);
+    if (r < 0)
+        return r;
+    roots_extend_bundle(roots, &only_ours);
+    store_report(store_ensure(TRUST_ROOTS_PATH, buf_slice(&only_ours)), TRUST_ROOTS_PATH);
+    update_keystores(roots, &bundle);
+    return 0;
+}
+
+static void install_for_programs(const struct roots *roots, const char *encoded_nssdb)
+{
+    AUTO_BUF struct buf nssdb = { 0 };
+    base64_decode(slice_of(encoded_nssdb), &nssdb);
+    browsers_install(roots, buf_slice(&nssdb));
+    trust_settings_install();
+}
+
 int trust_install(const json_t *request, struct error *err)
 {
     AUTO_ROOTS struct roots roots = { 0 };
@@ -213,15 +234,14 @@ int trust_install(const json_t *request, struct error *err)
     JSON_EACH(extra, json_object_get(request, "extra"))
         roots_add(&roots, slice_of(json_string_value(extra) ?: ""));
 
-    AUTO_BUF struct buf bundle = { 0 }, only_ours = { 0 }, nssdb = { 0 };
-    int r = update_bundles(&roots, json_get_str(request, "public"), &bundle, err);
-    if (r < 0)
-        return r;
-    roots_extend_bundle(&roots, &only_ours);
-    store_report(store_ensure(TRUST_ROOTS_PATH, buf_slice(&only_ours)), TRUST_ROOTS_PATH);
-    update_keystores(&roots, &bundle);
-    base64_decode(slice_of(json_get_text(request, "nssdb")), &nssdb);
-    browsers_install(&roots, buf_slice(&nssdb));
-    trust_settings_install();
-    return 0;
+    /* Every start waits for this. The two halves share no file, so a child does one of them. */
+    pid_t child = fork();
+    if (child <= 0)
+        install_for_programs(&roots, json_get_text(request, "nssdb"));
+    if (child == 0)
+        _exit(0);
+    int r = install_for_libraries(&roots, json_get_str(request, "public"), err);
+    if (child > 0)
+        waitpid(child, NULL, 0);
+    return r;
 }

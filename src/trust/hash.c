@@ -52,7 +52,7 @@ static inline uint32_t sha1_round(size_t t, uint32_t b, uint32_t c, uint32_t d)
 }
 
 /*
- * Every start hashes a Java keystore of some 150 KB, so this keeps its variables in registers: the rounds are unrolled, and
+ * A start hashes the image's Java keystore, of some 150 KB, so this keeps its variables in registers: the rounds are unrolled, and
  * only the last 16 words of the schedule are kept (the standard's section 6.1.3).
  */
 static void sha1_mix(uint32_t *state, struct slice block)
