@@ -162,7 +162,7 @@ static void recreate_changes_only_what_it_names(UNUSED void **state)
     assert_int_equal(settings->memory_bytes.value, 1 << 30);
     assert_int_equal(json_object_size(settings->build_args), 2);
     assert_list(&settings->kits, "/kits/tool");
-    assert_list(&settings->kit_args, "mode=slow tool.level=2");
+    assert_list(&settings->kit_args, "tool.level=2 mode=slow");
     assert_string_equal(settings->template, "base");
     assert_true(settings->offline && settings->skip_install && settings->ports.len == 1);
 
