@@ -154,7 +154,9 @@ bool certificate_read_names(struct slice der, struct certificate_names *ret)
 /* Takes what comes before `mark`, and drops the mark. */
 static bool take_until(struct slice *in, const char *mark, struct slice *ret)
 {
-    const char *found = memmem(in->data, in->len, mark, strlen(mark));
+    /* memchr() crosses a certificate's digits many times faster than memmem(). */
+    const char *first = memchr(in->data, mark[0], in->len);
+    const char *found = first ? memmem(first, in->len - (size_t)(first - in->data), mark, strlen(mark)) : NULL;
     return found && slice_take(in, (size_t)(found - in->data), ret) && slice_take_prefix(in, mark);
 }
 

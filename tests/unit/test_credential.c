@@ -118,6 +118,16 @@ static void test_base64(UNUSED void **state)
     assert_false(base64_decode(slice_of("Zg==Zg"), &out));
     assert_false(base64_decode(slice_of("Z"), &out));
     assert_false(base64_decode(slice_of("Z*g="), &out));
+    assert_false(base64_decode(slice_of("Zm8=Zm9v"), &out));
+    assert_false(base64_decode(slice_of("Zm9vYmF*"), &out));
+
+    static const char digits[] = "Zm9vYmFyZm9vYg==";
+    for (int at = 0; at < (int)sizeof digits; at++) {
+        AUTO_FREE char *broken = xasprintf("%.*s\r\n%s", at, digits, digits + at);
+        AUTO_BUF struct buf decoded = { 0 };
+        assert_true(base64_decode(slice_of(broken), &decoded));
+        assert_string_equal(buf_str(&decoded), "foobarfoob");
+    }
 }
 
 static void test_only_bound_hosts_get_the_key(UNUSED void **state)

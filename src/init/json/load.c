@@ -150,13 +150,30 @@ static bool take_character(struct slice *in, struct buf *out)
     return true;
 }
 
+static bool is_plain_ascii(uint8_t c)
+{
+    return c >= ' ' && c < 0x80 && c != '"' && c != '\\';
+}
+
+static void take_plain_ascii(struct slice *in, struct buf *out)
+{
+    size_t length = 0;
+    while (length < in->len && is_plain_ascii((uint8_t)in->data[length]))
+        length++;
+    struct slice run;
+    if (length > 0 && slice_take(in, length, &run))
+        buf_add(out, run.data, run.len);
+}
+
 /* From after the opening quote. */
 static bool take_text(struct slice *in, struct buf *out)
 {
-    while (in->len == 0 || in->data[0] != '"')
-        if (!take_character(in, out))
-            return false;
-    return take_one_of(in, "\"");
+    do {
+        take_plain_ascii(in, out);
+        if (take_one_of(in, "\""))
+            return true;
+    } while (take_character(in, out));
+    return false;
 }
 
 static json_t *take_string(struct slice *in)
