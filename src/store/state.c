@@ -17,8 +17,8 @@ static const char *const migrations[] = {
     "CREATE TABLE approvals (subject TEXT PRIMARY KEY, granted TEXT NOT NULL, time TEXT NOT NULL);"
     "CREATE TABLE storage (id TEXT PRIMARY KEY, kind TEXT NOT NULL, owner TEXT NOT NULL, path TEXT NOT NULL,"
     "  config TEXT NOT NULL, creator TEXT NOT NULL);",
-    "CREATE TABLE exposed (path TEXT PRIMARY KEY);"
-    "CREATE TABLE recipes (origin TEXT NOT NULL, digest TEXT NOT NULL, PRIMARY KEY (origin, digest));",
+    ("CREATE TABLE exposed (path TEXT PRIMARY KEY);"
+     "CREATE TABLE recipes (origin TEXT NOT NULL, digest TEXT NOT NULL, PRIMARY KEY (origin, digest));"),
     "CREATE TABLE names (name TEXT PRIMARY KEY, folder TEXT NOT NULL);",
 };
 

@@ -170,7 +170,7 @@ static int receive_object(struct clone_command *sending, const char *store, cons
     AUTO_CLOSE int file = temporary_open_at(AT_FDCWD, temporary, 0644);
     if (file < 0)
         return error_code(err, file, "cannot write in %s", store);
-    AUTO_CLOSE int note = sweep_note_temporary(temporary);
+    UNUSED AUTO_CLOSE int note = sweep_note_temporary(temporary);
     int matches = receive_bytes(sending, size, file, id, err);
     if (matches <= 0) {
         unlink(temporary);

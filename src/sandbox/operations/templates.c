@@ -61,7 +61,7 @@ static int export_to(const char *path, const char *name, const char *digest, str
     struct stat st;
     bool is_stream = stat(path, &st) == 0 && !S_ISREG(st.st_mode);
     AUTO_FREE char *temporary = temporary_name(path);
-    AUTO_CLOSE int note = is_stream ? -1 : sweep_note_temporary(temporary);
+    UNUSED AUTO_CLOSE int note = is_stream ? -1 : sweep_note_temporary(temporary);
     AUTO_CLOSE int fd = is_stream ? open(path, O_WRONLY | O_CLOEXEC) : temporary_open_at(AT_FDCWD, temporary, 0600);
     if (fd < 0)
         return error_code(err, is_stream ? negative_errno() : fd, "cannot write %s", path);
