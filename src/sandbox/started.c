@@ -172,21 +172,27 @@ static int note_change_begun(const struct sandbox *sandbox, int dir, json_t *sta
     return store(dir, started, err);
 }
 
-static int update_live(const struct sandbox *sandbox, const json_t *started, const json_t *wanted, struct error *err)
+/*
+ * A service that does not come up is no failure here, and its cause goes to `pending`. The sandbox has lost what it had
+ * to, the supervisor keeps trying, and a stop would end the sandbox's work.
+ */
+static int update_live(const struct sandbox *sandbox, const json_t *started, const json_t *wanted,
+                       struct error *pending, struct error *err)
 {
     AUTO_CLOSE int control = control_connect(sandbox, err);
     if (control < 0)
         return control;
     int r = control_apply(control, err);
-    if (r == 0 && differ_in(started, wanted, SERVICES_KEY))
-        r = control_await_services(control, err);
     if (r < 0)
         return r;
+    if (differ_in(started, wanted, SERVICES_KEY))
+        control_await_services(control, pending);
     return control_call(control, json_pack("{ss so}", "op", "publish", "ports", ports_wanted(sandbox)), NULL, err);
 }
 
 /* `started` is null where it cannot be told what the sandbox runs with. */
-static int enforce(const struct sandbox *sandbox, int dir, json_t *started, const json_t *wanted, struct error *err)
+static int enforce(const struct sandbox *sandbox, int dir, json_t *started, const json_t *wanted, struct error *pending,
+                   struct error *err)
 {
     if (!started && !is_recorded(dir))
         return 0;
@@ -202,13 +208,17 @@ static int enforce(const struct sandbox *sandbox, int dir, json_t *started, cons
     AUTO_ERROR struct error problem = { 0 };
     int r = note_change_begun(sandbox, dir, started, &problem);
     if (r == 0)
-        r = update_live(sandbox, started, wanted, &problem);
+        r = update_live(sandbox, started, wanted, pending, &problem);
     if (r < 0) {
         notice("stopping sandbox '%s', because it did not take its new rules: %s", sandbox->name, problem.message);
         return control_stop(sandbox, err);
     }
     json_object_set(started, "live", json_object_get(wanted, "live"));
-    json_object_set(started, SERVICES_KEY, json_object_get(wanted, SERVICES_KEY));
+    /* Without the key no plan matches, so the next command asks again, also after a return to the old services. */
+    if (pending->message)
+        json_object_del(started, SERVICES_KEY);
+    else
+        json_object_set(started, SERVICES_KEY, json_object_get(wanted, SERVICES_KEY));
     return store(dir, started, err);
 }
 
@@ -217,7 +227,8 @@ int started_enforce(const struct sandbox *sandbox, int dir, struct error *err)
     if (!control_is_running(sandbox))
         return 0;
     AUTO_JSON json_t *started = load(dir), *wanted = describe(sandbox);
-    return enforce(sandbox, dir, started, wanted, err);
+    AUTO_ERROR struct error told_at_catch_up = { 0 };
+    return enforce(sandbox, dir, started, wanted, &told_at_catch_up, err);
 }
 
 /* The first mounted folder whose path now leads elsewhere or nowhere, or null. */
@@ -245,9 +256,12 @@ int started_catch_up(const struct sandbox *sandbox, int dir, struct error *err)
     if (!control_is_running(sandbox))
         return 0;
     AUTO_JSON json_t *started = load(dir), *wanted = describe(sandbox);
-    int r = enforce(sandbox, dir, started, wanted, err);
+    AUTO_ERROR struct error pending = { 0 };
+    int r = enforce(sandbox, dir, started, wanted, &pending, err);
     if (r < 0 || !started || !control_is_running(sandbox))
         return r;
+    if (pending.message)
+        notice("warning: %s. kitbox keeps trying", pending.message);
 
     const char *name = sandbox->name, *replaced = first_replaced(started);
     if (!replaced && !first_missing(json_object_get(wanted, "steps"), json_object_get(started, "steps")))

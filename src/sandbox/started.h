@@ -5,7 +5,7 @@
  *
  *   format
  *   live      a digest of the rules, credentials and ports in force
- *   agent     the same for the SSH agent's grant
+ *   agent     the same for the services. It is missing while one of them has not come up
  *   grants    the surface of the mounts and privileges, which only a stop takes away
  *   steps     a digest for each thing that only a start sets up
  *   folders   {path: "DEVICE:INODE"} of the host's folders that are mounted
