@@ -8,6 +8,7 @@ from contextlib import ExitStack, contextmanager, suppress
 import pytest
 
 from world import oci
+from world.kitbox import Sandbox
 from world.network import wait_for
 
 requirement = pytest.mark.requirement
@@ -226,6 +227,54 @@ def test_a_relayed_port_cannot_be_published(kitbox):
     box = kitbox.create(kits=[relay], options=["-p", "7000/udp"])
     assert "cannot be published" in kitbox("ports", box.name, "-p", "7000:7000", status=2).err
     assert len(kitbox("ports", box.name, "-p", "7001", "--json").json()["ports"]) == 2
+
+
+def test_a_relayed_port_cannot_be_published_while_its_grant_is_withheld(kitbox):
+    relay = kit(kitbox, mapping(host=7000))
+    box = kitbox.create(kits=[relay])
+    kitbox("approval", "revoke", relay)
+    assert "cannot be published" in kitbox("ports", box.name, "-p", "7000:7000", status=2).err
+    assert len(kitbox("ports", box.name, "-p", "7001", "--json").json()["ports"]) == 1
+
+
+OCCUPANT = """
+import os, socket, time
+with socket.create_server(("127.0.0.1", 7300)):
+    open("taken", "w").close()
+    while not os.path.exists("release"):
+        time.sleep(0.05)
+open("released", "w").close()
+time.sleep(300)
+"""
+
+
+@pytest.mark.parametrize("stays_granted", [True, False])
+def test_a_new_relay_waits_for_its_port_and_ends_no_work(kitbox, stays_granted):
+    with host_service("tcp", "127.0.0.1") as port:
+        old, new = mapping(host=port, container=80), mapping(host=port, container=7300)
+        folder = kit(kitbox, old, name="relay")
+        kitbox("run", "-d", "--rm", "--name", "busy", *kitbox.options([folder]), "host", ".", "--",
+               "/usr/bin/python3", "-c", OCCUPANT, timeout=240)
+        box = Sandbox(kitbox, "busy")
+        wait_for((kitbox.workspace / "taken").exists, "the occupant")
+        box.sh("echo kept >~/work")
+
+        kit(kitbox, new, name="relay")
+        assert kitbox("exec", "--yes", "busy", "true").err.count("port 7300 is in use") == 1
+        assert "port 7300 is in use" in box.exec("true").err
+        assert ask(box, "tcp,127.0.0.1,80") == ["nothing"]
+
+        if not stays_granted:
+            kit(kitbox, old, name="relay")
+            assert "in use" not in kitbox("exec", "--yes", "busy", "true").err
+        (kitbox.workspace / "release").touch()
+        wait_for((kitbox.workspace / "released").exists, "the port to be free")
+        if stays_granted:
+            wait_for(lambda: ask(box, "tcp,127.0.0.1,7300") == [f"127.0.0.1 {port}"], "the relay", timeout=60)
+        else:
+            assert ask(box, "tcp,127.0.0.1,80", "tcp,127.0.0.1,7300") == [f"127.0.0.1 {port}", "nothing"]
+        after = box.sh("cat ~/work")
+        assert after.out == "kept\n" and "in use" not in after.err
 
 
 def test_an_arg_that_is_empty_gives_the_default(kitbox):

@@ -4,6 +4,7 @@
 #include "base/alloc.h"
 #include "caps/ports.h"
 #include "caps/table.h"
+#include "compose/narrow.h"
 #include "control/control.h"
 #include "sandbox/kitbox.h"
 #include "store/state.h"
@@ -156,7 +157,10 @@ static int edit_settings(struct sandbox *sandbox, const struct ports_request *re
         if (r < 0)
             return r;
     }
-    return caps_check_endpoints(sandbox, err);
+    /* Services that are withheld now come back with their approval, beside these ports. */
+    struct sandbox in_full = *sandbox;
+    in_full.plan = plan_in_full(sandbox->plan);
+    return caps_check_endpoints(&in_full, err);
 }
 
 static int change(struct sandbox *sandbox, const struct ports_request *request, struct error *err)
