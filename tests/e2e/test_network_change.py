@@ -106,6 +106,7 @@ def test_a_new_request_follows_the_hosts_new_address(wire, origins, move_host):
     assert sites.old.requests[-1].peer == NEW_ADDRESS
 
 
+@pytest.mark.ns_only("Wire makes its sockets in a network namespace, which a guest does not have on the host")
 def test_a_new_address_behind_a_company_proxy(kitbox, origins, tmp_path, move_host):
     settings = tmp_path / "tinyproxy.conf"
     settings.write_text(f"Listen {origins.host(COMPANY_PROXY, places.PRIVATE_V4)}\nPort 8888\nTimeout 60\n")

@@ -197,6 +197,7 @@ def test_damaged_stores_lose_nothing_else_and_a_newer_format_is_left_alone(kitbo
     assert "newer kitbox" in kitbox("warnings", "dismiss", "--all", status=1).err
 
 
+@pytest.mark.ns_only("one of the notes is about ns")
 def test_a_note_is_said_once_and_inspect_keeps_it(kitbox):
     kit = kitbox.mixin(oci.descriptor({"type": "example.test/unknown@1", "optional": True}))
     create = [PROGRAM, "create", *kitbox.options([kit]), "host", "--name"]
