@@ -4,7 +4,6 @@
 #include "base/dirs.h"
 #include "base/fs.h"
 #include "caps/table.h"
-#include "compose/narrow.h"
 #include "compose/plan.h"
 #include "control/control.h"
 #include "image/store.h"
@@ -107,8 +106,7 @@ static int capture(const struct sandbox *sandbox, int control, char **ret_digest
     if (r < 0)
         return r;
     /* Grants that are withheld now have still left their files in the root, and an agent may have copied their secrets. */
-    struct sandbox in_full = *sandbox;
-    in_full.plan = plan_in_full(sandbox->plan);
+    struct sandbox in_full = sandbox_in_full(sandbox);
     AUTO_SETUP struct setup setup = { 0 };
     r = caps_setup(&in_full, "runtime", SETUP_EARLY_FILES | SETUP_HOOKS | SETUP_FILES | SETUP_SAVE, &setup, err);
     if (r < 0)

@@ -5,6 +5,7 @@
 #include "base/alloc.h"
 #include "base/dirs.h"
 #include "base/spelling.h"
+#include "compose/narrow.h"
 #include "compose/plan.h"
 #include "store/paths.h"
 #include "store/sql.h"
@@ -168,6 +169,13 @@ static bool has_plan_shape(const json_t *plan)
             return false;
     }
     return plan_workload(plan);
+}
+
+struct sandbox sandbox_in_full(const struct sandbox *sandbox)
+{
+    struct sandbox in_full = *sandbox;
+    in_full.plan = plan_in_full(sandbox->plan);
+    return in_full;
 }
 
 int sandbox_check_format(const struct sandbox *sandbox, struct error *err)

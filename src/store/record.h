@@ -40,6 +40,9 @@ int sandbox_name_taken(const char *name, struct error *err);
 int sandbox_update(const struct sandbox *sandbox, struct error *err);
 int sandbox_delete(const struct sandbox *sandbox, struct error *err);
 
+/* The sandbox with the grants that are withheld from it. The result borrows everything, and is not to be freed. */
+struct sandbox sandbox_in_full(const struct sandbox *sandbox);
+
 /* Refuses a plan of a format that this kitbox cannot read. Such a sandbox can only be listed, stopped and removed. */
 int sandbox_check_format(const struct sandbox *sandbox, struct error *err);
 

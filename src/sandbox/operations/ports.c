@@ -4,7 +4,6 @@
 #include "base/alloc.h"
 #include "caps/ports.h"
 #include "caps/table.h"
-#include "compose/narrow.h"
 #include "control/control.h"
 #include "sandbox/kitbox.h"
 #include "store/state.h"
@@ -158,8 +157,7 @@ static int edit_settings(struct sandbox *sandbox, const struct ports_request *re
             return r;
     }
     /* Services that are withheld now come back with their approval, beside these ports. */
-    struct sandbox in_full = *sandbox;
-    in_full.plan = plan_in_full(sandbox->plan);
+    struct sandbox in_full = sandbox_in_full(sandbox);
     return caps_check_endpoints(&in_full, err);
 }
 

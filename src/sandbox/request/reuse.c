@@ -2,7 +2,6 @@
 
 #include "base/alloc.h"
 #include "caps/table.h"
-#include "compose/narrow.h"
 #include "compose/plan.h"
 #include "image/template.h"
 #include "sandbox/request/options.h"
@@ -151,8 +150,7 @@ int reuse_check(const struct sandbox_request *request, const struct settings *gi
     int r = sandbox_check_plan(existing, err);
     if (r < 0)
         return r;
-    struct sandbox in_full = *existing;
-    in_full.plan = plan_in_full(existing->plan);
+    struct sandbox in_full = sandbox_in_full(existing);
     r = check_workload_and_workspaces(request, given, &in_full, err);
     if (r < 0)
         return r;
