@@ -3,11 +3,13 @@
 
 # The name for pkg-config, and the oldest version that has all that we call.
 oldest_versions = {
+  'fuse3': '3.10', # Ubuntu 22.04's
   'jansson': '2.13', # json_object_update_new()
   'libarchive': '3.3.3', # zstd
   'libcares': '1.16', # ares_getaddrinfo()
   'libcrypto': '3.0', # OSSL_PARAM
   'libcurl': '7.66', # CURLINFO_RETRY_AFTER
+  'libgit2': '1.1', # Ubuntu 22.04's
   'libisal': '2.24', # reads gzip's header and trailer
   'libmd': '0', # any
   'libmnl': '1.0.3',

@@ -89,6 +89,8 @@ struct settings {
 
     workspace_list workspaces;
     struct strv hide; /* globs */
+    bool is_private;  /* each writable workspace is a copy-on-write view */
+    bool no_checkpoint, no_guard;
     bool clone;
     char *clone_origin;                      /* the workspace_identity() of the folder that was cloned */
     LIST_TYPE(struct shared_socket) sockets; /* sorted by source */

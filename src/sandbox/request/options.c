@@ -156,6 +156,54 @@ static bool has_clone(UNUSED const struct option_use *use, UNUSED const struct s
     return existing->settings.clone;
 }
 
+static int choose_private(const struct option_use *use, struct settings *settings, struct error *err)
+{
+    if (use->request->clone)
+        return error_set(err, -EINVAL, "--private and --clone are two kinds of copy; choose one");
+    if (use->request->remove)
+        return error_set(err, -EINVAL, "--rm would remove the private copy before its work is applied; drop --rm");
+    LIST_EACH(workspace, &settings->workspaces)
+        settings->is_private = settings->is_private || !workspace->read_only;
+    return 0;
+}
+
+static int check_private(UNUSED const struct option_use *use, const struct sandbox *draft, struct error *err)
+{
+    if (!draft->settings.is_private)
+        return error_set(err, -EINVAL, "--private needs a workspace without :ro; name one");
+    return 0;
+}
+
+static bool is_private(UNUSED const struct option_use *use, UNUSED const struct settings *given,
+                       const struct sandbox *existing)
+{
+    return existing->settings.is_private;
+}
+
+static int drop_checkpoints(UNUSED const struct option_use *use, struct settings *settings, UNUSED struct error *err)
+{
+    settings->no_checkpoint = true;
+    return 0;
+}
+
+static bool has_no_checkpoints(UNUSED const struct option_use *use, UNUSED const struct settings *given,
+                               const struct sandbox *existing)
+{
+    return existing->settings.no_checkpoint;
+}
+
+static int drop_guard(UNUSED const struct option_use *use, struct settings *settings, UNUSED struct error *err)
+{
+    settings->no_guard = true;
+    return 0;
+}
+
+static bool has_no_guard(UNUSED const struct option_use *use, UNUSED const struct settings *given,
+                         const struct sandbox *existing)
+{
+    return existing->settings.no_guard;
+}
+
 static int choose_offline(UNUSED const struct option_use *use, struct settings *settings, UNUSED struct error *err)
 {
     settings->offline = true;
@@ -303,6 +351,14 @@ const struct option sandbox_options[] = {
       .operations = FOR_NEW, .apply = choose_accel, .reuse = REUSE_MUST_AGREE, .agrees = has_same_accel },
     { "hide", 0, "GLOB", "Make the workspaces' files that match look empty; repeatable", FIELD(hide),
       .operations = FOR_NEW, .apply = add_hidden, .reuse = REUSE_MUST_AGREE, .agrees = has_hidden },
+    { "private", 0, NULL, "Work on a private copy of each writable workspace; see 'kitbox apply'", FIELD(is_private),
+      .operations = FOR_NEW, .apply = choose_private, .check_effect = check_private, .reuse = REUSE_MUST_AGREE,
+      .agrees = is_private },
+    { "no-checkpoint", 0, NULL, "Take no checkpoints of the workspaces, so that 'kitbox undo' has none",
+      FIELD(no_checkpoint), .operations = FOR_ALL, .apply = drop_checkpoints, .reuse = REUSE_MUST_AGREE,
+      .agrees = has_no_checkpoints },
+    { "no-guard", 0, NULL, "Let the sandbox change git's settings and hooks on the host", FIELD(no_guard),
+      .operations = FOR_ALL, .apply = drop_guard, .reuse = REUSE_MUST_AGREE, .agrees = has_no_guard },
     { "clone", 0, NULL, "Work on a private git clone of the first workspace; see 'kitbox fetch'", FIELD(clone),
       .operations = FOR_NEW, .apply = choose_clone, .reuse = REUSE_MUST_AGREE, .agrees = has_clone },
     { "expose-home", 0, NULL, "Consent to a workspace that holds your home folder, such as ~ or /", FIELD(expose_home),

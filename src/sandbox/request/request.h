@@ -30,7 +30,7 @@ struct sandbox_request {
 
     const char *isolation, *accel;
     struct strv hide, sockets;
-    bool clone, expose_home, no_workspace;
+    bool clone, is_private, no_checkpoint, no_guard, expose_home, no_workspace;
 
     bool offline, allow_packages, no_allow_packages;
     struct network_edit network;
