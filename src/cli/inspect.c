@@ -54,6 +54,8 @@ static void print_facts(const json_t *description)
         table_add(&table, "workspace", json_string_value(workspace));
     JSON_EACH(repository, json_object_get(description, "sharedRepositories"))
         table_add(&table, "repository", json_string_value(repository));
+    if (json_get_bool(description, "private"))
+        table_add(&table, "private", "it writes to copies of its workspaces; the host's change only at 'kitbox apply'");
     if (streq(json_get_str(description, "isolation"), "ns"))
         table_add(&table, "note", "isolated by namespaces, so it shares this host's kernel");
     if (json_get_bool(description, "singleUser"))

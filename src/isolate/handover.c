@@ -17,8 +17,8 @@ int handover_note(int dir, const struct isolate_spec *spec, time_t started, stru
     json_t *folders = json_array();
     for (const struct share *share = spec->shares; share < spec->shares + spec->share_count; share++)
         if (share->kind == SHARE_FOLDER && !share->read_only)
-            json_array_append_new(folders, json_pack("{s:s, s:I, s:I}", "path", share->source, "uid",
-                                                     (json_int_t)share->uid, "gid", (json_int_t)share->gid));
+            json_array_append_new(folders, json_pack("{s:s, s:I, s:I}", "path", share->view.changes ?: share->source,
+                                                     "uid", (json_int_t)share->uid, "gid", (json_int_t)share->gid));
     AUTO_JSON json_t *note =
         json_pack("{s:I, s:I, s:I, s:o}", "started", (json_int_t)started, "uid", (json_int_t)spec->map.uid.user, "gid",
                   (json_int_t)spec->map.gid.user, "folders", folders);

@@ -25,6 +25,13 @@ struct cover {
     bool if_reachable; /* it is no error if the path is gone by now, or closed to the sandbox */
 };
 
+/* A private copy (isolate/view.h) that the sandbox gets in place of the host's folder. The descriptors are borrowed. */
+struct share_view {
+    char *changes; /* the folder on the host that takes the writes; null if the share is not private */
+    int top;       /* the view, for use from the host */
+    int mount;     /* another mount of it, for the back end to attach */
+};
+
 struct share {
     enum share_kind kind;
     char *source; /* absolute, and without a symbolic link in it; null for SHARE_MEMORY */
@@ -36,4 +43,5 @@ struct share {
     size_t cover_count;
     uid_t uid; /* who gets a SHARE_FOLDER back if the sandbox's root takes the folder itself */
     gid_t gid;
+    struct share_view view;
 };

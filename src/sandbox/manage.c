@@ -187,6 +187,16 @@ static int reload(struct sandbox *sandbox, struct error *err)
     return r;
 }
 
+int manage_lock(const struct sandbox *sandbox, struct error *err)
+{
+    AUTO_CLOSE int dir = lock_folder(sandbox, 0, err);
+    if (dir < 0)
+        return dir;
+    AUTO_SANDBOX struct sandbox stored = { .id = xstrdup(sandbox->id), .name = xstrdup(sandbox->name) };
+    int r = reload(&stored, err);
+    return r < 0 ? r : take_fd(&dir);
+}
+
 /* Returns a connection that keeps the sandbox running. -ESRCH and -EPIPE mean that it does not run. */
 static int join(const struct sandbox *sandbox, struct error *err)
 {

@@ -22,6 +22,9 @@ int manage_revise(struct sandbox *sandbox, json_t *plan, const struct settings *
 /* Gives `current` the plan and settings of `next`, and a fresh root. If that does not start, `current` is put back. */
 int manage_replace(const struct sandbox *current, struct sandbox *next, struct error *err);
 
+/* Waits for the lock, and returns the folder that bears it. Fails if the sandbox has gone meanwhile. */
+int manage_lock(const struct sandbox *sandbox, struct error *err);
+
 int manage_stop(const struct sandbox *sandbox, struct error *err);
 /* The first refuses while a clone holds work that was not fetched; the second does not ask. */
 int manage_remove(const struct sandbox *sandbox, struct error *err);

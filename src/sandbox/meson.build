@@ -46,6 +46,8 @@ sandbox_sources = files(
   'packages/settle.c',
   'packages/sources.c',
   'preferences.c',
+  'private/begin.c',
+  'private/views.c',
   'report/network_summary.c',
   'report/notes.c',
   'report/warnings.c',

@@ -24,6 +24,7 @@
 
 /* In a sandbox's folder. */
 #define ROOT_FOLDER_PREFIX "root-" /* followed by the generation */
+#define VIEW_FOLDER_PREFIX "view-" /* followed by a digest of a private workspace's path */
 #define CLONE_FOLDER "clone"
 #define CLONE_HAS_LFS_FILE "clone-has-lfs" /* from the making of a clone with LFS objects until its first start */
 #define ENGINE_DISK_FILE "docker.ext4"

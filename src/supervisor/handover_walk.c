@@ -94,11 +94,29 @@ static void on_result(UNUSED uv_poll_t *watch, UNUSED int status, UNUSED int eve
         start_walk();
 }
 
+/* The lowest descriptor of a private workspace from `first` on, or -1. */
+static int next_view(int first)
+{
+    int next = -1;
+    LIST_EACH(view, &walks.supervisor->views.list)
+        if (view->fd >= first && (next < 0 || view->fd < next))
+            next = view->fd;
+    return next;
+}
+
+static int close_all_but_views(int first)
+{
+    for (int view; (view = next_view(first)) >= 0; first = view + 1)
+        if (view > first && close_range((unsigned)first, (unsigned)view - 1, 0) < 0)
+            return -1;
+    return close_range((unsigned)first, ~0U, 0);
+}
+
 /* A copy of a client's or a port's socket in the child would keep it open. */
 static __attribute__((noreturn)) void walk_and_report(int channel)
 {
     signal(SIGTERM, SIG_DFL);
-    if (dup2(channel, HELPER_CHANNEL_FD) < 0 || close_range(HELPER_CHANNEL_FD + 1, ~0U, 0) < 0)
+    if (dup2(channel, HELPER_CHANNEL_FD) < 0 || close_all_but_views(HELPER_CHANNEL_FD + 1) < 0)
         _exit(1);
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     struct error err = { 0 };

@@ -21,7 +21,7 @@
 #include "supervisor/supervisor.h"
 #include "workspace/watch.h"
 
-static struct supervisor supervisor = { .dir = -1, .phase = "runtime" };
+static struct supervisor supervisor = { .dir = -1, .views = PRIVATE_VIEWS_INIT, .phase = "runtime" };
 static int listener = -1, running_lock = -1;
 static int folder_lock = -1, boot_connection = -1;
 static uv_poll_t ended;
@@ -103,7 +103,7 @@ static int prepare_host(struct error *err)
     int r = caps_prepare(&supervisor.sandbox, err);
     if (r < 0)
         return r;
-    r = spec_make(&supervisor.sandbox, &supervisor.spec, err);
+    r = spec_make(&supervisor.sandbox, &supervisor.spec, &supervisor.views, err);
     if (r < 0)
         return r;
     warnings_begin(supervisor.sandbox.id, supervisor.sandbox.name);

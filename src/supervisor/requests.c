@@ -227,6 +227,20 @@ static int do_socket(struct call *call, struct error *err)
     return MIN(stream, 0);
 }
 
+static int do_view(struct call *call, struct error *err)
+{
+    LIST_EACH(view, &call->supervisor->views.list) {
+        if (!streq(view->folder, json_get_str(call->request, "folder")))
+            continue;
+        int copy = fcntl(view->fd, F_DUPFD_CLOEXEC, 0);
+        if (copy < 0)
+            return error_errno(err, "cannot pass on the private copy of %s", view->folder);
+        call->reply = (struct message_fds){ { copy }, 1 };
+        return 0;
+    }
+    return error_set(err, -ENOENT, "the sandbox has no private copy of %s", json_get_text(call->request, "folder"));
+}
+
 static int do_relay(struct call *call, struct error *err)
 {
     return socket_relay_start(call->supervisor, err);
@@ -260,6 +274,7 @@ static const struct {
     { "settle", do_settle }, { "reload", do_reload },       { "ready", do_ready },       { "publish", do_publish },
     { "record", do_record }, { "installed", do_installed }, { "services", do_services }, { "apply", do_apply },
     { "idle", do_idle },     { "unpin", do_unpin },         { "socket", do_socket },     { "relay", do_relay },
+    { "view", do_view },
 };
 
 static int dispatch(struct call *call, struct error *err)

@@ -56,7 +56,7 @@ static int add_mounts(const struct sandbox *sandbox, struct setup *setup, struct
     return pipes_hide(sandbox, spec, err);
 }
 
-int spec_make(const struct sandbox *sandbox, struct isolate_spec *spec, struct error *err)
+int spec_make(const struct sandbox *sandbox, struct isolate_spec *spec, struct private_views *views, struct error *err)
 {
     spec->id = sandbox->id;
     spec->name = sandbox->name;
@@ -67,6 +67,9 @@ int spec_make(const struct sandbox *sandbox, struct isolate_spec *spec, struct e
     spec->disposable = sandbox->settings.ephemeral;
     spec->emulated = sandbox->settings.emulated;
     int r = workspaces_add_shares(sandbox, spec, err);
+    if (r < 0)
+        return r;
+    r = private_views_mount(sandbox, spec, views, err);
     if (r < 0)
         return r;
 

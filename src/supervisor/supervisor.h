@@ -3,6 +3,7 @@
 
 #include "base/message.h"
 #include "isolate/isolate.h"
+#include "sandbox/private/views.h"
 #include "supervisor/proxy_client.h"
 #include "supervisor/services.h"
 
@@ -11,6 +12,7 @@ struct supervisor {
     struct sandbox sandbox;
     int dir;
     struct isolate_spec spec;
+    struct private_views views; /* mounted as long as we run; their lock is not held */
     struct isolate *isolate;
     struct proxy_client *proxy;
     struct services *services;

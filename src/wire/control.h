@@ -26,6 +26,7 @@
  *   services waits until the services that have just been started are up. Answered with their {warnings}
  *   socket   {index}: has init listen for that shared socket. Answered with the stream on which init replies
  *   relay    init listens for all of them, so their clients can be served
+ *   view     {folder}: answered with the mount of that private workspace
  *   ready    from the boot process: the start is complete
  */
 #pragma once

@@ -1,15 +1,30 @@
 #include "isolate/ns/overlay.h"
 
+#include <stdio.h>
 #include <sys/statvfs.h>
 
 #include "base/alloc.h"
 #include "base/fs.h"
 #include "base/syscalls.h"
+#include "isolate/stack.h"
 
 void overlay_close(struct overlay *overlay)
 {
     while (overlay->count > 0)
         close_fd(&overlay->lower[--overlay->count]);
+}
+
+/* The top of an overlay has the attributes of its upper folder. That gets its name last, in case we are killed. */
+static int make_upper_like(int layer, int changes)
+{
+    if (faccessat(changes, UPPER_FOLDER, F_OK, 0) == 0)
+        return 0;
+    struct stat top;
+    if (fstat(layer, &top) < 0 || (mkdirat(changes, "new", 0700) < 0 && errno != EEXIST) ||
+        fchownat(changes, "new", top.st_uid, top.st_gid, 0) < 0 ||
+        fchmodat(changes, "new", top.st_mode & 07777, 0) < 0 || renameat(changes, "new", changes, UPPER_FOLDER) < 0)
+        return negative_errno();
+    return 0;
 }
 
 int overlay_mount(const struct overlay *overlay, int changes, bool disposable, int dir, const char *name)
@@ -23,7 +38,10 @@ int overlay_mount(const struct overlay *overlay, int changes, bool disposable, i
 
     AUTO_CLOSE int upper = -1, work = -1;
     if (changes >= 0) {
-        upper = make_dirs_in_root(changes, "upper", 0755);
+        int r = overlay->keeps_top ? make_upper_like(overlay->lower[overlay->count - 1], changes) : 0;
+        if (r < 0)
+            return r;
+        upper = make_dirs_in_root(changes, UPPER_FOLDER, 0755);
         work = make_dirs_in_root(changes, "work", 0700);
         if (upper < 0 || work < 0)
             return MIN(upper, work);

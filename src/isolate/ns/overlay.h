@@ -5,6 +5,7 @@
 struct overlay {
     int lower[ISOLATE_MAX_LAYERS + 2]; /* lowest first; owned */
     size_t count;
+    bool keeps_top; /* the top folder starts with the owner and mode that it has in the highest layer */
 };
 
 void overlay_close(struct overlay *overlay);

@@ -8,6 +8,10 @@
 
 int sources_open_folder(const struct share *share, struct error *err)
 {
+    if (share->view.changes) {
+        int top = open_dir_at(share->view.top, ".");
+        return top < 0 ? error_code(err, top, "cannot open the private copy of %s", share->source) : top;
+    }
     int fd = open_without_links(share->source, O_RDONLY | O_DIRECTORY);
     if (fd == -ELOOP)
         return error_set(err, -ELOOP, "%s now leads through a symbolic link; put the folder back", share->source);
@@ -40,8 +44,12 @@ static int open_owner_map(const struct idmap *map, int folder, struct error *err
     return userns_open(uid_lines, gid_lines, err);
 }
 
-static int open_share(const struct idmap *map, const struct share *share, struct error *err)
+int sources_open_share(const struct idmap *map, const struct share *share, struct error *err)
 {
+    if (share->view.changes) {
+        int view = fcntl(share->view.mount, F_DUPFD_CLOEXEC, 0);
+        return view < 0 ? error_errno(err, "cannot mount the private copy of %s", share->source) : view;
+    }
     AUTO_CLOSE int folder = sources_open_folder(share, err);
     if (folder < 0)
         return folder;
@@ -72,7 +80,7 @@ int sources_open(const struct isolate_spec *spec, struct sources *sources, struc
 
     for (size_t i = 0; i < spec->share_count; i++) {
         bool from_host = spec->shares[i].kind != SHARE_MEMORY;
-        int mount = from_host ? open_share(&spec->map, &spec->shares[i], err) : -1;
+        int mount = from_host ? sources_open_share(&spec->map, &spec->shares[i], err) : -1;
         if (from_host && mount < 0)
             return mount;
         sources->shares[sources->share_count++] = mount;

@@ -17,3 +17,5 @@ void sources_close(struct sources *sources);
 
 /* Opens a share's folder, refusing links: a sandbox that can write to a folder above could have planted one. */
 int sources_open_folder(const struct share *share, struct error *err);
+/* The mount of one share. */
+int sources_open_share(const struct idmap *map, const struct share *share, struct error *err);

@@ -40,6 +40,7 @@ static json_t *describe(const struct sandbox *sandbox)
     json_t *description = summary_of(sandbox);
     json_object_set_new(description, "kits", kits);
     json_object_set_new(description, "sharedRepositories", shared_repositories(&sandbox->settings));
+    json_object_set_new(description, "private", json_boolean(sandbox->settings.is_private));
     json_object_set_new(description, "singleUser", json_boolean(settings_have_one_user(&sandbox->settings)));
     /* Keys are printed in the order in which they were first set. This one holds the place for its type's value. */
     json_object_set_new(description, "ports", json_array());

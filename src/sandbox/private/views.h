@@ -2,17 +2,18 @@
 #pragma once
 
 #include "base/list.h"
+#include "isolate/isolate.h"
 #include "store/record.h"
 
 struct private_view {
     char *folder;       /* on the host */
     bool is_repository; /* the git folder of a linked worktree, and no workspace */
-    int fd;             /* the top of a writable mount */
+    int fd;             /* the top of a writable mount, as O_PATH */
 };
 
 struct private_views {
     LIST_TYPE(struct private_view) list; /* the first workspace first */
-    int lock;                            /* keeps a stopped sandbox from starting, or a running one from stopping */
+    int lock;                            /* the sandbox's; any command that would enter, start or remove it waits */
 };
 
 /*
@@ -26,3 +27,11 @@ void private_views_close(struct private_views *views);
     {                                                                                                                  \
         .lock = -1                                                                                                     \
     }
+
+/* Lists the folders, and mounts nothing. */
+void private_views_list(const struct settings *settings, struct private_views *ret);
+/* The folder that keeps a view's changes, relative to the data folder. It is an owner, as in isolate/stack.h. */
+char *private_view_owner(const struct sandbox *sandbox, const char *folder);
+/* For the supervisor: mounts the views, and has the writable shares of `spec`, which are all workspaces, show them. */
+int private_views_mount(const struct sandbox *sandbox, struct isolate_spec *spec, struct private_views *ret,
+                        struct error *err);
