@@ -7,6 +7,7 @@ sandbox_sources = files(
   'clone/git.c',
   'clone/lfs.c',
   'clone/make.c',
+  'clone/original.c',
   'clone/question.c',
   'clone/refs.c',
   'clone/transport.c',

@@ -6,17 +6,7 @@ import re
 import pytest
 
 from world.kitbox import PROGRAM
-
-IDENTITY = {f"GIT_{who}_{what}": value for who in ("AUTHOR", "COMMITTER")
-            for what, value in (("NAME", "Tester"), ("EMAIL", "tester@example.test"))}
-HELPERS = """commit() { (cd "${2:-.}"; echo "$1" > "$1"; git add -A; git commit -qm "$1"); }
-repo() { git init -qb main "$1"; commit first "$1"; }
-add() { git -c protocol.file.allow=always submodule -q add "$@"; }
-"""
-
-
-def on_host(kitbox, script):
-    return kitbox.host("bash", "-euc", HELPERS + script, env=IDENTITY).out
+from world.repositories import HELPERS, IDENTITY, on_host
 
 
 def make_clone(kitbox, script="", start="test -e .git || repo ."):
@@ -270,3 +260,24 @@ def test_a_sandboxs_false_answer_changes_nothing_on_the_host(kitbox):
         said = kitbox("fetch", "dev", status=1).err
         assert "gave the answer" in said and "\033" not in said
     assert "cannot tell" in kitbox("rm", "dev", status=1).err and on_host(kitbox, "git for-each-ref") == before
+
+
+@pytest.mark.parametrize("move, place, is_found", [
+    ("mv project renamed", "renamed", True),
+    ("mkdir far; mv project far/", "far/project", False),
+    ("mkdir far; cp -a project far/; rm -rf project", "far/project", False),
+    ("mv project renamed; git init -qb main project; commit unrelated project", "renamed", False),
+])
+def test_fetch_and_rm_follow_a_folder_that_was_moved(kitbox, move, place, is_found):
+    inside = make_clone(kitbox, "git init -q ../lib; commit own ../lib; add ../lib lib; git commit -qm lib")
+    inside("commit b lib; commit a")
+    kitbox("stop", "dev")
+    on_host(kitbox, f"cd; {move}")
+    moved = kitbox.home / place
+    assert "kitbox fetch dev" in kitbox("rm", "dev", status=2, cwd="/").err
+    if not is_found:
+        assert "run 'kitbox fetch dev' in that folder" in kitbox("fetch", "dev", status=2, cwd="/").err
+    assert f"is now at {moved}" in kitbox("fetch", "dev", cwd="/" if is_found else moved / "lib").err
+    show = "git show sandbox-dev/main:a; git -C lib show sandbox-dev/HEAD:b"
+    assert kitbox.host("sh", "-ec", show, cwd=moved).out == "a\nb\n"
+    kitbox("rm", "dev", cwd="/")

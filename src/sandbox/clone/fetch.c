@@ -7,13 +7,13 @@
 #include "sandbox/clone/git.h"
 #include "sandbox/clone/lfs.h"
 #include "sandbox/clone/make.h"
+#include "sandbox/clone/original.h"
 #include "sandbox/clone/refs.h"
 #include "store/paths.h"
 #include "workspace/workspace.h"
 
 enum {
     NAMES_SHOWN = 10,
-    ROOTS_TIMEOUT_S = 300,
 };
 
 static const struct leftover {
@@ -62,52 +62,21 @@ static int fetch_repository(const struct sandbox *sandbox, const json_t *targets
     return MIN(objects, 0);
 }
 
-/*
- * Another project may lie at the original's path by now, and a fetch would copy the clone's whole history into it. So a
- * folder that is not the one that was cloned must be an empty repository, or share a first commit with the clone.
- */
-static int check_same_project(const struct sandbox *sandbox, struct error *err)
-{
-    const char *original = workspaces_first(&sandbox->settings);
-    const char *cloned = sandbox->settings.clone_origin;
-    AUTO_FREE char *present = workspace_identity(original);
-    if (!cloned || streq(cloned, present))
-        return 0;
-    AUTO_FREE char *some_commit = clone_read_line(GIT(original, "rev-list", "--max-count=1", "--all"));
-    if (!some_commit)
-        return 0;
-    AUTO_BUF struct buf roots = { 0 }, shared = { 0 };
-    int r = clone_run_script(sandbox, "git -c safe.directory='*' rev-list --max-parents=0 --all", ROOTS_TIMEOUT_S,
-                             &roots, err);
-    if (r < 0)
-        return error_wrap(err, r, "cannot read the clone of sandbox '%s'", sandbox->name);
-    /* The sandbox wrote the list, and rev-list takes names and options on its input too. So it gets only plain ids. */
-    AUTO_ERROR struct error ignored = { 0 };
-    if (strspn(buf_str(&roots), "0123456789abcdef\n") == roots.len)
-        clone_run(GIT(original, "rev-list", "--ignore-missing", "--max-count=1", "--stdin"),
-                  (struct capture){ .input = buf_slice(&roots), .output = &shared }, &ignored);
-    if (roots.len == 0 || shared.len > 0)
-        return 0;
-    return error_refuse(err,
-                        "%s is no longer the folder that sandbox '%s' cloned, and holds another project; "
-                        "put that folder, a full clone of it or an empty repository there, and fetch again",
-                        original, sandbox->name);
-}
-
 int clone_fetch(const struct sandbox *sandbox, struct error *err)
 {
     if (!sandbox->settings.clone)
         return error_set(err, -EINVAL, "sandbox '%s' was made without --clone, so its commits are in its workspace",
                          sandbox->name);
     AUTO_JSON json_t *contents = NULL;
-    int r = check_same_project(sandbox, err);
+    AUTO_FREE char *original = NULL;
+    int r = clone_find_original(sandbox, &original, err);
     if (r < 0)
         return r;
     r = clone_contents_ask(sandbox, &contents, err);
     if (r < 0)
         return error_wrap(err, r, "cannot read the clone of sandbox '%s'", sandbox->name);
 
-    AUTO_JSON json_t *targets = clone_list_targets(workspaces_first(&sandbox->settings));
+    AUTO_JSON json_t *targets = clone_list_targets(original);
     const json_t *repositories = json_object_get(contents, "repositories");
     bool whole = json_array_size(repositories) > 0;
     JSON_EACH(repository, repositories) {
@@ -140,7 +109,15 @@ static void add_leftovers(const json_t *found, struct buf *losses)
 static int add_unfetched(const struct sandbox *sandbox, const json_t *repositories, struct buf *losses,
                          struct error *err)
 {
-    AUTO_JSON json_t *targets = clone_list_targets(workspaces_first(&sandbox->settings));
+    AUTO_FREE char *original = clone_guess_original(sandbox);
+    AUTO_FREE char *dot_git = path_join(original, ".git");
+    if (json_array_size(repositories) > 0 && access(dot_git, F_OK) < 0) {
+        buf_printf(losses,
+                   "\n  its commits, since %s holds no repository now: run 'kitbox fetch %s' where that has gone",
+                   original, sandbox->name);
+        return 0;
+    }
+    AUTO_JSON json_t *targets = clone_list_targets(original);
     JSON_EACH(repository, repositories) {
         AUTO_CLONE_TARGET struct clone_target target = { 0 };
         int r = clone_find_target(sandbox, targets, repository, &target, err);

@@ -13,7 +13,6 @@
 #include "sandbox/clone/contents.h"
 #include "sandbox/clone/git.h"
 #include "sandbox/clone/transport.h"
-#include "workspace/workspace.h"
 
 enum {
     SHA256_DIGITS = 64,
@@ -32,15 +31,15 @@ static void add_submodules(json_t *targets, const char *folder, const char *path
         AUTO_FREE char *below = path_join(folder, path), *label = xasprintf("%s%s", path_prefix, path);
         AUTO_FREE char *its_git_dir = xasprintf("%s/modules/%s", git_dir, json_get_text(submodule, "name"));
         AUTO_FREE char *its_prefix = xasprintf("%s/", label);
-        json_object_set_new(targets, label, json_string(below));
-        json_object_set_new(targets, its_git_dir, json_string(below));
+        json_object_set_new(targets, label, json_string_nocheck(below));
+        json_object_set_new(targets, its_git_dir, json_string_nocheck(below));
         add_submodules(targets, below, its_prefix, its_git_dir);
     }
 }
 
 json_t *clone_list_targets(const char *original)
 {
-    json_t *targets = json_pack("{s:s}", ".", original);
+    json_t *targets = json_pack("{s:o}", ".", json_string_nocheck(original));
     add_submodules(targets, original, "", ".git");
     return targets;
 }
@@ -62,7 +61,7 @@ int clone_find_target(const struct sandbox *sandbox, const json_t *targets, cons
         *ret = (struct clone_target){ xstrdup(known) };
         return 0;
     }
-    const char *original = workspaces_first(&sandbox->settings);
+    const char *original = json_get_text(targets, ".");
     AUTO_FREE char *common = clone_common_dir(original), *name = spare_name(label);
     if (!common)
         return error_set(err, -ENOENT, "%s is no git repository any more", original);
