@@ -11,7 +11,7 @@
 struct workspace {
     char *path; /* on the host, without links */
     bool read_only;
-    char *repository; /* only for a linked git worktree */
+    char *repository; /* the git folder of a linked worktree or a submodule */
 };
 typedef LIST_TYPE(struct workspace) workspace_list;
 

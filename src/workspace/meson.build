@@ -1,6 +1,7 @@
 workspace_sources = files(
   'exposure.c',
   'git.c',
+  'git_place.c',
   'hide.c',
   'login_guard.c',
   'pipes.c',

@@ -11,6 +11,7 @@
 #include "store/paths.h"
 #include "workspace/exposure.h"
 #include "workspace/git.h"
+#include "workspace/git_place.h"
 #include "workspace/login_guard.h"
 
 enum {
@@ -196,7 +197,7 @@ static int add_workspace(workspace_list *workspaces, const char *operand, bool e
         return error_refuse(err, "workspace %s holds kitbox's own %s; add :ro, or choose another folder", path,
                             streq(kits, path) ? "Kits" : "programs");
 
-    AUTO_FREE char *repository = git_linked_repository(path);
+    AUTO_FREE char *repository = git_linked_repository(path) ?: git_submodule_repository(path);
     if (repository && !text_is_utf8(slice_of(repository)))
         return error_set(err, -EINVAL, "the path of repository %s is not UTF-8; rename it", repository);
     r = check_shareable(path, expose_home, err);

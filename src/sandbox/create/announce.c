@@ -2,6 +2,7 @@
 
 #include "kit/capability.h"
 #include "sandbox/report/notes.h"
+#include "workspace/git_place.h"
 
 static bool yields_to(const char *type, const char *other)
 {
@@ -55,14 +56,26 @@ static void note_isolation(const struct sandbox_request *request, const struct s
         note_withdraw(subject);
 }
 
+static void note_repository(const struct settings *settings, const struct workspace *workspace)
+{
+    const char *path = workspace->path, *repository = workspace->repository;
+    if (repository) {
+        AUTO_FREE char *as_submodule = git_submodule_repository(path);
+        note_once(path, "%s is a %s, so its repository %s is shared too", path,
+                  as_submodule ? "submodule" : "linked worktree", repository);
+        return;
+    }
+    AUTO_FREE char *problem = git_explain_unreachable(settings, workspace);
+    if (problem)
+        note_once(path, "%s", problem);
+}
+
 void announce_created(const struct sandbox_request *request, const struct sandbox *sandbox)
 {
     note_isolation(request, sandbox);
-    LIST_EACH(workspace, &sandbox->settings.workspaces) {
-        const char *path = workspace->path, *repository = workspace->repository;
-        if (repository && !settings_clone_workspace(&sandbox->settings, workspace_index))
-            note_once(path, "%s is a linked worktree, so its repository %s is shared too", path, repository);
-    }
+    LIST_EACH(workspace, &sandbox->settings.workspaces)
+        if (!settings_clone_workspace(&sandbox->settings, workspace_index))
+            note_repository(&sandbox->settings, workspace);
     if (settings_have_one_user(&sandbox->settings))
         note_once("users", "with no subuid range the sandbox has one user, so sudo does not work; 'kitbox doctor' has "
                            "the remedy");

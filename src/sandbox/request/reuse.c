@@ -6,6 +6,7 @@
 #include "image/template.h"
 #include "sandbox/request/options.h"
 #include "sandbox/revision.h"
+#include "workspace/git_place.h"
 #include "workspace/workspace.h"
 
 #define RECREATE "kitbox recreate"
@@ -20,11 +21,20 @@ static int refuse(const struct sandbox *sandbox, const char *what, const char *c
                      sandbox->name, what, remedy);
 }
 
+/* A sandbox that a release made in a submodule has no repository on record, and can still be run. */
+static bool has_same_repository(const struct workspace *a, const struct workspace *b)
+{
+    if (option_same_text(a->repository, b->repository))
+        return true;
+    AUTO_FREE char *as_submodule = git_submodule_repository(a->path);
+    return as_submodule && (!a->repository || !b->repository);
+}
+
 static bool has_workspace(const struct settings *settings, const struct workspace *wanted)
 {
     LIST_EACH(workspace, &settings->workspaces)
         if (streq(workspace->path, wanted->path) && workspace->read_only == wanted->read_only &&
-            option_same_text(workspace->repository, wanted->repository))
+            has_same_repository(workspace, wanted))
             return true;
     return false;
 }
