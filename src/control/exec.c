@@ -1,6 +1,7 @@
 #include "control/exec.h"
 
 #include <fcntl.h>
+#include <sys/stat.h>
 
 #include "control/control.h"
 #include "wire/init.h"
@@ -20,6 +21,16 @@ json_t *exec_request(const struct launch *launch, const struct exec_mode *mode)
                      (json_int_t)launch->argv.len, "env", json_copy(launch->env), "user", launch->user, "cwd",
                      launch->cwd, "stdin", mode->input, "detached", mode->detached, "declared", launch->declared,
                      "logged", mode->logged, "workspaces", launch->workspaces);
+}
+
+void exec_add_umask(const struct launch *launch, json_t *request)
+{
+    /* The mask can be read only by setting it. */
+    mode_t mask = umask(0777);
+    umask(mask);
+    if (!streq(launch->user, launch->sandbox->settings.user.spec))
+        mask |= 022;
+    json_object_set_new(request, "umask", json_integer(mask));
 }
 
 int exec_send(int stream, const json_t *request, const struct strv *argv, struct exec_start *ret, struct error *err)

@@ -28,6 +28,12 @@ struct exec_mode {
 /* The request, with a copy of the variables. A caller may add a terminal and preferences to it. */
 json_t *exec_request(const struct launch *launch, const struct exec_mode *mode);
 
+/*
+ * Adds the caller's umask to a request for what the user starts or copies in. As under sudo, another user than the
+ * sandbox's own gets at least 022.
+ */
+void exec_add_umask(const struct launch *launch, json_t *request);
+
 struct exec_start {
     int status; /* 0 once it runs; 126 or 127 for a program that could not start, with the reason in `err` */
     int pid;    /* in the sandbox */

@@ -39,6 +39,7 @@ void copy_serve_put(int stream, const json_t *request)
         r = user_become(&user, &err);
     if (message_send_result(stream, r, &err) < 0 || r < 0)
         return;
+    user_adopt_umask(request);
     r = walk_extract(stream, json_get_text(request, "path"), false, json_get_text(request, "name"), NULL, &err);
     message_send_result(stream, r, &err);
 }

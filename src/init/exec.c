@@ -145,6 +145,7 @@ static int become_command(const struct launch *launch, struct error *err)
     }
     adopt_environment(launch);
     trust_enter_command(launch->request);
+    user_adopt_umask(launch->request);
 
     sigset_t none;
     sigemptyset(&none);

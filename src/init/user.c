@@ -31,3 +31,9 @@ int user_become(const struct account *account, struct error *err)
                            uid);
     return 0;
 }
+
+void user_adopt_umask(const json_t *request)
+{
+    if (json_object_get(request, "umask"))
+        umask((mode_t)json_get_int(request, "umask") & 0777);
+}

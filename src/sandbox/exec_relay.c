@@ -42,6 +42,7 @@ static struct winsize terminal_size(const struct streams *streams)
 static json_t *describe(const struct launch *launch, const struct exec_mode *mode, const struct streams *streams)
 {
     json_t *request = exec_request(launch, mode);
+    exec_add_umask(launch, request);
     if (mode->terminal) {
         struct winsize size = terminal_size(streams);
         json_object_set_new(request, "tty",

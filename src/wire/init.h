@@ -13,11 +13,11 @@
  *   engine  {timeoutMs, pid, user}: waits until the Docker engine answers, and gives its socket to that user. It fails
  *           with ESRCH if that process exits first
  *   get     {user, cwd?, path, follow}: after the reply, init sends that tree (wire/walk.h)
- *   put     {user, cwd?, path, name}: after the reply, the host sends a tree, and gets a second reply
+ *   put     {user, cwd?, path, name, umask?}: after the reply, the host sends a tree, and gets a second reply
  *   save    {user, ca}: after the reply, the host sends a FRAME_ARG for each file to leave out and a FRAME_LEAVE,
  *           and init sends the root filesystem
  *   exec    {argc, env, declared?, user, cwd?, stdin, detached, logged, tty?: {rows, columns, modes?},
- *           workspaces, preferences?}: see init/trust_command.h and init/preferences.h for the last two
+ *           umask?, workspaces, preferences?}: see init/trust_command.h and init/preferences.h for the last two
  *
  * An exec request is followed by `argc` FRAME_ARG frames, since arguments need not be UTF-8. Its reply is {pid},
  * or {status, failure} when the program cannot start. Then frames flow both ways until FRAME_EXIT.

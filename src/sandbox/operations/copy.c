@@ -77,6 +77,7 @@ static int copy(const struct copy_request *request, const struct sandbox *sandbo
     json_t *message =
         json_pack("{s:s, s:s, s:s, s:s, s:s*, s:b}", "op", inward ? "put" : "get", "path", *inside ? inside : ".",
                   "name", name, "user", launch.user, "cwd", launch.cwd, "follow", request->follow_link);
+    exec_add_umask(&launch, message);
     AUTO_CLOSE int stream = control_ask_init(control, message, 0, err);
     if (stream < 0)
         return stream;
