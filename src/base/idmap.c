@@ -242,6 +242,16 @@ int idmap_enter(const struct idmap *map, struct error *err)
     return idmap_become_root(map, err);
 }
 
+int idmap_gain_rights(const struct idmap *map, struct error *err)
+{
+    if (map->kind == IDMAP_SHIFTED)
+        return 0;
+    AUTO_CLOSE int userns = idmap_open_userns(map, err);
+    if (userns < 0)
+        return userns;
+    return setns(userns, CLONE_NEWUSER) < 0 ? userns_error(negative_errno(), err) : 0;
+}
+
 struct removal {
     int dir;
     const char *path;

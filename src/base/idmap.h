@@ -48,6 +48,8 @@ int userns_open(const char *uid_lines, const char *gid_lines, struct error *err)
 int idmap_become_root(const struct idmap *map, struct error *err);
 /* Moves this single-threaded process into a new such namespace for good, as its root. */
 int idmap_enter(const struct idmap *map, struct error *err);
+/* The same, but it keeps its ids, and only gains the rights over the map's files. Root has those, and stays where it is. */
+int idmap_gain_rights(const struct idmap *map, struct error *err);
 /* The error for a refused user namespace, with this host's remedy. */
 int userns_error(int code, struct error *err);
 

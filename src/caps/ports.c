@@ -134,6 +134,20 @@ int ports_publish(struct settings *settings, const char *text, struct error *err
     return 0;
 }
 
+void ports_free_host_ports(struct settings *settings)
+{
+    for (size_t i = settings->ports.len; i-- > 0;) {
+        struct published_port *port = &settings->ports.items[i], automatic = *port;
+        automatic.host_port = 0;
+        if (port->host_port != 0 && ports_include(settings, &automatic)) {
+            port_free(port);
+            LIST_REMOVE(&settings->ports, i);
+        } else {
+            port->host_port = 0;
+        }
+    }
+}
+
 static bool is_named(const json_t *port, const struct port_spec *spec)
 {
     uint64_t number = (uint64_t)json_get_int(port, "sandboxPort");

@@ -16,6 +16,8 @@ enum {
 /* `text` is [[HOST_IP:]HOST_PORT:]SANDBOX_PORT[/PROTOCOL]. These change only the settings. */
 int ports_publish(struct settings *settings, const char *text, struct error *err);
 int ports_unpublish(struct sandbox *sandbox, const char *text, struct error *err);
+/* Leaves the choice of each host port to the start, so that a copy of the settings can run beside the original. */
+void ports_free_host_ports(struct settings *settings);
 
 bool ports_include(const struct settings *settings, const struct published_port *port);
 

@@ -9,6 +9,7 @@
 #include "base/fs.h"
 #include "base/text.h"
 #include "caps/rows.h"
+#include "compose/narrow.h"
 #include "compose/plan.h"
 #include "kit/capability.h"
 #include "kit/formats.h"
@@ -209,6 +210,62 @@ static int prepare(const struct sandbox *sandbox, struct error *err)
     JSON_EACH(request, json_object_get(sandbox->plan, "capabilities")) {
         struct item item;
         r = item_of(sandbox, request, &item) && !streq(item.kind, "tmpfs") ? hold_folder(&item, err) : 0;
+        if (r < 0)
+            return r;
+    }
+    return 0;
+}
+
+/* The volume's own path will not do to find it, since it may hold the sandbox's name. */
+static bool find_counterpart(const struct sandbox *fork, const json_t *original, struct item *ret)
+{
+    JSON_EACH(request, json_object_get(plan_in_full(fork->plan), "capabilities"))
+        if (streq(json_get_str(request, "kit"), json_get_str(original, "kit")) &&
+            streq(json_get_str(request, "path"), json_get_str(original, "path")) && item_of(fork, request, ret))
+            return true;
+    return false;
+}
+
+struct new_volume {
+    const struct item *item;
+    const char *creator;
+};
+
+/* Files that have outlived the state are never taken over, since a fork that fails removes its volumes. */
+static int allocate_empty(void *context, struct error *err)
+{
+    const struct new_volume *volume = context;
+    AUTO_FREE char *path = data_path(volume->item->id);
+    if (rmdir(path) < 0 && errno != ENOENT)
+        return error_errno(err, "%s is in the way of the volume at %s", path, volume->item->path);
+    return allocate_item(volume->item, volume->creator, err);
+}
+
+static int fork_item(const struct item *original, const struct item *copy, const struct sandbox *fork,
+                     struct strv *from, struct strv *to, struct error *err)
+{
+    int r = volumes_find(original->id, NULL, err);
+    if (r <= 0)
+        return r;
+    AUTO_FREE char *creator = creator_of(fork);
+    r = state_transaction(allocate_empty, &(struct new_volume){ copy, creator }, err);
+    if (r < 0)
+        return r;
+    strv_add_owned(from, path_of_volume(original->id));
+    strv_add_owned(to, path_of_volume(copy->id));
+    return 0;
+}
+
+int storage_fork(const struct sandbox *source, const struct sandbox *fork, struct strv *from, struct strv *to,
+                 struct error *err)
+{
+    JSON_EACH(request, json_object_get(plan_in_full(source->plan), "capabilities")) {
+        struct item original, copy;
+        if (!item_of(source, request, &original) || !streq(original.kind, "volume"))
+            continue;
+        if (!find_counterpart(fork, request, &copy))
+            return error_set(err, -EINVAL, "a fork would have no place for the volume at %s", original.path);
+        int r = fork_item(&original, &copy, fork, from, to, err);
         if (r < 0)
             return r;
     }

@@ -17,3 +17,10 @@ int storage_list(json_t **ret, struct error *err);
 int storage_remove(const json_t *entry, struct error *err);
 /* Finishes or undoes what a killed command began. */
 void storage_sweep(void);
+
+/*
+ * Makes an empty volume for `fork` for each that `source` has. Appends the folders of each pair, as path_of_volume() has
+ * them, for the caller to copy the data.
+ */
+int storage_fork(const struct sandbox *source, const struct sandbox *fork, struct strv *from, struct strv *to,
+                 struct error *err);

@@ -24,6 +24,7 @@ extern const struct command command_start;
 extern const struct command command_stop;
 extern const struct command command_rm;
 extern const struct command command_fetch;
+extern const struct command command_fork;
 extern const struct command command_ls;
 extern const struct command command_inspect;
 extern const struct command command_ports;

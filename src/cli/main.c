@@ -22,6 +22,7 @@ static const struct command *const commands[] = {
     &command_stop,
     &command_rm,
     &command_fetch,
+    &command_fork,
     &command_ls,
     &command_inspect,
     &command_warnings,

@@ -13,6 +13,7 @@ cli_sources = files(
   'doctor/sandbox.c',
   'exec.c',
   'fetch.c',
+  'fork.c',
   'help.c',
   'inspect.c',
   'kernel.c',

@@ -15,6 +15,7 @@
 #include "base/base64.h"
 #include "base/fs.h"
 #include "init/trust_browsers.h"
+#include "init/trust_removal.h"
 #include "init/trust_settings.h"
 
 #define ANCHOR_FOLDER "/usr/local/share/ca-certificates"
@@ -206,9 +207,29 @@ static int update_bundles(const struct roots *roots, const char *public, struct 
     return r < 0 ? error_code(err, r, "cannot write " TRUST_BUNDLE_PATH) : 0;
 }
 
+/* The root of a fork comes with the CA of its source, which must not stay trusted, nor reach a template. */
+static void remove_former_ca(const struct certificate *ca)
+{
+    AUTO_ROOTS struct roots former = { 0 };
+    roots_add_file(&former, TRUST_ROOTS_PATH);
+    if (former.count == 0 || streq(former.items[0].name, ca->name))
+        return;
+    AUTO_STRV struct strv paths = { 0 };
+    trust_list_bundles(&paths);
+    trust_list_keystores(&paths);
+    STRV_EACH(path, &paths) {
+        AUTO_BUF struct buf rest = { 0 };
+        if (store_is_on_root(path) && trust_read_without_ca(path, &former.items[0], &rest) && rest.len > 0)
+            store_report(store_write(path, buf_slice(&rest)), path);
+    }
+    AUTO_FREE char *for_firefox = xasprintf(INIT_OWN_FOLDER "/%s.crt", former.items[0].name);
+    unlink(for_firefox);
+}
+
 static int install_for_libraries(const struct roots *roots, const char *public, struct error *err)
 {
     AUTO_BUF struct buf bundle = { 0 }, only_ours = { 0 };
+    remove_former_ca(&roots->items[0]);
     int r = update_bundles(roots, public, &bundle, err);
     if (r < 0)
         return r;

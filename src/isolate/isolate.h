@@ -11,6 +11,7 @@
 
 enum {
     ISOLATE_MAX_LAYERS = 480, /* overlayfs stacks 500 */
+    ISOLATE_MAX_FROZEN = 16,  /* layers that forks put on those; a lookup of a missing file asks each */
     ISOLATE_MAX_SHARES = 256,
     ISOLATE_MAX_USB = 15,
     ISOLATE_VM_STOP_LIMIT_S = 30, /* for a guest to end its processes and write out its disks */
@@ -33,6 +34,7 @@ struct isolate_spec {
     struct isolate_limits limits;
     char *home;           /* folders made on the way to a share are the user's from here down */
     struct strv layers;   /* lowest first, relative to the data folder */
+    struct strv frozen;   /* the same for what the root had when it was forked; for `ns` */
     bool host_programs;   /* the host's /usr lies below the layers */
     char *root_dir;       /* where the back end keeps the root's changes, relative to the data folder */
     bool disposable;      /* those changes need not outlast this run */

@@ -1,5 +1,6 @@
 #include "isolate/stack.h"
 
+#include <stdio.h>
 #include <sys/file.h>
 
 #include "base/alloc.h"
@@ -79,7 +80,17 @@ int stack_lock(int how, struct error *err)
     return take_fd(&frozen);
 }
 
-int stack_push(const char *owner, struct error *err)
+int stack_make_layer(int frozen, char **ret_name, struct error *err)
+{
+    AUTO_FREE char *name = text_random_hex(NAME_BYTES);
+    if (mkdirat(frozen, name, 0700) < 0 || fsync(frozen) < 0)
+        return error_errno(err, "cannot make a frozen layer");
+    *ret_name = take_ptr(&name);
+    return 0;
+}
+
+/* Returns the locked FROZEN_FOLDER. */
+static int push_empty(const char *owner, char **ret_name, struct error *err)
 {
     AUTO_STRV struct strv names = { 0 };
     int r = stack_read(owner, &names, err);
@@ -88,13 +99,35 @@ int stack_push(const char *owner, struct error *err)
     AUTO_CLOSE int frozen = stack_lock(LOCK_SH, err);
     if (frozen < 0)
         return frozen;
-    AUTO_FREE char *name = text_random_hex(NAME_BYTES);
-    if (mkdirat(frozen, name, 0700) < 0 || fsync(frozen) < 0)
-        return error_errno(err, "cannot make a frozen layer");
-    strv_add(&names, name);
-    r = stack_write(owner, &names, err);
+    r = stack_make_layer(frozen, ret_name, err);
     if (r < 0)
         return r;
+    strv_add(&names, *ret_name);
+    r = stack_write(owner, &names, err);
+    return r < 0 ? r : take_fd(&frozen);
+}
+
+int stack_push(const char *owner, struct error *err)
+{
+    AUTO_FREE char *name = NULL;
+    AUTO_CLOSE int frozen = push_empty(owner, &name, err);
+    if (frozen < 0)
+        return frozen;
     int layer = open_dir_at(frozen, name);
     return layer < 0 ? error_code(err, layer, "cannot open a frozen layer") : layer;
+}
+
+int stack_freeze(const char *owner, struct error *err)
+{
+    AUTO_CLOSE int dir = dir_open(DIR_DATA, owner, err);
+    if (dir < 0)
+        return dir;
+    AUTO_FREE char *name = NULL;
+    AUTO_CLOSE int frozen = push_empty(owner, &name, err);
+    if (frozen < 0)
+        return frozen;
+    /* A folder can take the place of an empty one in one step. */
+    if (renameat(dir, OVERLAY_FOLDER, frozen, name) < 0 || fsync(frozen) < 0)
+        return error_errno(err, "cannot freeze %s", owner);
+    return 0;
 }

@@ -24,5 +24,9 @@ int stack_list_folders(const char *owner, struct strv *folders, struct error *er
 
 /* Returns the locked FROZEN_FOLDER. Whoever adds a name to a stack holds LOCK_SH, and a search for unused layers LOCK_EX. */
 int stack_lock(int how, struct error *err);
+/* Makes an empty layer in that locked folder. No stack has it yet. */
+int stack_make_layer(int frozen, char **ret_name, struct error *err);
 /* Adds an empty layer on top, and returns its folder. */
 int stack_push(const char *owner, struct error *err);
+/* Makes a frozen layer of the OVERLAY_FOLDER, which must not be mounted. A kill at any point leaves the same files in sight. */
+int stack_freeze(const char *owner, struct error *err);

@@ -23,13 +23,9 @@
  */
 static int enter_namespaces(const struct idmap *map, struct error *err)
 {
-    if (map->kind != IDMAP_SHIFTED) {
-        AUTO_CLOSE int userns = idmap_open_userns(map, err);
-        if (userns < 0)
-            return userns;
-        if (setns(userns, CLONE_NEWUSER) < 0)
-            return userns_error(negative_errno(), err);
-    }
+    int r = idmap_gain_rights(map, err);
+    if (r < 0)
+        return r;
     if (unshare(CLONE_NEWNS) < 0 || mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0)
         return userns_error(negative_errno(), err);
     return 0;
@@ -90,12 +86,12 @@ static int open_layers(const struct view_request *request, int owner, struct ove
     int r = stack_list_folders(request->owner, &folders, err);
     if (r < 0)
         return r;
-    if (folders.len == 0 || folders.len > ISOLATE_MAX_LAYERS)
+    if (folders.len == 0 || folders.len > ISOLATE_MAX_FROZEN)
         return error_set(err, -EBADMSG, "its list of layers in %s is lost", request->owner);
     AUTO_FREE char *given = dir_path(DIR_DATA);
     AUTO_FREE char *data = path_resolve(given);
-    STRV_EACH(folder, &folders) {
-        AUTO_FREE char *path = path_join(data, folder);
+    STRV_EACH(relative, &folders) {
+        AUTO_FREE char *path = path_join(data, relative);
         if (overlay->count == 0)
             r = add_copy(request, owner, path, overlay, err);
         else

@@ -7,6 +7,7 @@ linux_sources = files(
   'mounts.c',
   'rights.c',
   'systemd.c',
+  'tree_copy.c',
 )
 linux_needs = [base, kit]
 linux = declare_dependency(

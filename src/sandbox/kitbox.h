@@ -34,6 +34,11 @@ int kitbox_run(const struct sandbox_request *request, const struct streams *stre
                struct error *err);
 /* Gives a sandbox new Kits and a fresh root. A refusal or a failure leaves it as it was. */
 int kitbox_recreate(const struct sandbox *sandbox, const struct sandbox_request *request, struct error *err);
+/*
+ * Makes a stopped sandbox for each of `names` that starts from this one's present state: all of them, or none. This one is
+ * stopped first if it is idle, and refused if it is at work.
+ */
+int kitbox_fork(const struct sandbox *sandbox, const struct strv *names, const struct results *made, struct error *err);
 
 /* By name or id. Returns -ENOENT when there is none, as there is not for an ephemeral one that has ended. */
 int kitbox_find(const char *name, struct sandbox *ret, struct error *err);

@@ -3,7 +3,6 @@
 #include <sys/file.h>
 
 #include "base/alloc.h"
-#include "base/dirs.h"
 #include "base/fs.h"
 #include "base/process.h"
 #include "caps/table.h"
@@ -11,6 +10,7 @@
 #include "isolate/handover.h"
 #include "sandbox/clone/fetch.h"
 #include "sandbox/clone/make.h"
+#include "sandbox/fork/layers.h"
 #include "sandbox/names.h"
 #include "sandbox/report/network_summary.h"
 #include "sandbox/start.h"
@@ -86,16 +86,10 @@ static int stop_and_lock(const struct sandbox *sandbox, struct error *err)
     }
 }
 
-static int remove_from_data(const char *path, struct error *err)
-{
-    AUTO_CLOSE int data = dir_open(DIR_DATA, ".", err);
-    return data < 0 ? data : idmap_remove_tree(data, path, err);
-}
-
 static int remove_folder(const char *id, struct error *err)
 {
     AUTO_FREE char *path = path_of_sandbox(id);
-    return remove_from_data(path, err);
+    return layers_remove_owner(path, err);
 }
 
 /* The record goes before the folder: a folder without a record is swept up, but the reverse would look whole. */
@@ -185,6 +179,11 @@ static int reload(struct sandbox *sandbox, struct error *err)
         *sandbox = fresh;
     }
     return r;
+}
+
+int manage_lock_new(const struct sandbox *sandbox, struct error *err)
+{
+    return lock_folder(sandbox, 0, err);
 }
 
 int manage_lock(const struct sandbox *sandbox, struct error *err)
@@ -302,7 +301,7 @@ int manage_revise(struct sandbox *sandbox, json_t *plan, const struct settings *
 static int remove_root(const struct sandbox *sandbox, struct error *err)
 {
     AUTO_FREE char *path = path_of_root(sandbox);
-    return remove_from_data(path, err);
+    return layers_remove_owner(path, err);
 }
 
 /* An undone recreate may have left a root of this generation. It goes before the new plan is there to start on it. */
@@ -334,6 +333,7 @@ static int undo_replace(const struct sandbox *previous, const struct sandbox *fa
 int manage_replace(const struct sandbox *current, struct sandbox *next, struct error *err)
 {
     next->settings.generation = current->settings.generation + 1;
+    next->settings.is_stacked = false;
     bool was_running = control_is_running(current);
     AUTO_CLOSE int dir = stop_and_lock(current, err);
     if (dir < 0)

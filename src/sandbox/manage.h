@@ -24,6 +24,8 @@ int manage_replace(const struct sandbox *current, struct sandbox *next, struct e
 
 /* Waits for the lock, and returns the folder that bears it. Fails if the sandbox has gone meanwhile. */
 int manage_lock(const struct sandbox *sandbox, struct error *err);
+/* The same for one that is not stored yet. Its folder is made, and no sweep takes that while it is locked. */
+int manage_lock_new(const struct sandbox *sandbox, struct error *err);
 
 int manage_stop(const struct sandbox *sandbox, struct error *err);
 /* The first refuses while a clone holds work that was not fetched; the second does not ask. */

@@ -157,7 +157,8 @@ static char *find_root_changes(const json_t *before, const json_t *plan, const j
     JSON_EACH(ref, outdated)
         strv_add_owned(&changes, xasprintf("the files of %s", json_string_value(ref)));
     AUTO_JSON json_t *old_hooks = install_hooks(before), *new_hooks = install_hooks(plan);
-    if (!json_equal(old_hooks, new_hooks))
+    /* A fork has the root that these hooks made, even if they name the sandbox. */
+    if (!json_equal(old_hooks, new_hooks) && !json_get_bool(before, "renamed"))
         strv_add(&changes, "the install hooks");
     static const char *const types[] = { SANDBOX_TYPE("sbx@1"), SANDBOX_TYPE("agent-skill@1"), GIT_IDENTITY };
     TABLE_EACH(type, types) {

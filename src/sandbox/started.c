@@ -243,8 +243,7 @@ static const char *first_replaced(const json_t *started)
     return NULL;
 }
 
-/* No command can join meanwhile, since each takes the folder's lock first. */
-static bool is_idle(const struct sandbox *sandbox)
+bool started_is_idle(const struct sandbox *sandbox)
 {
     AUTO_ERROR struct error ignored = { 0 };
     AUTO_CLOSE int control = control_connect(sandbox, &ignored);
@@ -266,7 +265,7 @@ int started_catch_up(const struct sandbox *sandbox, int dir, struct error *err)
     const char *name = sandbox->name, *replaced = first_replaced(started);
     if (!replaced && !first_missing(json_object_get(wanted, "steps"), json_object_get(started, "steps")))
         return 0;
-    if (is_idle(sandbox)) {
+    if (started_is_idle(sandbox)) {
         if (replaced)
             notice("%s is no longer the folder that sandbox '%s' started with, so the sandbox starts again", replaced,
                    name);

@@ -29,3 +29,6 @@ int started_enforce(const struct sandbox *sandbox, int dir, struct error *err);
  * busy one is refused for its folders, and only warned about the rest.
  */
 int started_catch_up(const struct sandbox *sandbox, int dir, struct error *err);
+
+/* Whether it is only waiting to stop itself. No command can join while the caller holds the folder's lock. */
+bool started_is_idle(const struct sandbox *sandbox);

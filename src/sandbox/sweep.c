@@ -5,10 +5,10 @@
 #include "base/alloc.h"
 #include "base/dirs.h"
 #include "base/fs.h"
-#include "base/idmap.h"
 #include "caps/storage.h"
 #include "image/store.h"
 #include "image/template.h"
+#include "sandbox/fork/layers.h"
 #include "store/paths.h"
 #include "store/record.h"
 #include "store/state.h"
@@ -98,9 +98,8 @@ void sweep_sandbox(const char *id)
     /* A create or recreate holds that lock while its folders have no record yet, and may just have finished. */
     find_strays(id, &entries, &strays);
     AUTO_ERROR struct error ignored = { 0 };
-    AUTO_CLOSE int data = dir_open(DIR_DATA, ".", &ignored);
     STRV_EACH(path, &strays)
-        idmap_remove_tree(data, path, &ignored);
+        layers_remove_owner(path, &ignored);
 }
 
 static void sweep(bool every_sandbox)
@@ -112,6 +111,8 @@ static void sweep(bool every_sandbox)
     const struct strv *to_sweep = every_sandbox ? &ids : &unrecorded;
     STRV_EACH(id, to_sweep)
         sweep_sandbox(id);
+    if (every_sandbox)
+        layers_sweep();
     storage_sweep();
     store_sweep();
     sweep_noted();

@@ -100,6 +100,7 @@ static const struct codec_field fields[] = {
     { "created", CODEC_TEXT, AT(created), .required = true },
     { "generation", CODEC_NUMBER, AT(generation), .required = true },
     { "skipInstall", CODEC_FLAG, AT(skip_install) },
+    { "stacked", CODEC_FLAG, AT(is_stacked) },
     { "user", CODEC_RECORD, AT(user), .required = true, .fields = user_fields },
     { "owners", CODEC_TEXT, AT(owners), .required = true },
     { NULL },

@@ -113,6 +113,7 @@ struct settings {
     /* The root. */
     int64_t generation; /* counts recreations, and names the folder of the root's changes */
     bool skip_install;  /* the last recreate had --no-install */
+    bool is_stacked;    /* it lies partly in frozen layers, which a kitbox that does not know this setting would miss */
     struct sandbox_user user;
     char *owners; /* the idmap_tag() with which its files were made */
 };

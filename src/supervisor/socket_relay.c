@@ -74,10 +74,12 @@ static int find_grafts(const struct isolate_spec *spec, const char *source, stru
         AUTO_FREE char *place = xasprintf("%s%s", share->target, below);
         if (share_at(spec, place) != share)
             continue;
-        if (!is_hidden(share, below))
-            strv_add(grafts, place);
-        else if (streq(place, source))
+        bool hidden = is_hidden(share, below);
+        if (hidden && streq(place, source))
             return error_refuse(err, "that path is hidden from the sandbox; serve the socket elsewhere");
+        /* A private copy lacks the host's file, so init makes its own there, as it does in the root. */
+        if (!hidden && !share->view.changes)
+            strv_add(grafts, place);
     }
     return 0;
 }

@@ -2,6 +2,7 @@
 
 #include "caps/table.h"
 #include "image/image.h"
+#include "isolate/stack.h"
 #include "sandbox/layout.h"
 #include "store/paths.h"
 #include "workspace/pipes.h"
@@ -86,6 +87,9 @@ int spec_make(const struct sandbox *sandbox, struct isolate_spec *spec, struct p
     if (r < 0)
         return r;
 
+    r = stack_list_folders(spec->root_dir, &spec->frozen, err);
+    if (r < 0)
+        return r;
     r = layout_map(sandbox, &spec->map, err);
     return r < 0 ? r : image_stack(json_object_get(sandbox->plan, "kits"), &spec->map, &spec->layers, err);
 }

@@ -70,6 +70,14 @@ def test_a_sandbox_keeps_its_root_and_its_volume(kitbox, as_released, workload):
     assert box.exec("sh", "-ec", script).out == "after\nkept\ngreen\n"
 
 
+def test_a_sandbox_can_be_forked(kitbox, as_released, workload):
+    with as_released():
+        kitbox.create(workload, name="source").exec("sh", "-c", "echo after >/etc/changed; rm /etc/doomed")
+    kitbox("fork", "source", "copy")
+    for name in ("source", "copy"):
+        assert kitbox("exec", name, "sh", "-ec", "cat /etc/changed; test ! -e /etc/doomed").out == "after\n"
+
+
 def test_a_volume_outlasts_a_sandbox_that_the_release_removed(kitbox, as_released):
     kits = [volume_kit(kitbox)]
     with as_released():

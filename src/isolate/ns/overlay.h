@@ -3,7 +3,7 @@
 #include "isolate/isolate.h"
 
 struct overlay {
-    int lower[ISOLATE_MAX_LAYERS + 2]; /* lowest first; owned */
+    int lower[ISOLATE_MAX_LAYERS + ISOLATE_MAX_FROZEN + 2]; /* lowest first; owned */
     size_t count;
     bool keeps_top; /* the top folder starts with the owner and mode that it has in the highest layer */
 };

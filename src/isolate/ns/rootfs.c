@@ -6,30 +6,40 @@
 #include "base/fs.h"
 #include "isolate/ns/hostroot.h"
 #include "isolate/ns/overlay.h"
+#include "isolate/stack.h"
 #include "linux/attach.h"
 #include "linux/kernelfs.h"
 #include "linux/mounts.h"
+
+static int add_layers(const struct strv *paths, struct overlay *overlay, struct error *err)
+{
+    STRV_EACH(path, paths) {
+        int fd = open_dir_at(AT_FDCWD, path);
+        if (fd < 0)
+            return error_code(err, fd, "cannot open the layer %s", path);
+        overlay->lower[overlay->count++] = fd;
+    }
+    return 0;
+}
 
 static int open_layers(const struct isolate_spec *spec, struct overlay *overlay, struct error *err)
 {
     if (spec->layers.len > ISOLATE_MAX_LAYERS)
         return error_set(err, -E2BIG, "the Kits have %zu layers, past the limit of %d", spec->layers.len,
                          ISOLATE_MAX_LAYERS);
+    if (spec->frozen.len > ISOLATE_MAX_FROZEN)
+        return error_set(err, -EBADMSG, "the list of layers in %s is damaged", spec->root_dir);
     if (spec->host_programs)
         overlay->lower[overlay->count++] = -1;
-    for (size_t i = 0; i < spec->layers.len; i++) {
-        int fd = open_dir_at(AT_FDCWD, spec->layers.items[i]);
-        if (fd < 0)
-            return error_code(err, fd, "cannot open the layer %s", spec->layers.items[i]);
-        overlay->lower[overlay->count++] = fd;
-    }
-    return 0;
+    int r = add_layers(&spec->layers, overlay, err);
+    overlay->keeps_top = spec->frozen.len > 0;
+    return r < 0 ? r : add_layers(&spec->frozen, overlay, err);
 }
 
 /* Open to all, because the namespace's root makes its own folders in there. The folder above is private. */
 static int open_changes(const struct isolate_spec *spec, struct error *err)
 {
-    AUTO_FREE char *path = xasprintf("%s/overlay", spec->root_dir);
+    AUTO_FREE char *path = xasprintf("%s/" OVERLAY_FOLDER, spec->root_dir);
     int r = make_dirs(path, 0700);
     if (r == 0 && chmod(path, 0777) < 0)
         r = negative_errno();
@@ -56,6 +66,9 @@ int rootfs_mount(const struct isolate_spec *spec, struct error *err)
         return error_code(err, root,
                           "cannot mount the sandbox's root with overlayfs (KITBOX_HOME must be on a local "
                           "filesystem with user xattrs, such as ext4, xfs or btrfs)");
+    /* The sandbox's own changes lie below the host's /usr, and so they do once they are frozen. */
+    for (size_t i = 0; i < spec->frozen.len; i++)
+        close_fd(&overlay.lower[--overlay.count]);
     r = spec->host_programs ? hostroot_mount(&overlay, root, err) : 0;
     return r < 0 ? r : take_fd(&root);
 }

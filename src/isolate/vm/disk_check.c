@@ -15,6 +15,7 @@
 #include "base/text.h"
 #include "base/warnings.h"
 #include "isolate/vm/fsck.h"
+#include "linux/tree_copy.h"
 
 #define REPORT_SUFFIX ".log"
 #define ORIGINAL_SUFFIX ".damaged"
@@ -71,21 +72,6 @@ static bool last_mount_failed(int disk)
     return fstat(disk, &st) == 0 && st.st_mtime == NOT_YET_WRITTEN;
 }
 
-static int copy_sparse(int from, int to, off_t size)
-{
-    if (ftruncate(to, size) < 0)
-        return negative_errno();
-    for (off_t at = 0; (at = lseek(from, at, SEEK_DATA)) >= 0;) {
-        off_t end = lseek(from, at, SEEK_HOLE), to_at = at;
-        if (end < 0)
-            return negative_errno();
-        ssize_t n = copy_file_range(from, &at, to, &to_at, (size_t)(end - at), 0);
-        if (n <= 0)
-            return n < 0 ? negative_errno() : -EIO;
-    }
-    return errno == ENXIO ? 0 : negative_errno();
-}
-
 static int make_copy(int disk, const char *path, struct error *err)
 {
     struct stat st;
@@ -98,7 +84,7 @@ static int make_copy(int disk, const char *path, struct error *err)
         AUTO_FREE char *size = text_size(needed);
         return error_set(err, -ENOSPC, "its repair takes %s on the host's disk; free that much and start again", size);
     }
-    int r = copy_sparse(disk, copy, st.st_size);
+    int r = tree_copy_content(disk, copy, st.st_size);
     return r < 0 ? error_code(err, r, "cannot make a copy to repair") : take_fd(&copy);
 }
 

@@ -88,7 +88,7 @@ static int open_files(struct machine *machine, int data, struct error *err)
     fd[FD_KERNEL] = open(machine->host.kernel.image, O_RDONLY | O_CLOEXEC);
     if (fd[FD_KERNEL] < 0)
         return error_errno(err, "cannot open %s", machine->host.kernel.image);
-    AUTO_FREE char *disk = path_join(spec->root_dir, "root.ext4");
+    AUTO_FREE char *disk = path_join(spec->root_dir, ROOT_DISK_FILE);
     int r = fd[FD_INITRAMFS] = initramfs_make(spec, &machine->host.kernel, err);
     if (r >= 0)
         r = fd[FD_ROOT_DISK] = disk_open(&machine->host, data, disk, spec->disposable, err);

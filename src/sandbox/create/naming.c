@@ -42,7 +42,7 @@ char *naming_agent(const char *reference)
     return name_part(after_prefix(reference, "oci:") ?: reference, ":@#", "workload");
 }
 
-static int check_name(const char *name, struct error *err)
+int naming_check(const char *name, struct error *err)
 {
     bool valid = isalnum((unsigned char)name[0]);
     for (const char *c = name; *c; c++)
@@ -155,5 +155,5 @@ int naming_choose(const char *wanted, struct sandbox *draft, struct error *err)
     if (!wanted)
         return default_name(draft, &draft->name, err);
     draft->name = xstrdup(wanted);
-    return check_name(draft->name, err);
+    return naming_check(draft->name, err);
 }

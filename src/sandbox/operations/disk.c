@@ -4,30 +4,44 @@
 #include "image/closure.h"
 #include "image/prune.h"
 #include "image/store.h"
+#include "sandbox/fork/layers.h"
 #include "sandbox/kitbox.h"
 #include "sandbox/sweep.h"
 #include "sandbox/usage.h"
 #include "store/paths.h"
 
-static int add_usage(json_t *rows, const char *kind, const char *name, const char *path, struct error *err)
+static int add_sum(json_t *rows, const char *kind, const char *name, const struct strv *paths, struct error *err)
 {
-    AUTO_STRV struct strv paths = { 0 };
-    strv_add(&paths, path);
     uint64_t bytes = 0;
-    int r = usage_measure(&paths, &bytes, err);
+    int r = usage_measure(paths, &bytes, err);
     json_array_append_new(rows, json_pack("{s:s, s:s*, s:I}", "kind", kind, "name", name, "bytes", (json_int_t)bytes));
     return r;
 }
 
+static int add_usage(json_t *rows, const char *kind, const char *name, const char *path, struct error *err)
+{
+    AUTO_STRV struct strv paths = { 0 };
+    strv_add(&paths, path);
+    return add_sum(rows, kind, name, &paths, err);
+}
+
+/* A frozen layer counts for a sandbox if it would go with that one. */
 static int add_sandboxes(json_t *rows, struct error *err)
 {
-    AUTO_STRV struct strv names = { 0 }, ids = { 0 };
-    int r = sandbox_list_names_and_ids(&names, &ids, err);
+    AUTO_JSON json_t *layers = NULL;
+    int r = layers_list_by_user(&layers, err);
+    if (r < 0)
+        return r;
+    AUTO_STRV struct strv names = { 0 }, ids = { 0 }, shared = { 0 };
+    r = sandbox_list_names_and_ids(&names, &ids, err);
     for (size_t i = 0; r >= 0 && i < names.len; i++) {
-        AUTO_FREE char *path = path_of_sandbox(ids.items[i]);
-        r = add_usage(rows, "sandbox", names.items[i], path, err);
+        AUTO_STRV struct strv paths = { 0 };
+        strv_add_owned(&paths, path_of_sandbox(ids.items[i]));
+        json_to_strv(json_object_get(layers, ids.items[i]), &paths);
+        r = add_sum(rows, "sandbox", names.items[i], &paths, err);
     }
-    return r;
+    json_to_strv(json_object_get(layers, ""), &shared);
+    return r < 0 || shared.len == 0 ? r : add_sum(rows, "shared by forks", NULL, &shared, err);
 }
 
 static int add_volumes(json_t *rows, struct error *err)
