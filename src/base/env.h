@@ -11,6 +11,8 @@
     /* kitbox's own settings. The manual describes each. */                                                            \
     X(KITBOX_HOME)            /* the folder for state and secrets */                                                   \
     X(KITBOX_BUILDER)         /* the program that builds recipes */                                                    \
+    X(KITBOX_CHECKPOINT_LIMIT) /* the size of a folder's checkpoints */                                                \
+    X(KITBOX_CHECKPOINT_EVERY) /* the seconds between checkpoints while a command runs */                              \
     X(KITBOX_DISK_RESERVE)    /* the disk space that sandboxes must leave free */                                      \
     X(KITBOX_ENGINE_TIMEOUT)  /* how long Docker may take to start in a sandbox */                                     \
     X(KITBOX_KERNEL)          /* a VM's kernel */                                                                      \
@@ -19,7 +21,8 @@
     /* From a supervisor to its helpers: see base/programs.c. */                                                       \
     X(KITBOX_HELD_PROGRAMS)                                                                                            \
     /* Where the user's files and programs are. */                                                                     \
-    X(HOME) X(PATH) X(TMPDIR) X(XDG_CACHE_HOME) X(XDG_CONFIG_HOME) X(XDG_DATA_HOME) X(XDG_RUNTIME_DIR)                 \
+    X(HOME) X(PAGER) X(PATH)   \
+    X(TMPDIR) X(XDG_CACHE_HOME) X(XDG_CONFIG_HOME) X(XDG_DATA_HOME) X(XDG_RUNTIME_DIR)                 \
     /* Logins to registries, and the time that a built image carries. */                                               \
     X(DOCKER_CONFIG) X(REGISTRY_AUTH_FILE) X(SOURCE_DATE_EPOCH)                                                        \
     /* The certificate authorities that the host trusts. */                                                            \

@@ -12,6 +12,7 @@
 #define RESERVE_FILE "reserve"
 #define SANDBOXES_FOLDER "sandboxes"
 #define VOLUMES_FOLDER "volumes"
+#define CHECKPOINTS_FOLDER "checkpoints/v1"
 #define SKILLS_FOLDER "skills"
 #define KIT_REGISTRY_FOLDER "kit-registry/v1"
 #define PACKAGES_FOLDER "package-sources/v1"

@@ -1,0 +1,12 @@
+/* kitbox-checkpoint: takes checkpoints of a folder, and goes back to them. */
+#include "tree/helper/operations.h"
+
+int main(void)
+{
+    static const struct operation_row rows[] = {
+        { "take", operation_take },     { "begin", operation_begin },
+        { "expire", operation_expire }, { "undo", operation_undo, .writes = true },
+        { "list", operation_list },     { NULL },
+    };
+    session_serve(rows);
+}
