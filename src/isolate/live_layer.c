@@ -1,6 +1,6 @@
 #include "isolate/live_layer.h"
 
-#include <limits.h>
+#include <mntent.h>
 #include <sys/xattr.h>
 
 #include "base/alloc.h"
@@ -28,17 +28,24 @@ static bool is_opaque(int dir)
     return fgetxattr(dir, "user.overlay.opaque", &value, 1) == 1 && value == 'y';
 }
 
+/* No copy has the host's sockets, pipes and devices, and no view shows them. */
+static bool holds_data(int dir, const char *name)
+{
+    struct stat st;
+    return fstatat(dir, name, &st, AT_SYMLINK_NOFOLLOW) == 0 &&
+           (S_ISDIR(st.st_mode) || S_ISREG(st.st_mode) || S_ISLNK(st.st_mode));
+}
+
 static int find_in(int copy, int host, const char *path, struct strv *paths)
 {
     AUTO_STRV struct strv names = { 0 };
     int r = list_dir_at(host, ".", &names);
     if (r < 0)
         return r;
-    size_t before = paths->len;
     STRV_EACH(name, &names) {
         AUTO_FREE char *inner = below(path, name);
         AUTO_CLOSE int copied = open_child(copy, name);
-        if (copied == -ENOENT)
+        if (copied == -ENOENT && holds_data(host, name))
             strv_add(paths, inner);
         if (copied < 0 || is_opaque(copied))
             continue;
@@ -47,10 +54,6 @@ static int find_in(int copy, int host, const char *path, struct strv *paths)
         if (r < 0)
             return r;
     }
-    /* An empty folder that is not opaque stands for one that was left out. */
-    AUTO_STRV struct strv copied = { 0 };
-    if (*path && paths->len > before && list_dir_at(copy, ".", &copied) == 0 && copied.len == 0)
-        strv_add(paths, path);
     return 0;
 }
 
@@ -119,4 +122,16 @@ int live_mask(int mask, int host, const struct strv *paths)
         }
     }
     return mask_folder(mask, host, "", shown);
+}
+
+char *live_find_mount(const char *folder)
+{
+    FILE *table = setmntent("/proc/self/mounts", "re");
+    char *found = NULL;
+    for (const struct mntent *row; table && !found && (row = getmntent(table));)
+        if (path_is_within(row->mnt_dir, folder) && !streq(row->mnt_dir, folder))
+            found = xstrdup(row->mnt_dir);
+    if (table)
+        endmntent(table);
+    return found;
 }

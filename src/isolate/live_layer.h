@@ -8,7 +8,10 @@
 
 #define LIVE_FILE "live" /* in the frozen copy's layer: those paths, each ended by a zero byte */
 
-/* These return a negative errno. */
+/* The path of a mount below `folder`, or null. */
+char *live_find_mount(const char *folder);
+
+/* The others return a negative errno. */
 
 /* Appends what `host` has and `copy` lacks, in the folders of `copy` that are not opaque. */
 int live_find(int copy, int host, struct strv *paths);

@@ -102,6 +102,16 @@ static int open_layers(const struct view_request *request, int owner, struct ove
     return 0;
 }
 
+static int explain_refusal(const struct view_request *request, int code, struct error *err)
+{
+    if (code == -EINVAL && request->map->kind == IDMAP_SHIFTED)
+        return error_set(err, code, "overlayfs refuses its layers; as root that takes Linux 5.19 or later");
+    AUTO_FREE char *mount = code == -EINVAL ? live_find_mount(request->folder) : NULL;
+    if (mount)
+        return error_set(err, code, "%s was mounted after the copy was made; unmount it", mount);
+    return error_code(err, code, "overlayfs refuses its layers");
+}
+
 static int mount_overlay(const struct view_request *request, struct error *err)
 {
     AUTO_CLOSE int owner = dir_open(DIR_DATA, request->owner, err);
@@ -113,9 +123,7 @@ static int mount_overlay(const struct view_request *request, struct error *err)
         return r;
     AUTO_CLOSE int changes = make_dirs_in_root(owner, OVERLAY_FOLDER, 0700);
     int top = changes < 0 ? changes : overlay_mount(&overlay, changes, false, owner, "view");
-    if (top == -EINVAL && request->map->kind == IDMAP_SHIFTED)
-        return error_set(err, top, "overlayfs refuses its layers; as root that takes Linux 5.19 or later");
-    return top < 0 ? error_code(err, top, "overlayfs refuses its layers") : top;
+    return top < 0 ? explain_refusal(request, top, err) : top;
 }
 
 static int send_mounts(const struct view_request *request, int channel, struct error *err)

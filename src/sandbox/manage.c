@@ -12,6 +12,7 @@
 #include "sandbox/clone/make.h"
 #include "sandbox/fork/layers.h"
 #include "sandbox/names.h"
+#include "sandbox/private/begin.h"
 #include "sandbox/report/network_summary.h"
 #include "sandbox/start.h"
 #include "sandbox/started.h"
@@ -134,6 +135,9 @@ static int store_new(const struct sandbox *sandbox, struct error *err)
     if (r < 0)
         return r;
     r = clone_make(sandbox, err);
+    if (r < 0)
+        return r;
+    r = private_begin(sandbox, err);
     return r < 0 ? r : sandbox_insert(sandbox, err);
 }
 

@@ -53,6 +53,7 @@ sandbox_sources = files(
   'packages/sources.c',
   'preferences.c',
   'private/begin.c',
+  'private/left_out.c',
   'private/views.c',
   'report/network_summary.c',
   'report/notes.c',

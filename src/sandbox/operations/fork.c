@@ -19,6 +19,7 @@
 #include "sandbox/names.h"
 #include "sandbox/started.h"
 #include "store/state.h"
+#include "workspace/private_files.h"
 
 enum {
     MAX_FORKS = 500, /* in one call, which holds a descriptor for each */
@@ -180,6 +181,9 @@ static int add_fork(struct forking *forking, const char *name, struct error *err
 static int fill_fork(const struct sandbox *source, const struct sandbox *fork, struct error *err)
 {
     int r = fork_files_give(source, fork, err);
+    if (r < 0)
+        return r;
+    r = source->settings.is_private ? private_files_fork(source, fork, err) : 0;
     if (r < 0)
         return r;
     return fork_secrets_copy(source, fork, err);

@@ -2,17 +2,10 @@
 
 #include "base/alloc.h"
 #include "base/fs.h"
-#include "isolate/live_layer.h"
 #include "isolate/stack.h"
+#include "sandbox/private/left_out.h"
 #include "sandbox/private/views.h"
 #include "workspace/private_files.h"
-
-static int note_left_out(int layer, int copy, int host)
-{
-    AUTO_STRV struct strv paths = { 0 };
-    int r = live_find(copy, host, &paths);
-    return r < 0 ? r : live_write(layer, &paths);
-}
 
 static int begin_view(const struct sandbox *sandbox, const char *folder, struct error *err)
 {
@@ -32,10 +25,13 @@ static int begin_view(const struct sandbox *sandbox, const char *folder, struct 
     int r = private_files_begin(sandbox, folder, copy, &needs_host, err);
     if (r < 0)
         return r;
-    r = needs_host ? note_left_out(layer, copy, host) : 0;
-    if (r >= 0 && fchmod(copy, top.st_mode & 07777) < 0)
-        r = negative_errno();
-    return r < 0 ? error_code(err, r, "cannot make a private copy of %s", folder) : 0;
+    r = needs_host ? left_out_provide(&sandbox->settings, folder, host, layer, copy, err) : 0;
+    if (r < 0)
+        return error_wrap(err, r, "cannot make a private copy of %s", folder);
+    /* A file that a power cut had emptied would look like the sandbox's work. */
+    if (fchmod(copy, top.st_mode & 07777) < 0 || syncfs(copy) < 0)
+        return error_errno(err, "cannot make a private copy of %s", folder);
+    return 0;
 }
 
 int private_begin(const struct sandbox *sandbox, struct error *err)
