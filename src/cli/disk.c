@@ -36,7 +36,7 @@ static int run_df(const struct args *args, struct error *err)
 
 const struct command command_df = {
     .name = "df",
-    .summary = "Show the disk space that sandboxes, volumes and images take",
+    .summary = "Show the disk space that sandboxes, volumes, checkpoints and images take",
     .options = (const struct option[]){ { "json", 0, NULL, "Print JSON" }, { 0 } },
     .run = run_df,
 };
@@ -55,7 +55,7 @@ static int run_prune(const struct args *args, struct error *err)
 
 const struct command command_prune = {
     .name = "prune",
-    .summary = "Remove the layers and blobs that no sandbox or template uses",
+    .summary = "Remove the layers and blobs that no sandbox or template uses, and expired checkpoints",
     .details = "Sandboxes, templates and volumes stay, and so do Kits from `kit build -t` until they are pushed.\n"
                "It waits for pulls that are under way.",
     .options = (const struct option[]){ { "dry-run", 0, NULL, "Only say how much would be freed" },

@@ -1,11 +1,13 @@
 cli_sources = files(
   'approval.c',
   'capabilities.c',
+  'checkpoint.c',
   'command.c',
   'completion.c',
   'conformance.c',
   'conformance_kit.c',
   'cp.c',
+  'diff.c',
   'disk.c',
   'doctor/doctor.c',
   'doctor/host.c',

@@ -165,6 +165,35 @@ int kitbox_fetch(const struct sandbox *sandbox, struct error *err);
 /* Saves the root as a template. `tag` may be null, and so may `output`, a tar file to write as well. */
 int kitbox_save(struct sandbox *sandbox, const char *tag, const char *output, char **ret_name, struct error *err);
 
+/* Checkpoints. `operand` names a sandbox, which may be gone, or a folder. Null is the current folder. */
+
+int kitbox_take_checkpoint(const char *operand, const char *name, int64_t *ret_id, struct error *err);
+/* [{id, name, kind, created, sandbox, folder, private, bytes, uncovered}], oldest first. */
+int kitbox_list_checkpoints(const char *operand, json_t **ret, struct error *err);
+/* The one with this id or name, or for null all of the folder's. */
+int kitbox_remove_checkpoints(const char *operand, const char *wanted, struct error *err);
+
+struct diff_request {
+    const char *operand;
+    const char *since; /* a checkpoint; null for the latest beginning, or for a private workspace's base */
+    const struct strv *paths;
+    bool counts_lines;
+    int patch; /* where one is to be written, or -1 */
+    bool is_colored, is_for_terminal;
+};
+
+/* {changes: [{path, change, held, from?, added?, removed?, binary?}], uncovered: [path], repositories: [path]} */
+int kitbox_diff(const struct diff_request *request, json_t **ret, struct error *err);
+
+struct undo_request {
+    const char *operand;
+    const char *to; /* as `since` above, but a private workspace goes back to what the host has */
+    const struct strv *paths;
+    bool yes;
+};
+
+int kitbox_undo(const struct undo_request *request, struct error *err);
+
 /* Templates and volumes. */
 
 /* [{name, digest, size, created}]. `damaged` gets the names of those whose image cannot be read. */

@@ -20,6 +20,7 @@
 #include "store/disk_stops.h"
 #include "store/paths.h"
 #include "store/state.h"
+#include "workspace/checkpoint_store.h"
 #include "workspace/watch.h"
 
 enum {
@@ -98,7 +99,12 @@ static int erase(const struct sandbox *sandbox, struct error *err)
 {
     watch_end(sandbox);
     int r = sandbox_delete(sandbox, err);
-    return r < 0 ? r : remove_folder(sandbox->id, err);
+    if (r < 0)
+        return r;
+    r = remove_folder(sandbox->id, err);
+    if (sandbox->settings.is_private)
+        checkpoint_stores_sweep();
+    return r;
 }
 
 /*

@@ -5,6 +5,7 @@
 #include "base/fs.h"
 #include "caps/table.h"
 #include "control/control.h"
+#include "sandbox/checkpoint/automatic.h"
 #include "sandbox/started.h"
 #include "sandbox/trust.h"
 #include "store/paths.h"
@@ -63,6 +64,11 @@ static int write_files(const struct boot *boot, json_t *files, struct error *err
 static int record_start(const struct boot *boot, struct error *err)
 {
     return started_record(boot->sandbox, boot->dir, err);
+}
+
+static int take_checkpoint(const struct boot *boot, struct error *err)
+{
+    return checkpoints_at_start(boot->sandbox, err);
 }
 
 static json_t *setup_request(const struct sandbox *sandbox)
@@ -176,12 +182,9 @@ static int start_up(const struct boot *boot, struct error *err)
     return r < 0 ? r : run_phase(boot, &setup, err);
 }
 
-/* Before any hook. The first needs nothing of init, and so is done while the supervisor still builds the sandbox. */
+/* Before any hook. The first two need nothing of init, and so are done while the supervisor still builds the sandbox. */
 static int (*const first_steps[])(const struct boot *boot, struct error *err) = {
-    record_start,
-    set_up_names_and_trust,
-    write_early_files,
-    share_sockets,
+    record_start, take_checkpoint, set_up_names_and_trust, write_early_files, share_sockets,
 };
 
 int boot_run(const struct sandbox *sandbox, const struct boot_plan *plan, int dir, int control, struct error *err)

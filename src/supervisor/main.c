@@ -14,6 +14,7 @@
 #include "sandbox/manage.h"
 #include "store/state.h"
 #include "supervisor/boot_process.h"
+#include "supervisor/checkpoints.h"
 #include "supervisor/handover_walk.h"
 #include "supervisor/monitor.h"
 #include "supervisor/publish.h"
@@ -149,6 +150,11 @@ static int start_services(struct error *err)
     return supervisor_apply_services(&supervisor, &supervisor.sandbox, err);
 }
 
+static int start_checkpoints(struct error *err)
+{
+    return checkpoints_begin(&supervisor, err);
+}
+
 static int serve(struct error *err)
 {
     return requests_serve(&supervisor, listener, HELPER_CHANNEL_FD, take_fd(&boot_connection), err);
@@ -158,8 +164,8 @@ static int start(struct error *err)
 {
     /* The proxy is launched early, so that it starts up while the sandbox is built. */
     static int (*const steps[])(struct error * err) = {
-        claim,        begin_boot,         launch_proxy,   prepare_host, start_back_end,
-        attach_proxy, apply_capabilities, start_services, serve,
+        claim,        begin_boot,         launch_proxy,   prepare_host,      start_back_end,
+        attach_proxy, apply_capabilities, start_services, start_checkpoints, serve,
     };
     TABLE_EACH(step, steps) {
         int r = (*step)(err);
@@ -171,6 +177,7 @@ static int start(struct error *err)
 
 static void stop(void)
 {
+    checkpoints_end();
     services_close(take_ptr(&supervisor.services));
     monitor_collect();
     if (supervisor.isolate) {
@@ -194,6 +201,7 @@ static void set_up_process(void)
         env_set(ENV_KITBOX_HOME, home);
     }
     AUTO_STRV struct strv programs = { 0 };
+    strv_add(&programs, "kitbox-checkpoint");
     strv_add(&programs, "kitbox-keyring");
     strv_add(&programs, "kitbox-proxy");
     strv_add(&programs, "kitbox-secret");

@@ -1,6 +1,7 @@
 supervisor_sources = files(
   'boot.c',
   'boot_process.c',
+  'checkpoints.c',
   'credentials.c',
   'handover_walk.c',
   'hooks.c',

@@ -1,6 +1,7 @@
 #include "sandbox/create/announce.h"
 
 #include "kit/capability.h"
+#include "sandbox/checkpoint/automatic.h"
 #include "sandbox/report/notes.h"
 #include "workspace/git_place.h"
 
@@ -73,6 +74,7 @@ static void note_repository(const struct settings *settings, const struct worksp
 void announce_created(const struct sandbox_request *request, const struct sandbox *sandbox)
 {
     note_isolation(request, sandbox);
+    checkpoints_name_omissions(sandbox);
     LIST_EACH(workspace, &sandbox->settings.workspaces)
         if (!settings_clone_workspace(&sandbox->settings, workspace_index))
             note_repository(&sandbox->settings, workspace);

@@ -4,11 +4,13 @@
 #include "image/closure.h"
 #include "image/prune.h"
 #include "image/store.h"
+#include "sandbox/checkpoint/space.h"
 #include "sandbox/fork/layers.h"
 #include "sandbox/kitbox.h"
 #include "sandbox/sweep.h"
 #include "sandbox/usage.h"
 #include "store/paths.h"
+#include "workspace/checkpoint_store.h"
 
 static int add_sum(json_t *rows, const char *kind, const char *name, const struct strv *paths, struct error *err)
 {
@@ -62,6 +64,17 @@ static int add_volumes(json_t *rows, struct error *err)
     return 0;
 }
 
+static int add_checkpoints(json_t *rows, struct error *err)
+{
+    AUTO_JSON json_t *stores = checkpoint_stores_list();
+    JSON_EACH(store, stores) {
+        int r = add_usage(rows, "checkpoints", json_get_str(store, "path"), json_get_text(store, "name"), err);
+        if (r < 0)
+            return r;
+    }
+    return 0;
+}
+
 /* Their blobs are counted here, once each, and no longer under `images`. */
 static void add_unpushed(json_t *rows, json_t *images)
 {
@@ -86,6 +99,9 @@ static int add_all(json_t *rows, struct error *err)
     if (r < 0)
         return r;
     r = add_volumes(rows, err);
+    if (r < 0)
+        return r;
+    r = add_checkpoints(rows, err);
     if (r < 0)
         return r;
     r = add_usage(rows, "images", NULL, STORE_FOLDER, err);
@@ -119,6 +135,9 @@ int kitbox_disk_usage(json_t **ret, struct error *err)
     r = measure_unused(false, &unused, &reclaimable, err);
     if (r < 0)
         return r;
+    r = checkpoints_prune(true, &reclaimable, err);
+    if (r < 0)
+        return r;
     *ret = json_pack("{s:O, s:I}", "usage", rows, "reclaimable", (json_int_t)reclaimable);
     return 0;
 }
@@ -132,7 +151,11 @@ int kitbox_prune(const struct prune_request *request, uint64_t *ret_bytes, struc
         return r;
     AUTO_STRV struct strv unused = { 0 };
     r = measure_unused(request->all, &unused, ret_bytes, err);
-    if (r < 0 || request->dry_run)
+    if (r < 0)
         return r;
-    return prune_remove(&unused, err);
+    r = request->dry_run ? 0 : prune_remove(&unused, err);
+    if (r < 0)
+        return r;
+    store_release();
+    return checkpoints_prune(request->dry_run, ret_bytes, err);
 }

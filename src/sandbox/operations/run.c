@@ -2,6 +2,7 @@
 #include "caps/sessions/locks.h"
 #include "control/control.h"
 #include "sandbox/attach.h"
+#include "sandbox/checkpoint/automatic.h"
 #include "sandbox/create/draft.h"
 #include "sandbox/exec_relay.h"
 #include "sandbox/kitbox.h"
@@ -152,7 +153,8 @@ static int run_workload(struct workload_run run, const struct sandbox *sandbox, 
 }
 
 /* Tells the user what happened since `began`, and removes a sandbox that was made for this run alone. */
-static void finish(const struct sandbox_request *request, const struct sandbox *sandbox, int status, int64_t began)
+static void finish(const struct sandbox_request *request, const struct sandbox *sandbox, int status, int64_t began,
+                   const json_t *checkpoints)
 {
     if (!request->remove)
         watch_check(sandbox);
@@ -165,6 +167,9 @@ static void finish(const struct sandbox_request *request, const struct sandbox *
     AUTO_ERROR struct error leftover = { 0 };
     if (request->remove && !goes_on && manage_remove(sandbox, &leftover) < 0)
         error_print(&leftover);
+    /* After the removal, when nothing of the sandbox's can write any more. */
+    if (status >= 0 && !request->detach)
+        checkpoints_end_run(sandbox, checkpoints, request->quiet);
 }
 
 static int check_request(const struct sandbox_request *request, struct invocation *ret, struct error *err)
@@ -206,7 +211,12 @@ int kitbox_run(const struct sandbox_request *request, const struct streams *stre
     const struct sandbox *sandbox = existing.id ? &existing : &draft;
     warnings_show_new();
     run.env = draft.settings.env;
-    int status = run_workload(run, sandbox, control, err);
-    finish(request, sandbox, status, began);
+    AUTO_JSON json_t *checkpoints = NULL;
+    int status = checkpoints_begin_run(sandbox, began, &checkpoints, err);
+    if (status == 0 && existing.id && !request->quiet)
+        checkpoints_name_omissions(sandbox);
+    if (status == 0)
+        status = run_workload(run, sandbox, control, err);
+    finish(request, sandbox, status, began, checkpoints);
     return status;
 }

@@ -8,7 +8,7 @@
 
 /*
  * "take": a checkpoint of the view, or else of the folder. With `onlyIfChanged` none is recorded that equals the newest.
- * The result has `checkpoint`, and the changes since the checkpoint `since` if there is that.
+ * The result has `checkpoint`, and the changes since the checkpoint `since`, or else only what is left out.
  */
 int operation_take(struct session *session, struct error *err);
 /* "begin": makes the folder the base of a new view, and fills the layer. The result has `needsHost`. */
@@ -27,7 +27,7 @@ int operation_list(struct session *session, struct error *err);
 /*
  * The rest need libgit2, which takes long to load, and are kitbox-diff's.
  *
- * "diff": as "list". With `stat`, each change gets `added` and `removed`, or `binary`. With the descriptor "text", a patch
+ * "diff": as "list". Each change gets `added` and `removed`, or `binary`. With the descriptor "text", a patch
  * is written there, `color`ed or not, for a `terminal` or not, and with `prefix` before each path.
  */
 int operation_diff(struct session *session, struct error *err);

@@ -43,8 +43,11 @@ static int report_since(struct session *session, const struct node *now, struct 
 {
     AUTO_CHANGES struct changes changes = { 0 };
     const json_t *since = records_find_id(session->records, json_get_int(session->request, "since"));
-    if (!since)
+    if (!since) {
+        changes_add_omissions(&changes, now, &session->paths);
+        trees_report(session, &changes);
         return 0;
+    }
     const struct node *before = NULL;
     int r = trees_load(session, json_get_str(since, "tree"), now, &before, err);
     if (r < 0)
