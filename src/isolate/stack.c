@@ -37,6 +37,15 @@ int stack_read(const char *owner, struct strv *names, struct error *err)
     return names->len > before ? 0 : error_set(err, -EBADMSG, "%s is damaged", path);
 }
 
+/* What an earlier writer left when it was killed. */
+static void remove_abandoned(int dir)
+{
+    AUTO_STRV struct strv entries = { 0 };
+    list_dir_at(dir, ".", &entries);
+    STRV_EACH(entry, &entries)
+        temporary_remove_abandoned(dir, entry);
+}
+
 int stack_write(const char *owner, const struct strv *names, struct error *err)
 {
     AUTO_CLOSE int dir = dir_open(DIR_DATA, owner, err);
@@ -44,6 +53,7 @@ int stack_write(const char *owner, const struct strv *names, struct error *err)
         return dir;
     if (names->len == 0)
         return 0;
+    remove_abandoned(dir);
     AUTO_BUF struct buf text = { 0 };
     STRV_EACH(name, names)
         buf_printf(&text, "%s\n", name);

@@ -55,8 +55,9 @@ static int add_live_layers(const struct view_request *request, int owner, const 
                            struct overlay *overlay, struct error *err)
 {
     AUTO_CLOSE int host = sources_open_folder(&(struct share){ .source = (char *)request->folder }, err);
+    /* The sandbox's work must not be out of reach because the folder was moved or deleted. */
     if (host < 0)
-        return host;
+        return host == -ENOENT ? 0 : host;
     int r = add_layer(overlay, open_users_layer(request->map, request->folder, owner, "host", err));
     if (r < 0)
         return r;

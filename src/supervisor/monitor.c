@@ -143,7 +143,7 @@ static json_t *describe(const struct supervisor *supervisor)
     AUTO_FREE char *own = path_in_data(relative);
     add_folder(folders, own, guest_bytes / DIRTY_SHARE);
     for (const struct share *share = spec->shares; share < spec->shares + spec->share_count; share++)
-        if (share->kind != SHARE_MEMORY && !share->read_only)
+        if (share->kind != SHARE_MEMORY && !share->read_only && !share->view.changes)
             add_folder(folders, share->source, 0);
     return json_pack("{s:o, s:b}", "folders", folders, "guest", guest_bytes > 0);
 }

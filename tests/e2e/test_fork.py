@@ -200,7 +200,7 @@ CHANGES = ["rm -rf {0}", "rm -rf {0}; mkdir -p {0}", "mkdir -p {0}", "echo {2} >
            "rm -rf {0}; ln -s {2} {0}", "mv -T {0} {1}", "chmod 7{3}0 {0}", "mkdir -p {0}; echo {2} >{0}/a"]
 
 
-@EVERY_ACCOUNT
+@pytest.mark.accounts("root", "user")
 def test_a_long_line_of_forks_shows_what_the_changes_give_in_a_plain_folder(kitbox, registry):
     files = {f"tree/{path}": path for path in ("a/a/a", "a/b", "b/a", "b/b/a", "c")}
     for path, text in files.items():

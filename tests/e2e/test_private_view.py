@@ -74,7 +74,8 @@ def test_a_second_place_and_a_kits_mount_point_leave_the_host_alone(kitbox, regi
     kitbox.write("file", "old\n")
     before = snapshot(kitbox.workspace)
     box = kitbox.create(workload, options=["--private"])
-    assert box.sh(f"echo new >>/work/file; touch /work/deep/cache/file; cat {kitbox.workspace}/file").out == "old\nnew\n"
+    box.sh("echo new >>/work/file; touch /work/deep/cache/file")
+    assert box.exec("cat", kitbox.workspace / "file").out == "old\nnew\n"
 
     kitbox("exec", "-u", "root", box.name, "sh", "-ec", "mkdir -m 700 roots; touch roots/file")
     assert box.sh("stat -c %U:%G roots roots/file; rm -r roots").out == "agent:agent\n" * 2
@@ -93,6 +94,26 @@ def test_what_root_made_before_a_crash_is_the_users_afterwards(kitbox):
     assert box.sh("stat -c %U roots").out == "agent\n"
 
 
+@EVERY_ACCOUNT
+@pytest.mark.parametrize("state", ["running", "stopped"])
+def test_the_host_reads_and_writes_the_view_of_a_fork(kitbox, state):
+    kitbox.write("edited", "old\n")
+    source = kitbox.create(options=["--private"])
+    user = "agent" if kitbox.account.name == "nosubid" else "root"
+    script = "echo new >>edited; mkdir -m 700 {0}; touch {0}/file"
+    kitbox("exec", "-u", user, source.name, "sh", "-ec", script.format("frozen"))
+    kitbox("fork", source.name, "fork")
+    kitbox("exec", "-u", user, "fork", "sh", "-ec", script.format("own"))
+    if state == "stopped":
+        kitbox("stop", "fork")
+    changes = kitbox("diff", "fork", "--json").json()["changes"]
+    assert {"edited", "frozen/file", "own/file"} <= {change["path"] for change in changes}
+    kitbox("undo", "fork", "-y")
+    assert kitbox("inspect", "fork", "--json").json()["status"] == state
+    assert kitbox("exec", "fork", "sh", "-c", "ls; cat edited").out == "edited\nold\n"
+    assert source.sh("ls; cat edited").out == "edited\nfrozen\nold\nnew\n"
+
+
 @pytest.mark.accounts("root", "user")
 def test_the_repository_of_a_linked_worktree_is_private_too(kitbox):
     commit = "git -c user.name=a -c user.email=a@b.test commit -q --allow-empty -m"
@@ -102,6 +123,22 @@ def test_the_repository_of_a_linked_worktree_is_private_too(kitbox):
     box = kitbox.create(options=["--private"])
     assert box.sh(f"{commit} second; git log --format=%s").out == "second\nfirst\n"
     assert snapshot(main) == before
+
+
+def test_the_work_stays_in_reach_when_the_folder_is_gone(kitbox):
+    project_with_large_ignored_folder(kitbox)
+    box = kitbox.create(options=["--private"])
+    box.sh("echo new >>src/edited")
+    kitbox("stop", box.name)
+    kitbox.workspace.rename(kitbox.home / "moved")
+    assert box.sh("cat src/edited kept", cwd="/").out == "old\nnew\nkept\n"
+
+
+def test_a_folder_of_the_hosts_is_moved_as_the_manual_says(kitbox):
+    project_with_large_ignored_folder(kitbox)
+    kitbox.host("sh", "-ec", "git add -A; git -c user.name=a -c user.email=a@b.test commit -qm first")
+    box = kitbox.create(options=["--private"])
+    assert box.sh("mv src lib && git add -A src lib; git status -s").out.count("R  src/") == 2
 
 
 def mount_below(kitbox, path):

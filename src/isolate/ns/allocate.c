@@ -70,7 +70,7 @@ static void list_folders(const struct isolate_spec *spec, struct strv *folders)
 {
     strv_add(folders, ".");
     for (const struct share *share = spec->shares; share < spec->shares + spec->share_count; share++)
-        if (share->source && !share->read_only)
+        if (share->source && !share->read_only && !share->view.changes)
             strv_add(folders, share->source);
 }
 

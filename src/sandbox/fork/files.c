@@ -207,6 +207,7 @@ static int copy_the_rest(const struct sandbox *source, const struct sandbox *for
     AUTO_FREE char *folder = path_of_sandbox(source->id), *new_folder = path_of_sandbox(fork->id);
     add_copy_if_present(&copies, folder, new_folder, ENGINE_DISK_FILE);
     add_copy_if_present(&copies, folder, new_folder, CLONE_FOLDER);
+    add_copy_if_present(&copies, folder, new_folder, CLONE_MOVED_FILE);
     return run_copies(source, &copies, err);
 }
 

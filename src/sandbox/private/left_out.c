@@ -78,13 +78,13 @@ static int check_copy(const struct settings *settings, const struct left_out *le
 {
     AUTO_STRV struct strv paths = { 0 };
     STRV_EACH(relative, &left_out->paths) {
-        AUTO_FREE char *path = path_join(left_out->folder, relative);
-        STRV_EACH(state, &left_out->state)
-            if (path_is_within(state, path))
+        AUTO_FREE char *source = path_join(left_out->folder, relative);
+        STRV_EACH(own, &left_out->state)
+            if (path_is_within(own, source))
                 return error_refuse(err, "a private copy of %s would hold kitbox's state; choose a project folder",
-                                    path);
-        if (!is_workspace(settings, path))
-            strv_add(&paths, path);
+                                    source);
+        if (!is_workspace(settings, source))
+            strv_add(&paths, source);
     }
     if (is_too_large(&paths))
         return error_refuse(err,
