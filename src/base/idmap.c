@@ -11,6 +11,7 @@
 #include "base/dirs.h"
 #include "base/fs.h"
 #include "base/process.h"
+#include "base/text.h"
 
 /* The first range of ours in /etc/subuid or /etc/subgid that is large enough. */
 static bool find_range(const char *path, uint32_t *ret_base)
@@ -97,25 +98,11 @@ static bool has_own_apparmor_profile(void)
            after_prefix(buf_str(&label), "kitbox");
 }
 
-static char *quote_for_shell(const char *text)
-{
-    struct buf quoted = { 0 };
-    buf_add_char(&quoted, '\'');
-    for (; *text; text++) {
-        if (*text == '\'')
-            buf_add_str(&quoted, "'\\''");
-        else
-            buf_add_char(&quoted, *text);
-    }
-    buf_add_char(&quoted, '\'');
-    return buf_take(&quoted);
-}
-
 int userns_error(int code, struct error *err)
 {
     if (sysctl_is("kernel/apparmor_restrict_unprivileged_userns", "1") && !has_own_apparmor_profile()) {
         AUTO_FREE char *loader = dir_program("kitbox-apparmor");
-        AUTO_FREE char *quoted = quote_for_shell(loader);
+        AUTO_FREE char *quoted = text_for_shell(loader);
         return error_set(err, code,
                          "on this host only programs with an AppArmor profile may use user namespaces; load "
                          "kitbox's with: sudo %s load",

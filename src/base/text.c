@@ -80,6 +80,22 @@ char *text_printable_lines(const char *text)
     return printable(text, true);
 }
 
+char *text_for_shell(const char *text)
+{
+    if (*text && !text[strspn(text, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789/._-")])
+        return xstrdup(text);
+    struct buf quoted = { 0 };
+    buf_add_char(&quoted, '\'');
+    for (; *text; text++) {
+        if (*text == '\'')
+            buf_add_str(&quoted, "'\\''");
+        else
+            buf_add_char(&quoted, *text);
+    }
+    buf_add_char(&quoted, '\'');
+    return buf_take(&quoted);
+}
+
 char *text_hex(const void *bytes, size_t len)
 {
     static const char digits[] = "0123456789abcdef";

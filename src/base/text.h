@@ -17,6 +17,9 @@ char *text_printable_lines(const char *text) __attribute__((returns_nonnull));
 bool text_take_utf8(struct slice *in, uint32_t *ret);
 bool text_is_utf8(struct slice text);
 
+/* As one word of a command that the user may paste: in quotes, if it needs them. */
+char *text_for_shell(const char *text) __attribute__((returns_nonnull));
+
 char *text_hex(const void *bytes, size_t len) __attribute__((returns_nonnull));
 /* `bytes` bytes from the kernel's generator, as hex. */
 char *text_random_hex(size_t bytes) __attribute__((returns_nonnull));

@@ -14,7 +14,7 @@ enum {
 
 /* In the order in which they get room. */
 enum rank {
-    RANK_DEMANDED,
+    RANK_DEMANDED, /* covered in any case, and takes no room from the others */
     RANK_GIT,
     RANK_OTHER,
 };
@@ -82,6 +82,7 @@ static void apply_limits(const struct capture_state *state, struct capture_limit
     size_t count = state->unread.len / sizeof *files;
     /* However much is covered already, there is room for the day's edits. */
     uint64_t room = MAX(limits.total_bytes - MIN(state->covered_bytes, limits.total_bytes), limits.file_bytes);
+    enum omission why = limits.new_bytes < room ? OMITTED_NO_ROOM : OMITTED_TOO_LARGE;
     room = MIN(room, limits.new_bytes);
 
     uint64_t wanted = 0;
@@ -98,10 +99,12 @@ static void apply_limits(const struct capture_state *state, struct capture_limit
     qsort(sorted, count, sizeof *sorted, by_claim);
     for (size_t i = 0; i < count; i++) {
         struct node *node = sorted[i].node;
-        if (node->size > room && sorted[i].rank != RANK_DEMANDED && node->kind == NODE_FILE)
-            node->omitted = OMITTED_TOO_LARGE;
-        if (!node->omitted)
-            room -= MIN(node->size, room);
+        if (node->omitted || sorted[i].rank == RANK_DEMANDED || node->kind == NODE_LINK)
+            continue;
+        if (node->size > room)
+            node->omitted = (uint8_t)why;
+        else
+            room -= node->size;
     }
 }
 

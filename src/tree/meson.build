@@ -24,6 +24,7 @@ tree_sources = files(
   'node.c',
   'objects.c',
   'scan.c',
+  'tracked.c',
   'work.c',
   'write.c',
 )

@@ -35,6 +35,7 @@ enum omission {
     OMITTED_TOO_DEEP,
     OMITTED_UNREADABLE,
     OMITTED_OWN_STATE,
+    OMITTED_NO_ROOM,
     OMITTED_END,
 };
 

@@ -12,6 +12,7 @@
 #include "base/fs.h"
 #include "base/idmap.h"
 #include "tree/ignore.h"
+#include "tree/tracked.h"
 #include "tree/work.h"
 
 #define NS_PER_S INT64_C(1000000000)
@@ -31,6 +32,7 @@ struct folder_task {
     int depth;
     const struct node *cover;
     const struct ignore_rules *rules;
+    struct tracked *tracked;
     bool obeys_rules; /* not within an ignored folder, which is judged whole, nor within git's */
 };
 
@@ -39,6 +41,15 @@ int open_below(int folder, const char *path, int flags)
     struct open_how how = { .flags = (unsigned)flags | O_CLOEXEC, .resolve = RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS };
     long fd = syscall(SYS_openat2, folder, *path ? path : ".", &how, sizeof how);
     return fd < 0 ? negative_errno() : (int)fd;
+}
+
+int read_file_below(int folder, const char *path, size_t limit, struct buf *out)
+{
+    AUTO_CLOSE int file = open_below(folder, path, O_RDONLY | O_NONBLOCK | O_NOCTTY);
+    struct stat st;
+    if (file < 0)
+        return file;
+    return fstat(file, &st) == 0 && S_ISREG(st.st_mode) ? read_all(file, limit, out) : -ESTALE;
 }
 
 /* A file may claim a time that does not fit. It then wraps around, which still tells one time from another. */
@@ -216,10 +227,12 @@ static void queue_folder(struct work *work, const struct folder_task *parent, in
                                   .depth = parent->depth + 1,
                                   .cover = scan_cover_below(parent->cover, node->name),
                                   .rules = parent->rules,
+                                  .tracked = parent->tracked,
                                   .obeys_rules = parent->obeys_rules && !name_is_dot_git(node->name) };
 
     bool is_named = task->obeys_rules && ignore_matches_folder(task->rules, path);
-    node->was_not_ignored = node->was_not_ignored || (task->obeys_rules && !is_named);
+    if (task->obeys_rules && (!is_named || (has_changed && tracked_holds_file_in(task->tracked, path))))
+        node->was_not_ignored = true;
     bool is_ignored = is_named && !node->was_not_ignored;
     node->is_ignored = is_ignored && !scan_must_cover(scan, task->cover, path);
     task->obeys_rules = task->obeys_rules && !is_ignored;
@@ -240,17 +253,16 @@ static void queue_folder(struct work *work, const struct folder_task *parent, in
 
 static void add_rules(struct folder_task *task, int dir, const char *file)
 {
-    AUTO_CLOSE int fd = open_below(dir, file, O_RDONLY | O_NONBLOCK | O_NOCTTY);
     AUTO_BUF struct buf text = { 0 };
-    struct stat st;
-    if (fd >= 0 && fstat(fd, &st) == 0 && S_ISREG(st.st_mode) && read_all(fd, IGNORE_MAX_BYTES, &text) == 0)
+    if (read_file_below(dir, file, IGNORE_MAX_BYTES, &text) == 0)
         task->rules = ignore_parse(task->rules, task->path, buf_slice(&text));
 }
 
-static void read_rules(struct folder_task *task, int dir)
+static void read_rules(const struct scan *scan, struct folder_task *task, int dir)
 {
     if (node_child(task->node, ".git")) {
         task->rules = NULL;
+        task->tracked = tracked_new(scan->folder, task->path);
         add_rules(task, dir, ".git/info/exclude");
     }
     if (node_child(task->node, ".gitignore"))
@@ -302,7 +314,7 @@ static int scan_one_folder(struct work *work, struct task *queued)
     folder->omitted = OMITTED_NOT;
     progress->entries += folder->child_count;
     if (task->obeys_rules)
-        read_rules(task, dir);
+        read_rules(progress->scan, task, dir);
     scan_children(work, task, dir);
     return 0;
 }

@@ -35,6 +35,8 @@ const struct node *scan_cover_below(const struct node *cover, const char *name);
 
 /* Opens `path` below `folder`, and refuses every link. */
 int open_below(int folder, const char *path, int flags);
+/* Appends a regular file that is opened so, and gives -ESTALE for anything else. */
+int read_file_below(int folder, const char *path, size_t limit, struct buf *out);
 /* Whether the node was scanned from this very file, as it is now. */
 bool node_matches_stat(const struct node *node, const struct stat *st);
 void node_note_stat(struct node *node, const struct stat *st);

@@ -20,7 +20,7 @@ def run(kitbox, script, *options, **how):
 
 def undone_by(result):
     """The arguments of the command that it says takes it back."""
-    return result.err.split("To undo this: kitbox ")[1].splitlines()[0].split()
+    return result.err.split("to undo this: kitbox ")[1].splitlines()[0].split()
 
 
 @EVERYONE
@@ -57,7 +57,7 @@ def test_an_undo_asks_and_can_be_undone_with_the_users_own_edits(kitbox):
     terminal = kitbox.terminal("undo")
     terminal.expect(r"\[y/N\]")
     terminal.send("y\n")
-    way_back = terminal.expect(r"To undo this: kitbox (.*)\r")[1].split()
+    way_back = terminal.expect(r"to undo this: kitbox (.*)\r")[1].split()
     assert terminal.wait() == 0 and snapshot(kitbox.workspace) == before
     assert "nothing has changed" in kitbox("undo").err
     kitbox(*way_back, "-y")

@@ -32,6 +32,7 @@ fuzz_targets = {
   'service': [ssh_helper],
   'ssh': [ssh_helper],
   'terminal': [sandbox],
+  'tree': [tree_text, scratch],
   'tunnel': [proxy],
 }
 

@@ -23,9 +23,13 @@ void places_free(struct places *places)
 
 static void add_place(struct places *places, const char *folder, const char *workspace, const char *repository)
 {
-    LIST_EACH(place, &places->list)
-        if (streq(place->folder, folder))
-            return;
+    LIST_EACH(place, &places->list) {
+        if (!streq(place->folder, folder))
+            continue;
+        if (repository)
+            text_replace(&place->repository, xstrdup(repository));
+        return;
+    }
     LIST_ADD(&places->list, { xstrdup(folder), xstrdup(workspace), repository ? xstrdup(repository) : NULL, -1 });
 }
 

@@ -188,10 +188,12 @@ int scope_find(const char *operand, enum scope_use use, struct scope *ret, struc
         return r < 0 ? r : use_sandbox(ret, err);
     error_clear(err);
     struct stat st;
-    if (stat(operand, &st) == 0 && S_ISDIR(st.st_mode))
-        return use_folder(operand, use, ret, err);
-    if (use != SCOPE_TO_TAKE && use_gone_sandbox(operand, ret))
+    bool is_folder = stat(operand, &st) == 0 && S_ISDIR(st.st_mode);
+    r = is_folder ? use_folder(operand, use, ret, err) : -ENOMSG;
+    if (r == -ENOMSG && use != SCOPE_TO_TAKE && use_gone_sandbox(operand, ret))
         return 0;
+    if (is_folder)
+        return r;
     return error_set(err, -ENOENT,
                      "there is no sandbox or folder '%s'. Paths go after '--', and a folder that is gone "
                      "needs a slash, as in ./%s",

@@ -56,6 +56,16 @@ static int find_first(const struct scope *scope, const json_t *records, const ch
     return error_set(err, -ENOENT, "%s has no checkpoint from such a start; 'kitbox checkpoints' lists others", folder);
 }
 
+/* An undo of several workspaces is undone in all of them, whichever is named. */
+static void add_those_undone_with(struct places *places, const json_t *record)
+{
+    if (!streq(json_get_str(record, "kind"), CHECKPOINT_UNDO) || json_get_str(record, "view"))
+        return;
+    JSON_EACH(folder, json_object_get(record, "workspaces"))
+        if (folder_index > 0 && json_is_string(folder))
+            places_add_workspace(places, json_string_value(folder), NULL);
+}
+
 int scope_choose_checkpoint(struct scope *scope, const char *wanted, struct error *err)
 {
     struct places *places = &scope->places;
@@ -75,8 +85,10 @@ int scope_choose_checkpoint(struct scope *scope, const char *wanted, struct erro
             notice("warning: %s has no checkpoint from that time, and is passed over", places->list.items[i].folder);
             continue;
         }
-        if (i == 0)
+        if (i == 0) {
             time_ms = json_get_int(record, "time");
+            add_those_undone_with(places, record);
+        }
         places->list.items[i].checkpoint = json_get_int(record, "id");
         places_add_workspace(places, places->list.items[i].folder, json_get_str(record, "repository"));
     }

@@ -17,6 +17,7 @@ static int call_undo(const struct places *places, const struct place *place, jso
 {
     json_t *request = json_pack("{s:s, s:b, s:i, s:b, s:o*}", "op", "undo", "dryRun", !record, "most", SHOWN_CHANGES,
                                 "printable", true, "record", record);
+    json_object_set_new(request, "othersFollow", json_boolean(place == places->list.items && places->list.len > 1));
     if (place->checkpoint > 0)
         json_object_set_new(request, "to", json_integer(place->checkpoint));
     struct checkpoint_call call = place_call(places, place, request);
@@ -81,45 +82,44 @@ static void tell_what_stays(const struct place *place, const json_t *result)
                json_string_value(path));
 }
 
-static void tell_what_was_done(const struct places *places, const struct place *place, const json_t *result)
-{
-    AUTO_FREE char *counts = words_for_counts(result);
-    const char *operand = place->view >= 0 ? places->sandbox->name : place->folder;
-    notice("taken back in %s%s: %s. To undo this: kitbox undo %s --to %" JSON_INTEGER_FORMAT,
-           place->view >= 0 ? "the private copy of " : "", place->folder, *counts ? counts : "git's own files", operand,
-           json_get_int(result, "checkpoint"));
-}
-
-/* Returns whether it changed anything. */
-static int undo_in_place(const struct places *places, const struct place *place, int64_t time_ms, struct error *err)
+static int undo_in_place(const struct places *places, const struct place *place, int64_t time_ms, json_t **ret,
+                         struct error *err)
 {
     int r = is_gone(place) ? make_dirs(place->folder, 0755) : 0;
     if (r < 0)
         return error_code(err, r, "cannot make %s", place->folder);
     json_t *record = place_new_record(places, place, CHECKPOINT_UNDO, time_ms);
     checkpoint_note_settled(record, place->folder, NULL);
-    AUTO_JSON json_t *result = NULL;
-    r = call_undo(places, place, record, &result, err);
+    r = call_undo(places, place, record, ret, err);
     if (r < 0)
         return r;
-    tell_what_stays(place, result);
-    if (!json_get_bool(result, "differs"))
-        return 0;
-    tell_what_was_done(places, place, result);
-    return 1;
+    tell_what_stays(place, *ret);
+    AUTO_FREE char *counts = words_for_counts(*ret);
+    if (json_get_bool(*ret, "differs"))
+        notice("taken back in %s%s: %s", place->view >= 0 ? "the private copy of " : "", place->folder,
+               *counts && !place_is_repository(place) ? counts : "git's own files");
+    return 0;
 }
 
+/* Returns whether it changed anything. */
 static int undo_in_places(const struct places *places, struct error *err)
 {
     int64_t now = realtime_ms();
-    int changed = 0;
+    json_int_t way_back = 0;
+    bool has_changed = false;
     LIST_EACH(place, &places->list) {
-        int r = undo_in_place(places, place, now, err);
+        AUTO_JSON json_t *result = NULL;
+        int r = undo_in_place(places, place, now, &result, err);
         if (r < 0)
             return r;
-        changed |= r;
+        way_back = way_back ?: json_get_int(result, "checkpoint");
+        has_changed = has_changed || json_get_bool(result, "differs");
     }
-    return changed;
+    const struct place *first = places->list.items;
+    AUTO_FREE char *operand = text_for_shell(first->view >= 0 ? places->sandbox->name : first->folder);
+    if (has_changed)
+        notice("to undo this: kitbox undo %s --to %" JSON_INTEGER_FORMAT, operand, way_back);
+    return has_changed;
 }
 
 int kitbox_undo(const struct undo_request *request, struct error *err)

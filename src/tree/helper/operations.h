@@ -18,7 +18,7 @@ int operation_expire(struct session *session, struct error *err);
 /*
  * "undo": goes back to the checkpoint `to`, or for a view without that to the host's folder. `workspace` is the path of
  * the work tree that it is for. The result has the changes that are taken back, `differs`, `disarmed` and, unless it is a
- * `dryRun`, `checkpoint`.
+ * `dryRun`, `checkpoint`. Where nothing differs that is taken only with `othersFollow`, to stand for their undo.
  */
 int operation_undo(struct session *session, struct error *err);
 /* "list": the changes since the checkpoint `since`, or those of a view that are not applied. */

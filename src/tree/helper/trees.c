@@ -16,6 +16,7 @@
 enum {
     FILE_SHARE = 16, /* of the limit, which one file may have */
     NOTED_OMISSIONS = 10,
+    LEAST_ROOM = 1 << 20, /* with less, a checkpoint fails and does not leave out even small files */
 };
 
 static struct capture_limits limits_for(const struct session *session)
@@ -25,7 +26,9 @@ static struct capture_limits limits_for(const struct session *session)
     bool is_counted = fstatfs(session->objects, &disk) == 0 && disk.f_blocks > 0;
     return (struct capture_limits){ .file_bytes = limit / FILE_SHARE,
                                     .total_bytes = limit,
-                                    .new_bytes = is_counted ? disk.f_bavail * (uint64_t)disk.f_bsize / 2 : limit };
+                                    .new_bytes = is_counted
+                                                     ? MAX(disk.f_bavail * (uint64_t)disk.f_bsize / 2, LEAST_ROOM)
+                                                     : limit };
 }
 
 static int cannot_store(int code, struct error *err)
@@ -151,15 +154,6 @@ int trees_record_durably(struct session *session, const struct reading *reading,
     if (r < 0)
         return r;
     return syncfs(session->objects) < 0 ? cannot_store(negative_errno(), err) : 0;
-}
-
-static int read_file_below(int folder, const char *path, size_t limit, struct buf *out)
-{
-    AUTO_CLOSE int file = open_below(folder, path, O_RDONLY | O_NONBLOCK | O_NOCTTY);
-    struct stat st;
-    if (file < 0)
-        return file;
-    return fstat(file, &st) == 0 && S_ISREG(st.st_mode) ? read_all(file, limit, out) : -ESTALE;
 }
 
 int trees_read_leaf(int folder, const char *path, const struct node *leaf, size_t limit, struct buf *out)

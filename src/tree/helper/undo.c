@@ -144,7 +144,9 @@ int operation_undo(struct session *session, struct error *err)
     if (r < 0)
         return r;
     report(session, now.top, want);
-    if (session_is_dry(session) || !json_get_bool(session->result, "differs"))
+    if (session_is_dry(session))
         return 0;
-    return go_back(session, &now, &to, want, err);
+    if (json_get_bool(session->result, "differs"))
+        return go_back(session, &now, &to, want, err);
+    return json_get_bool(session->request, "othersFollow") ? trees_record(session, &now, err) : 0;
 }
