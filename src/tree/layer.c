@@ -118,8 +118,21 @@ static int add_folder(struct filling *filling, int dir, struct node *node)
     return fchmod(folder, node->mode) < 0 || futimens(folder, times) < 0 ? negative_errno() : has_omission;
 }
 
+/* Only root comes across such a file: it is another user's, and the folder's owner may not read it. */
+static bool is_closed_to_owner(const struct node *node)
+{
+    unsigned needed = node->kind == NODE_FOLDER ? S_IROTH | S_IXOTH : S_IROTH;
+    unsigned granted = node->gid == 0 ? node->mode >> 3 : node->mode;
+    return node->uid != 0 && (granted & needed) != needed;
+}
+
 void layer_drop_privileges(struct node *top)
 {
+    if (is_closed_to_owner(top)) {
+        top->omitted = OMITTED_UNREADABLE;
+        top->child_count = 0;
+        top->has_hash = false;
+    }
     top->uid = top->gid = 0;
     if (top->kind == NODE_FOLDER)
         top->has_hash = false;

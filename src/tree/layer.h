@@ -4,7 +4,10 @@
 #include "base/error.h"
 #include "tree/node.h"
 
-/* Makes a scan of the host's folder what a view can hold: every file is the user's, and none is set-id. */
+/*
+ * Makes a scan of the host's folder what a view can hold: every file is the user's, and none is set-id. What the user
+ * could not read in a shared workspace is left out.
+ */
 void layer_drop_privileges(struct node *top);
 
 /*

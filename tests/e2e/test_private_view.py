@@ -189,3 +189,15 @@ def test_a_socket_in_the_folder_is_reached_only_when_it_is_shared(kitbox):
     box = kitbox.create(options=["--private", "--share-socket", "shared"])
     script = "import socket; print([socket.socket(socket.AF_UNIX).connect_ex(n) == 0 for n in ('shared', 'other')])"
     assert box.exec("/usr/bin/python3", "-c", script).out == "[True, False]\n"
+
+
+@pytest.mark.accounts("root")
+def test_what_is_closed_to_the_folders_owner_is_closed_in_the_copy(kitbox):
+    for name, mode in (("open", 0o644), ("closed", 0o600), ("shut/file", 0o644)):
+        os.chown(kitbox.write(name, "made-up", mode), 4321, 4321)
+    os.chown(kitbox.workspace / "shut", 4321, 4321)
+    (kitbox.workspace / "shut").chmod(0o700)
+    box = kitbox.create(options=["--private"])
+    assert box.sh("cat open; ! cat closed; ! cat shut/file").out == "made-up"
+    assert kitbox("diff", box.name, "--json").json()["changes"] == []
+    kitbox("rm", box.name)

@@ -1,4 +1,5 @@
 /* kitbox-checkpoint: takes checkpoints of a folder, and goes back to them. */
+#include "base/env.h"
 #include "tree/helper/operations.h"
 
 int main(void)
@@ -8,5 +9,6 @@ int main(void)
         { "expire", operation_expire }, { "undo", operation_undo, .writes = true },
         { "list", operation_list },     { NULL },
     };
+    env_use(environ);
     session_serve(rows);
 }
