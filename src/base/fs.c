@@ -135,6 +135,13 @@ int open_without_links(const char *path, int flags)
     return fd < 0 ? negative_errno() : (int)fd;
 }
 
+int open_beneath(int dir, const char *path, int flags)
+{
+    struct open_how how = { .flags = (unsigned)flags | O_CLOEXEC, .resolve = RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS };
+    long fd = syscall(SYS_openat2, dir, path, &how, sizeof how);
+    return fd < 0 ? negative_errno() : (int)fd;
+}
+
 int open_in_root(int root, const char *path, int flags, mode_t mode)
 {
     struct open_how how = {
@@ -255,6 +262,22 @@ int remove_tree_at(int dir, const char *path)
 char *path_join(const char *folder, const char *name)
 {
     return xasprintf("%s/%s", streq(folder, "/") ? "" : folder, name);
+}
+
+char *path_follow_text(const char *folder, const char *pointer)
+{
+    AUTO_BUF struct buf path = { 0 };
+    buf_add_str(&path, pointer[0] == '/' || streq(folder, "/") ? "" : folder);
+    for (struct slice rest = slice_of(pointer), name; slice_take_field(&rest, '/', &name);) {
+        if (slice_is(name, "..")) {
+            char *slash = strrchr(buf_str(&path), '/');
+            path.len = slash ? (size_t)(slash - path.data) : 0;
+            path.data[path.len] = '\0';
+        } else if (name.len > 0 && !slice_is(name, ".")) {
+            buf_printf(&path, "/%.*s", SLICE_ARGS(name));
+        }
+    }
+    return path.len > 0 ? buf_take(&path) : xstrdup("/");
 }
 
 char *path_resolve(const char *path)

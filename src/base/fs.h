@@ -29,6 +29,8 @@ bool temporary_remove_abandoned(int dir, const char *name);
 int open_dir_at(int dir, const char *path);
 /* Returns -ELOOP if any part of `path` is a symbolic link. */
 int open_without_links(const char *path, int flags);
+/* The same for a path that must stay below `dir`. */
+int open_beneath(int dir, const char *path, int flags);
 /* Resolves `path`, and every link on the way, as if `root` were "/". */
 int open_in_root(int root, const char *path, int flags, mode_t mode);
 /* Opens the folder `path` as open_in_root() would, making what is missing. The result is O_PATH. */
@@ -44,6 +46,8 @@ int remove_tree_at(int dir, const char *path);
 char *path_join(const char *folder, const char *name) __attribute__((returns_nonnull));
 /* The real path of the nearest folder that exists, with the rest appended. `path` is absolute. */
 char *path_resolve(const char *path) __attribute__((returns_nonnull));
+/* The clean, absolute path to which `pointer` leads from `folder`, by its text alone. */
+char *path_follow_text(const char *folder, const char *pointer) __attribute__((returns_nonnull));
 /* Whether `path` is `folder` or lies below it. Both are absolute and clean. */
 bool path_is_within(const char *path, const char *folder);
 

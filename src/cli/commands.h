@@ -27,6 +27,7 @@ extern const struct command command_diff;
 extern const struct command command_undo;
 extern const struct command command_checkpoint;
 extern const struct command command_checkpoints;
+extern const struct command command_apply;
 extern const struct command command_fetch;
 extern const struct command command_fork;
 extern const struct command command_ls;

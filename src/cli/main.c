@@ -25,6 +25,7 @@ static const struct command *const commands[] = {
     &command_undo,
     &command_checkpoint,
     &command_checkpoints,
+    &command_apply,
     &command_fetch,
     &command_fork,
     &command_ls,

@@ -1,4 +1,5 @@
 cli_sources = files(
+  'apply.c',
   'approval.c',
   'capabilities.c',
   'checkpoint.c',

@@ -34,7 +34,7 @@ static int reset(const struct args *args, bool secrets, struct error *err)
 }
 
 static const struct option reset_options[] = {
-    { "force", 'f', NULL, "Do not ask, and discard the unfetched work of clones" },
+    { "force", 'f', NULL, "Do not ask, and discard the work in clones and private copies" },
     { 0 },
 };
 

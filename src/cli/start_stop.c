@@ -88,7 +88,7 @@ const struct command command_rm = {
     .completion = { .sandboxes = true, .repeats = true },
     .options =
         (const struct option[]){
-            { "force", 'f', NULL, "Discard a clone's unfetched work, and pass over a missing sandbox" }, { 0 } },
+            { "force", 'f', NULL, "Discard unfetched or unapplied work, and pass over a missing sandbox" }, { 0 } },
     .min_operands = 1,
     .max_operands = SIZE_MAX,
     .run = run_rm,

@@ -76,6 +76,7 @@ enum call_group {
     FOR_FOLDER = 1 << 1,
     FOR_DESCRIPTORS = 1 << 2,
     FOR_SERVER = 1 << 3,
+    FOR_READER = 1 << 4,
 };
 
 static const struct allowed_call {
@@ -120,7 +121,7 @@ static const struct allowed_call {
     { FOR_FOLDER, SCMP_SYS(flock) },
     { FOR_FOLDER, SCMP_SYS(fsync) },
     { FOR_FOLDER, SCMP_SYS(ftruncate) },
-    { FOR_FOLDER, SCMP_SYS(getdents64) },
+    { FOR_FOLDER | FOR_READER, SCMP_SYS(getdents64) },
     { FOR_FOLDER, SCMP_SYS(mkdirat) },
     { FOR_FOLDER, SCMP_SYS(openat) },
     { FOR_FOLDER, SCMP_SYS(openat2) },
@@ -128,6 +129,8 @@ static const struct allowed_call {
     { FOR_FOLDER, SCMP_SYS(renameat2) },
     { FOR_FOLDER, SCMP_SYS(statfs) },
     { FOR_FOLDER, SCMP_SYS(unlinkat) },
+
+    { FOR_READER, SCMP_SYS(openat), 1, { { 2, SCMP_CMP_MASKED_EQ, O_ACCMODE | O_CREAT | O_TRUNC, O_RDONLY } } },
 
     { FOR_DESCRIPTORS, SCMP_SYS(fcntl), 2, { { 1, SCMP_CMP_EQ, F_SETFL }, { 2, SCMP_CMP_EQ, 0 } } },
     { FOR_DESCRIPTORS, SCMP_SYS(getsockopt), 2, { { 1, SCMP_CMP_EQ, SOL_SOCKET }, { 2, SCMP_CMP_EQ, SO_ERROR } } },
@@ -190,4 +193,22 @@ int confine_server(int folder, struct confinement_rights rights, struct error *e
 int confine_child(struct confinement_rights rights, struct error *err)
 {
     return restrict_calls(FOR_ALL, rights, err);
+}
+
+/* Root needs no user namespace, and in one it could not read other users' files. */
+int confine_reader(int folder, int output, struct error *err)
+{
+    struct idmap own = { .kind = IDMAP_SINGLE, .uid.own = geteuid(), .gid.own = getegid() };
+    int r = geteuid() == 0 ? 0 : idmap_enter(&own, err);
+    if (r < 0)
+        return r;
+    if (fchdir(folder) < 0 || chroot(".") < 0)
+        return error_errno(err, "cannot enter the folder");
+    if (output > 0)
+        close_range(0, (unsigned)output - 1, 0);
+    close_range((unsigned)output + 1, ~0U, 0);
+    setrlimit(RLIMIT_DATA, &(struct rlimit){ MAX_DATA_BYTES, MAX_DATA_BYTES });
+    if (rights_keep(1U << CAP_DAC_READ_SEARCH) < 0 || prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) < 0)
+        return error_errno(err, "cannot drop privileges");
+    return restrict_calls(FOR_ALL | FOR_READER, (struct confinement_rights){ 0 }, err);
 }

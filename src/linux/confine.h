@@ -18,3 +18,6 @@ struct confinement_rights {
 int confine_server(int folder, struct confinement_rights rights, struct error *err);
 /* For each of its children, before that reads anything. */
 int confine_child(struct confinement_rights rights, struct error *err);
+
+/* For a single-threaded process that only reads `folder`, which becomes its root. All descriptors but `output` are closed. */
+int confine_reader(int folder, int output, struct error *err);

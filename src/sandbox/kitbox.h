@@ -48,7 +48,7 @@ int kitbox_start(struct sandbox *sandbox, bool yes, struct error *err);
 int kitbox_stop(const struct sandbox *sandbox, struct error *err);
 /* As kitbox_find(), but a damaged record is no error. The result is only for kitbox_stop() and kitbox_remove(). */
 int kitbox_find_even_damaged(const char *name, struct sandbox *ret, struct error *err);
-/* Unless `force`, refuses while a clone holds work that was not fetched. */
+/* Unless `force`, refuses while a clone or a private copy holds work that the host lacks. */
 int kitbox_remove(const struct sandbox *sandbox, bool force, struct error *err);
 
 /* Commands in a sandbox, which is started if need be. Each returns the command's exit status. */
@@ -160,8 +160,17 @@ struct copy_request {
 };
 
 int kitbox_copy(struct sandbox *sandbox, const struct copy_request *request, struct error *err);
-/* Fetches the commits of a sandbox that works on a clone. */
+/* Fetches the commits of a sandbox that works on a clone or a private copy. */
 int kitbox_fetch(const struct sandbox *sandbox, struct error *err);
+
+struct apply_request {
+    struct strv paths; /* as they were typed. With any, only those files move, and no commits */
+    bool include_held;
+    bool yes;
+};
+
+/* Merges the work of a private sandbox into the host's folders. It refuses a conflict, and then changes nothing. */
+int kitbox_apply(const struct sandbox *sandbox, const struct apply_request *request, struct error *err);
 /* Saves the root as a template. `tag` may be null, and so may `output`, a tar file to write as well. */
 int kitbox_save(struct sandbox *sandbox, const char *tag, const char *output, char **ret_name, struct error *err);
 
@@ -249,7 +258,7 @@ int kitbox_remove_stopped(const struct results *removed, struct error *err);
 
 struct reset_request {
     bool secrets;      /* remove those too */
-    bool discard_work; /* what clones hold and was not fetched */
+    bool discard_work; /* what clones and private copies hold, and the host lacks */
 };
 
 /* Removes every sandbox, volume, template, image and approval. `removed` gets the sandboxes. */

@@ -8,6 +8,7 @@
 #include "caps/table.h"
 #include "control/control.h"
 #include "isolate/handover.h"
+#include "sandbox/apply/unapplied.h"
 #include "sandbox/clone/fetch.h"
 #include "sandbox/clone/make.h"
 #include "sandbox/fork/layers.h"
@@ -372,9 +373,15 @@ int manage_stop(const struct sandbox *sandbox, struct error *err)
     return MIN(dir, 0);
 }
 
-int manage_remove(const struct sandbox *sandbox, struct error *err)
+int manage_check_removal(const struct sandbox *sandbox, struct error *err)
 {
     int r = clone_check_fetched(sandbox, err);
+    return r < 0 ? r : private_check_applied(sandbox, err);
+}
+
+int manage_remove(const struct sandbox *sandbox, struct error *err)
+{
+    int r = manage_check_removal(sandbox, err);
     return r < 0 ? r : manage_discard(sandbox, err);
 }
 

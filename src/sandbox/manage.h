@@ -31,6 +31,8 @@ int manage_stop(const struct sandbox *sandbox, struct error *err);
 /* The first refuses while a clone holds work that was not fetched; the second does not ask. */
 int manage_remove(const struct sandbox *sandbox, struct error *err);
 int manage_discard(const struct sandbox *sandbox, struct error *err);
+/* Refuses while the sandbox holds work that exists nowhere else. */
+int manage_check_removal(const struct sandbox *sandbox, struct error *err);
 
 /* Removes the sandbox if it is ephemeral, stopped and not in use, and tells whether it did. */
 bool manage_collect(const struct sandbox *sandbox);

@@ -1,5 +1,22 @@
 sandbox_sources = files(
   'acp_relay.c',
+  'apply/combine.c',
+  'apply/deliver.c',
+  'apply/job.c',
+  'apply/left_out.c',
+  'apply/lfs.c',
+  'apply/merge.c',
+  'apply/news.c',
+  'apply/owned.c',
+  'apply/plan.c',
+  'apply/plan_branch.c',
+  'apply/plan_tree.c',
+  'apply/report.c',
+  'apply/run.c',
+  'apply/scan.c',
+  'apply/stage.c',
+  'apply/state.c',
+  'apply/unapplied.c',
   'attach.c',
   'checkpoint/automatic.c',
   'checkpoint/places.c',
@@ -35,6 +52,7 @@ sandbox_sources = files(
   'network/edit.c',
   'network/proposal.c',
   'network/reach.c',
+  'operations/apply.c',
   'operations/checkpoints.c',
   'operations/copy.c',
   'operations/diff.c',
@@ -91,3 +109,8 @@ sandbox = declare_dependency(
   link_with: static_library('sandbox', sandbox_sources, dependencies: sandbox_needs),
   dependencies: sandbox_needs,
 )
+
+programs += {'kitbox-refs': {
+  'main': static_library('kitbox-refs', 'apply/helper/main.c', dependencies: [sandbox, linux_confine]),
+  'needs': [sandbox, linux_confine],
+}}

@@ -29,6 +29,7 @@
 #define CLONE_FOLDER "clone"
 #define CLONE_HAS_LFS_FILE "clone-has-lfs" /* from the making of a clone with LFS objects until its first start */
 #define CLONE_MOVED_FILE "clone-moved-v1"  /* the path at which a fetch has found the original */
+#define APPLY_STAGES_FOLDER "apply"        /* scratch repositories, while an apply runs */
 #define ENGINE_DISK_FILE "docker.ext4"
 #define CA_FILE "ca.json"
 #define DISK_STOPS_FILE "disk-stops.json"

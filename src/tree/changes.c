@@ -20,7 +20,7 @@ void changes_free(struct changes *changes)
 static void add_uncovered(struct changes *changes, const char *path, const struct node *node)
 {
     static const char *const reasons[] = {
-        [OMITTED_IGNORED] = "large and ignored",   [OMITTED_TOO_LARGE] = "past the size limit",
+        [OMITTED_IGNORED] = REASON_IGNORED,        [OMITTED_TOO_LARGE] = "past the size limit",
         [OMITTED_TOO_MANY] = "too many files",     [OMITTED_TOO_DEEP] = "too deep",
         [OMITTED_UNREADABLE] = "unreadable",       [OMITTED_OWN_STATE] = "kitbox's own",
         [OMITTED_NO_ROOM] = "no room on the disk",

@@ -4,6 +4,8 @@
 #include "base/json.h"
 #include "tree/held.h"
 
+#define REASON_IGNORED "large and ignored" /* one of the `reasons` below */
+
 struct change {
     const char *path;
     const char *from;                  /* only if it was renamed */

@@ -9,6 +9,7 @@
  *   views/VIEW.base     for a private workspace: the name of its base's tree. VIEW begins with the sandbox's id
  *   views/VIEW.cache    the cache of its scans
  *   views/VIEW.merging  the `merged_texts` of an apply that has not finished (tree/merge.h)
+ *   views/VIEW.refs     its repositories' refs at the last apply, unless that was taken back (sandbox/apply/state.h)
  *
  * A checkpoint is {format, id, time, kind, tree, added, settled, uncovered, reasons, uncoveredCount}, and perhaps {name,
  * sandbox, sandboxId, workspaces, repository}:
@@ -38,6 +39,7 @@
 #define VIEW_BASE ".base"
 #define VIEW_CACHE ".cache"
 #define VIEW_MERGING ".merging"
+#define VIEW_REFS ".refs"
 
 #define CHECKPOINT_START "start"
 #define CHECKPOINT_RUN "run"

@@ -3,7 +3,6 @@
 #include <sys/file.h>
 
 #include "base/alloc.h"
-#include "base/clock.h"
 #include "base/fs.h"
 #include "tree/records.h"
 #include "workspace/checkpoint_call.h"
@@ -32,7 +31,7 @@ static int fork_view(const struct sandbox *parent, const struct sandbox *fork, c
         return store;
     if (TEMP_FAILURE_RETRY(flock(store, LOCK_EX)) < 0)
         return error_errno(err, "cannot lock the checkpoints of %s", folder);
-    static const char *const suffixes[] = { VIEW_BASE, VIEW_CACHE, VIEW_MERGING };
+    static const char *const suffixes[] = { VIEW_BASE, VIEW_CACHE, VIEW_MERGING, VIEW_REFS };
     TABLE_EACH(suffix, suffixes) {
         AUTO_FREE char *source = view_file(from, *suffix), *target = view_file(to, *suffix);
         if (linkat(store, source, store, target, 0) < 0 && errno != ENOENT && errno != EEXIST)
@@ -67,7 +66,8 @@ int private_files_apply(const struct sandbox *sandbox, const char *folder, int v
                         json_t **ret, struct error *err)
 {
     AUTO_FREE char *view_name = checkpoint_view_name(sandbox->id, folder);
-    json_t *record = checkpoint_new_record(CHECKPOINT_APPLY, realtime_ms(), sandbox);
+    json_t *record = checkpoint_new_record(CHECKPOINT_APPLY, how->time_ms, sandbox);
+    json_object_set_new(record, "repository", json_string(how->repository));
     json_object_set_new(record, "applied", json_string(view_name));
     checkpoint_note_settled(record, folder, NULL);
     json_t *request = json_pack("{s:s, s:b, s:b, s:b, s:s*, s:o}", "op", "apply", "printable", true, "includeHeld",

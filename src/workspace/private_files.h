@@ -30,7 +30,9 @@ struct private_apply {
     const struct strv *paths; /* relative to the folder; null or empty for all */
     bool include_held;
     bool dry_run;
-    const char *expected; /* the `state` of a dry run, or null. It returns -EAGAIN if the view has changed since */
+    const char *expected;   /* the `state` of a dry run, or null. It returns -EAGAIN if the view has changed since */
+    const char *repository; /* the folder's git folder elsewhere, if that has a checkpoint for `undo` to take along */
+    int64_t time_ms;        /* of both checkpoints */
 };
 
 /*

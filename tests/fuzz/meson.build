@@ -28,6 +28,7 @@ fuzz_targets = {
   'output': [sandbox],
   'patterns': [policy],
   'recipe': [building],
+  'refs': [sandbox],
   'registry': [registry_helper, scratch],
   'service': [ssh_helper],
   'ssh': [ssh_helper],

@@ -190,14 +190,14 @@ static void look_after_workspaces(const struct clone_command *command)
     watch_check(&command->sandbox);
 }
 
-int clone_run_script(const struct sandbox *sandbox, const char *script, int timeout_s, struct buf *output,
-                     struct error *err)
+int clone_run_script_in(const struct sandbox *sandbox, const char *folder, const char *script, int timeout_s,
+                        struct buf *output, struct error *err)
 {
     AUTO_STRV struct strv argv = { 0 };
     clone_script_words(script, &argv);
     struct clone_request request = {
         .argv = &argv,
-        .folder = workspaces_first(&sandbox->settings),
+        .folder = folder,
         .deadline_ms = monotonic_ms() + timeout_s * 1000L,
     };
     AUTO_CLONE_COMMAND struct clone_command command = CLONE_COMMAND_INIT;
@@ -213,4 +213,10 @@ int clone_run_script(const struct sandbox *sandbox, const char *script, int time
     if (output)
         buf_add(output, buf_str(&command.output), command.output.len);
     return clone_conclude(command.status, &command.errors, err);
+}
+
+int clone_run_script(const struct sandbox *sandbox, const char *script, int timeout_s, struct buf *output,
+                     struct error *err)
+{
+    return clone_run_script_in(sandbox, workspaces_first(&sandbox->settings), script, timeout_s, output, err);
 }

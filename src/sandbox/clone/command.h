@@ -43,3 +43,5 @@ void clone_script_words(const char *script, struct strv *argv);
 /* Runs a script at the top of the clone, and treats its end as clone_conclude() does. `output` may be null. */
 int clone_run_script(const struct sandbox *sandbox, const char *script, int timeout_s, struct buf *output,
                      struct error *err);
+int clone_run_script_in(const struct sandbox *sandbox, const char *folder, const char *script, int timeout_s,
+                        struct buf *output, struct error *err);

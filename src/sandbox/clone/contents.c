@@ -30,13 +30,13 @@ static bool is_hex(const char *text, size_t digits)
     return strspn(text, "0123456789abcdef") == digits && text[digits] == '\0';
 }
 
-static bool is_object_id(const char *text)
+bool clone_is_object_id(const char *text)
 {
     return is_hex(text, SHA1_DIGITS) || is_hex(text, SHA256_DIGITS);
 }
 
 /* The rules of git-check-ref-format(1). They keep a name from meaning anything else in a refspec. */
-static bool is_ref_name(const char *name)
+bool clone_is_ref_name(const char *name)
 {
     static const char *const forbidden[] = { "..", "//", "/.", "@{", ".lock/" };
     AUTO_FREE char *closed = xasprintf("%s/", name);
@@ -65,7 +65,7 @@ static bool read_ref(struct reader *reader, const char *text)
 {
     AUTO_FREE char *id = xstrndup(text, strcspn(text, " "));
     const char *name = after_prefix(text + strlen(id), " ");
-    if (!name || !is_object_id(id) || !is_ref_name(name))
+    if (!name || !clone_is_object_id(id) || !clone_is_ref_name(name))
         return false;
     STRV_EACH(prefix, &reader->copies)
         if (after_prefix(name, prefix))
@@ -84,9 +84,9 @@ static bool read_about_repository(struct reader *reader, struct slice word, cons
         return json_object_set_new(repository, "label", json_string_nocheck(text)) == 0;
     if (slice_is(word, "store"))
         return json_object_set_new(repository, "lfsStore", json_string_nocheck(text)) == 0;
-    if (slice_is(word, "head") && is_object_id(text))
+    if (slice_is(word, "head") && clone_is_object_id(text))
         return json_object_set_new(repository, "head", json_string(text)) == 0;
-    if (slice_is(word, "detached") && is_object_id(text))
+    if (slice_is(word, "detached") && clone_is_object_id(text))
         return json_array_append_new(json_object_get(repository, "detached"), json_string(text)) == 0;
     if (slice_is(word, "lfs") && is_hex(text, SHA256_DIGITS))
         return json_array_append_new(json_object_get(repository, "lfs"), json_string(text)) == 0;
@@ -142,10 +142,10 @@ int clone_contents_parse(struct slice answer, json_t **ret, struct error *err)
     return error_set(err, -EBADMSG, "the sandbox's answer is cut short");
 }
 
-int clone_contents_ask(const struct sandbox *sandbox, json_t **ret, struct error *err)
+int clone_contents_ask(const struct sandbox *sandbox, const char *folder, json_t **ret, struct error *err)
 {
     AUTO_BUF struct buf answer = { 0 };
-    int r = clone_run_script(sandbox, clone_question, QUESTION_TIMEOUT_S, &answer, err);
+    int r = clone_run_script_in(sandbox, folder, clone_question, QUESTION_TIMEOUT_S, &answer, err);
     if (r < 0)
         return r;
     return clone_contents_parse(buf_slice(&answer), ret, err);

@@ -21,6 +21,9 @@ enum {
     CLONE_MAX_LINES = 200000,
 };
 
-/* Starts the sandbox if need be. */
-int clone_contents_ask(const struct sandbox *sandbox, json_t **ret, struct error *err);
+/* About the workspace `folder`. Starts the sandbox if need be. */
+int clone_contents_ask(const struct sandbox *sandbox, const char *folder, json_t **ret, struct error *err);
 int clone_contents_parse(struct slice answer, json_t **ret, struct error *err);
+
+bool clone_is_object_id(const char *text);
+bool clone_is_ref_name(const char *name);

@@ -72,7 +72,7 @@ int clone_fetch(const struct sandbox *sandbox, struct error *err)
     int r = clone_find_original(sandbox, &original, err);
     if (r < 0)
         return r;
-    r = clone_contents_ask(sandbox, &contents, err);
+    r = clone_contents_ask(sandbox, workspaces_first(&sandbox->settings), &contents, err);
     if (r < 0)
         return error_wrap(err, r, "cannot read the clone of sandbox '%s'", sandbox->name);
 
@@ -164,7 +164,7 @@ int clone_check_fetched(const struct sandbox *sandbox, struct error *err)
     const char *name = sandbox->name;
     AUTO_JSON json_t *contents = NULL;
     AUTO_BUF struct buf losses = { 0 };
-    int r = clone_contents_ask(sandbox, &contents, err);
+    int r = clone_contents_ask(sandbox, workspaces_first(&sandbox->settings), &contents, err);
     if (r >= 0)
         r = add_unfetched(sandbox, json_object_get(contents, "repositories"), &losses, err);
     if (r < 0)
@@ -205,7 +205,7 @@ int clone_check_root(const struct sandbox *sandbox, struct error *err)
         return 0;
     AUTO_JSON json_t *contents = NULL, *files = json_array(), *repositories = json_array();
     AUTO_BUF struct buf losses = { 0 };
-    int r = clone_contents_ask(sandbox, &contents, err);
+    int r = clone_contents_ask(sandbox, workspaces_first(&sandbox->settings), &contents, err);
     JSON_EACH(item, json_object_get(contents, "leftovers"))
         if (!outlasts_root(sandbox, json_get_text(item, "tree")))
             json_array_append(files, item);
@@ -222,4 +222,22 @@ int clone_check_root(const struct sandbox *sandbox, struct error *err)
         return 0;
     return error_refuse(err, "the clone of sandbox '%s' has work in the sandbox's root, which only -f discards:%s",
                         sandbox->name, buf_str(&losses));
+}
+
+int clone_list_work_in_root(const struct sandbox *sandbox, const char *folder, struct buf *losses, struct error *err)
+{
+    AUTO_JSON json_t *contents = NULL, *files = json_array();
+    int r = clone_contents_ask(sandbox, folder, &contents, err);
+    if (r < 0)
+        return r;
+    JSON_EACH(item, json_object_get(contents, "leftovers"))
+        if (!workspaces_hold_inside(sandbox, json_get_text(item, "tree")))
+            json_array_append(files, item);
+    add_leftovers(files, losses);
+    JSON_EACH(repository, json_object_get(contents, "repositories")) {
+        const char *git_dir = json_get_text(repository, "gitDir");
+        if (!workspaces_hold_inside(sandbox, git_dir))
+            buf_printf(losses, "\n  the repository %.200s: move it into the workspace", git_dir);
+    }
+    return 0;
 }

@@ -69,8 +69,8 @@ int clone_find_target(const struct sandbox *sandbox, const json_t *targets, cons
     return 0;
 }
 
-/* `before`, the sandbox's name and a slash. Not every use of dots that a name may have is valid in a ref. */
-static char *ref_prefix(const char *before, const struct sandbox *sandbox)
+/* Not every use of dots that a name may have is valid in a ref. */
+char *clone_ref_prefix(const char *before, const struct sandbox *sandbox)
 {
     char *prefix = xasprintf("%s%s/", before, sandbox->name);
     if (strstr(prefix, "..") || strstr(prefix, ".lock/"))
@@ -101,13 +101,13 @@ static int read_refs(const struct clone_target *target, json_t **ret, struct err
     return 0;
 }
 
-static char *destination(const struct sandbox *sandbox, const struct clone_target *target, const char *name)
+char *clone_ref_destination(const struct sandbox *sandbox, const struct clone_target *target, const char *name)
 {
     const char *branch = after_prefix(name, "refs/heads/");
     if (target->is_spare && (branch || after_prefix(name, "refs/tags/")))
         return xstrdup(name);
-    AUTO_FREE char *branches = ref_prefix("refs/remotes/sandbox-", sandbox);
-    AUTO_FREE char *others = ref_prefix("refs/sandboxes/", sandbox);
+    AUTO_FREE char *branches = clone_ref_prefix("refs/remotes/sandbox-", sandbox);
+    AUTO_FREE char *others = clone_ref_prefix("refs/sandboxes/", sandbox);
     if (streq(name, "HEAD"))
         return xasprintf("%sHEAD", branches);
     if (branch && !streq(branch, "HEAD") && !after_prefix(branch, "HEAD/"))
@@ -133,7 +133,7 @@ static json_t *list_news(const struct sandbox *sandbox, const json_t *repository
     }
     json_t *news = json_object();
     JSON_EACH_KEY(name, id, all) {
-        AUTO_FREE char *place = destination(sandbox, target, name);
+        AUTO_FREE char *place = clone_ref_destination(sandbox, target, name);
         if (!json_equal(id, json_object_get(present, place)) &&
             (is_branch(name) || !json_equal(id, json_object_get(present, name))))
             json_object_set_nocheck(news, name, id);
@@ -173,8 +173,7 @@ static int update_refs(const struct clone_target *target, const struct buf *comm
                      (struct capture){ .input = buf_slice(commands) }, err);
 }
 
-/* Whether a folder on the way to `name` is a key of `refs`. Refs are like files: "a" and "a/b" cannot both exist. */
-static bool lies_below_any(const char *name, const json_t *refs)
+bool clone_lies_below_any(const char *name, const json_t *refs)
 {
     AUTO_FREE char *folder = xstrdup(name);
     for (char *slash; (slash = strrchr(folder, '/'));) {
@@ -185,7 +184,7 @@ static bool lies_below_any(const char *name, const json_t *refs)
     return false;
 }
 
-static void add_folders(const char *name, json_t *folders)
+void clone_add_ref_folders(const char *name, json_t *folders)
 {
     AUTO_FREE char *folder = xstrdup(name);
     for (char *slash; (slash = strrchr(folder, '/'));) {
@@ -196,8 +195,8 @@ static void add_folders(const char *name, json_t *folders)
 
 static bool is_ours(const struct sandbox *sandbox, const struct clone_target *target, const char *name)
 {
-    AUTO_FREE char *branches = ref_prefix("refs/remotes/sandbox-", sandbox);
-    AUTO_FREE char *others = ref_prefix("refs/sandboxes/", sandbox);
+    AUTO_FREE char *branches = clone_ref_prefix("refs/remotes/sandbox-", sandbox);
+    AUTO_FREE char *others = clone_ref_prefix("refs/sandboxes/", sandbox);
     return target->is_spare || after_prefix(name, branches) || after_prefix(name, others);
 }
 
@@ -211,11 +210,11 @@ static int back_up_refs(const struct sandbox *sandbox, const struct clone_target
 {
     AUTO_JSON json_t *folders = json_object();
     JSON_EACH_KEY(place, id, wanted)
-        add_folders(place, folders);
+        clone_add_ref_folders(place, folders);
     AUTO_BUF struct buf copies = { 0 }, deletions = { 0 };
     JSON_EACH_KEY(name, value, present) {
         const char *id = json_string_value(value) ?: "";
-        bool in_the_way = json_object_get(folders, name) || lies_below_any(name, wanted);
+        bool in_the_way = json_object_get(folders, name) || clone_lies_below_any(name, wanted);
         if ((!in_the_way && !json_object_get(wanted, name)) || !is_ours(sandbox, target, name))
             continue;
         if (in_the_way)
@@ -314,7 +313,7 @@ static int transfer_news(const struct sandbox *sandbox, const json_t *repository
 {
     AUTO_BUF struct buf branches = { 0 }, others = { 0 };
     JSON_EACH_KEY(name, id, news) {
-        AUTO_FREE char *place = destination(sandbox, target, name);
+        AUTO_FREE char *place = clone_ref_destination(sandbox, target, name);
         buf_printf(is_branch(name) ? &branches : &others, "+%s:%s\n", json_string_value(id), place);
     }
     int r = transfer(sandbox, repository, target, &branches, err);
@@ -342,12 +341,12 @@ int clone_refs_fetch(const struct sandbox *sandbox, const json_t *repository, co
     AUTO_JSON json_t *news = list_news(sandbox, repository, target, present);
     AUTO_JSON json_t *wanted = json_object(), *backups = json_object();
     JSON_EACH_KEY(name, id, news) {
-        AUTO_FREE char *place = destination(sandbox, target, name);
+        AUTO_FREE char *place = clone_ref_destination(sandbox, target, name);
         json_object_set_nocheck(wanted, place, id);
     }
     const char *label = json_get_text(repository, "label");
     AUTO_FREE char *where = streq(label, ".") ? xstrdup("") : xasprintf(" in %.200s", label);
-    AUTO_FREE char *backup_prefix = ref_prefix("refs/earlier/sandbox-", sandbox);
+    AUTO_FREE char *backup_prefix = clone_ref_prefix("refs/earlier/sandbox-", sandbox);
     if (target->is_spare && json_object_size(present) == 0) {
         r = make_spare(target, news, err);
         if (r < 0)

@@ -24,3 +24,12 @@ bool clone_refs_are_fetched(const struct sandbox *sandbox, const json_t *reposit
 /* Says what it brings. No commit that the target has becomes unreachable. */
 int clone_refs_fetch(const struct sandbox *sandbox, const json_t *repository, const struct clone_target *target,
                      struct error *err);
+
+/* `before`, the sandbox's name and a slash. */
+char *clone_ref_prefix(const char *before, const struct sandbox *sandbox);
+/* The name that the sandbox's ref `name` gets in the target. */
+char *clone_ref_destination(const struct sandbox *sandbox, const struct clone_target *target, const char *name);
+/* Whether a folder on the way to `name` is a key of `refs`. Refs are like files: "a" and "a/b" cannot both exist. */
+bool clone_lies_below_any(const char *name, const json_t *refs);
+/* Makes each folder on the way to `name` a key of `folders`. */
+void clone_add_ref_folders(const char *name, json_t *folders);

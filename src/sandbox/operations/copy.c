@@ -6,7 +6,6 @@
 #include "control/control.h"
 #include "linux/disk_reserve.h"
 #include "sandbox/attach.h"
-#include "sandbox/clone/fetch.h"
 #include "sandbox/kitbox.h"
 #include "wire/walk.h"
 #include "workspace/exposure.h"
@@ -96,9 +95,4 @@ int kitbox_copy(struct sandbox *sandbox, const struct copy_request *request, str
     if (r < 0 || !request->into_sandbox)
         return r;
     return control_call(control, CONTROL_OP("settle"), NULL, err);
-}
-
-int kitbox_fetch(const struct sandbox *sandbox, struct error *err)
-{
-    return clone_fetch(sandbox, err);
 }

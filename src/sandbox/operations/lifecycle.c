@@ -1,6 +1,7 @@
 /* Finding, making, starting, stopping and removing a sandbox. */
 #include "compose/narrow.h"
 #include "control/control.h"
+#include "sandbox/apply/unapplied.h"
 #include "sandbox/attach.h"
 #include "sandbox/clone/fetch.h"
 #include "sandbox/create/draft.h"
@@ -86,6 +87,9 @@ int kitbox_recreate(const struct sandbox *sandbox, const struct sandbox_request 
     if (r < 0)
         return r;
     r = request->force ? 0 : clone_check_root(sandbox, err);
+    if (r < 0)
+        return r;
+    r = request->force ? 0 : private_check_root(sandbox, err);
     if (r < 0)
         return r;
     AUTO_CLOSE int control = manage_replace(sandbox, &next, err);

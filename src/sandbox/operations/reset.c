@@ -5,7 +5,6 @@
 #include "image/prune.h"
 #include "image/store.h"
 #include "image/template.h"
-#include "sandbox/clone/fetch.h"
 #include "sandbox/kitbox.h"
 #include "sandbox/manage.h"
 #include "sandbox/sweep.h"
@@ -28,13 +27,13 @@ int kitbox_list_stopped(struct strv *names, struct error *err)
 }
 
 /* Another command may have removed the sandbox since it was listed, here and in the next function. */
-static int check_fetched(const char *name, struct error *err)
+static int check_removal(const char *name, struct error *err)
 {
     AUTO_SANDBOX struct sandbox sandbox = { 0 };
     int r = sandbox_load_even_damaged(name, &sandbox, err);
     if (r < 0)
         return r == -ENOENT ? 0 : r;
-    return clone_check_fetched(&sandbox, err);
+    return manage_check_removal(&sandbox, err);
 }
 
 static int discard(const char *name, const struct results *removed, struct error *err)
@@ -54,7 +53,7 @@ static int remove_sandboxes(const struct strv *names, bool discard_work, const s
                             struct error *err)
 {
     STRV_EACH(name, names) {
-        int r = discard_work ? 0 : check_fetched(name, err);
+        int r = discard_work ? 0 : check_removal(name, err);
         if (r < 0)
             return r;
     }

@@ -3,6 +3,7 @@
 #include "base/fs.h"
 #include "base/text.h"
 #include "base/ui.h"
+#include "sandbox/apply/state.h"
 #include "sandbox/checkpoint/scope.h"
 #include "sandbox/checkpoint/words.h"
 #include "sandbox/kitbox.h"
@@ -137,6 +138,9 @@ int kitbox_undo(const struct undo_request *request, struct error *err)
     r = request->yes ? 1 : ask(&scope.places, err);
     if (r > 0)
         r = undo_in_places(&scope.places, err);
+    /* The host's refs, which a private copy now has, are not the sandbox's work. */
+    if (r > 0 && !request->to && request->paths->len == 0 && !scope.below)
+        return git_states_mark_present(&scope.sandbox, &scope.views, err);
     if (r == 0)
         notice("nothing has changed since then. 'kitbox checkpoints' lists earlier times, for --to");
     return MIN(r, 0);

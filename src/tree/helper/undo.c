@@ -52,6 +52,9 @@ static int check_paths_are_covered(const struct session *session, const struct n
 
 static int move_base(const struct session *session, const char *view, const struct node *then, struct error *err)
 {
+    AUTO_FREE char *refs = view_file(view, VIEW_REFS);
+    if (session->paths.len == 0)
+        unlinkat(session->store, refs, 0);
     const struct node *base = NULL;
     int r = trees_load_base(session, view, &base, err);
     return r < 0 ? r : trees_store_base(session, view, with_paths_of(session, base, then), err);
