@@ -14,6 +14,7 @@ sandbox_sources = files(
   'apply/report.c',
   'apply/run.c',
   'apply/scan.c',
+  'apply/seen.c',
   'apply/stage.c',
   'apply/state.c',
   'apply/unapplied.c',

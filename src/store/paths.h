@@ -27,9 +27,10 @@
 #define ROOT_FOLDER_PREFIX "root-" /* followed by the generation */
 #define VIEW_FOLDER_PREFIX "view-" /* followed by a digest of a private workspace's path */
 #define CLONE_FOLDER "clone"
-#define CLONE_HAS_LFS_FILE "clone-has-lfs" /* from the making of a clone with LFS objects until its first start */
-#define CLONE_MOVED_FILE "clone-moved-v1"  /* the path at which a fetch has found the original */
-#define APPLY_STAGES_FOLDER "apply"        /* scratch repositories, while an apply runs */
+#define CLONE_HAS_LFS_FILE "clone-has-lfs"  /* from the making of a clone with LFS objects until its first start */
+#define CLONE_MOVED_FILE "clone-moved-v1"   /* the path at which a fetch has found the original */
+#define APPLY_STAGES_FOLDER "apply"         /* scratch repositories, while an apply runs */
+#define APPLY_BASES_FOLDER "apply-bases-v1" /* versions of files, until an apply has finished */
 #define ENGINE_DISK_FILE "docker.ext4"
 #define CA_FILE "ca.json"
 #define DISK_STOPS_FILE "disk-stops.json"

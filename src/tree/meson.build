@@ -10,6 +10,7 @@ tree_sources = files(
   'changes.c',
   'expiry.c',
   'held.c',
+  'helper/base.c',
   'helper/confine.c',
   'helper/list.c',
   'helper/session.c',

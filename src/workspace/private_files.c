@@ -62,6 +62,17 @@ int private_files_list(const struct sandbox *sandbox, const char *folder, int vi
     return r < 0 ? error_wrap(err, r, "cannot compare the private copy of %s", folder) : 0;
 }
 
+int private_files_read_base(const struct sandbox *sandbox, const char *folder, int view, const char *path, int file,
+                            struct error *err)
+{
+    AUTO_STRV struct strv paths = { 0 };
+    strv_add(&paths, path);
+    struct checkpoint_call call = { json_pack("{s:s}", "op", "base"), folder, &paths, sandbox->id, view, .text = file };
+    AUTO_JSON json_t *result = NULL;
+    int r = checkpoint_call(&call, &result, err);
+    return r < 0 ? r : (int)json_get_int(result, "mode");
+}
+
 int private_files_apply(const struct sandbox *sandbox, const char *folder, int view, const struct private_apply *how,
                         json_t **ret, struct error *err)
 {

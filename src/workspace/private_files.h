@@ -26,6 +26,13 @@ int private_files_fork(const struct sandbox *parent, const struct sandbox *fork,
  */
 int private_files_list(const struct sandbox *sandbox, const char *folder, int view, json_t **ret, struct error *err);
 
+/*
+ * Writes the base's version of `path` to `file`. Returns its st_mode, or 0 if the base has no file or link there, and gives
+ * -ENODATA if it was left out.
+ */
+int private_files_read_base(const struct sandbox *sandbox, const char *folder, int view, const char *path, int file,
+                            struct error *err);
+
 struct private_apply {
     const struct strv *paths; /* relative to the folder; null or empty for all */
     bool include_held;

@@ -39,10 +39,21 @@ def test_commits_of_both_sides_are_merged_again_and_again(kitbox):
     box.rm()
 
 
-def test_commits_in_conflict_are_refused_and_can_be_fetched(kitbox):
+@pytest.mark.parametrize("keep", ["git commit -qm mine", "true"], ids=["committed", "staged"])
+def test_what_arrived_uncommitted_can_be_committed_on_both_sides(kitbox, keep):
     box = Private(kitbox, START + "sed -i s/^5$/draft/ lines")
-    box.inside("sed -i s/^draft$/final/ lines; git commit -qam final")
-    box.host("git commit -qam draft")
+    box.inside("echo 1 > new; echo 1 > swap; rm first")
+    box.apply()
+    box.host(f"sed -i s/^30$/mine/ lines; git add -A; {keep}")
+    box.inside("sed -i s/^draft$/final/ lines; echo 2 > new; echo back > first; rm swap; mkdir swap; commit a swap")
+    box.apply_is_the_remedy()
+    assert box.host("git diff; git grep -h --cached '[a-z]\\|^2$' -- first lines new swap") == "back\n2\nfinal\nmine\n2\na\n"
+
+
+def test_commits_in_conflict_are_refused_and_can_be_fetched(kitbox):
+    box = Private(kitbox, START)
+    box.inside("sed -i s/^5$/theirs/ lines; git commit -qam theirs")
+    box.host("sed -i s/^5$/ours/ lines; git commit -qam ours")
     before = contents(kitbox.workspace)
     said = box.apply(status=2)
     assert "lines: both sides have committed" in said and "'kitbox fetch dev'" in said
@@ -50,7 +61,7 @@ def test_commits_in_conflict_are_refused_and_can_be_fetched(kitbox):
     assert "main arrives as sandbox-dev/main" in kitbox("fetch", "dev").err
     box.host("git merge -q -X theirs sandbox-dev/main")
     box.apply()
-    assert box.host("git status -s; grep -c final lines") == "1\n"
+    assert box.host("git status -s; grep -c theirs lines") == "1\n"
     box.rm()
 
 

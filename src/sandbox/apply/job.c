@@ -4,6 +4,7 @@
 #include "base/fs.h"
 #include "sandbox/apply/deliver.h"
 #include "sandbox/apply/left_out.h"
+#include "sandbox/apply/seen.h"
 #include "store/paths.h"
 #include "tree/records.h"
 #include "workspace/checkpoint_call.h"
@@ -250,5 +251,6 @@ int job_carry_out(struct job *job, bool is_approved, struct error *err)
     r = deliver_all(job, deliver_refs, err);
     if (r < 0 || !job->request || names_paths(job))
         return r;
+    seen_forget(job->sandbox);
     return git_states_mark_applied(job->sandbox, &job->views, &job->states, err);
 }

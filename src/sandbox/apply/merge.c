@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/fs.h"
+#include "sandbox/apply/seen.h"
 
 enum {
     MODE_DIGITS = 6,
@@ -100,17 +101,78 @@ static int merge_file(const struct stage *stage, const char *base, const char *o
     return r;
 }
 
-/* Adds each file of `upper` that stands where one of `lower` needs a folder, or else that one. */
-static void find_files_in_the_way(const json_t *upper, const json_t *lower, bool names_upper, struct strv *conflicts)
+static bool is_same(const char *a, const char *b)
 {
-    JSON_EACH_KEY(path, change, lower) {
+    return a == b || streq(a, b);
+}
+
+static bool is_submodule(const char *entry)
+{
+    return entry && after_prefix(entry, "160000 ");
+}
+
+/* Returns whether it can be merged. `ret` gets an entry, and stays null if the path is to go. */
+static int merge_entry(const struct stage *stage, const char *base, const char *ours, const char *theirs, char **ret,
+                       struct error *err)
+{
+    if (is_same(base, ours) || is_same(base, theirs)) {
+        const char *changed = is_same(base, ours) ? theirs : ours;
+        *ret = changed ? xstrdup(changed) : NULL;
+        return 1;
+    }
+    int r = merge_file(stage, base, ours, theirs, ret, err);
+    return r < 0 ? r : *ret != NULL;
+}
+
+/* The same, with a second try from the version that both sides last had. */
+static int merge_path(const struct stage *stage, const char *path, const json_t *our_change, const json_t *their_change,
+                      char **ret, struct error *err)
+{
+    const char *ours = json_get_str(our_change, "new"), *theirs = json_get_str(their_change, "new");
+    int r = merge_entry(stage, json_get_str(their_change, "old"), ours, theirs, ret, err);
+    if (r != 0 || is_submodule(ours) || is_submodule(theirs))
+        return r;
+    AUTO_FREE char *seen = NULL;
+    r = seen_find(stage, path, &seen, err);
+    return r <= 0 ? r : merge_entry(stage, seen, ours, theirs, ret, err);
+}
+
+/* Appends each file of `upper` that stands where one of `lower` needs a folder, or else that one. */
+static void find_files_in_the_way(const json_t *upper, const json_t *lower, bool names_upper, struct strv *found)
+{
+    JSON_EACH_KEY(path, value, lower) {
         AUTO_FREE char *folder = xstrdup(path);
-        for (char *slash; json_object_get(change, "new") && (slash = strrchr(folder, '/'));) {
+        for (char *slash; json_is_string(value) && (slash = strrchr(folder, '/'));) {
             *slash = '\0';
-            if (json_object_get(json_object_get(upper, folder), "new"))
-                strv_add(conflicts, names_upper ? folder : path);
+            if (json_get_str(upper, folder))
+                strv_add(found, names_upper ? folder : path);
         }
     }
+}
+
+/* A file of ours makes way for theirs only if it is the version that both sides had, which they have replaced. */
+static int make_way(const struct stage *stage, const json_t *ours, json_t *entries, struct strv *conflicts,
+                    struct error *err)
+{
+    AUTO_JSON json_t *kept = json_object();
+    JSON_EACH_KEY(path, change, ours)
+        if (!json_object_get(entries, path))
+            json_object_set_nocheck(kept, path, json_object_get(change, "new"));
+    AUTO_STRV struct strv in_the_way = { 0 };
+    find_files_in_the_way(kept, entries, true, &in_the_way);
+    find_files_in_the_way(entries, kept, false, &in_the_way);
+    strv_sort_unique(&in_the_way);
+    STRV_EACH(path, &in_the_way) {
+        AUTO_FREE char *seen = NULL;
+        int r = seen_find(stage, path, &seen, err);
+        if (r < 0)
+            return r;
+        if (streq(seen, json_get_str(kept, path)))
+            json_object_set_new_nocheck(entries, path, json_null());
+        else
+            strv_add(conflicts, path);
+    }
+    return 0;
 }
 
 int merge_changes(const struct stage *stage, const json_t *ours, const json_t *theirs, json_t *entries,
@@ -118,27 +180,23 @@ int merge_changes(const struct stage *stage, const json_t *ours, const json_t *t
 {
     JSON_EACH_KEY(path, change, theirs) {
         const json_t *own = json_object_get(ours, path);
-        if (!own) {
+        if (!own)
             json_object_set_nocheck(entries, path, json_object_get(change, "new") ?: json_null());
-            continue;
-        }
-        if (json_equal(own, change))
+        if (!own || json_equal(own, change))
             continue;
         AUTO_FREE char *merged = NULL;
-        int r = merge_file(stage, json_get_str(change, "old"), json_get_str(own, "new"), json_get_str(change, "new"),
-                           &merged, err);
-        if (r < 0)
-            return r;
-        if (!merged) {
+        int is_merged = merge_path(stage, path, own, change, &merged, err);
+        if (is_merged < 0)
+            return is_merged;
+        if (!is_merged)
             strv_add(conflicts, path);
-        } else if (!streq(merged, json_get_str(own, "new"))) {
-            json_object_set_new_nocheck(entries, path, json_string(merged));
+        if (!is_merged || is_same(merged, json_get_str(own, "new")))
+            continue;
+        json_object_set_new_nocheck(entries, path, merged ? json_string(merged) : json_null());
+        if (is_file(merged))
             buf_printf(blobs, "%s\n", id_of(merged));
-        }
     }
-    find_files_in_the_way(ours, theirs, false, conflicts);
-    find_files_in_the_way(theirs, ours, true, conflicts);
-    return 0;
+    return make_way(stage, ours, entries, conflicts, err);
 }
 
 static void format_entry(const char *entry, const char *path, struct buf *out)

@@ -235,7 +235,8 @@ int git_plan_make(struct git_plan *plan, const char *stage, struct error *err)
         plan_say(plan, "a new repository%s%s, without the sandbox's settings and hooks",
                  news->host_is_bare ? " at " : "", news->host_is_bare ? news->host_git_dir : "");
 
-    int r = stage_make(stage, plan->views, news, &plan->stage, err);
+    plan->stage = (struct stage){ plan->sandbox, plan->views };
+    int r = stage_make(&plan->stage, stage, news, err);
     if (r < 0)
         return r;
     r = plan_refs(plan, err);

@@ -14,12 +14,13 @@ struct branch {
     bool is_current;           /* in one of the work trees that get the sandbox's files */
 };
 
-static bool is_current(const struct news *news, const char *name)
+/* The work tree that is on the branch, or null. */
+static const char *tree_on(const struct news *news, const char *name)
 {
     LIST_EACH(tree, &news->trees)
         if (streq(tree->host_head, name))
-            return true;
-    return false;
+            return tree->path;
+    return NULL;
 }
 
 static int set_aside(struct git_plan *plan, const struct branch *branch, const char *why, struct error *err)
@@ -137,13 +138,14 @@ static int forget_if_missing(const struct stage *stage, const char **id, struct 
 int plan_branch(struct git_plan *plan, const char *name, const char *id, struct error *err)
 {
     const struct news *news = plan->news;
+    plan->stage.work_tree = tree_on(news, name);
     struct branch branch = {
         .name = name,
         .theirs = id,
         .ours = json_get_str(news->host_refs, name),
         .base = news_ref_in(news->base, name),
         .start = news_ref_in(news->start, name),
-        .is_current = is_current(news, name),
+        .is_current = plan->stage.work_tree,
     };
     if (!branch.ours && !plan_name_is_free(plan, name))
         return set_aside(plan, &branch, "you have a ref of that name", err);

@@ -153,6 +153,7 @@ static int plan_index(struct git_plan *plan, const struct news_tree *tree, const
 
 int plan_tree(struct git_plan *plan, const struct news_tree *tree, struct tree_plan *ret, struct error *err)
 {
+    plan->stage.work_tree = tree->path;
     choose_head(plan, tree, ret);
     bool changes = ret->head || json_object_size(plan->news->refs) > 0;
     if (changes && check_busy(plan, tree))

@@ -83,12 +83,11 @@ static void list_loose(const struct private_views *views, const struct news *new
     }
 }
 
-static int copy_object(const struct stage *stage, const struct private_views *views, const struct news *news,
-                       const char *id, struct error *err)
+static int copy_object(const struct stage *stage, const struct news *news, const char *id, struct error *err)
 {
     AUTO_FREE char *from = xasprintf("%s/objects/%.2s/%s", news->git_dir, id, id + 2);
     uint64_t left;
-    AUTO_CLOSE int in = stage_open_source(views, from, stage->path, &left, err);
+    AUTO_CLOSE int in = stage_open_source(stage->views, from, stage->path, &left, err);
     if (in < 0)
         return in;
     AUTO_FREE char *folder = xasprintf("%s/objects/%.2s", stage->path, id), *to = path_join(folder, id + 2);
@@ -107,27 +106,25 @@ static int copy_object(const struct stage *stage, const struct private_views *vi
 }
 
 /* An object that the host has is never taken from the sandbox, which may keep anything under that name. */
-static int copy_loose(const struct stage *stage, const struct private_views *views, const struct news *news,
-                      struct error *err)
+static int copy_loose(const struct stage *stage, const struct news *news, struct error *err)
 {
     AUTO_BUF struct buf ids = { 0 };
-    list_loose(views, news, &ids);
+    list_loose(stage->views, news, &ids);
     AUTO_JSON json_t *present = NULL;
     int r = stage_read_types(stage, &ids, &present, err);
     for (struct slice rest = buf_slice(&ids), line; r >= 0 && slice_take_field(&rest, '\n', &line);) {
         AUTO_FREE char *id = slice_dup(line);
         if (!json_object_get(present, id))
-            r = copy_object(stage, views, news, id, err);
+            r = copy_object(stage, news, id, err);
     }
     return r;
 }
 
-static int copy_packs(const struct stage *stage, const struct private_views *views, const struct news *news,
-                      const char *host_objects, struct error *err)
+static int copy_packs(const struct stage *stage, const struct news *news, const char *host_objects, struct error *err)
 {
     AUTO_FREE char *folder = path_join(news->git_dir, "objects/pack");
     AUTO_STRV struct strv names = { 0 };
-    stage_list_source(views, folder, &names);
+    stage_list_source(stage->views, folder, &names);
     STRV_EACH(name, &names) {
         /* A pack is whole once it has an index. */
         const char *suffix = strrchr(name, '.');
@@ -138,7 +135,7 @@ static int copy_packs(const struct stage *stage, const struct private_views *vie
             continue;
         AUTO_FREE char *path = xasprintf("%s/%.*s.pack", folder, (int)(suffix - name), name);
         uint64_t size;
-        AUTO_CLOSE int pack = stage_open_source(views, path, stage->path, &size, err);
+        AUTO_CLOSE int pack = stage_open_source(stage->views, path, stage->path, &size, err);
         if (pack < 0)
             return pack;
         int r =
@@ -187,16 +184,15 @@ static int borrow_objects(const struct stage *stage, const char *objects, struct
     return write_part(stage, "objects/info/alternates", &line, err);
 }
 
-int stage_make(const char *path, const struct private_views *views, const struct news *news, struct stage *ret,
-               struct error *err)
+int stage_make(struct stage *stage, const char *path, const struct news *news, struct error *err)
 {
-    ret->path = xstrdup(path);
-    ret->is_sha256 = uses_sha256(news);
+    stage->path = xstrdup(path);
+    stage->is_sha256 = uses_sha256(news);
     JSON_EACH_KEY(name, id, news->host_refs)
-        buf_printf(&ret->known, "^%s\n", json_string_value(id));
-    const char *format = ret->is_sha256 ? "--object-format=sha256" : "--object-format=sha1";
-    int r = git_run(stage_place(ret), ARGV("init", "--quiet", "--bare", "--template=", format), (struct git_call){ 0 },
-                    err);
+        buf_printf(&stage->known, "^%s\n", json_string_value(id));
+    const char *format = stage->is_sha256 ? "--object-format=sha256" : "--object-format=sha1";
+    int r = git_run(stage_place(stage), ARGV("init", "--quiet", "--bare", "--template=", format),
+                    (struct git_call){ 0 }, err);
     if (r < 0)
         return r;
 
@@ -207,17 +203,17 @@ int stage_make(const char *path, const struct private_views *views, const struct
         if (r < 0)
             return r;
         objects = path_join(common, "objects");
-        r = borrow_objects(ret, objects, err);
+        r = borrow_objects(stage, objects, err);
         if (r < 0)
             return r;
     }
-    r = write_shallow(ret, news, common, err);
+    r = write_shallow(stage, news, common, err);
     if (r < 0)
         return r;
-    r = copy_packs(ret, views, news, objects, err);
+    r = copy_packs(stage, news, objects, err);
     if (r < 0)
         return r;
-    return copy_loose(ret, views, news, err);
+    return copy_loose(stage, news, err);
 }
 
 int stage_is_ancestor(const struct stage *stage, const char *older, const char *newer, struct error *err)

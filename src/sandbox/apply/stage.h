@@ -8,6 +8,10 @@
 #include "sandbox/apply/news.h"
 
 struct stage {
+    const struct sandbox *sandbox;
+    const struct private_views *views;
+    const char *work_tree; /* the one for which trees are being merged */
+
     char *path;
     bool is_sha256;
     struct buf known; /* "^ID" on a line for each ref of the host */
@@ -15,9 +19,8 @@ struct stage {
 
 void stage_free(struct stage *stage);
 
-/* `path` must not exist. The zeroed `ret` is to be freed after a failure too. */
-int stage_make(const char *path, const struct private_views *views, const struct news *news, struct stage *ret,
-               struct error *err);
+/* `stage` has its sandbox and views, and is to be freed after a failure too. `path` must not exist. */
+int stage_make(struct stage *stage, const char *path, const struct news *news, struct error *err);
 
 static inline struct git_place stage_place(const struct stage *stage)
 {

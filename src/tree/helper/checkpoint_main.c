@@ -5,9 +5,13 @@
 int main(void)
 {
     static const struct operation_row rows[] = {
-        { "take", operation_take },     { "begin", operation_begin },
-        { "expire", operation_expire }, { "undo", operation_undo, .writes = true },
-        { "list", operation_list },     { NULL },
+        { "take", operation_take },
+        { "begin", operation_begin },
+        { "expire", operation_expire },
+        { "undo", operation_undo, .writes = true },
+        { "list", operation_list },
+        { "base", operation_read_base },
+        { NULL },
     };
     env_use(environ);
     session_serve(rows);

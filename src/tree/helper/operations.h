@@ -23,6 +23,8 @@ int operation_expire(struct session *session, struct error *err);
 int operation_undo(struct session *session, struct error *err);
 /* "list": the changes since the checkpoint `since`, or those of a view that are not applied. */
 int operation_list(struct session *session, struct error *err);
+/* "base": writes the one path of a view's base to the descriptor "text". The result has its `mode`, if it is there. */
+int operation_read_base(struct session *session, struct error *err);
 
 /*
  * The rest need libgit2, which takes long to load, and are kitbox-diff's.
