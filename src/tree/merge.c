@@ -52,8 +52,7 @@ static char *key_of_text(const char *path, const struct hash *contents)
     AUTO_BUF struct buf both = { 0 };
     buf_add(&both, contents, sizeof *contents);
     buf_add_str(&both, path);
-    struct hash key = { 0 };
-    object_put(-1, buf_slice(&both), &key);
+    struct hash key = hash_of(buf_slice(&both));
     struct object_name name = object_name_of(&key);
     return xstrdup(object_hex(&name));
 }

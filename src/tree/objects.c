@@ -1,6 +1,8 @@
 #include "tree/objects.h"
 
-#include <openssl/evp.h>
+/* OpenSSL's newer interface reads its settings and loads its providers, which would add milliseconds to every start. */
+#define OPENSSL_SUPPRESS_DEPRECATED
+#include <openssl/sha.h>
 #include <stdatomic.h>
 #include <stdio.h>
 
@@ -12,7 +14,6 @@ enum {
 };
 
 static const char digits[] = "0123456789abcdef";
-static EVP_MD *sha256;
 static atomic_uint_least64_t bytes_added;
 
 struct object_name object_name_of(const struct hash *hash)
@@ -35,25 +36,19 @@ bool hash_parse(const char *hex, struct hash *ret)
     return true;
 }
 
-void objects_prepare_hashing(void)
-{
-    if (!sha256)
-        sha256 = EVP_MD_fetch(NULL, "SHA256", NULL);
-}
-
 uint64_t objects_bytes_added(void)
 {
     return bytes_added;
 }
 
-static int hash_bytes(struct slice bytes, struct hash *ret)
+struct hash hash_of(struct slice bytes)
 {
-    return EVP_Digest(bytes.data, bytes.len, ret->bytes, NULL, sha256, NULL) ? 0 : -ENOMEM;
-}
-
-static void free_digest(EVP_MD_CTX **digest)
-{
-    EVP_MD_CTX_free(*digest);
+    SHA256_CTX digest;
+    struct hash hash;
+    SHA256_Init(&digest);
+    SHA256_Update(&digest, bytes.data, bytes.len);
+    SHA256_Final(hash.bytes, &digest);
+    return hash;
 }
 
 struct copy {
@@ -66,9 +61,8 @@ struct copy {
 
 static int copy_and_hash(struct copy *copy)
 {
-    CLEANUP(free_digest) EVP_MD_CTX *digest = EVP_MD_CTX_new();
-    if (!digest || !EVP_DigestInit_ex(digest, sha256, NULL))
-        return -ENOMEM;
+    SHA256_CTX digest;
+    SHA256_Init(&digest);
     char piece[PIECE_BYTES];
     for (copy->size = 0; copy->size < copy->most;) {
         ssize_t n = pread(copy->from, piece, MIN(sizeof piece, copy->most - copy->size), (off_t)copy->size);
@@ -78,13 +72,13 @@ static int copy_and_hash(struct copy *copy)
         if (n == 0)
             break;
         copy->size += (uint64_t)n;
-        if (!EVP_DigestUpdate(digest, piece, (size_t)n))
-            return -ENOMEM;
+        SHA256_Update(&digest, piece, (size_t)n);
         int r = copy->to < 0 ? 0 : write_all(copy->to, piece, (size_t)n);
         if (r < 0)
             return r;
     }
-    return EVP_DigestFinal_ex(digest, copy->hash.bytes, NULL) ? 0 : -ENOMEM;
+    SHA256_Final(copy->hash.bytes, &digest);
+    return 0;
 }
 
 bool object_is_whole(int objects, const struct hash *hash, uint64_t size)
@@ -131,13 +125,13 @@ static int create_object(int objects, const struct hash *hash, uint64_t size, co
 /* Two threads with the same contents may take each other's file for a short one. The last then leaves a whole one. */
 static int put_bytes(int objects, struct slice contents, const struct stat *like, struct hash *ret)
 {
-    int r = hash_bytes(contents, ret);
-    if (r < 0 || objects < 0)
-        return r;
+    *ret = hash_of(contents);
+    if (objects < 0)
+        return 0;
     AUTO_CLOSE int file = create_object(objects, ret, contents.len, like);
     if (file < 0)
         return file == -EEXIST ? 0 : file;
-    r = write_all(file, contents.data, contents.len);
+    int r = write_all(file, contents.data, contents.len);
     copy_time(file, like);
     bytes_added += contents.len;
     return r;
@@ -213,10 +207,7 @@ int object_read(int objects, const struct hash *hash, size_t limit, struct buf *
     int r = read_file_at(objects, object_name_of(hash).text, limit, out);
     if (r < 0)
         return r == -ENOENT ? -EBADMSG : r;
-    struct hash found;
-    r = hash_bytes(buf_slice(out), &found);
-    if (r < 0)
-        return r;
+    struct hash found = hash_of(buf_slice(out));
     return hash_equal(&found, hash) ? 0 : -EBADMSG;
 }
 

@@ -22,8 +22,7 @@ static inline const char *object_hex(const struct object_name *name)
 }
 bool hash_parse(const char *hex, struct hash *ret);
 
-/* OpenSSL reads its settings at its first use, so call this before the process is confined. */
-void objects_prepare_hashing(void);
+struct hash hash_of(struct slice bytes);
 bool object_is_whole(int objects, const struct hash *hash, uint64_t size);
 /* The bytes of the objects that this process has made. */
 uint64_t objects_bytes_added(void);

@@ -14,12 +14,18 @@ static char *path_of_record(const json_t *record)
 
 int records_load(int store, json_t **ret, struct error *err)
 {
+    return records_load_newest(store, SIZE_MAX, ret, err);
+}
+
+int records_load_newest(int store, size_t most, json_t **ret, struct error *err)
+{
     AUTO_STRV struct strv names = { 0 };
     int r = list_dir_at(store, STORE_RECORDS, &names);
     if (r < 0 && r != -ENOENT)
         return error_code(err, r, "cannot list the checkpoints");
     AUTO_JSON json_t *records = json_array();
-    STRV_EACH(name, &names) {
+    for (size_t i = names.len - MIN(names.len, most); i < names.len; i++) {
+        const char *name = names.items[i];
         AUTO_FREE char *path = xasprintf(STORE_RECORDS "/%s", name);
         AUTO_BUF struct buf text = { 0 };
         r = read_file_at(store, path, RECORD_LIMIT, &text);

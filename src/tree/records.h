@@ -57,6 +57,8 @@ enum {
 
 /* Oldest first. One that a power cut has damaged is left out, and one of a newer kitbox is an error. */
 int records_load(int store, json_t **ret, struct error *err);
+/* The same for only the last `most`, which is quicker. */
+int records_load_newest(int store, size_t most, json_t **ret, struct error *err);
 /* Gives `record` the next id and its format, and appends it to `records`. */
 int records_add(int store, json_t *records, json_t *record, struct error *err);
 int records_remove(int store, const json_t *record, struct error *err);

@@ -214,7 +214,6 @@ void fuzz(struct slice input)
     if (!is_prepared)
         git_libgit2_init();
     is_prepared = true;
-    objects_prepare_hashing();
     umask(0);
     static void (*const forms[FORMS])(struct slice input) = { fuzz_changes, fuzz_listing, fuzz_ignore, fuzz_texts };
     forms[take_choice(&input, FORMS)](input);

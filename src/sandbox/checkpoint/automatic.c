@@ -6,9 +6,11 @@
 #include "sandbox/checkpoint/words.h"
 #include "sandbox/report/notes.h"
 #include "tree/records.h"
+#include "workspace/checkpoint_store.h"
 
 enum {
-    SUMMARY_PATHS = 8
+    SUMMARY_PATHS = 8,
+    RECENT_RECORDS = 8,
 };
 
 static int cannot_take(const struct place *place, int code, struct error *err)
@@ -40,6 +42,17 @@ int checkpoints_at_start(const struct sandbox *sandbox, struct error *err)
     return 0;
 }
 
+/* The last few of a shared folder's checkpoints, among which is the one that a start has just taken. May be null. */
+static json_t *load_recent(const struct place *place)
+{
+    AUTO_ERROR struct error ignored = { 0 };
+    AUTO_CLOSE int store = place->view < 0 ? checkpoint_store_open(place->folder, false, &ignored) : -1;
+    json_t *records = NULL;
+    if (store >= 0)
+        records_load_newest(store, RECENT_RECORDS, &records, &ignored);
+    return records;
+}
+
 static void name_omissions(const char *folder, const json_t *record)
 {
     AUTO_FREE char *subject = xasprintf("checkpoints of %s", folder), *omitted = words_for_uncovered(record);
@@ -59,19 +72,15 @@ void checkpoints_name_omissions(const struct sandbox *sandbox)
     AUTO_PLACES struct places places = { 0 };
     places_of_sandbox(sandbox, NULL, &places);
     LIST_EACH(place, &places.list) {
-        AUTO_ERROR struct error ignored = { 0 };
-        AUTO_JSON json_t *records = NULL;
-        if (place_load_records(&places, place, &records, &ignored) == 0)
-            name_omissions(place->folder, json_array_get(records, json_array_size(records) - 1));
+        AUTO_JSON json_t *records = load_recent(place);
+        name_omissions(place->folder, records_newest(records, NULL));
     }
 }
 
 /* Returns the id of the checkpoint that this sandbox's start took since `began_ms`, or 0. */
 static json_int_t find_fresh_start(const struct places *places, const struct place *place, int64_t began_ms)
 {
-    AUTO_ERROR struct error ignored = { 0 };
-    AUTO_JSON json_t *records = NULL;
-    place_load_records(places, place, &records, &ignored);
+    AUTO_JSON json_t *records = load_recent(place);
     JSON_EACH(record, records)
         if (streq(json_get_str(record, "kind"), CHECKPOINT_START) && json_get_int(record, "time") >= began_ms &&
             json_get_int(record, "time") <= realtime_ms() &&

@@ -39,8 +39,7 @@ static int check_state(struct session *session, const struct node *view, struct 
 {
     AUTO_BUF struct buf state = { 0 };
     add_to_state(&state, view);
-    struct hash hash = { 0 };
-    object_put(-1, buf_slice(&state), &hash);
+    struct hash hash = hash_of(buf_slice(&state));
     struct object_name name = object_name_of(&hash);
     json_object_set_new(session->result, "state", json_string(object_hex(&name)));
     const char *expected = json_get_str(session->request, "expected");

@@ -10,7 +10,6 @@
 #include "base/process.h"
 #include "base/text.h"
 #include "tree/helper/confine.h"
-#include "tree/objects.h"
 #include "tree/records.h"
 
 static int fd_named(const json_t *request, const struct message_fds *fds, const char *name)
@@ -89,7 +88,6 @@ static int serve(const struct operation_row *row, struct error *err)
                                .view_name = json_get_str(request, "view") };
     decode_paths(json_object_get(request, "paths"), &session.paths);
     decode_paths(json_object_get(request, "ownState"), &session.own_state);
-    objects_prepare_hashing();
     r = confine(&session, row, err);
     if (r < 0)
         return r;
