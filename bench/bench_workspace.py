@@ -3,7 +3,6 @@
 import itertools
 import os
 from collections.abc import Callable, Iterator
-from pathlib import Path
 
 from figures import Figure, alternate, milliseconds
 from world.kitbox import Argument, Kitbox, Result, Sandbox
@@ -16,7 +15,8 @@ SLOW_ROUNDS = 3
 PATIENCE = 1200
 # Timed by the shell on both sides, so that the cost of `kitbox exec` is left out.
 TIMED = "TIMEFORMAT=%R; time git status --porcelain"
-KINDS = [("guarded", [], 1.25), ("private", ["--private"], 1.5), ("with --hide", ["--hide", ".env"], 2.5)]
+KINDS: list[tuple[str, list[str], float]] = [
+    ("guarded", [], 1.25), ("private", ["--private"], 1.5), ("with --hide", ["--hide", ".env"], 2.5)]
 
 Probe = Callable[[], float]
 
@@ -48,7 +48,8 @@ def make_repository(kitbox: Kitbox, count: int) -> None:
     kitbox.write(".env", "made-up")
     # Git reads a file again while it is no older than the index. One pack is quicker to make than loose objects.
     kitbox.host("sh", "-ec", "git init -q; echo .env > .gitignore; sleep 2; git -c core.bigFileThreshold=1 add .; "
-                "git -c gc.auto=0 -c user.name=Bench -c user.email=bench@example.test commit -qm files", timeout=PATIENCE)
+                "git -c gc.auto=0 -c user.name=Bench -c user.email=bench@example.test commit -qm files",
+                timeout=PATIENCE)
 
 
 def measure_checkpoints(kitbox: Kitbox, files: str) -> Iterator[Figure]:
@@ -93,9 +94,10 @@ def measure_fork(kitbox: Kitbox, files: str) -> Iterator[Figure]:
               timeout=PATIENCE)
     kitbox("stop", source.name)
     names = (f"fork{number}" for number in itertools.count())
-    empty: Path = kitbox.mkdir(kitbox.home / "empty")
+    start: list[Argument] = [
+        "run", "--rm", *kitbox.options(), "host", kitbox.mkdir(kitbox.home / "empty"), "--", "true"]
     ours, theirs = alternate(ROUNDS, after(lambda: None, lambda: kitbox("fork", source.name, next(names))),
-                             after(lambda: None, lambda: kitbox("run", "--rm", *kitbox.options(), "host", empty, "--", "true")))
+                             after(lambda: None, lambda: kitbox(*start)))
     assert Sandbox(kitbox, "fork0").sh("ls new* ~/new* | wc -l").out == "1000\n"
     yield Figure(f"Fork with 1 GB of changes, {files}", "ms", ours, "plain start", theirs, at_most=3)
     kitbox("rm", "-f", *kitbox("ls", "-q").out.split(), timeout=PATIENCE)

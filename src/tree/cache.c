@@ -104,7 +104,7 @@ static uint64_t write_nodes(FILE *out, const struct node *top)
                 buf_add(&queue, (const void *)&child, sizeof(const struct node *));
         }
     }
-    fwrite(names.data, 1, names.len, out);
+    fwrite(buf_str(&names), 1, names.len, out);
     return count;
 }
 

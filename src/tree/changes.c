@@ -36,18 +36,19 @@ static void add_change(struct search *search, const struct node *before, const s
     buf_add(&search->changes->list, &change, sizeof change);
 }
 
+static bool has_objects(const struct node *git_folder)
+{
+    const struct node *objects = node_child(git_folder, "objects");
+    for (size_t i = 0; objects && i < objects->child_count; i++)
+        if (objects->children[i].child_count > 0 || objects->children[i].omitted)
+            return true;
+    return false;
+}
+
+/* The guard keeps the skeleton of a git folder in place, whatever is deleted. */
 static bool has_lost_history(const struct node *before, const struct node *after)
 {
-    const struct node *objects = node_child(after, "objects");
-    if (!node_is_git_folder(after))
-        return true;
-    NODE_EACH(folder, objects ?: after)
-    if (folder->child_count > 0 || folder->omitted)
-        return false;
-    NODE_EACH(folder, node_child(before, "objects") ?: before)
-    if (folder->child_count > 0)
-        return objects != NULL;
-    return false;
+    return !node_is_git_folder(after) || (has_objects(before) && !has_objects(after));
 }
 
 /* The index changes at each `git status`, and is no news. */

@@ -15,6 +15,10 @@
 
 #define DAY_MS (INT64_C(24) * 3600 * 1000)
 
+enum {
+    KEPT_COUNT = CHECKPOINT_MAX_COUNT / 4 * 3
+};
+
 /* In the order in which checkpoints get a part of the budget. */
 enum worth {
     WORTH_KEEPING_ALWAYS,
@@ -191,7 +195,7 @@ static void choose(const struct expiry *expiry, bool *kept)
                 continue;
             need_record(&needed, record);
             count += !json_get_str(record, "name");
-            kept[i] = is_sure || (needed.bytes <= most && count <= CHECKPOINT_MAX_COUNT / 4 * 3);
+            kept[i] = is_sure || (needed.bytes <= most && count <= KEPT_COUNT);
         }
     }
 }

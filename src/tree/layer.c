@@ -32,7 +32,9 @@ static bool is_first_use(struct filling *filling, const struct hash *hash)
 static void time_of(const struct node *node, struct timespec times[2])
 {
     int64_t seconds = node->mtime_ns / 1000000000 - (node->mtime_ns % 1000000000 < 0);
-    times[0] = times[1] = (struct timespec){ seconds, node->mtime_ns - seconds * 1000000000 };
+    struct timespec time = { seconds, node->mtime_ns - seconds * 1000000000 };
+    times[0] = time;
+    times[1] = time;
 }
 
 /* An object has the mode and time of the first file that had its contents, and usually that is this one. */

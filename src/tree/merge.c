@@ -201,7 +201,7 @@ static struct outcome merge_folders(struct merger *merger, struct sides sides, e
     bool is_merged = selection == SELECTED && merger->path.len > 0;
     struct outcome own = is_merged ? merge_empty_folders(sides) : unmerged(sides);
     /* A new folder whose files are all held back waits with them. */
-    if (!sides.base && !sides.host && sides.sandbox->child_count > 0 && results.len == 0 &&
+    if (!sides.base && !sides.host && sides.sandbox && sides.sandbox->child_count > 0 && results.len == 0 &&
         !node_child(sides.sandbox, ".git"))
         own = unmerged(sides);
     return (struct outcome){ make_folder(own.result, sides, &results), make_folder(own.base, sides, &bases) };
@@ -289,13 +289,13 @@ int tree_merge(struct merge *merge)
 
 const struct node *tree_of_differences(const struct node *before, const struct node *after)
 {
-    if (node_same(before, after) || (node_is_folder(after) && after->omitted))
+    const struct node *either = before ?: after;
+    if (!either || node_same(before, after) || (node_is_folder(after) && after->omitted))
         return NULL;
     if (node_is_folder(before) && before->omitted)
         return NULL;
-    const char *name = (before ?: after)->name;
     struct node *marker = tree_alloc(1, sizeof *marker);
-    *marker = (struct node){ .name = name, .kind = NODE_FILE };
+    *marker = (struct node){ .name = either->name, .kind = NODE_FILE };
     if (node_as_leaf(before) || node_as_leaf(after))
         return marker;
     AUTO_BUF struct buf children = { 0 };

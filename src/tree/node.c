@@ -177,10 +177,10 @@ void path_leave(struct buf *path, size_t len)
         path->data[len] = '\0';
 }
 
-static bool is_within(const char *path, const char *folder)
+static bool is_within(const char *inner, const char *outer)
 {
-    const char *rest = after_prefix(path, folder);
-    return rest && (!*folder || !*rest || *rest == '/');
+    const char *rest = after_prefix(inner, outer);
+    return rest && (!*outer || !*rest || *rest == '/');
 }
 
 enum selection paths_select(const struct strv *paths, const char *path)

@@ -48,7 +48,7 @@ def test_one_is_taken_at_each_start_and_run_and_diff_goes_back_to_the_latest(kit
 
 def test_the_first_is_taken_before_a_kit_writes_to_the_workspace(kitbox):
     kitbox.write("file", "mine")
-    hook = {"type": "com.docker.sandbox/lifecycle@1", "config": {"install": [{"command": f"rm {kitbox.workspace}/file"}]}}
+    hook = oci.capability("lifecycle@1", {"install": [{"command": f"rm {kitbox.workspace}/file"}]})
     kitbox.create(kits=[kitbox.mixin(oci.descriptor(hook))])
     assert os.listdir(kitbox.workspace) == []
     kitbox("undo", "-y")
@@ -77,14 +77,14 @@ def test_none_is_taken_on_request_or_of_what_is_read_only(kitbox):
 
 
 def test_large_ignored_folders_are_left_out_and_named_and_never_touched(kitbox):
-    on_host(kitbox, MANY + "repo .; printf '\\xef\\xbb\\xbf/build/\\r\\n**/node_modules\\r\\nsmall\\r\\n' > .gitignore; "
-            "many web/node_modules; many build; many src/build; mkdir small; echo 1 > small/file")
+    on_host(kitbox, MANY + "repo .; printf '\\xef\\xbb\\xbf/build/\\r\\n**/node_modules\\r\\nsmall\\r\\n' "
+            "> .gitignore; many web/node_modules; many build; many src/build; mkdir small; echo 1 > small/file")
     said = kitbox.run("sh", "-c", "rm -r small src build/1; touch web/node_modules/new").err
     assert "leave out build/ (large and ignored), web/node_modules/ (large and ignored)" in said
     assert kitbox("diff", "--json").json()["uncovered"] == ["build/", "web/node_modules/"]
     assert "left as it is: build/" in kitbox("undo", "-y").err
-    assert on_host(kitbox, "cat small/file; ls src/build | wc -l; ls build | wc -l; ls web/node_modules/new").split() == [
-        "1", "1100", "1099", "web/node_modules/new"]
+    look = "cat small/file; ls src/build | wc -l; ls build | wc -l; ls web/node_modules/new"
+    assert on_host(kitbox, look).split() == ["1", "1100", "1099", "web/node_modules/new"]
     assert "cannot be brought back" in kitbox("undo", "-y", "--", "build/1", status=1).err
 
 
@@ -101,7 +101,8 @@ def test_a_folder_is_not_lost_by_being_ignored_or_by_growing(kitbox):
 
 
 def test_a_tracked_folder_is_covered_although_it_is_ignored(kitbox):
-    on_host(kitbox, MANY + "repo .; many vendor/a; many node_modules; git add vendor; printf 'vendor\\nnode_modules' > .gitignore")
+    on_host(kitbox, MANY + "repo .; many vendor/a; many node_modules; git add vendor; "
+            "printf 'vendor\\nnode_modules' > .gitignore")
     kitbox("checkpoint")
     assert listed(kitbox)[0]["uncovered"] == ["node_modules/"]
 

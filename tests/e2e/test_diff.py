@@ -5,8 +5,8 @@ import pytest
 from world.repositories import HELPERS, IDENTITY_OPTIONS, on_host
 from world.snapshot import snapshot
 
-START = """seq 30 > edited; echo 1 > deleted; seq 5 > moved; echo 1 > mode; echo 1 > linked; printf 'a\\r\\nb' > 'two words'
-mkdir gone; echo 1 > gone/in"""
+START = """seq 30 > edited; echo 1 > deleted; seq 5 > moved; echo 1 > mode; echo 1 > linked
+printf 'a\\r\\nb' > 'two words'; mkdir gone; echo 1 > gone/in"""
 CHANGES = """sed -i 's/^15$/fifteen/' edited; rm -r deleted gone; mv moved renamed; chmod +x mode; ln -sf edited linked
 printf 'a\\r\\nc\\r\\n' > 'two words'; echo odd > $'odd\\n\\xff"'; : > empty"""
 
@@ -57,7 +57,8 @@ def test_on_a_terminal_it_is_coloured_and_paged_and_cannot_steer(kitbox):
 
 def test_it_runs_nothing_that_the_sandbox_wrote(kitbox):
     mark = kitbox.home / "ran"
-    script = f"repo .; echo '* filter=x diff=x' > .gitattributes; git config filter.x.clean 'touch {mark}; cat'; echo 2 > first"
+    script = "repo .; echo 2 > first; echo '* filter=x' > .gitattributes; "
+    script += f"git config filter.x.clean 'touch {mark}; cat'"
     kitbox.run("bash", "-euc", HELPERS + script, options=["--no-guard", *IDENTITY_OPTIONS])
     assert "+2\n" in kitbox("diff").out and not mark.exists()
 

@@ -146,7 +146,8 @@ def test_a_work_tree_comes_back_and_the_repositorys_others_keep_their_work(kitbo
     kitbox("run", "--rm", *IDENTITY_OPTIONS, "host", folder, "--", "bash", "-euc", script)
     on_host(kitbox, f"cd ../{other}; commit mine; echo 1 > staged; git add staged; git gc -q")
     way_back = undone_by(kitbox("undo", "-y", folder))
-    look = f"git fsck --no-dangling; for d in {shared} {other}; do git -C ../$d log -1 --format=%s; git -C ../$d status -s; done"
+    look = "git fsck --no-dangling; "
+    look += f"for d in {shared} {other}; do git -C ../$d log -1 --format=%s; git -C ../$d status -s; done"
     assert on_host(kitbox, look + "; git branch --list spare") == "first\nmine\nA  staged\n  spare\n"
     kitbox(*way_back, "-y")
     assert on_host(kitbox, look) == "theirs\n D first\nmine\nA  staged\n"

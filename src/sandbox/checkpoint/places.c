@@ -33,11 +33,11 @@ static void add_place(struct places *places, const char *folder, const char *wor
     LIST_ADD(&places->list, { xstrdup(folder), xstrdup(workspace), repository ? xstrdup(repository) : NULL, -1 });
 }
 
-void places_add_workspace(struct places *places, const char *folder, const char *repository)
+void places_add_workspace(struct places *places, const char *workspace, const char *git_folder)
 {
-    add_place(places, folder, folder, repository);
-    if (repository)
-        add_place(places, repository, folder, NULL);
+    add_place(places, workspace, workspace, git_folder);
+    if (git_folder)
+        add_place(places, git_folder, workspace, NULL);
 }
 
 /* "/" is the whole machine, which no checkpoint could hold. */

@@ -22,8 +22,8 @@ struct places {
 void places_free(struct places *places);
 #define AUTO_PLACES CLEANUP(places_free)
 
-/* `repository` may be null. A workspace that is there already only gains it. */
-void places_add_workspace(struct places *places, const char *folder, const char *repository);
+/* `git_folder` may be null. A workspace that is there already only gains it. */
+void places_add_workspace(struct places *places, const char *workspace, const char *git_folder);
 void places_remove(struct places *places, size_t index);
 /* For a private sandbox, `views` must be its open ones, and last as long as `ret` is used. */
 void places_of_sandbox(const struct sandbox *sandbox, const struct private_views *views, struct places *ret);

@@ -144,17 +144,17 @@ static int use_private_sandbox(const char *folder, struct scope *scope, struct e
     return r < 0 ? r : 1;
 }
 
-static int use_folder_as_named(const char *folder, struct scope *scope, struct error *err)
+static int use_folder_as_named(const char *path, struct scope *scope, struct error *err)
 {
     AUTO_STRV struct strv states = { 0 };
     workspaces_state_folders(&states);
     STRV_EACH(state, &states) {
         AUTO_FREE char *real = path_resolve(state);
-        if (path_is_within(folder, real) || streq(folder, "/"))
-            return error_refuse(err, "%s can have no checkpoints; choose a project folder", folder);
+        if (path_is_within(path, real) || streq(path, "/"))
+            return error_refuse(err, "%s can have no checkpoints; choose a project folder", path);
     }
-    AUTO_FREE char *repository = git_linked_repository(folder) ?: git_submodule_repository(folder);
-    places_add_workspace(&scope->places, folder, repository && text_is_utf8(slice_of(repository)) ? repository : NULL);
+    AUTO_FREE char *repository = git_linked_repository(path) ?: git_submodule_repository(path);
+    places_add_workspace(&scope->places, path, repository && text_is_utf8(slice_of(repository)) ? repository : NULL);
     return 0;
 }
 

@@ -70,9 +70,11 @@ static unsigned git_mode(const struct node *node)
 
 static void print_modes(const struct printer *printer, const struct node *before, const struct node *after)
 {
-    if (!before || !after) {
-        print_heading(printer, "%s file mode %06o", after ? "new" : "deleted", git_mode(before ?: after));
-    } else if (before->mode != after->mode) {
+    if (after && !before) {
+        print_heading(printer, "new file mode %06o", git_mode(after));
+    } else if (before && !after) {
+        print_heading(printer, "deleted file mode %06o", git_mode(before));
+    } else if (before && before->mode != after->mode) {
         bool git_would_see = git_mode(before) != git_mode(after);
         print_heading(printer, "old mode %06o", git_would_see ? git_mode(before) : S_IFREG | before->mode);
         print_heading(printer, "new mode %06o", git_would_see ? git_mode(after) : S_IFREG | after->mode);
