@@ -248,7 +248,7 @@ int manage_attach(struct sandbox *sandbox, bool rescue, int64_t deadline_ms, str
     r = sandbox_check_plan(sandbox, err);
     if (r < 0)
         return r;
-    r = started_catch_up(sandbox, dir, err);
+    r = started_catch_up(sandbox, dir, rescue, err);
     if (r < 0)
         return r;
     int control = join(sandbox, err);

@@ -10,6 +10,7 @@
 #include "compose/plan.h"
 #include "control/control.h"
 #include "store/paths.h"
+#include "workspace/workspace.h"
 
 /* The digest of the services that can change while the sandbox runs. The first of them gave the key its name. */
 #define SERVICES_KEY "agent"
@@ -63,6 +64,8 @@ static json_t *shared_folders(const struct sandbox *sandbox, const struct setup 
     LIST_EACH(workspace, &sandbox->settings.workspaces) {
         if (settings_clone_workspace(&sandbox->settings, workspace_index))
             continue;
+        if (workspace_is_passed_over(sandbox, workspace_index))
+            json_object_set_new(folders, workspace->path, json_false());
         add_folder(folders, workspace->path);
         add_folder(folders, workspace->repository);
     }
@@ -231,11 +234,13 @@ int started_enforce(const struct sandbox *sandbox, int dir, struct error *err)
     return enforce(sandbox, dir, started, wanted, &told_at_catch_up, err);
 }
 
-/* The first mounted folder whose path now leads elsewhere or nowhere, or null. */
-static const char *first_replaced(const json_t *started)
+/* The first mounted folder whose path now leads elsewhere or nowhere, or null. Only a rescue goes on without one. */
+static const char *first_replaced(const json_t *started, bool rescue)
 {
     JSON_EACH_KEY(path, identity, json_object_get(started, "folders")) {
         AUTO_JSON json_t *now = json_object();
+        if (rescue)
+            json_object_set_new(now, path, json_false());
         add_folder(now, path);
         if (!json_equal(identity, json_object_get(now, path)))
             return path;
@@ -250,7 +255,7 @@ bool started_is_idle(const struct sandbox *sandbox)
     return control < 0 || control_call(control, CONTROL_OP("idle"), NULL, &ignored) == 0;
 }
 
-int started_catch_up(const struct sandbox *sandbox, int dir, struct error *err)
+int started_catch_up(const struct sandbox *sandbox, int dir, bool rescue, struct error *err)
 {
     if (!control_is_running(sandbox))
         return 0;
@@ -262,7 +267,7 @@ int started_catch_up(const struct sandbox *sandbox, int dir, struct error *err)
     if (pending.message)
         notice("warning: %s. kitbox keeps trying", pending.message);
 
-    const char *name = sandbox->name, *replaced = first_replaced(started);
+    const char *name = sandbox->name, *replaced = first_replaced(started, rescue);
     if (!replaced && !first_missing(json_object_get(wanted, "steps"), json_object_get(started, "steps")))
         return 0;
     if (started_is_idle(sandbox)) {

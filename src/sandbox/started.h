@@ -28,7 +28,7 @@ int started_enforce(const struct sandbox *sandbox, int dir, struct error *err);
  * The same, before a command. If a start would also set up more, or share other folders, an idle sandbox is stopped. A
  * busy one is refused for its folders, and only warned about the rest.
  */
-int started_catch_up(const struct sandbox *sandbox, int dir, struct error *err);
+int started_catch_up(const struct sandbox *sandbox, int dir, bool rescue, struct error *err);
 
 /* Whether it is only waiting to stop itself. No command can join while the caller holds the folder's lock. */
 bool started_is_idle(const struct sandbox *sandbox);

@@ -228,6 +228,8 @@ static json_t *list_folders(const struct sandbox *sandbox)
     LIST_EACH(workspace, &sandbox->settings.workspaces) {
         const char *path = workspace->path, *repository = workspace->repository;
         bool read_only = workspace->read_only;
+        if (workspace_is_passed_over(sandbox, workspace_index))
+            continue;
         AUTO_FREE char *clone = workspace_index == 0 ? clone_path(sandbox) : NULL;
         add_folder(folders, path, clone ?: path, read_only, false);
         if (repository && !clone && !workspaces_hold(&sandbox->settings, repository))

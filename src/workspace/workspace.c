@@ -222,6 +222,12 @@ int workspaces_parse(const struct strv *operands, bool expose_home, struct setti
     return 0;
 }
 
+bool workspace_is_passed_over(const struct sandbox *sandbox, size_t index)
+{
+    return sandbox->settings.clone && index > 0 && json_object_get(sandbox->plan, "withheld") &&
+           access(sandbox->settings.workspaces.items[index].path, F_OK) < 0 && errno == ENOENT;
+}
+
 char *clone_path(const struct sandbox *sandbox)
 {
     return sandbox->settings.clone ? path_of_clone(sandbox) : NULL;

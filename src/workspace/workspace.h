@@ -38,6 +38,11 @@ void workspaces_state_folders(struct strv *folders);
 /* Adds the workspaces to `spec`, with their covers. */
 int workspaces_add_shares(const struct sandbox *sandbox, struct isolate_spec *spec, struct error *err);
 
+/*
+ * Whether the sandbox starts without the workspace at this index. Folders that were moved along with a clone's original
+ * must not keep its commits in, so a start that is only a rescue (sandbox/attach.h) does without them.
+ */
+bool workspace_is_passed_over(const struct sandbox *sandbox, size_t index);
 /* The clone's real path on the host, or null. */
 char *clone_path(const struct sandbox *sandbox);
 /* Whether this path in the sandbox lies in one of the user's workspaces. */

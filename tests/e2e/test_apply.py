@@ -116,7 +116,8 @@ def test_paths_move_only_those_files(kitbox):
 
 def test_no_link_leads_a_write_elsewhere(kitbox):
     outside = kitbox.write(kitbox.home / "outside/file", "precious").parent
-    box = Private(kitbox, f"repo .; mkdir d e; echo 1 > d/file; echo 1 > e/file; ln -s {outside} out; ln -s {outside}/file f")
+    links = f"ln -s {outside} out; ln -s {outside}/file f"
+    box = Private(kitbox, "repo .; mkdir d e; echo 1 > d/file; echo 1 > e/file; " + links)
     before = contents(outside)
     box.inside(f"rm -r d; ln -s {outside} d; ln -s {outside} later; rm out f; repo out; echo x > out/file; echo x > f")
     box.apply()
@@ -159,7 +160,7 @@ def test_every_removal_refuses_until_nothing_would_be_lost(kitbox):
 def test_what_is_left_out_is_named_if_the_sandbox_has_changed_it(kitbox):
     many = "mkdir -p {0}; (cd {0}; seq 1100 | xargs touch); "
     box = Private(kitbox, "printf 'old\\nbuild\\n' > .gitignore; repo .; " + many.format("old"))
-    box.inside(many.format("build") + "repo build/download; d=$(printf 'd/%.0s' $(seq 210)); mkdir -p $d; echo 1 > $d/f")
+    box.inside(many.format("build") + "repo build/download; mkdir -p " + "d/" * 210)
     [names] = re.findall("left out[^:]*: (.*?)\\. To bring", box.apply())
     assert names.startswith("build/, d/d/") and not (kitbox.workspace / "build/download").exists()
     refusal = box.rm(status=2).err

@@ -31,7 +31,8 @@ def test_the_users_staged_and_unstaged_work_stays_so(kitbox):
 def test_commits_of_both_sides_are_merged_again_and_again(kitbox):
     box = Private(kitbox, START + "echo 1 > swap; commit second")
     for turn in (1, 2):
-        tip = box.inside(f"sed -i s/^{turn}$/theirs/ lines; rm -r swap; mkdir swap; commit {turn} swap; git rev-parse @")
+        box.inside(f"sed -i s/^{turn}$/theirs/ lines; rm -r swap; mkdir swap; commit {turn} swap")
+        tip = box.inside("git rev-parse HEAD")
         box.host(f"sed -i s/^2{turn}$/ours/ lines; chmod +x lines; commit ours{turn}")
         assert "main gets 1 commit, up to" in box.apply()
         assert box.host("git rev-parse HEAD^2; git log -1 --format=%s HEAD^; git status -s") == f"{tip}ours{turn}\n"
@@ -47,7 +48,8 @@ def test_what_arrived_uncommitted_can_be_committed_on_both_sides(kitbox, keep):
     box.host(f"sed -i s/^30$/mine/ lines; git add -A; {keep}")
     box.inside("sed -i s/^draft$/final/ lines; echo 2 > new; echo back > first; rm swap; mkdir swap; commit a swap")
     box.apply_is_the_remedy()
-    assert box.host("git diff; git grep -h --cached '[a-z]\\|^2$' -- first lines new swap") == "back\n2\nfinal\nmine\n2\na\n"
+    staged = "git diff; git show :first :new :swap/a; git show :lines | grep '[a-z]'"
+    assert box.host(staged) == "back\n2\na\nfinal\nmine\n"
 
 
 def test_commits_in_conflict_are_refused_and_can_be_fetched(kitbox):
@@ -128,7 +130,8 @@ def test_every_kind_of_ref_arrives_and_none_displaces_the_users(kitbox):
     for ref in ["v1", "new", "sandboxes/dev/tags/old", "sandboxes/dev/tags/main", *aside]:
         assert box.host(f"git log -1 --format=%s {ref}") == "a\n"
     assert box.host("git ls-tree sandboxes/dev/notes/commits | wc -l") == "1\n"
-    assert {box.host(f"git show {ref}:first") for ref in re.findall("a stash is kept as (.*)", said)} == {"one\n", "two\n"}
+    stashes = re.findall("a stash is kept as (.*)", said)
+    assert {box.host(f"git show {ref}:first") for ref in stashes} == {"one\n", "two\n"}
     [left] = re.findall("no branch is kept as (.*)", said)
     assert box.host(f"git show {left}:left") == "left\n"
 
@@ -201,7 +204,8 @@ def test_lfs_content_arrives_and_is_checked(kitbox):
     box = Private(kitbox, "repo .; git lfs install >&2; git lfs track '*.bin' >&2; commit old.bin")
     digest = hashlib.sha256(b"a.bin\n").hexdigest()
     stored = f".git/lfs/objects/{digest[:2]}/{digest[2:4]}/{digest}"
-    box.inside(f"git lfs install --skip-repo; commit a.bin; git rm -q a.bin; commit b.bin; rm {stored}; echo x > {stored}")
+    box.inside("git lfs install --skip-repo; commit a.bin; git rm -q a.bin; commit b.bin")
+    box.inside(f"rm {stored}; echo x > {stored}")
     assert "does not match its hash" in box.apply(status=1) and not (kitbox.workspace / "b.bin").exists()
     box.inside(f"echo a.bin > {stored}")
     box.apply_is_the_remedy()
@@ -210,10 +214,13 @@ def test_lfs_content_arrives_and_is_checked(kitbox):
 
 def test_no_hook_filter_or_driver_runs_on_the_host(kitbox):
     settings = ("git config core.hooksPath tools; git config filter.a=b.clean 'touch ~/ran-filter; cat'; "
-                "git config merge.m.driver 'touch ~/ran-driver'; git config core.fsmonitor 'touch ~/ran-monitor; false'")
+                "git config merge.m.driver 'touch ~/ran-driver'; "
+                "git config core.fsmonitor 'touch ~/ran-monitor; false'")
     box = Private(kitbox, START)
     box.inside("""mkdir tools; echo '* filter=a=b merge=m' > .gitattributes; sed -i s/^1$/one/ lines
-        for hook in reference-transaction post-index-change; do printf '#!/bin/sh\\ntouch ~/ran-hook' > tools/$hook; done
+        for hook in reference-transaction post-index-change; do
+            printf '#!/bin/sh\\ntouch ~/ran-hook' > tools/$hook
+        done
         chmod +x tools/*; commit a; """ + settings.replace("ran", "ran-its"))
     box.host("sed -i s/^30$/thirty/ lines; commit mine; " + settings)
     assert "merged with yours" in box.apply("--include-held")
@@ -232,7 +239,8 @@ OBJECT = "object() { echo .git/objects/$(git rev-parse $1 | sed 's,..,&/,'); }; 
     "f=$(object HEAD:a); rm -f $f; ln -s /etc/passwd $f",
     "f=$(object HEAD:a); rm -f $f; mkfifo $f",
     "git rev-parse HEAD:a > .git/refs/heads/blob",
-    "git reset -q --soft $(git commit-tree -p HEAD -m x $(printf '100644 blob %s\\t.git' $(git rev-parse :a) | git mktree))",
+    "tree=$(printf '100644 blob %s\\t.git' $(git rev-parse :a) | git mktree); "
+    "git reset -q --soft $(git commit-tree -p HEAD -m x $tree)",
     "mkdir .git/reftable; echo table > .git/reftable/tables.list",
 ], ids=["forged", "missing", "link", "pipe", "no commit", "dot git", "reftable"])
 def test_a_damaged_repository_changes_nothing_and_is_kept(kitbox, damage):
@@ -276,3 +284,20 @@ def test_what_an_undo_gives_the_copy_is_not_its_work(kitbox):
     box.inside("commit a")
     box.apply_is_the_remedy()
     assert box.host(LOG + "git status -s") == "a\nreworded\nfirst\n"
+
+
+def test_another_project_at_the_same_path_gets_nothing(kitbox):
+    box = Private(kitbox)
+    box.inside("commit a")
+    kitbox("stop", "dev")
+    box.host("cd; mv project away")
+    for command in ("apply", "fetch"):
+        assert "move it back" in kitbox(command, "dev", status=1, cwd="/").err
+    assert "commits in" in kitbox("rm", "dev", status=2, cwd="/").err
+    kitbox.mkdir(kitbox.workspace)
+    box.host("git init -qb main; commit unrelated")
+    assert "holds another project" in box.apply(status=2)
+    assert box.host("git log --all --format=%s; ls") == "unrelated\nunrelated\n"
+    box.host("cd; rm -rf project; git clone -q away project")
+    box.apply_is_the_remedy()
+    assert box.host(LOG + "git status -s") == "a\nfirst\n"

@@ -6,7 +6,7 @@ import re
 import pytest
 
 from world.kitbox import PROGRAM
-from world.repositories import HELPERS, IDENTITY, on_host
+from world.repositories import HELPERS, IDENTITY, IDENTITY_OPTIONS, on_host
 
 
 def make_clone(kitbox, script="", start="test -e .git || repo ."):
@@ -281,3 +281,17 @@ def test_fetch_and_rm_follow_a_folder_that_was_moved(kitbox, move, place, is_fou
     show = "git show sandbox-dev/main:a; git -C lib show sandbox-dev/HEAD:b"
     assert kitbox.host("sh", "-ec", show, cwd=moved).out == "a\nb\n"
     kitbox("rm", "dev", cwd="/")
+
+
+@pytest.mark.parametrize("is_running", [True, False], ids=["running", "stopped"])
+def test_other_workspaces_that_were_moved_along_keep_no_commits_in(kitbox, is_running):
+    on_host(kitbox, "repo all/app; mkdir all/docs")
+    kitbox("create", "--clone", "--name", "dev", *kitbox.options(), *IDENTITY_OPTIONS, "host", "all/app", "all/docs")
+    kitbox("exec", "dev", "bash", "-ec", HELPERS + "commit a")
+    if not is_running:
+        kitbox("stop", "dev")
+    on_host(kitbox, "mv all moved")
+    kitbox("fetch", "dev", cwd=kitbox.workspace / "moved/app")
+    assert on_host(kitbox, "git -C moved/app show sandbox-dev/main:a") == "a\n"
+    kitbox("exec", "dev", "true", status=125)
+    kitbox("rm", "dev")

@@ -6,7 +6,7 @@
 #include "sandbox/apply/owned.h"
 
 /* No branch has this name, so a new repository's HEAD stays unborn until it is set. */
-#define UNBORN_BRANCH "kitbox-apply-unfinished"
+#define UNBORN_BRANCH_OPTION "--initial-branch=kitbox-apply-unfinished"
 
 static int find_common(const struct news *news, char **ret, struct error *err)
 {
@@ -23,6 +23,9 @@ static int mark_shallow(const struct news *news, const char *common, struct erro
     if (ids.len == 0 || json_object_size(news->host_refs) > 0 || access(path, F_OK) == 0)
         return 0;
     int r = replace_file_at(AT_FDCWD, path, buf_slice(&ids), 0644, true);
+    AUTO_CLOSE int folder = open_dir_at(AT_FDCWD, common), file = open_without_links(path, O_RDONLY);
+    if (r >= 0)
+        r = owned_like_folder(folder, file);
     return r < 0 ? error_code(err, r, "cannot write %s", path) : 0;
 }
 
@@ -56,8 +59,7 @@ static int make_repository(const struct git_plan *plan, struct error *err)
     const char *format = plan->stage.is_sha256 ? "--object-format=sha256" : "--object-format=sha1";
     const char *bare = news->host_is_bare ? "--bare" : "--no-bare";
     struct git_place place = news->host_is_bare ? news_host(news) : news_tree_host(&news->trees.items[0]);
-    int r = git_run(place, ARGV("init", "--quiet", bare, format, "--initial-branch=" UNBORN_BRANCH),
-                    (struct git_call){ 0 }, err);
+    int r = git_run(place, ARGV("init", "--quiet", bare, format, UNBORN_BRANCH_OPTION), (struct git_call){ 0 }, err);
     return r < 0 ? r : add_objects(plan, err);
 }
 
@@ -107,6 +109,16 @@ static int set_head(struct git_place place, const char *head, const char *reason
     return git_run(place, ARGV("update-ref", "-m", reason, "--no-deref", "HEAD", head), (struct git_call){ 0 }, err);
 }
 
+static int set_heads(const struct git_plan *plan, const char *reason, struct error *err)
+{
+    LIST_EACH(tree, &plan->news->trees) {
+        int r = set_head(news_tree_host(tree), plan->trees[tree_index].head, reason, err);
+        if (r < 0)
+            return r;
+    }
+    return 0;
+}
+
 int deliver_refs(const struct git_plan *plan, struct error *err)
 {
     const struct news *news = plan->news;
@@ -119,13 +131,13 @@ int deliver_refs(const struct git_plan *plan, struct error *err)
             return r;
     }
     AUTO_FREE char *reason = xasprintf("kitbox %s %s", plan->only_fetches ? "fetch" : "apply", plan->sandbox->name);
-    r = update_refs(plan, reason, err);
+    /* Once the refs are there, `rm` lets the sandbox go, so by then a new repository must have its HEAD. */
+    bool is_empty = json_object_size(news->host_refs) == 0;
+    r = is_empty ? set_heads(plan, reason, err) : 0;
     if (r < 0)
         return r;
-    LIST_EACH(tree, &news->trees) {
-        r = set_head(news_tree_host(tree), plan->trees[tree_index].head, reason, err);
-        if (r < 0)
-            return r;
-    }
-    return 0;
+    r = update_refs(plan, reason, err);
+    if (r < 0 || is_empty)
+        return r;
+    return set_heads(plan, reason, err);
 }

@@ -1,6 +1,6 @@
 /*
  * Carries out a plan. Each step can be repeated, and a new plan after a kill finds what is left to do, because the refs
- * move only once the index is theirs, and HEAD moves last.
+ * move only once the index is theirs.
  */
 #pragma once
 

@@ -103,10 +103,7 @@ static int add_plan(struct job *job, const struct news *news, struct error *err)
     LIST_ADD(&job->plans, { job->sandbox, &job->views, news, .only_fetches = !job->request });
     AUTO_FREE char *stage = xasprintf("%s/%zu", job->stages, job->plans.len);
     int r = git_plan_make(&job->plans.items[job->plans.len - 1], stage, err);
-    if (r >= 0)
-        return 0;
-    return error_wrap(err, r, "cannot bring the commits of %s ('kitbox apply %s -- .' brings files alone)", news->label,
-                      job->sandbox->name);
+    return r < 0 ? error_wrap(err, r, "in %s", news->label) : 0;
 }
 
 /* A kill may have left the stages of an earlier job. */
@@ -148,12 +145,23 @@ int job_prepare(struct job *job, struct error *err)
     int r = private_views_open(job->sandbox, &job->views, err);
     if (r < 0)
         return r;
-    LIST_EACH(view, &job->views.list)
+    LIST_EACH(view, &job->views.list) {
+        if (access(view->folder, F_OK) < 0 && errno == ENOENT)
+            return error_set(
+                err, -ENOENT,
+                "%s is gone, and sandbox '%s' has a copy of that path. If you have moved the folder, move it "
+                "back until the work is applied",
+                view->folder, job->sandbox->name);
         LIST_ADD(&job->folders, { .view = view });
+    }
     r = job->request ? prepare_files(job, err) : 0;
     if (r < 0 || names_paths(job))
         return r;
-    return prepare_commits(job, err);
+    r = prepare_commits(job, err);
+    if (r < 0 && !err->refused)
+        return error_wrap(err, r, "cannot bring the commits ('kitbox apply %s -- .' brings files alone)",
+                          job->sandbox->name);
+    return r;
 }
 
 static bool writes_files(const struct job *job, const struct job_folder *folder)

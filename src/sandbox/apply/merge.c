@@ -178,19 +178,19 @@ static int make_way(const struct stage *stage, const json_t *ours, json_t *entri
 int merge_changes(const struct stage *stage, const json_t *ours, const json_t *theirs, json_t *entries,
                   struct strv *conflicts, struct buf *blobs, struct error *err)
 {
-    JSON_EACH_KEY(path, change, theirs) {
-        const json_t *own = json_object_get(ours, path);
-        if (!own)
-            json_object_set_nocheck(entries, path, json_object_get(change, "new") ?: json_null());
-        if (!own || json_equal(own, change))
+    JSON_EACH_KEY(path, their_change, theirs) {
+        const json_t *our_change = json_object_get(ours, path);
+        if (!our_change)
+            json_object_set_nocheck(entries, path, json_object_get(their_change, "new") ?: json_null());
+        if (!our_change || json_equal(our_change, their_change))
             continue;
         AUTO_FREE char *merged = NULL;
-        int is_merged = merge_path(stage, path, own, change, &merged, err);
+        int is_merged = merge_path(stage, path, our_change, their_change, &merged, err);
         if (is_merged < 0)
             return is_merged;
         if (!is_merged)
             strv_add(conflicts, path);
-        if (!is_merged || is_same(merged, json_get_str(own, "new")))
+        if (!is_merged || is_same(merged, json_get_str(our_change, "new")))
             continue;
         json_object_set_new_nocheck(entries, path, merged ? json_string(merged) : json_null());
         if (is_file(merged))

@@ -25,7 +25,7 @@ int owned_make_folders(const char *path)
     const char *name = strrchr(path, '/') + 1;
     if (mkdirat(parent, name, 0777) < 0)
         return negative_errno();
-    AUTO_CLOSE int folder = open_beneath(parent, name, O_RDONLY | O_DIRECTORY);
-    int r = folder < 0 ? folder : owned_like_folder(parent, folder);
-    return r < 0 ? r : take_fd(&folder);
+    AUTO_CLOSE int made = open_beneath(parent, name, O_RDONLY | O_DIRECTORY);
+    int r = made < 0 ? made : owned_like_folder(parent, made);
+    return r < 0 ? r : take_fd(&made);
 }

@@ -221,6 +221,24 @@ static int plan_refs(struct git_plan *plan, struct error *err)
     return plan_strays(plan, types, err);
 }
 
+/* Another project may lie at the path by now, and would get this one's whole history. It has none of the first refs. */
+static int check_same_project(const struct news *news, struct error *err)
+{
+    AUTO_BUF struct buf ids = { 0 }, found = { 0 };
+    JSON_EACH_KEY(name, id, json_object_get(news->start, "refs")) {
+        if (json_equal(id, json_object_get(news->host_refs, name)))
+            return 0;
+        buf_printf(&ids, "%s\n", json_string_value(id));
+    }
+    if (ids.len == 0 || json_object_size(news->host_refs) == 0)
+        return 0;
+    int r = git_run(news_host(news), ARGV("rev-list", "--ignore-missing", "--max-count=1", "--stdin"),
+                    (struct git_call){ .input = buf_slice(&ids), .output = &found }, err);
+    if (r < 0 || found.len > 0)
+        return r;
+    return error_refuse(err, "that folder holds another project now; put the one that was copied back there");
+}
+
 int git_plan_make(struct git_plan *plan, const char *stage, struct error *err)
 {
     const struct news *news = plan->news;
@@ -229,6 +247,9 @@ int git_plan_make(struct git_plan *plan, const char *stage, struct error *err)
     plan->trees = xcalloc(news->trees.len + 1, sizeof *plan->trees);
     if (news->problem)
         return error_set(err, -ENOTSUP, "%s", news->problem);
+    int r = check_same_project(news, err);
+    if (r < 0)
+        return r;
     JSON_EACH_KEY(name, id, news->host_refs)
         clone_add_ref_folders(name, plan->ref_folders);
     if (!news->host_has_it)
@@ -236,7 +257,7 @@ int git_plan_make(struct git_plan *plan, const char *stage, struct error *err)
                  news->host_is_bare ? " at " : "", news->host_is_bare ? news->host_git_dir : "");
 
     plan->stage = (struct stage){ plan->sandbox, plan->views };
-    int r = stage_make(&plan->stage, stage, news, err);
+    r = stage_make(&plan->stage, stage, news, err);
     if (r < 0)
         return r;
     r = plan_refs(plan, err);

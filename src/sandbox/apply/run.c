@@ -11,8 +11,6 @@ enum {
     ERRORS_SHOWN = 2000,
 };
 
-#define EMPTY_VARIABLE "KITBOX_EMPTY"
-
 static bool starts_with_any(const char *text, const char *const *prefixes)
 {
     for (; *prefixes; prefixes++)
@@ -39,8 +37,7 @@ static void add_words(struct strv *list, const char *const *words)
 
 static void make_environment(bool is_stage, struct strv *env)
 {
-    add_words(env,
-              ARGV("GIT_NO_REPLACE_OBJECTS=1", "GIT_NO_LAZY_FETCH=1", "GIT_ALLOW_PROTOCOL=none", EMPTY_VARIABLE "="));
+    add_words(env, ARGV("GIT_NO_REPLACE_OBJECTS=1", "GIT_NO_LAZY_FETCH=1", "GIT_ALLOW_PROTOCOL=none", "KITBOX_EMPTY="));
     if (is_stage)
         add_words(env, ARGV("GIT_CONFIG_NOSYSTEM=1", "GIT_ATTR_NOSYSTEM=1"));
     for (const char *const *variable = env_all(); *variable; variable++)
@@ -142,6 +139,6 @@ int git_list_filters_off(struct git_place place, struct strv *options, struct er
         return r;
     /* Unlike -c, this option takes a key that has an "=" in it. */
     for (struct slice rest = buf_slice(&keys), key; slice_take_field(&rest, '\0', &key);)
-        strv_add_owned(options, xasprintf("--config-env=%.*s=" EMPTY_VARIABLE, SLICE_ARGS(key)));
+        strv_add_owned(options, xasprintf("--config-env=%.*s=KITBOX_EMPTY", SLICE_ARGS(key)));
     return 0;
 }

@@ -141,26 +141,26 @@ static void visit_folders(const struct place *parent, visitor *function)
     if (count < 0 && errno != EACCES && !is_absence(negative_errno()))
         *parent->failure = negative_errno();
     for (int i = 0; i < count; i++) {
-        if (!streq(entries[i]->d_name, ".git"))
+        if (strcmp(entries[i]->d_name, ".git") != 0)
             visit(parent, entries[i]->d_name, function);
         free(entries[i]);
     }
 }
 
-/* `name` is that of a ref or of a folder of refs, and also its path in the git folder. */
-static void scan_loose_refs(const struct place *git, const char *name, int depth)
+/* `ref` is the name of a ref or of a folder of refs, and also its path in the git folder. */
+static void scan_loose_refs(const struct place *git, const char *ref, int depth)
 {
-    if (!is_folder(git->dir, name)) {
+    if (!is_folder(git->dir, ref)) {
         AUTO_BUF struct buf text = { 0 };
-        if (read_part(git->dir, name, &text, git->records))
-            add(git->records, "ref", slice_of(name), slice_trim(buf_slice(&text)));
+        if (read_part(git->dir, ref, &text, git->records))
+            add(git->records, "ref", slice_of(ref), slice_trim(buf_slice(&text)));
         return;
     }
     AUTO_STRV struct strv children = { 0 };
-    if (depth == MAX_DEPTH || list_dir_at(git->dir, name, &children) < 0)
-        add_unreadable(git->records, name);
+    if (depth == MAX_DEPTH || list_dir_at(git->dir, ref, &children) < 0)
+        add_unreadable(git->records, ref);
     STRV_EACH(child, &children) {
-        AUTO_FREE char *below = path_join(name, child);
+        AUTO_FREE char *below = path_join(ref, child);
         scan_loose_refs(git, below, depth + 1);
     }
 }

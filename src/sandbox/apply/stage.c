@@ -68,15 +68,15 @@ int stage_read_types(const struct stage *stage, const struct buf *ids, json_t **
 static void list_loose(const struct private_views *views, const struct news *news, struct buf *ids)
 {
     AUTO_FREE char *objects = path_join(news->git_dir, "objects");
-    AUTO_STRV struct strv folders = { 0 };
-    stage_list_source(views, objects, &folders);
-    STRV_EACH(folder, &folders) {
-        AUTO_FREE char *path = path_join(objects, folder);
+    AUTO_STRV struct strv prefixes = { 0 };
+    stage_list_source(views, objects, &prefixes);
+    STRV_EACH(prefix, &prefixes) {
+        AUTO_FREE char *path = path_join(objects, prefix);
         AUTO_STRV struct strv names = { 0 };
-        if (strlen(folder) == 2)
+        if (strlen(prefix) == 2)
             stage_list_source(views, path, &names);
         STRV_EACH(name, &names) {
-            AUTO_FREE char *id = xasprintf("%s%s", folder, name);
+            AUTO_FREE char *id = xasprintf("%s%s", prefix, name);
             if (clone_is_object_id(id))
                 buf_printf(ids, "%s\n", id);
         }

@@ -3,6 +3,7 @@
 #include "base/fs.h"
 #include "tree/records.h"
 #include "workspace/checkpoint_store.h"
+#include "workspace/workspace.h"
 
 void places_remove(struct places *places, size_t index)
 {
@@ -70,7 +71,7 @@ void places_of_sandbox(const struct sandbox *sandbox, const struct private_views
     ret->sandbox = sandbox;
     LIST_EACH(workspace, &settings->workspaces) {
         const char *repository = workspace->repository;
-        if (!gets_checkpoints(settings, workspace_index))
+        if (!gets_checkpoints(settings, workspace_index) || workspace_is_passed_over(sandbox, workspace_index))
             continue;
         /* Each private workspace is a copy of its own, wherever it lies. */
         if (settings->is_private)

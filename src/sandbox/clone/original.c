@@ -62,11 +62,11 @@ static void remember(const struct sandbox *sandbox, const char *folder)
 static void add_current_folders(struct strv *folders)
 {
     AUTO_FREE char *data = path_in_data(""), *real_data = realpath(data, NULL);
-    AUTO_FREE char *folder = getcwd(NULL, 0);
-    if (!folder || !real_data || path_is_within(folder, real_data))
+    AUTO_FREE char *path = getcwd(NULL, 0);
+    if (!path || !real_data || path_is_within(path, real_data))
         return;
-    for (char *slash; (slash = strrchr(folder, '/')); *slash = '\0')
-        strv_add(folders, folder);
+    for (char *slash; (slash = strrchr(path, '/')); *slash = '\0')
+        strv_add(folders, path);
 }
 
 static void add_neighbours(const char *path, struct strv *folders)

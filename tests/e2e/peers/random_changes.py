@@ -1,7 +1,7 @@
 """Makes seeded changes in the current folder: random_changes.py SEED COUNT SIDE.
 
-A side touches only names that end in its letter, and only its own end of the files named "shared". So the changes of two
-sides never conflict, and have the same result in either order.
+A side touches only names that end in its letter, and only its own end of the files named "shared". So the changes of
+two sides never conflict, and have the same result in either order.
 """
 
 import os
@@ -11,6 +11,7 @@ import sys
 
 NAMES = [b"a", b"b", b"c", b"two words", b"new\nline", b"\xff\xfe", b"-dash", b"\x1b[31m", "é".encode(), b"back\\slash",
          b".dot", b"*", b"x" * 200]
+ACTIONS = ["new", "new", "new", "swap", "remove", "rename", "edit", "chmod", "shared"]
 SHARED = [b"shared", b"common/shared", b"common/deeper/shared"]
 COMMON = [b".", b"common", b"common/deeper"]
 
@@ -65,7 +66,7 @@ def change() -> None:
     old = chance.choice(paths) if paths else b""
     new = os.path.join(chance.choice(COMMON + [path for path in paths if is_folder(path) and len(path) < 1000]),
                        chance.choice(NAMES) + b"_" + side)
-    action = chance.choice(["new", "new", "new", "swap", "remove", "rename", "edit", "chmod", "shared"]) if old else "new"
+    action = chance.choice(ACTIONS) if old else "new"
     if action in ("new", "swap"):
         put(new if action == "new" else old)
     elif action == "remove":
