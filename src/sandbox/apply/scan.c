@@ -269,7 +269,7 @@ static int run_helper(int folder, bool is_git_folder, int output, struct error *
 {
     AUTO_FREE char *program = dir_program("kitbox-refs");
     const char *const argv[] = { program, is_git_folder ? SCAN_GIT_FOLDER : SCAN_FILES, NULL };
-    const int fds[] = { folder, output, STDERR_FILENO };
+    const int fds[] = { folder, output, -1 };
     pid_t pid;
     int r = spawn_process(&(struct spawn){ .argv = argv, .fds = fds, .fd_count = ARRAY_LEN(fds) }, &pid, err);
     return r < 0 ? r : spawn_wait(pid) == 0;
