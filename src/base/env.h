@@ -21,7 +21,7 @@
     /* From a supervisor to its helpers: see base/programs.c. */                                                       \
     X(KITBOX_HELD_PROGRAMS)                                                                                            \
     /* Where the user's files and programs are. */                                                                     \
-    X(HOME) X(PATH)   \
+    X(GIT_CONFIG_GLOBAL) X(HOME) X(PATH)   \
     X(TMPDIR) X(XDG_CACHE_HOME) X(XDG_CONFIG_HOME) X(XDG_DATA_HOME) X(XDG_RUNTIME_DIR)                 \
     /* Logins to registries, and the time that a built image carries. */                                               \
     X(DOCKER_CONFIG) X(REGISTRY_AUTH_FILE) X(SOURCE_DATE_EPOCH)                                                        \

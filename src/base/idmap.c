@@ -4,6 +4,7 @@
 #include <pwd.h>
 #include <sched.h>
 #include <signal.h>
+#include <sys/fsuid.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 
@@ -217,6 +218,19 @@ int idmap_become_root(const struct idmap *map, struct error *err)
     if ((map->kind != IDMAP_SINGLE && setgroups(0, NULL) < 0) || setresgid(0, 0, 0) < 0 || setresuid(0, 0, 0) < 0)
         return userns_error(negative_errno(), err);
     return 0;
+}
+
+void idmap_borrow_root(void)
+{
+    setfsgid(0);
+    setfsuid(0);
+}
+
+/* The old ids cannot be named here. These calls change nothing but to set those for files from the effective ones. */
+void idmap_return_root(void)
+{
+    (void)!setreuid((uid_t)-1, (uid_t)-1);
+    (void)!setregid((gid_t)-1, (gid_t)-1);
 }
 
 int idmap_enter(const struct idmap *map, struct error *err)

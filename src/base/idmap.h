@@ -46,6 +46,12 @@ int idmap_open_userns(const struct idmap *map, struct error *err);
 int userns_open(const char *uid_lines, const char *gid_lines, struct error *err);
 /* In a namespace with this map: become its root, with no other groups. Opened descriptors stay usable. */
 int idmap_become_root(const struct idmap *map, struct error *err);
+/*
+ * FUSE serves no process whose ids have no place in its namespace, and the host's root has none in a sandbox's. So there
+ * it uses files as the namespace's root, between these two calls.
+ */
+void idmap_borrow_root(void);
+void idmap_return_root(void);
 /* Moves this single-threaded process into a new such namespace for good, as its root. */
 int idmap_enter(const struct idmap *map, struct error *err);
 /* The same, but it keeps its ids, and only gains the rights over the map's files. Root has those, and stays where it is. */

@@ -3,6 +3,7 @@
 #include <limits.h>
 #include <sha1.h>
 #include <sha2.h>
+#include <sys/stat.h>
 
 #include "base/alloc.h"
 #include "base/text.h"
@@ -102,13 +103,11 @@ static bool take_entry(struct slice *in, struct git_index *index, size_t *last, 
         .skip_worktree = extended & SKIP_WORKTREE,
         .intent_to_add = extended & INTENT_TO_ADD,
     };
+    index->is_sparse = index->is_sparse || S_ISDIR(ret->mode);
     return index->version == 4 || slice_take(in, (8 - (before - in->len) % 8) % 8, &padding);
 }
 
-/*
- * EOIE and IEOT tell git's threads where entries begin, so they could make it read entries that we have not seen. Those
- * and other caches are dropped. An extension whose name begins in lower case must be understood.
- */
+/* Those that hold offsets or positions are dropped. One whose name begins in lower case must be understood. */
 static bool take_extension(struct slice *in, struct git_index *index)
 {
     struct slice whole = *in, name, body;
@@ -332,6 +331,22 @@ bool git_index_has_safe_paths(const struct git_index *index)
         if (!is_safe_path(git_entry_path(index, &index->entries[i])))
             return false;
     return true;
+}
+
+bool git_index_has_offsets(struct slice bytes, size_t hash_bytes)
+{
+    for (size_t body = 4 + GIT_SHA1_BYTES; body <= 4 + hash_bytes; body += GIT_SHA256_BYTES - GIT_SHA1_BYTES) {
+        size_t distance = 8 + body + hash_bytes;
+        if (bytes.len >= distance && memcmp(bytes.data + bytes.len - distance, "EOIE\0\0\0", 7) == 0)
+            return true;
+    }
+    return false;
+}
+
+bool git_index_may_have_fences(struct slice bytes)
+{
+    uint32_t mark = htobe32(FENCE_MARK);
+    return bytes.len > 0 && memmem(bytes.data, bytes.len, &mark, sizeof mark);
 }
 
 bool git_entry_fence(struct git_entry *entry)

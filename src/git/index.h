@@ -48,6 +48,14 @@ void git_index_write(const struct git_index *index, struct buf *out);
 /* Git checks a path when it is added, and later writes to it unchecked, even to ".git/config" or "../x". */
 bool git_index_has_safe_paths(const struct git_index *index);
 
+/*
+ * Git looks for a table of offsets at a fixed distance from the end, even within another extension. Its threads then
+ * start to read wherever that says, and could find entries that we have not seen.
+ */
+bool git_index_has_offsets(struct slice bytes, size_t hash_bytes);
+/* Without parsing. If false, no entry has been through git_entry_fence(). */
+bool git_index_may_have_fences(struct slice bytes);
+
 static inline const char *git_entry_path(const struct git_index *index, const struct git_entry *entry)
 {
     return index->paths.data + entry->path;

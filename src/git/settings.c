@@ -119,10 +119,14 @@ json_t *git_settings_to_pass(const char *path, const json_t *host, const json_t 
         if (passes)
             json_object_set_nocheck(changes, name, values);
     }
-    JSON_EACH_KEY(name, values, host)
-        if (!json_object_get(wanted, name) &&
-            (is_users ? may_remove(name) : git_setting_is_harmless(path, name, values)))
+    JSON_EACH_KEY(name, values, host) {
+        if (json_object_get(wanted, name))
+            continue;
+        bool passes = is_users ? may_remove(name) && !follows_private_remote(host, wanted, name)
+                               : git_setting_is_harmless(path, name, values);
+        if (passes)
             json_object_set_new_nocheck(changes, name, json_array());
+    }
     return changes;
 }
 

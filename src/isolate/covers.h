@@ -7,4 +7,4 @@
  * Replaces `*tree`, a detached copy of the share's source, with one that has the share's covers. The caller is in a
  * mount namespace of its own, from which nothing propagates, and `scratch` is a private folder that is made if missing.
  */
-int covers_apply(const struct share *share, const char *scratch, int *tree, struct error *err);
+int covers_apply(const struct share *share, const struct idmap *map, const char *scratch, int *tree, struct error *err);

@@ -47,7 +47,7 @@ isolate_sources = files(
   'vm/unpack.c',
   'vm/vm.c',
 )
-isolate_needs = [linux, wire, libraries['libmnl'], libraries['libnftnl'], libraries['libuv']]
+isolate_needs = [guard, linux, wire, libraries['libmnl'], libraries['libnftnl'], libraries['libuv']]
 isolate = declare_dependency(
   link_with: static_library('isolate', isolate_sources, filter, dependencies: isolate_needs),
   dependencies: isolate_needs,

@@ -34,7 +34,9 @@
 #define ENGINE_DISK_FILE "docker.ext4"
 #define CA_FILE "ca.json"
 #define DISK_STOPS_FILE "disk-stops.json"
-#define GIT_SURVEY_FILE "git-survey-v1.json"
+#define GIT_SEARCH_FORMAT "git-search-v1-%.16s" /* these two with a digest of a shared folder's path */
+#define GUARD_FOLDER_FORMAT "guard-v1-%.16s"
+#define GIT_WATCH_FILE "git-watch-v1.json"
 #define SESSION_LOCK_FORMAT "sessions-%.16s.lock" /* with a digest of the agent's name */
 #define HOOK_LOGS_FOLDER "hooks"
 #define NETWORK_LOG_FILE "network.log"

@@ -15,11 +15,13 @@
 #include "store/state.h"
 #include "supervisor/boot_process.h"
 #include "supervisor/checkpoints.h"
+#include "supervisor/guard_watch.h"
 #include "supervisor/handover_walk.h"
 #include "supervisor/monitor.h"
 #include "supervisor/publish.h"
 #include "supervisor/spec.h"
 #include "supervisor/supervisor.h"
+#include "workspace/guards.h"
 #include "workspace/watch.h"
 
 static struct supervisor supervisor = { .dir = -1, .views = PRIVATE_VIEWS_INIT, .phase = "runtime" };
@@ -108,7 +110,7 @@ static int prepare_host(struct error *err)
     if (r < 0)
         return r;
     warnings_begin(supervisor.sandbox.id, supervisor.sandbox.name);
-    return watch_begin(&supervisor.sandbox, err);
+    return 0;
 }
 
 static int start_back_end(struct error *err)
@@ -122,7 +124,8 @@ static int start_back_end(struct error *err)
     if (uv_poll_init(supervisor.loop, &ended, supervisor.isolate->ended) < 0)
         return error_set(err, -EIO, "the supervisor cannot watch the sandbox");
     uv_poll_start(&ended, UV_READABLE, on_ended);
-    return monitor_start(&supervisor, err);
+    r = guard_watch_begin(&supervisor, err);
+    return r < 0 ? r : monitor_start(&supervisor, err);
 }
 
 static int attach_proxy(struct error *err)
@@ -186,11 +189,13 @@ static void stop(void)
             warnings_post("writes", "sandbox '%s' may have lost its last writes: %s", supervisor.sandbox.name,
                           err.message);
         monitor_stop();
-        watch_end(&supervisor.sandbox);
     }
+    guards_stop(&supervisor.spec);
     proxy_client_stop(supervisor.proxy);
-    /* Last, because a command that has waited too long for the stop kills us, and then does this itself. */
+    /* Last, because a command that has waited too long for the stop kills us, and then does these itself. */
     handover_walk_end();
+    if (supervisor.spec.share_count > 0)
+        watch_end(&supervisor.sandbox);
 }
 
 /* We outlive the command that started us, and the back end changes our working folder. */

@@ -3,6 +3,7 @@ supervisor_sources = files(
   'boot_process.c',
   'checkpoints.c',
   'credentials.c',
+  'guard_watch.c',
   'handover_walk.c',
   'hooks.c',
   'monitor.c',

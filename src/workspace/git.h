@@ -10,8 +10,3 @@ int git_read_file(const char *path, size_t limit, struct buf *out);
 char *git_read_pointer(const char *folder, const char *name, const char *prefix);
 /* The repository of which `worktree` is a linked worktree, if that agrees. Otherwise null. */
 char *git_linked_repository(const char *worktree);
-
-/* Appends each setting's name, as `git config --list` spells it, and then its value. False where git would fail. */
-bool git_parse_config(struct slice text, struct strv *pairs);
-/* Appends the paths of an index's submodules. False if it is no index, or hides the path of one. */
-bool git_parse_submodules(struct slice index, size_t hash_bytes, struct strv *paths);

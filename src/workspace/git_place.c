@@ -5,12 +5,9 @@
 #include "base/alloc.h"
 #include "base/dirs.h"
 #include "base/fs.h"
+#include "git/config.h"
 #include "workspace/git.h"
 #include "workspace/workspace.h"
-
-enum {
-    CONFIG_LIMIT = 1 << 20,
-};
 
 static bool lies_among_modules(const char *git_dir)
 {
@@ -27,13 +24,10 @@ static char *stated_worktree(const char *git_dir)
 {
     AUTO_FREE char *path = path_join(git_dir, "config");
     AUTO_BUF struct buf text = { 0 };
-    AUTO_STRV struct strv pairs = { 0 };
-    if (git_read_file(path, CONFIG_LIMIT, &text) < 0 || !git_parse_config(buf_slice(&text), &pairs))
+    if (git_read_file(path, GIT_MAX_CONFIG_BYTES, &text) < 0)
         return NULL;
-    const char *stated = NULL;
-    for (size_t i = 0; i + 1 < pairs.len; i += 2)
-        if (streq(pairs.items[i], "core.worktree"))
-            stated = pairs.items[i + 1];
+    AUTO_JSON json_t *settings = git_config_parse(buf_slice(&text));
+    const char *stated = git_config_last(settings, "core.worktree");
     if (!stated)
         return NULL;
     AUTO_FREE char *absolute = stated[0] == '/' ? xstrdup(stated) : path_join(git_dir, stated);

@@ -1,28 +1,19 @@
 #include "workspace/hide.h"
 
 #include <dirent.h>
-#include <fnmatch.h>
 
 #include "base/alloc.h"
 #include "base/fs.h"
 #include "base/text.h"
+#include "guard/globs.h"
 
 enum {
     MAX_DEPTH = 256,
     MAX_GLOB_BYTES = 1024,
 };
 
-/* One part of a glob between slashes. All globs' steps lie in one array, and a walk has a flag for each. */
-struct step {
-    const char *pattern;
-    size_t glob;
-    bool last;
-};
-
 struct search {
-    struct strv patterns;
-    struct step *steps;
-    size_t count;
+    struct globs globs;
     bool *matched; /* by glob */
     struct strv *found;
 };
@@ -36,60 +27,6 @@ int hide_check_glob(const char *glob, struct error *err)
         return error_set(err, -EINVAL, "--hide takes a glob for paths within a workspace, such as .env, not '%s'",
                          glob);
     return 0;
-}
-
-static void add_step(struct search *search, struct slice pattern, size_t glob)
-{
-    strv_add_owned(&search->patterns, slice_dup(pattern));
-    search->steps = xreallocarray(search->steps, search->count + 1, sizeof *search->steps);
-    search->steps[search->count] = (struct step){ search->patterns.items[search->count], glob, false };
-    search->count++;
-}
-
-/*
- * As in .gitignore, a glob without an inner slash matches at any depth, and any other starts at the folder. One that
- * begins with the folder's own absolute path is taken as that path.
- */
-static void add_glob(struct search *search, const char *folder, const char *glob, size_t number)
-{
-    const char *slash = strchr(glob, '/');
-    if (!slash || !slash[1])
-        add_step(search, slice_of("**"), number);
-    const char *below = after_prefix(glob, folder);
-    if (below && *below == '/')
-        glob = below;
-    for (struct slice rest = slice_of(glob), part; slice_take_field(&rest, '/', &part);)
-        if (part.len > 0 && !slice_is(part, "."))
-            add_step(search, part, number);
-    if (search->count > 0)
-        search->steps[search->count - 1].last = true;
-}
-
-/* Fills `next` with the steps that apply below `name`, and returns whether a glob ends at it. */
-static bool advance(struct search *search, const bool *active, const char *name, bool *next)
-{
-    bool hit = false, after_any_depth = false;
-    memset(next, 0, search->count);
-    for (size_t i = 0; i < search->count; i++) {
-        const struct step *step = &search->steps[i];
-        bool applies = active[i] || after_any_depth;
-        after_any_depth = applies && !step->last && streq(step->pattern, "**");
-        if (after_any_depth) {
-            /* "**" may stand for no folder, so the next step applies here too. It also stays active below. */
-            if (!streq(name, ".git"))
-                next[i] = true;
-            continue;
-        }
-        if (!applies || fnmatch(step->pattern, name, 0) != 0)
-            continue;
-        if (step->last) {
-            search->matched[step->glob] = true;
-            hit = true;
-        } else {
-            next[i + 1] = true;
-        }
-    }
-    return hit;
 }
 
 static void close_listing(DIR **listing)
@@ -122,7 +59,7 @@ static int walk(struct search *search, const char *path, const bool *active, int
     if (!listing)
         return error_errno(err, "cannot search %s for --hide", path);
 
-    AUTO_FREE bool *next = xcalloc(search->count + 1, sizeof *next);
+    AUTO_FREE bool *next = xcalloc(search->globs.steps.len + 1, sizeof *next);
     for (;;) {
         errno = 0;
         const struct dirent *entry = readdir(listing);
@@ -132,8 +69,8 @@ static int walk(struct search *search, const char *path, const bool *active, int
             return 0;
         if (streq(entry->d_name, ".") || streq(entry->d_name, ".."))
             continue;
-        bool hit = advance(search, active, entry->d_name, next);
-        if (!hit && (entry->d_type == DT_REG || !memchr(next, true, search->count)))
+        bool hit = globs_advance(&search->globs, active, entry->d_name, next, search->matched);
+        if (!hit && (entry->d_type == DT_REG || !memchr(next, true, search->globs.steps.len)))
             continue;
         AUTO_FREE char *child = path_join(path, entry->d_name);
         if (hit) {
@@ -151,13 +88,11 @@ static int walk(struct search *search, const char *path, const bool *active, int
 static int search_folder(const struct strv *globs, const char *folder, struct search search, struct error *err)
 {
     for (size_t i = 0; i < globs->len; i++)
-        add_glob(&search, folder, globs->items[i], i);
-    AUTO_FREE bool *active = xcalloc(search.count + 1, sizeof *active);
-    for (size_t i = 0; i < search.count; i++)
-        active[i] = i == 0 || search.steps[i - 1].last;
-    int r = search.count > 0 ? walk(&search, folder, active, 0, err) : 0;
-    strv_free(&search.patterns);
-    free(search.steps);
+        globs_add(&search.globs, folder, globs->items[i], i);
+    bool ignored;
+    AUTO_FREE bool *active = globs_state_at(&search.globs, folder, &ignored);
+    int r = globs->len > 0 ? walk(&search, folder, active, 0, err) : 0;
+    globs_free(&search.globs);
     return r;
 }
 

@@ -1,20 +1,26 @@
 workspace_sources = files(
   'checkpoint_call.c',
   'checkpoint_store.c',
+  'disarm.c',
   'exposure.c',
   'git.c',
+  'git_guard.c',
   'git_place.c',
+  'guards.c',
   'hide.c',
   'login_guard.c',
   'pipes.c',
   'private_files.c',
+  'repository.c',
+  'repository_search.c',
+  'rules.c',
+  'share_covers.c',
   'shared_sockets.c',
   'shares.c',
-  'survey.c',
   'watch.c',
   'workspace.c',
 )
-workspace_needs = [control, image, isolate, tree_records]
+workspace_needs = [control, git, image, isolate, tree_records]
 workspace = declare_dependency(
   link_with: static_library('workspace', workspace_sources, dependencies: workspace_needs),
   dependencies: workspace_needs,

@@ -78,7 +78,7 @@ static void list_skipped(const struct isolate_spec *spec, const struct share *sh
 
 static int add_covers(struct share *share, const struct strv *pipes, struct error *err)
 {
-    if (share->cover_count + pipes->len > ISOLATE_MAX_COVERS)
+    if (pipes->len > 0 && share->cover_count + pipes->len > ISOLATE_MAX_COVERS)
         return error_set(err, -E2BIG, "%s has %zu named pipes to hide, past the limit of %d paths; --hide their folder",
                          share->source, pipes->len, ISOLATE_MAX_COVERS);
     share->covers = xreallocarray(share->covers, share->cover_count + pipes->len + 1, sizeof *share->covers);
@@ -118,7 +118,8 @@ int pipes_hide(const struct sandbox *sandbox, struct isolate_spec *spec, struct 
     int64_t created = time_made(dir, "");
     for (size_t i = 0; i < spec->share_count; i++) {
         struct share *share = &spec->shares[i];
-        if (share->kind != SHARE_FOLDER)
+        /* Through a guard, a pipe is the sandbox's own. */
+        if (share->kind != SHARE_FOLDER || share->guard.serves_all)
             continue;
         int r = hide_in_share(spec, share, created, err);
         if (r < 0)

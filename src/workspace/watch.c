@@ -3,34 +3,46 @@
 #include <sys/file.h>
 
 #include "base/alloc.h"
+#include "base/digest.h"
 #include "base/fs.h"
+#include "base/process.h"
 #include "base/text.h"
 #include "base/warnings.h"
 #include "control/control.h"
+#include "git/control.h"
 #include "store/paths.h"
-#include "workspace/survey.h"
+#include "workspace/disarm.h"
+#include "workspace/guards.h"
 #include "workspace/workspace.h"
 
-/* What the last look found. It exists for as long as the watch lasts. */
+/*
+ * GIT_WATCH_FILE exists for as long as the watch lasts:
+ *
+ *   folders           {path: identity}
+ *   skipped           {path: true}
+ *   trusted, guarded  as in struct disarm
+ *   kept              {path: true}, for the files of work trees of which the sandbox has not yet changed its own copy
+ *   unread            {printable path: true}, for the folders that the user has been told could not be searched
+ *   isTooLarge        a folder was past the limit at the start
+ */
+
 enum {
-    LINE_END_BYTES = 200
+    /* More than at the start, so that what a sandbox adds to a large folder does not push the rest out of sight. */
+    LATER_MAX_FOLDERS = 10 * SEARCH_MAX_FOLDERS,
 };
 
-/* Only in the process that began the watch. A sandbox stays in a folder that is moved, and a descriptor follows it. */
-static struct {
-    json_t *descriptors; /* {path: descriptor} */
-    json_t *found;
-} at_start;
+/* Only in the process that began the watch: {path: descriptor}. A sandbox stays in a folder that is moved. */
+static json_t *descriptors;
 
-static char *baseline_path(const char *id)
+static char *file_of(const char *id, const char *name)
 {
-    AUTO_FREE char *relative = path_of_sandbox_file(id, GIT_SURVEY_FILE);
+    AUTO_FREE char *relative = path_of_sandbox_file(id, name);
     return path_in_data(relative);
 }
 
 static bool is_watched(const char *id)
 {
-    AUTO_FREE char *path = baseline_path(id);
+    AUTO_FREE char *path = file_of(id, GIT_WATCH_FILE);
     return access(path, F_OK) == 0;
 }
 
@@ -44,138 +56,280 @@ static void list_watched(struct strv *ids)
             strv_add(ids, id);
 }
 
-/* The host's git never runs in a clone, and the sandbox cannot write to its original. */
-static json_t *watched_folders(const struct sandbox *sandbox)
+static json_t *load(const char *id)
 {
-    json_t *folders = json_array();
-    LIST_EACH(workspace, &sandbox->settings.workspaces)
-        if (!workspace->read_only && !settings_clone_workspace(&sandbox->settings, workspace_index))
-            json_array_append_new(folders, json_string(workspace->path));
-    return folders;
+    AUTO_FREE char *path = file_of(id, GIT_WATCH_FILE);
+    return json_load_file(path, 0, NULL);
 }
 
-/* Tells each of `folders` from one that takes its path later. */
-static json_t *identities_of(const json_t *folders)
+static int save(const char *id, const json_t *watch)
 {
-    json_t *identities = json_array();
-    JSON_EACH(folder, folders) {
-        AUTO_FREE char *identity = workspace_identity(json_string_value(folder));
-        json_array_append_new(identities, identity ? json_string(identity) : json_null());
-    }
-    return identities;
-}
-
-/* Returns whether it could look everywhere. */
-static bool survey(const json_t *folders, json_t *found)
-{
-    bool whole = true;
-    JSON_EACH(folder, folders)
-        whole = survey_workspace(json_string_value(folder) ?: "", found) && whole;
-    return whole;
-}
-
-static int store(const char *path, const json_t *found)
-{
-    AUTO_FREE char *text = json_canonical(found);
+    AUTO_FREE char *path = file_of(id, GIT_WATCH_FILE), *text = json_canonical(watch);
     return replace_file_at(AT_FDCWD, path, slice_of(text), 0600, false);
 }
 
-static bool continues_character(char c)
+static void search(const char *id, const char *folder, const json_t *skipped, size_t limit,
+                   struct found_repositories *found)
 {
-    return (c & 0xc0) == 0x80;
+    AUTO_FREE char *digest = digest_of(slice_of(folder));
+    AUTO_FREE char *name = xasprintf(GIT_SEARCH_FORMAT, digest_hex(digest)), *cache = file_of(id, name);
+    repository_search(folder, skipped, cache, limit, found);
 }
 
-/* A long value must not scroll the warning away. The setting's name is at one end, and its file at the other. */
-static char *shortened(const char *line)
+/* Takes `message`. */
+static void warn(const struct sandbox *sandbox, char *message, const struct strv *lines)
 {
-    size_t len = strlen(line);
-    if (len <= (size_t)2 * LINE_END_BYTES)
-        return xstrdup(line);
-    int head = LINE_END_BYTES;
-    while (head > 0 && continues_character(line[head]))
-        head--;
-    const char *tail = line + len - LINE_END_BYTES;
-    while (continues_character(*tail))
-        tail++;
-    return xasprintf("%.*s[...]%s", head, line, tail);
-}
-
-static void set_facts(json_t *warning, json_t *folders)
-{
-    json_object_set_new(warning, "facts",
-                        json_pack("{s:O, s:o}", "folders", folders, "identities", identities_of(folders)));
-}
-
-json_t *watch_new_warning(const struct sandbox *sandbox, const struct strv *findings, size_t unlisted)
-{
+    AUTO_FREE char *owned = message;
+    if (lines->len == 0)
+        return;
     json_t *details = json_array();
-    for (size_t i = 0; i < MIN(findings->len, WARNING_MAX_DETAILS); i++) {
-        AUTO_FREE char *line = shortened(findings->items[i]);
-        json_array_append_new(details, json_string(line));
-    }
-    AUTO_FREE char *message =
-        xasprintf("these were added or changed while sandbox '%s' ran, and can make git run programs on this host. "
-                  "Look at them before you use git there:",
-                  sandbox->name);
-    json_t *warning = warnings_new(sandbox->id ?: "", sandbox->name, WATCH_WARNING, message);
-    json_int_t omitted = (json_int_t)(findings->len + unlisted - json_array_size(details));
+    for (size_t i = 0; i < MIN(lines->len, WARNING_MAX_DETAILS); i++)
+        json_array_append_new(details, json_string(lines->items[i]));
+    AUTO_JSON json_t *warning = warnings_new(sandbox->id, sandbox->name, WATCH_WARNING, owned);
+    json_int_t omitted = (json_int_t)(lines->len - json_array_size(details));
     json_object_update_new(warning, json_pack("{s:o, s:I}", "details", details, "omitted", omitted));
-    AUTO_JSON json_t *folders = watched_folders(sandbox);
-    if (sandbox->settings.workload)
-        set_facts(warning, folders);
-    return warning;
+    warnings_add(warning);
 }
 
-/* Returns whether there was any, or a negative errno if the warning could not be stored. */
-static int warn_of_news(const struct sandbox *sandbox, const json_t *before, const json_t *now)
+/* Returns whether there was any that the user had not been told of. */
+static bool warn_of_unread(const struct sandbox *sandbox, json_t *watch, const struct strv *lines)
 {
+    json_t *told = json_object_get(watch, "unread");
     AUTO_STRV struct strv news = { 0 };
-    JSON_EACH_KEY(what, state, now)
-        if (!json_equal(state, json_object_get(before, what)))
-            strv_add(&news, what);
-    if (news.len == 0)
-        return 0;
-    AUTO_JSON json_t *warning = watch_new_warning(sandbox, &news, 0);
-    int r = warnings_add(warning);
-    return r < 0 ? r : 1;
+    STRV_EACH(line, lines) {
+        AUTO_FREE char *printable = text_printable(line);
+        if (!json_object_get(told, printable) && json_object_set_new(told, printable, json_true()) == 0)
+            strv_add(&news, printable);
+    }
+    warn(
+        sandbox,
+        xasprintf("sandbox '%s' can write to these, and kitbox could not check all of them for git repositories, which "
+                  "can make git run programs on this host. Look at them before you use git there:",
+                  sandbox->name),
+        &news);
+    return news.len > 0;
 }
 
-/* Against a damaged baseline everything is new. The baseline moves on only once the warning is safe. */
-static int check(const struct sandbox *sandbox, bool last)
+/* Returns whether there was any. */
+static bool warn_of_kept(const struct sandbox *sandbox, json_t *watch)
 {
-    AUTO_FREE char *path = baseline_path(sandbox->id);
-    AUTO_BUF struct buf text = { 0 };
-    if (read_file_at(AT_FDCWD, path, SIZE_MAX / 2, &text) == -ENOENT)
-        return 0;
-    AUTO_JSON json_t *before = json_loads(buf_str(&text), 0, NULL);
-    AUTO_JSON json_t *folders = watched_folders(sandbox), *now = json_object();
-    survey(folders, now);
-    int news = warn_of_news(sandbox, before, now);
-    if (news < 0)
-        return news;
-    if (last)
-        unlink(path);
-    else if (news > 0 || json_object_size(before) != json_object_size(now))
-        store(path, now);
+    json_t *kept = json_object_get(watch, "kept");
+    AUTO_STRV struct strv paths = { 0 }, lines = { 0 };
+    JSON_EACH_KEY(path, unused, kept)
+        JSON_EACH_KEY(folder, identity, json_object_get(watch, "folders"))
+            if (path_is_within(path, folder) && guards_have_copy(sandbox, folder, path))
+                strv_add(&paths, path);
+    STRV_EACH(path, &paths)
+        if (json_object_del(kept, path) == 0)
+            strv_add_owned(&lines, text_printable(path));
+    warn(
+        sandbox,
+        xasprintf("your git runs or obeys these, so what sandbox '%s' has changed there stays in the sandbox, and goes "
+                  "with it. To get a change, commit it inside or use 'kitbox cp':",
+                  sandbox->name),
+        &lines);
+    return lines.len > 0;
+}
+
+static bool is_watched_by_another(const struct sandbox *sandbox, const struct strv *folders)
+{
+    AUTO_STRV struct strv ids = { 0 };
+    list_watched(&ids);
+    STRV_EACH(id, &ids) {
+        AUTO_JSON json_t *watch = streq(id, sandbox->id) ? NULL : load(id);
+        JSON_EACH_KEY(theirs, identity, json_object_get(watch, "folders"))
+            STRV_EACH(ours, folders)
+                if (path_is_within(theirs, ours) || path_is_within(ours, theirs))
+                    return true;
+    }
+    return false;
+}
+
+struct check {
+    const struct sandbox *sandbox;
+    json_t *watch;
+    struct strv folders; /* where they are now */
+    json_t *aliases;
+    bool is_last;
+    bool has_rights; /* to pass over the modes of the user's own files */
+};
+
+/* The sandbox is not in a folder that has taken the place of its own. */
+static void locate_folders(struct check *check)
+{
+    JSON_EACH_KEY(path, identity, json_object_get(check->watch, "folders")) {
+        const json_t *descriptor = json_object_get(descriptors, path);
+        AUTO_FREE char *place = descriptor ? realpath(FD_PATH((int)json_integer_value(descriptor)), NULL) : NULL;
+        AUTO_FREE char *now = workspace_identity(place ?: path);
+        if (json_is_string(identity) && !streq(now, json_string_value(identity)))
+            continue;
+        strv_add(&check->folders, place ?: path);
+        if (place && !streq(place, path))
+            json_object_set_new_nocheck(check->aliases, place, json_string(path));
+    }
+}
+
+/* Gives -EACCES if it should be done again with more rights. */
+static int run_check(const struct check *check)
+{
+    const struct sandbox *sandbox = check->sandbox;
+    AUTO_FOUND struct found_repositories found = { 0 };
+    size_t limit = json_get_bool(check->watch, "isTooLarge") ? SEARCH_MAX_FOLDERS : LATER_MAX_FOLDERS;
+    STRV_EACH(folder, &check->folders)
+        search(sandbox->id, folder, json_object_get(check->watch, "skipped"), limit, &found);
+    struct disarm disarm = { &check->folders, check->aliases, json_object_get(check->watch, "trusted"),
+                             json_object_get(check->watch, "guarded") };
+    disarm_all(&disarm, &found);
+    warn(sandbox,
+         xasprintf("these appeared while sandbox '%s' ran, and can make git run programs on this host, so kitbox has "
+                   "renamed them. If you trust one, stop the sandbox and undo that with 'mv FILE" GIT_DISARMED_SUFFIX
+                   " FILE':",
+                   sandbox->name),
+         &disarm.done);
+    strv_free(&disarm.done);
+    AUTO_STRV struct strv failed = disarm.failed;
+    if (!check->has_rights && (found.was_refused || disarm.was_refused))
+        return -EACCES;
+
+    STRV_EACH(path, &found.unread)
+        strv_add(&failed, path);
+    bool has_news = warn_of_unread(sandbox, check->watch, &failed);
+    has_news = warn_of_kept(sandbox, check->watch) || has_news;
+    if (has_news && !check->is_last && is_watched(sandbox->id))
+        save(sandbox->id, check->watch);
+    if (check->is_last && failed.len == 0 && !is_watched_by_another(sandbox, &check->folders))
+        disarm_lift_fences(&found);
     return 0;
 }
 
-int watch_begin(const struct sandbox *sandbox, struct error *err)
+/* A sandbox can close its files to their owner. The root of a user namespace passes over that. */
+static int run_check_with_rights(void *context, struct error *err)
 {
-    /* The last run may have been killed. If its warning cannot be stored, this run goes on from the same baseline. */
-    if (check(sandbox, true) < 0)
-        return 0;
-    AUTO_FREE char *path = baseline_path(sandbox->id);
-    AUTO_JSON json_t *folders = watched_folders(sandbox), *found = json_object();
-    survey(folders, found);
-    at_start.found = json_incref(found);
-    at_start.descriptors = json_object();
-    JSON_EACH(folder, folders) {
-        const char *name = json_string_value(folder) ?: "";
-        json_object_set_new(at_start.descriptors, name, json_integer(open(name, O_PATH | O_DIRECTORY | O_CLOEXEC)));
+    struct idmap map = { .kind = IDMAP_SINGLE, .uid.own = geteuid(), .gid.own = getegid() };
+    int r = idmap_enter(&map, err);
+    return r < 0 ? r : run_check(context);
+}
+
+/* A file that a crash has damaged knows nothing of the user's, and then everything is disarmed. */
+static json_t *load_or_rebuild(const struct sandbox *sandbox)
+{
+    json_t *watch = load(sandbox->id);
+    if (watch)
+        return watch;
+    json_t *folders = json_object();
+    LIST_EACH(workspace, &sandbox->settings.workspaces)
+        if (!workspace->read_only && !settings_clone_workspace(&sandbox->settings, workspace_index))
+            json_object_set_new(folders, workspace->path, json_null());
+    return json_pack("{s:o, s:{}}", "folders", folders, "unread");
+}
+
+static void check(const struct sandbox *sandbox, bool is_last)
+{
+    if (!is_watched(sandbox->id))
+        return;
+    AUTO_JSON json_t *watch = load_or_rebuild(sandbox), *aliases = json_object();
+    struct check job = { .sandbox = sandbox, .watch = watch, .aliases = aliases, .is_last = is_last };
+    locate_folders(&job);
+    if (run_check(&job) == -EACCES) {
+        AUTO_ERROR struct error ignored = { 0 };
+        job.has_rights = true;
+        if (run_forked(run_check_with_rights, &job, &ignored) < 0)
+            run_check(&job);
     }
-    int r = store(path, found);
-    return r < 0 ? error_code(err, r, "cannot write %s", path) : 0;
+    strv_free(&job.folders);
+    AUTO_FREE char *path = file_of(sandbox->id, GIT_WATCH_FILE);
+    if (is_last)
+        unlink(path);
+}
+
+void watch_search(const struct sandbox *sandbox, const struct strv *folders, const json_t *skipped,
+                  struct found_repositories *ret)
+{
+    check(sandbox, true);
+    STRV_EACH(folder, folders)
+        search(sandbox->id, folder, skipped, SEARCH_MAX_FOLDERS, ret);
+}
+
+/* The folder whose mount keeps `path` guarded. */
+static const char *anchor_of(const struct git_guard *guard, const struct strv *whole, const char *path)
+{
+    STRV_EACH(folder, whole)
+        if (path_is_within(path, folder))
+            return folder;
+    const char *innermost = NULL;
+    STRV_EACH(anchor, &guard->plan->anchors)
+        if (json_get_int(guard->mounts, anchor) == COVER_GUARDED && path_is_within(path, anchor))
+            innermost = anchor;
+    return innermost;
+}
+
+static void note_guarded(struct disarm *disarm, const struct git_guard *guard, const struct strv *whole,
+                         const struct strv *paths)
+{
+    STRV_EACH(path, paths) {
+        const char *anchor = guard->has_fuse ? anchor_of(guard, whole, path) : NULL;
+        if (anchor)
+            disarm_note_guarded(disarm, path, anchor);
+    }
+}
+
+/* A path that is not UTF-8 is left out. */
+static json_t *set_of(const struct strv *paths)
+{
+    json_t *set = json_object();
+    STRV_EACH(path, paths)
+        json_object_set_new(set, path, json_true());
+    return set;
+}
+
+/* A large folder, such as a home, stays so. The user hears of that once, and not at the end of each command. */
+static bool note_limit(const struct sandbox *sandbox, const struct strv *folders,
+                       const struct found_repositories *found, json_t *unread)
+{
+    AUTO_STRV struct strv messages = { 0 };
+    STRV_EACH(folder, folders) {
+        if (!strv_contains(&found->unread, folder) || access(folder, R_OK | X_OK) < 0)
+            continue;
+        AUTO_FREE char *printable = text_printable(folder);
+        json_object_set_new(unread, printable, json_true());
+        strv_add_owned(&messages, xasprintf("%s has more than %d folders, so sandbox '%s' can change the git "
+                                            "repositories in the deepest of them; share a smaller folder",
+                                            folder, SEARCH_MAX_FOLDERS, sandbox->name));
+    }
+    warnings_set_conditions(sandbox->id, sandbox->name, "search", &messages);
+    return messages.len > 0;
+}
+
+int watch_begin(const struct sandbox *sandbox, const struct git_guard *guard, const struct strv *whole,
+                const json_t *skipped, const struct found_repositories *found, struct error *err)
+{
+    if (guard->folders->len == 0)
+        return 0;
+    struct disarm disarm = { guard->folders, NULL, json_object(), json_object(), .only_learns = true };
+    disarm_all(&disarm, found);
+    note_guarded(&disarm, guard, whole, &guard->plan->git_folders);
+    note_guarded(&disarm, guard, whole, &guard->plan->kept);
+
+    json_t *folders = json_object(), *left_out = json_object(), *unread = json_object();
+    descriptors = json_object();
+    STRV_EACH(folder, guard->folders) {
+        AUTO_FREE char *identity = workspace_identity(folder);
+        json_object_set_new(folders, folder, identity ? json_string(identity) : json_null());
+        json_object_set_new(descriptors, folder, json_integer(open(folder, O_PATH | O_DIRECTORY | O_CLOEXEC)));
+    }
+    JSON_EACH_KEY(path, unused, skipped)
+        json_object_set_new(left_out, path, json_true());
+    bool is_too_large = note_limit(sandbox, guard->folders, found, unread);
+    AUTO_STRV struct strv unchanged = { 0 };
+    STRV_EACH(path, &guard->plan->kept)
+        STRV_EACH(folder, guard->folders)
+            if (path_is_within(path, folder) && !guards_have_copy(sandbox, folder, path))
+                strv_add(&unchanged, path);
+    AUTO_JSON json_t *watch = json_pack("{s:o, s:o, s:o, s:o, s:o, s:o, s:b}", "folders", folders, "skipped", left_out,
+                                        "trusted", disarm.trusted, "guarded", disarm.guarded, "kept",
+                                        set_of(&unchanged), "unread", unread, "isTooLarge", is_too_large);
+    int r = save(sandbox->id, watch);
+    return r < 0 ? error_code(err, r, "cannot write the sandbox's " GIT_WATCH_FILE) : 0;
 }
 
 void watch_check(const struct sandbox *sandbox)
@@ -183,41 +337,8 @@ void watch_check(const struct sandbox *sandbox)
     check(sandbox, false);
 }
 
-/* `line` of a survey, as it read while the folder `place` was at `path`. */
-static char *before_the_move(const char *line, const char *path, const char *place)
-{
-    AUTO_FREE char *old = text_printable(path), *new = text_printable(place);
-    AUTO_FREE char *word = xasprintf(" %s/", new);
-    const char *at = strstr(line, word);
-    return at ? xasprintf("%.*s %s/%s", (int)(at - line), line, old, at + strlen(word)) : xstrdup(line);
-}
-
-static void check_if_moved(const struct sandbox *sandbox, const char *path, int folder)
-{
-    AUTO_FREE char *place = folder < 0 ? NULL : realpath(FD_PATH(folder), NULL);
-    if (!place || streq(place, path))
-        return;
-    AUTO_JSON json_t *now = json_object(), *folders = json_pack("[s]", place);
-    survey_workspace(place, now);
-    AUTO_STRV struct strv news = { 0 };
-    JSON_EACH_KEY(what, state, now) {
-        AUTO_FREE char *was = before_the_move(what, path, place);
-        if (!json_equal(state, json_object_get(at_start.found, was)))
-            strv_add(&news, what);
-    }
-    if (news.len == 0)
-        return;
-    AUTO_JSON json_t *warning = watch_new_warning(sandbox, &news, 0);
-    json_object_del(warning, "facts");
-    if (folders)
-        set_facts(warning, folders);
-    warnings_add(warning);
-}
-
 void watch_end(const struct sandbox *sandbox)
 {
-    JSON_EACH_KEY(path, descriptor, at_start.descriptors)
-        check_if_moved(sandbox, path, (int)json_integer_value(descriptor));
     check(sandbox, true);
 }
 
@@ -246,43 +367,4 @@ void watch_catch_up_all(void)
         if (sandbox_load(id, &sandbox, &ignored) == 0)
             watch_catch_up(&sandbox);
     }
-}
-
-/* An object with a key for each line that the folders would give now, or null where not all of them can be read. */
-static const json_t *current_lines(const json_t *folders, json_t *surveys)
-{
-    AUTO_FREE char *key = json_canonical(folders);
-    if (!json_object_get(surveys, key)) {
-        AUTO_JSON json_t *found = json_object(), *lines = json_object();
-        bool whole = survey(folders, found);
-        JSON_EACH_KEY(what, state, found) {
-            AUTO_FREE char *line = shortened(what);
-            json_object_set_new(lines, line, json_true());
-        }
-        json_object_set(surveys, key, whole ? lines : json_null());
-    }
-    const json_t *lines = json_object_get(surveys, key);
-    return json_is_object(lines) ? lines : NULL;
-}
-
-enum cause watch_recheck(json_t *warning, json_t *surveys)
-{
-    const json_t *facts = json_object_get(warning, "facts"), *folders = json_object_get(facts, "folders");
-    /* What was planted has moved with its folder, so a clean one at the same path proves nothing. */
-    AUTO_JSON json_t *identities = identities_of(folders);
-    if (!json_equal(identities, json_object_get(facts, "identities")) || json_get_int(warning, "omitted") > 0)
-        return CAUSE_PRESENT;
-    /* Before the survey: a sandbox may put a setting back and then stop. */
-    AUTO_STRV struct strv watched = { 0 };
-    list_watched(&watched);
-    const json_t *lines = current_lines(folders, surveys);
-    if (!lines)
-        return CAUSE_PRESENT;
-    json_t *details = json_object_get(warning, "details");
-    for (size_t i = json_array_size(details); i-- > 0;)
-        if (!json_object_get(lines, json_string_value(json_array_get(details, i)) ?: ""))
-            json_array_remove(details, i);
-    if (json_array_size(details) > 0)
-        return CAUSE_PRESENT;
-    return watched.len > 0 ? CAUSE_ABSENT : CAUSE_GONE;
 }

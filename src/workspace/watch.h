@@ -1,31 +1,21 @@
-/*
- * Warns, through base/warnings.h, of git hooks and settings that appear while a sandbox runs. The config cannot be
- * read-only instead, since git replaces that file for `push -u` and much else.
- */
+/* From a sandbox's start to its end, disarms (workspace/disarm.h) what appears in its folders, and warns of that. */
 #pragma once
 
 #include "store/record.h"
+#include "workspace/git_guard.h"
 
 #define WATCH_WARNING "git"
 
-/* Before the sandbox starts. */
-int watch_begin(const struct sandbox *sandbox, struct error *err);
-/* Warns of what is new since the last look. Outside a watch it does nothing. */
+/* Searches the sandbox's folders, but not those that are keys of `skipped`. First it ends a watch that was cut off. */
+void watch_search(const struct sandbox *sandbox, const struct strv *folders, const json_t *skipped,
+                  struct found_repositories *ret);
+/* Before the sandbox starts, notes what the user has. `whole` lists the folders that a guard serves all of. */
+int watch_begin(const struct sandbox *sandbox, const struct git_guard *guard, const struct strv *whole,
+                const json_t *skipped, const struct found_repositories *found, struct error *err);
+/* Outside a watch it does nothing. */
 void watch_check(const struct sandbox *sandbox);
-/* A last check, once every process has ended. The process that began the watch also checks folders that were moved. */
+/* A last check, once every process has ended. The process that began the watch also follows folders that were moved. */
 void watch_end(const struct sandbox *sandbox);
 /* Checks one that runs, and ends the watch of one whose supervisor was killed. */
 void watch_catch_up(const struct sandbox *sandbox);
 void watch_catch_up_all(void);
-
-/* The findings are printable. Of a sandbox that is gone, only the name is needed. */
-json_t *watch_new_warning(const struct sandbox *sandbox, const struct strv *findings, size_t unlisted);
-
-enum cause {
-    CAUSE_PRESENT,
-    CAUSE_ABSENT, /* for now: a sandbox that runs may have put it aside */
-    CAUSE_GONE,
-};
-
-/* Takes from a loaded warning the details that are no longer there. `surveys` is an object that saves repeating one. */
-enum cause watch_recheck(json_t *warning, json_t *surveys);

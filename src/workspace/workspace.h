@@ -35,7 +35,7 @@ int workspaces_resolve(const struct settings *settings, const char *path, bool f
 /* Every folder in which kitbox keeps, or without KITBOX_HOME would keep, something of this user's. */
 void workspaces_state_folders(struct strv *folders);
 
-/* Adds the workspaces to `spec`, with their covers. */
+/* Adds the workspaces to `spec`, with their covers. It starts their guards (guards.h) and begins the watch (watch.h). */
 int workspaces_add_shares(const struct sandbox *sandbox, struct isolate_spec *spec, struct error *err);
 
 /*

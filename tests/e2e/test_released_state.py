@@ -142,7 +142,7 @@ def test_a_clone_keeps_its_work(kitbox, as_released):
     kitbox("rm", box.name)
 
 
-def test_a_warning_that_nobody_has_read_stays_until_its_cause_is_gone(kitbox, as_released):
+def test_a_warning_that_nobody_has_read_stays_until_it_is_dismissed(kitbox, as_released):
     kitbox.host("git", "init", "-q")
     with as_released():
         box = kitbox.create()
@@ -156,7 +156,7 @@ def test_a_warning_that_nobody_has_read_stays_until_its_cause_is_gone(kitbox, as
 
     for _ in range(2):
         assert "core.pager = x" in kitbox("ls").err and "core.pager = x" in kitbox("inspect", box.name).out
-    kitbox.host("git", "config", "--unset", "core.pager")
+    kitbox("warnings", "dismiss", "--all")
     assert kitbox("warnings", "--json").json() == {"warnings": []}
 
 

@@ -115,7 +115,7 @@ class TestOneGuest:
                    "mkdir /whole; mount -t virtiofs folders /whole; mount -o remount,rw,suid /whole; "
                    f"mount -o remount,rw {guest.read_only}; cp /bin/true plain; chmod 750 plain; chmod 4755 /bin/true")
         setcap = "import os; os.setxattr('plain', 'security.capability', bytes([1, 0, 0, 2, 128] + [0] * 15))"
-        attempts = [f"echo changed >{guest.read_only}/notes", "touch .git/hooks/pre-commit", "mv .git moved",
+        attempts = [f"echo changed >{guest.read_only}/notes", "rm .git/HEAD", "mv .git moved",
                     "grep -rq hidden-value /whole", "umount .env", "chmod 4755 plain", "chmod 2755 plain",
                     "perl -e 'sysopen(F, q(made), 65, 04755) or exit 1'", "mknod device c 1 3",
                     f'python3 -S -c "{setcap}"']

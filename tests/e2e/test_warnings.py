@@ -1,4 +1,4 @@
-"""Warnings that wait for the user: nothing loses or hides one but the end of its cause, or a dismissal."""
+"""Warnings that wait for the user: nothing loses or hides one but a dismissal, or the end of a condition."""
 
 import os
 import shlex
@@ -10,8 +10,9 @@ from world import oci, processes
 from world.kitbox import PROGRAM
 from world.network import wait_for
 
-PLANT = "git config core.fsmonitor ./planted"
-PLANTED = "core.fsmonitor = ./planted"
+# No guard covers a repository that the sandbox makes, so this one is disarmed, with a warning.
+PLANT = "git init -q new && git -C new config core.fsmonitor ./planted"
+PLANTED = "new/.git/config.disarmed, for core.fsmonitor"
 
 
 @pytest.fixture
@@ -25,7 +26,7 @@ def pending(kitbox):
 
 
 def details(kitbox):
-    return [line.partition(" in /")[0] for warning in pending(kitbox) for line in warning["details"]]
+    return [line.removeprefix(f"{kitbox.workspace}/") for warning in pending(kitbox) for line in warning["details"]]
 
 
 def kill_supervisor(kitbox):
@@ -41,7 +42,7 @@ def start_planting(kitbox):
 
 
 def test_a_warning_stays_whoever_has_or_has_not_read_it(kitbox, box):
-    kitbox.host("sh", "-c", f"{PROGRAM} exec box {PLANT} 2>&1 | head -0; {PROGRAM} ls 2>/dev/null")
+    kitbox.host("sh", "-c", f"{PROGRAM} exec box sh -c '{PLANT}' 2>&1 | head -0; {PROGRAM} ls 2>/dev/null")
     for _ in range(2):
         assert PLANTED in kitbox("ls").err and PLANTED in kitbox("inspect", "box").out
     [warning] = pending(kitbox)
@@ -108,7 +109,7 @@ def test_a_closed_terminal_loses_nothing(kitbox, box):
 @pytest.mark.isolations("ns", "vm")
 def test_a_sandbox_that_is_removed_at_once_leaves_its_warning(kitbox):
     kitbox.host("git", "init", "-q")
-    kitbox.host("sh", "-c", f"{PROGRAM} run --rm {shlex.join(kitbox.options())} host -- {PLANT} 2>/dev/null")
+    kitbox.host("sh", "-c", f"{PROGRAM} run --rm {shlex.join(kitbox.options())} host -- sh -c '{PLANT}' 2>/dev/null")
     assert kitbox("ls", "-q").out == "" and details(kitbox) == [PLANTED]
 
 
@@ -122,22 +123,6 @@ def test_a_killed_supervisor_loses_nothing(kitbox, box, next_command):
     assert details(kitbox) == [PLANTED]
 
 
-def test_a_warning_ends_with_its_cause_and_not_while_that_is_out_of_sight(kitbox, box):
-    box.sh(PLANT + "; git config core.pager x")
-    kitbox("rm", "box")
-    kitbox.host("git", "config", "--unset", "core.pager")
-    assert details(kitbox) == [PLANTED]
-    for away, back in [("chmod 0 project/.git/config", "chmod 644 project/.git/config"),
-                       ("mv project away", "mv away project"),
-                       ("mv project away; git init -q project", "rm -r project; mv away project")]:
-        kitbox.host("sh", "-c", f"{away}; {PROGRAM} ls; {back}", cwd=kitbox.home)
-        assert details(kitbox) == [PLANTED]
-    kitbox.host("git", "config", "--unset", "core.fsmonitor")
-    assert kitbox("ls").err == ""
-    kitbox.host(*shlex.split(PLANT))
-    assert pending(kitbox) == []
-
-
 def test_what_is_planted_in_a_folder_that_was_moved_meanwhile_is_found_there(kitbox):
     kitbox.host("sh", "-ec", "git init -q; git config core.pager mine")
     kitbox.create(name="box")
@@ -145,24 +130,20 @@ def test_what_is_planted_in_a_folder_that_was_moved_meanwhile_is_found_there(kit
     command.stdout.readline()
     kitbox.host("sh", "-ec", "mv project away; git init -q project", cwd=kitbox.home)
     command.communicate(b"\n", timeout=30)
-    assert f"{PLANTED} in {kitbox.home}/away/.git/config" in kitbox("stop", "box").err
-    assert details(kitbox) == [PLANTED]
-    kitbox.host("git", "config", "--unset", "core.fsmonitor", cwd=kitbox.home / "away")
-    assert pending(kitbox) == []
+    told = kitbox("stop", "box").err
+    assert f"{kitbox.home}/away/{PLANTED}" in told and "core.pager" not in told
 
 
 def test_a_sandbox_cannot_dismiss_a_warning_or_push_it_out(kitbox, box):
     box.sh(PLANT)
-    box.sh(f"KITBOX_HOME={kitbox.state} {PROGRAM} warnings dismiss --all || true")
-    box.sh("git config --unset core.fsmonitor")
-    assert pending(kitbox) == []
-    assert PLANTED in box.sh(PLANT).err
+    box.sh(f"KITBOX_HOME={kitbox.state} {PROGRAM} warnings dismiss --all || true; rm new/.git/config.disarmed")
+    assert details(kitbox) == [PLANTED]
     for number in range(22):
-        assert f"alias.a{number} = x" in box.sh(f"git config alias.a{number} x").err
-    flood = box.sh("git config core.pager $(printf '%090000d' 0); seq -f '[alias] b%g = x' 3000 >> .git/config").err
+        assert f"for alias.a{number}" in box.sh(f"git -C new config alias.a{number} x").err
+    flood = box.sh("seq -f '[alias] b%g = x' 3000 >> new/.git/config; touch new/.git/hooks/{1..3000}").err
     assert len(flood) < 3000
     found = details(kitbox)
-    assert found[0] == PLANTED and {f"alias.a{number} = x" for number in range(22)} < set(found)
+    assert found[0] == PLANTED and {f"alias.a{number}" for number in range(22)} < {line.split()[-1] for line in found}
     assert len(pending(kitbox)) == 20 and pending(kitbox)[-1]["omitted"] > 2000
     kitbox("warnings", "dismiss", "--all")
     assert kitbox("stop", "box").err == "" and pending(kitbox) == []
@@ -232,11 +213,11 @@ def test_the_state_in_which_a_command_leaves_the_terminal_hides_no_closing_line(
 
     kitbox.callback(tmux, "kill-server")
     for number, (name, escapes) in enumerate(HIDING.items()):
-        script = shlex.quote(f"git config alias.a{number} x; printf '{escapes}'")
+        script = shlex.quote(f"git init -q new; git -C new config alias.a{number} x; printf '{escapes}'")
         tmux("new-session", "-d", "-x100", "-y30", "-s", name, f"{PROGRAM} exec box sh -c {script}; sleep 60")
         wait_for(lambda: "warnings dismiss" in tmux("capture-pane", "-pJt", name), f"the warning after {name}", 20)
         screen = tmux("capture-pane", "-peJt", name)
-        assert "warning: these were added" in screen and f"alias.a{number} = x" in screen, name
+        assert "warning: these appeared" in screen and f"for alias.a{number}" in screen, name
         assert "\033" not in screen and "\016" not in screen, name
         state = "#{alternate_on} #{origin_flag} #{scroll_region_upper} #{pane_fg}"
         assert tmux("display", "-pt", name, state) == "0 0 0 default\n", name

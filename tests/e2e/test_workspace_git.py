@@ -1,10 +1,9 @@
-"""Git on both sides of a workspace: linked worktrees, planted hooks and settings, and --clone."""
+"""Git on both sides of a workspace: linked worktrees and --clone. test_guard.py has what a sandbox plants."""
 
 import os
 
 import pytest
 
-from world import processes
 from world.kitbox import PROGRAM
 from world.network import wait_for
 
@@ -55,7 +54,8 @@ def test_a_linked_worktree_works(kitbox, repository):
     result = kitbox("exec", "dev", "sh", "-ec", script)
     assert result.out == " M file\n" and WARNING not in result.err
     assert on_host(kitbox, "git log -1 --format=%s linked; git -C ../other status -sb") == "second\n## other\n"
-    assert "core.pager = planted" in kitbox("exec", "dev", "git", "config", "core.pager", "planted").err
+    assert kitbox("exec", "dev", "sh", "-c", "git config core.pager planted; git config core.pager").out == "planted\n"
+    assert "planted" not in (repository / ".git/config").read_text()
 
 
 def test_a_forged_worktree_shares_no_repository(kitbox, repository):
@@ -69,67 +69,25 @@ def test_everyday_git_works_without_a_warning(kitbox):
     script += "git remote add origin remote.git; git push -qu origin main; git remote add web https://git.test/a; "
     script += "git remote add ssh git@git.test:a/b; git update-index --index-version 4; git worktree add -q tree; "
     script += "git -c protocol.file.allow=always submodule -q add -b main $PWD/remote.git lib/sub"
-    assert kitbox.run("sh", "-ec", script, options=["-q"]).err == ""
+    assert "warning:" not in kitbox.run("sh", "-ec", script).err
     script = "git init -q; git checkout -qb b; git commit -q --allow-empty -m b; git push -qu origin b; git gc -q"
-    assert kitbox.run("sh", "-ec", script, options=["-q"]).err == ""
+    assert "warning:" not in kitbox.run("sh", "-ec", script).err
     assert on_host(kitbox, "git rev-parse --abbrev-ref @{u}") == "origin/b\n"
 
 
-def test_hooks_are_read_only_and_the_users_own_raise_no_warning(kitbox, repository):
+def test_the_users_own_hooks_run_inside_and_raise_no_warning(kitbox, repository):
     kitbox.write(".git/hooks/pre-commit", "#!/bin/sh\necho own >&2\n", 0o755)
     on_host(kitbox, "git config core.pager less")
-    box = kitbox.create()
-    for attempt in ("touch .git/hooks/post-commit", "mv .git/hooks .git/z", "mv .git z"):
-        box.sh(attempt, status=1)
-    assert box.sh("git commit -q --allow-empty -m a").err == "own\n"
-
-
-def test_whatever_would_make_the_hosts_git_run_a_program_is_reported_once(kitbox, repository):
-    box = kitbox.create()
-    gitlink = "git update-index --add --cacheinfo 160000,$(git rev-parse HEAD),"
-    for script, named in [
-        ("git config core.fsmonitor ./x", "core.fsmonitor = ./x"),
-        ("git config alias.st '!x'", "alias.st = !x"),
-        (r"""printf '[user] name = "a;\\\n[b]" #\\\n[CORE]sshCommand=x\n' >> .git/config""", "core.sshcommand = x"),
-        ("git config remote.a.url 'ext::x'", "remote.a.url = ext::x"),
-        ("git config include.path ../more", "include.path"),
-        ("git config -f more filter.a.clean x", "filter.a.clean = x"),
-        ("git config core.hooksPath tools", "core.hookspath"),
-        ("mkdir tools; touch tools/pre-push", "tools/pre-push"),
-        ("echo x > tools/pre-push", "tools/pre-push"),
-        ("git init -q near; touch near/.git/hooks/post-checkout", "near/.git/hooks/post-checkout"),
-        (f"git init -q a/b; git -C a/b config core.fsmonitor y; {gitlink}a/b", "core.fsmonitor = y"),
-        (f"git update-index --index-version 4; git init -q a/c; touch a/c/.git/hooks/h; {gitlink}a/c", "a/c/.git"),
-        ("git init -q --bare .git/modules/a/m; touch .git/modules/a/m/hooks/h", "modules/a/m/hooks/h"),
-        ("git init -q --bare a/r.git; touch a/r.git/hooks/update; git remote add r a/r", "r.git/hooks/update"),
-        (r"git config core.editor $'\e[2J'", r"core.editor = \x1b[2J"),
-        ("mkfifo .git/config.worktree", "cannot check"),
-        ("mkdir -p a/common/hooks; touch a/common/hooks/h; echo ../a/common > .git/commondir", "common/hooks/h"),
-    ]:
-        warning = box.sh(f"{{ {script}\n}} 2>/dev/null").err
-        assert WARNING in warning and named in warning, script
-    assert box.exec("true").err == kitbox("rm", box.name).err == ""
+    assert kitbox.create().sh("git commit -q --allow-empty -m a").err == "own\n"
 
 
 def test_a_warning_outlives_a_killed_run_and_its_sandbox(kitbox, repository):
-    run = kitbox.start("run", "--rm", "host", ".", "--", "sh", "-c", "git config core.pager x; echo; sleep 60")
+    script = "git init -q new; git -C new config core.pager x; echo; sleep 60"
+    run = kitbox.start("run", "--rm", "host", ".", "--", "sh", "-c", script)
     run.stdout.readline()
     run.kill()
     wait_for(lambda: not list(kitbox.state.glob("sandboxes/*")), "the sandbox to go", 20)
-    assert "core.pager = x" in kitbox("ls").err
-
-
-def test_a_warning_outlives_a_killed_supervisor_but_a_stopped_sandbox_is_not_blamed(kitbox, repository):
-    box = kitbox.create()
-    kitbox("stop", box.name)
-    on_host(kitbox, "git config core.editor own")
-    assert box.exec("true").err == ""
-    command = kitbox.start("exec", box.name, "sh", "-c", "git config core.pager x; echo; sleep 60")
-    command.stdout.readline()
-    command.kill()
-    os.kill(processes.lock_holder(next(kitbox.state.glob("sandboxes/*/running"))), 9)
-    warning = kitbox("rm", box.name).err
-    assert "core.pager = x" in warning and "core.editor" not in warning
+    assert "for core.pager" in kitbox("ls").err
 
 
 @EVERYONE

@@ -92,7 +92,8 @@ def test_a_glob_that_hides_nothing_or_too_much_is_not_passed_over(kitbox):
         assert "within a workspace" in kitbox.run("true", options=["--hide", glob], status=125).err
     for number in range(2001):
         (kitbox.workspace / f"{number}.key").touch()
-    assert "limit" in kitbox.run("true", options=["--hide", "*.key"], status=125).err
+    assert "limit" in kitbox.run("true", options=["--no-guard", "--hide", "*.key"], status=125).err
+    kitbox.run("test", "!", "-w", "2000.key", options=["--hide", "*.key"])
 
 
 def test_a_glob_that_cannot_be_honoured_is_refused(kitbox):

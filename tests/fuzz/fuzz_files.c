@@ -6,38 +6,32 @@
 #include "build/recipe.h"
 #include "build/steps.h"
 #include "fuzz.h"
+#include "git/config.h"
+#include "git/index.h"
 #include "kit/names.h"
 #include "trust/formats.h"
-#include "workspace/git.h"
-
-enum {
-    SHA1_BYTES = 20,
-    SHA256_BYTES = 32,
-};
 
 /* A setting that is added after a complete line must be seen: nothing before it can hide it. */
 static void fuzz_git_config(struct slice input)
 {
-    AUTO_STRV struct strv pairs = { 0 }, more = { 0 };
-    AUTO_BUF struct buf longer = { 0 };
-    /* After a last CR, the added newline would make a CRLF. */
-    if (!git_parse_config(input, &pairs) || (input.len > 0 && input.data[input.len - 1] == '\r'))
+    AUTO_JSON json_t *settings = git_config_parse(input);
+    if (!settings)
         return;
+    AUTO_BUF struct buf longer = { 0 };
     buf_add(&longer, input.data, input.len);
     buf_add_str(&longer, "\n\n[Core]\n\tPager = x\n");
-    CHECK(pairs.len % 2 == 0 && git_parse_config(buf_slice(&longer), &more) && more.len == pairs.len + 2);
-    for (size_t i = 0; i < pairs.len; i++)
-        CHECK(streq(pairs.items[i], more.items[i]));
-    CHECK(streq(more.items[pairs.len], "core.pager") && streq(more.items[pairs.len + 1], "x"));
+    AUTO_JSON json_t *more = git_config_parse(buf_slice(&longer));
+    CHECK(streq(git_config_last(more, "core.pager"), "x"));
 }
 
 static void fuzz_git_index(struct slice input)
 {
-    AUTO_STRV struct strv paths = { 0 };
-    size_t hash_bytes = take_choice(&input, 2) ? SHA256_BYTES : SHA1_BYTES;
-    git_parse_submodules(input, hash_bytes, &paths);
-    STRV_EACH(path, &paths)
-        CHECK(*path && strlen(path) < PATH_MAX);
+    AUTO_GIT_INDEX struct git_index index = { 0 };
+    size_t hash_bytes = take_choice(&input, 2) ? GIT_SHA256_BYTES : GIT_SHA1_BYTES;
+    if (!git_index_parse(input, hash_bytes, &index))
+        return;
+    for (size_t i = 0; i < index.count; i++)
+        CHECK(index.entries[i].path + strlen(git_entry_path(&index, &index.entries[i])) < index.paths.len);
 }
 
 /* "USER|PASSWD|GROUP". An id of -1 would tell the kernel to leave the process as root. */

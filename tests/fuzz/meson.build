@@ -16,6 +16,7 @@ fuzz_targets = {
   'descriptor': [compose],
   'dns': [proxy],
   'files': [sandbox, building],
+  'git': [guard_helper],
   'hello': [proxy],
   'http1': [proxy],
   'http2': [proxy, declare_dependency(sources: 'wiretap.c')],

@@ -9,6 +9,7 @@ unit_tests = {
   'compose': [compose],
   'descriptor': [compose],
   'gate': [compose],
+  'git': [git],
   'image': [image_helper],
   'init_hash': [trust, libraries['libcrypto']],
   'layers': [image_helper],
@@ -27,7 +28,6 @@ unit_tests = {
   'ssh': [ssh_helper],
   'vm': [sandbox],
   'walk': [wire],
-  'workspace_git': [sandbox],
 }
 
 if cmocka.found()

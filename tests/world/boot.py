@@ -87,10 +87,13 @@ def hide_the_hosts_services() -> None:
     run("mount", "-t", "tmpfs", "-o", "mode=755", "tmpfs", "/run")
     # Root's skopeo would make this folder private, and every other account's would then fail to look for its logins.
     Path("/run/containers").mkdir(mode=0o755)
-    # The world's own node, with the mode that udev gives it on an ordinary host.
+    # The world's own nodes, with the mode that udev gives them on an ordinary host.
     if Path("/dev/net").exists():
         run("mount", "-t", "tmpfs", "-o", "mode=755", "tmpfs", "/dev/net")
         run("mknod", "-m", "666", "/dev/net/tun", "c", "10", "200")
+    if Path("/dev/fuse").exists():
+        run("mknod", "-m", "666", places.FUSE_NODE, "c", "10", "229")
+        run("mount", "--bind", places.FUSE_NODE, "/dev/fuse")
 
 
 def system_entries(database: str) -> list[str]:

@@ -161,7 +161,7 @@ def hidden_paths(kitbox: Kitbox, count: int) -> Arguments:
     for n in range(count):
         (kitbox.workspace / f"{n}.key").touch()
     (kitbox.workspace / f"{count}.key").unlink(missing_ok=True)
-    return run(kitbox, "--hide", "*.key")
+    return run(kitbox, "--no-guard", "--hide", "*.key")
 
 
 def hide_depth(kitbox: Kitbox, levels: int) -> Arguments:

@@ -16,6 +16,7 @@ SLOWNESS = 15 if IN_GUEST else 5 if ISOLATION == "vm" else 1
 
 # A file system of the world's own. Every account can reach what is below it.
 SCRATCH = Path("/var/tmp")
+FUSE_NODE = SCRATCH / ".fuse"
 PROGRAMS = SCRATCH / "bin"
 SOURCE = SCRATCH / "source"
 TOOLS = SCRATCH / "tools"  # what scripts/install-tools installed, if anything

@@ -11,12 +11,19 @@ static const struct {
     int (*check)(char **ret_finding, struct error *err);
     bool limit_stops_agents; /* a failure always does */
 } checks[] = {
-    { "kernel", check_kernel },   { "programs", check_programs },
-    { "state", check_state },     { "users", check_users },
-    { "ns", check_ns },           { "vm", check_vm },
-    { "sandbox", check_sandbox }, { "images", check_images },
-    { "kits", check_kits },       { "builder", check_builder, true },
-    { "disk", check_disk, true }, { "roots", check_roots, true },
+    { "kernel", check_kernel },
+    { "programs", check_programs },
+    { "state", check_state },
+    { "users", check_users },
+    { "guard", check_guard },
+    { "ns", check_ns },
+    { "vm", check_vm },
+    { "sandbox", check_sandbox },
+    { "images", check_images },
+    { "kits", check_kits },
+    { "builder", check_builder, true },
+    { "disk", check_disk, true },
+    { "roots", check_roots, true },
 };
 
 static void print_row(int result, const char *name, const char *finding)

@@ -13,6 +13,7 @@ int check_kernel(char **ret_finding, struct error *err);
 int check_programs(char **ret_finding, struct error *err);
 int check_state(char **ret_finding, struct error *err);
 int check_users(char **ret_finding, struct error *err);
+int check_guard(char **ret_finding, struct error *err);
 int check_disk(char **ret_finding, struct error *err);
 int check_roots(char **ret_finding, struct error *err);
 

@@ -12,6 +12,7 @@
 #include "base/text.h"
 #include "caps/table.h"
 #include "cli/doctor/doctor.h"
+#include "guard/client.h"
 #include "store/state.h"
 
 /* A built-in agent's image, packed and unpacked, and the builder's own copy, which is often on the same disk. */
@@ -33,9 +34,9 @@ int check_kernel(char **ret_finding, struct error *err)
 
 int check_programs(char **ret_finding, struct error *err)
 {
-    static const char *const own[] = { "kitbox-broker", "kitbox-checkpoint", "kitbox-diff",      "kitbox-image",
-                                       "kitbox-init",   "kitbox-keyring",    "kitbox-monitor",   "kitbox-proxy",
-                                       "kitbox-refs",   "kitbox-secret",     "kitbox-supervisor" };
+    static const char *const own[] = { "kitbox-broker", "kitbox-checkpoint", "kitbox-diff",    "kitbox-guard",
+                                       "kitbox-image",  "kitbox-init",       "kitbox-keyring", "kitbox-monitor",
+                                       "kitbox-proxy",  "kitbox-refs",       "kitbox-secret",  "kitbox-supervisor" };
     AUTO_STRV struct strv helpers = { 0 };
     TABLE_EACH(name, own)
         strv_add(&helpers, *name);
@@ -78,6 +79,18 @@ int check_users(char **ret_finding, struct error *err)
                   "get newuidmap (%s) and add a range that no one else has in /etc/subuid: "
                   "sudo usermod --add-subuids 1000000-1065535 --add-subgids 1000000-1065535 %s",
                   command, user ? user->pw_name : "USER");
+    return LIMITED;
+}
+
+int check_guard(char **ret_finding, UNUSED struct error *err)
+{
+    AUTO_ERROR struct error why = { 0 };
+    if (guard_check_device(&why) == 0) {
+        *ret_finding = xstrdup("git's hooks and settings stay in the sandbox, and --hide holds by name");
+        return FINE;
+    }
+    *ret_finding = xasprintf(
+        "git's hooks and settings are read-only in a sandbox, and --hide is refused, since kitbox %s", why.message);
     return LIMITED;
 }
 

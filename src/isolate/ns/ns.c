@@ -282,6 +282,7 @@ static int graft_inside(void *context, struct error *err)
     AUTO_CLOSE int owner = mounts < 0 ? -1 : ioctl(mounts, NS_GET_USERNS);
     if (owner < 0 || setns(owner, CLONE_NEWUSER) < 0 || setns(mounts, CLONE_NEWNS) < 0)
         return error_errno(err, "cannot enter the sandbox's mounts");
+    idmap_borrow_root();
     int r = graft_socket(graft->from, graft->to);
     return r < 0 ? error_code(err, r, "cannot mount the shared socket at %s", graft->to) : 0;
 }

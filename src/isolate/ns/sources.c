@@ -93,7 +93,7 @@ int sources_cover(const struct isolate_spec *spec, struct sources *sources, stru
     AUTO_FREE char *scratch = path_join(spec->root_dir, "covers");
     int r = 0;
     for (size_t i = 0; r >= 0 && i < sources->share_count; i++)
-        r = covers_apply(&spec->shares[i], scratch, &sources->shares[i], err);
+        r = covers_apply(&spec->shares[i], &spec->map, scratch, &sources->shares[i], err);
     return r;
 }
 

@@ -1,5 +1,7 @@
 #include "sandbox/create/announce.h"
 
+#include "base/fs.h"
+#include "guard/client.h"
 #include "kit/capability.h"
 #include "sandbox/checkpoint/automatic.h"
 #include "sandbox/report/notes.h"
@@ -71,6 +73,23 @@ static void note_repository(const struct settings *settings, const struct worksp
         note_once(path, "%s", problem);
 }
 
+static void note_guard(const struct settings *settings)
+{
+    bool has_repository = false;
+    LIST_EACH(workspace, &settings->workspaces) {
+        AUTO_FREE char *dot_git = path_join(workspace->path, ".git");
+        if (!workspace->read_only && !settings_clone_workspace(settings, workspace_index) && access(dot_git, F_OK) == 0)
+            has_repository = true;
+    }
+    if (!has_repository || settings->no_guard || settings->is_private)
+        return;
+    AUTO_ERROR struct error why = { 0 };
+    if (guard_check_device(&why) < 0)
+        note_once("guard", "git's hooks and settings are read-only in the sandbox, since kitbox %s", why.message);
+    else
+        note_withdraw("guard");
+}
+
 void announce_created(const struct sandbox_request *request, const struct sandbox *sandbox)
 {
     note_isolation(request, sandbox);
@@ -78,6 +97,7 @@ void announce_created(const struct sandbox_request *request, const struct sandbo
     LIST_EACH(workspace, &sandbox->settings.workspaces)
         if (!settings_clone_workspace(&sandbox->settings, workspace_index))
             note_repository(&sandbox->settings, workspace);
+    note_guard(&sandbox->settings);
     if (settings_have_one_user(&sandbox->settings))
         note_once("users", "with no subuid range the sandbox has one user, so sudo does not work; 'kitbox doctor' has "
                            "the remedy");

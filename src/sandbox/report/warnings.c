@@ -4,7 +4,6 @@
 #include "base/fs.h"
 #include "base/text.h"
 #include "sandbox/report/warnings_upgrade.h"
-#include "workspace/watch.h"
 
 enum {
     DETAILS_IN_BRIEF = 10
@@ -50,19 +49,16 @@ static bool is_shown_less_than(const json_t *warning, int level)
 }
 
 /* A condition ends with its sandbox, but not before someone has had the chance to read it. */
-static enum cause look_for_cause(json_t *warning, json_t *surveys)
+static bool has_ended(const json_t *warning)
 {
-    if (json_get_bool(warning, "condition")) {
-        bool known = !is_shown_less_than(warning, AUDIENCE_OUTPUT) || json_get_bool(warning, "dismissed");
-        return known && warnings_sandbox_is_gone(warning) ? CAUSE_GONE : CAUSE_PRESENT;
-    }
-    return streq(json_get_str(warning, "kind"), WATCH_WARNING) ? watch_recheck(warning, surveys) : CAUSE_PRESENT;
+    bool known = !is_shown_less_than(warning, AUDIENCE_OUTPUT) || json_get_bool(warning, "dismissed");
+    return json_get_bool(warning, "condition") && known && warnings_sandbox_is_gone(warning);
 }
 
-/* Only those that were shown less than `below` are looked at, since looking reads the workspace. */
+/* Those that were shown less than `below`. */
 static int load_pending(const char *sandbox_id, int below, json_t **ret, struct error *err)
 {
-    AUTO_JSON json_t *stored = NULL, *surveys = json_object();
+    AUTO_JSON json_t *stored = NULL;
     warnings_upgrade();
     int r = warnings_load(&stored, err);
     if (r < 0)
@@ -74,10 +70,9 @@ static int load_pending(const char *sandbox_id, int below, json_t **ret, struct 
         if (!wanted && !json_get_bool(warning, "condition"))
             continue;
         AUTO_ERROR struct error ignored = { 0 };
-        enum cause cause = look_for_cause(warning, surveys);
-        if (cause == CAUSE_GONE)
+        if (has_ended(warning))
             warnings_remove(warning, &ignored);
-        else if (wanted && cause == CAUSE_PRESENT && !json_get_bool(warning, "dismissed"))
+        else if (wanted && !json_get_bool(warning, "dismissed"))
             json_array_append(*ret, warning);
     }
     return 0;

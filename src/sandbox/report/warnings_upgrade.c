@@ -36,7 +36,11 @@ static json_t *convert_git_warning(const struct sandbox *sandbox, const char *te
             !slice_to_uint(number, INT_MAX, &unlisted))
             strv_add_owned(&findings, take_ptr(&finding));
     }
-    return watch_new_warning(sandbox, &findings, unlisted);
+    AUTO_FREE char *message = xstrndup(text, strcspn(text, "\n"));
+    json_t *warning = warnings_new(sandbox->id ?: "", sandbox->name, WATCH_WARNING, message);
+    json_object_update_new(
+        warning, json_pack("{s:o, s:I}", "details", json_from_strv(&findings), "omitted", (json_int_t)unlisted));
+    return warning;
 }
 
 static json_t *convert(struct slice stored)

@@ -1,0 +1,424 @@
+#include "workspace/disarm.h"
+
+#include <limits.h>
+#include <stdio.h>
+
+#include "base/alloc.h"
+#include "base/digest.h"
+#include "base/fs.h"
+#include "base/text.h"
+#include "git/config.h"
+#include "git/control.h"
+#include "git/settings.h"
+#include "workspace/repository.h"
+#include "workspace/workspace.h"
+
+enum {
+    MAX_FILE_BYTES = 16 << 20,
+    MAX_DEPTH = 32,
+    MAX_NAMES_TOLD = 5,
+    KEY_DIGITS = 32,
+};
+
+/* A file that git obeys. */
+struct suspect {
+    const char *path;
+    const char *in_git; /* its path as git/control.h wants it */
+    enum git_kind kind;
+    const char *owner; /* the identity of its git folder, which tells it after a move; may be null */
+};
+
+static char *parent_of(const char *path)
+{
+    return xstrndup(path, (size_t)MAX(strrchr(path, '/') - path, 1));
+}
+
+static bool is_shared(const struct disarm *disarm, const char *path)
+{
+    STRV_EACH(folder, disarm->folders)
+        if (path_is_within(path, folder))
+            return true;
+    return false;
+}
+
+static char *path_at_start(const struct disarm *disarm, const char *path)
+{
+    JSON_EACH_KEY(folder, before, disarm->aliases)
+        if (path_is_within(path, folder))
+            return xasprintf("%s%s", json_string_value(before), path + strlen(folder));
+    return xstrdup(path);
+}
+
+static char *key_of(const char *place, struct slice what)
+{
+    AUTO_BUF struct buf text = { 0 };
+    buf_add(&text, place, strlen(place) + 1);
+    buf_add(&text, what.data, what.len);
+    AUTO_FREE char *digest = digest_of(buf_slice(&text));
+    return xstrndup(digest_hex(digest), KEY_DIGITS);
+}
+
+void disarm_note_guarded(struct disarm *disarm, const char *path, const char *anchor)
+{
+    int levels = 0;
+    for (const char *c = path + strlen(anchor); *c; c++)
+        levels += *c == '/';
+    levels += streq(anchor, "/") && !streq(path, "/");
+    AUTO_FREE char *key = key_of(path, slice_of("")), *identity = workspace_identity(anchor);
+    if (identity)
+        json_object_set_new(disarm->guarded, key, json_pack("[i, s]", levels, identity));
+}
+
+/* A guard's mount falls off when the host replaces the folder under it. */
+static bool is_still_guarded(const struct disarm *disarm, const char *path)
+{
+    AUTO_FREE char *before = path_at_start(disarm, path), *key = key_of(before, slice_of(""));
+    const json_t *note = json_object_get(disarm->guarded, key);
+    if (!note || disarm->only_learns)
+        return false;
+    AUTO_FREE char *anchor = xstrdup(path);
+    for (json_int_t levels = json_integer_value(json_array_get(note, 0)); levels > 0; levels--)
+        text_replace(&anchor, parent_of(anchor));
+    AUTO_FREE char *identity = workspace_identity(anchor);
+    return streq(identity, json_string_value(json_array_get(note, 1)));
+}
+
+/* Whether the user had this at this place. While learning, that is so of everything. */
+static bool is_trusted_at(struct disarm *disarm, const char *place, struct slice what)
+{
+    AUTO_FREE char *key = key_of(place, what);
+    if (disarm->only_learns)
+        json_object_set_new(disarm->trusted, key, json_true());
+    return json_object_get(disarm->trusted, key) != NULL;
+}
+
+static bool is_trusted(struct disarm *disarm, const struct suspect *suspect, struct slice what)
+{
+    AUTO_FREE char *path = path_at_start(disarm, suspect->path);
+    bool at_path = is_trusted_at(disarm, path, what);
+    AUTO_FREE char *moved = xasprintf("%s %s", suspect->owner ?: "", suspect->in_git);
+    /* A hook that is tracked comes with each new worktree. */
+    bool goes_by_name = suspect->owner || suspect->kind == GIT_PROGRAM;
+    return (goes_by_name && is_trusted_at(disarm, moved, what)) || at_path;
+}
+
+static void note_failure(struct disarm *disarm, const char *path, int code)
+{
+    if (code >= 0 || code == -ENOENT || disarm->only_learns)
+        return;
+    disarm->was_refused = disarm->was_refused || code == -EACCES;
+    AUTO_FREE char *line = xasprintf("%s: %s", path, strerror(-code));
+    strv_add_owned(&disarm->failed, text_printable(line));
+}
+
+/* A name that is taken is never written over, since it may hold an earlier version. Returns the new name. */
+static int set_aside(int folder, const char *name, char **ret)
+{
+    enum {
+        MAX_TRIES = 100
+    };
+    for (int number = 1;; number++) {
+        AUTO_FREE char *random = text_random_hex(4);
+        unsigned long suffix = number < MAX_TRIES ? (unsigned long)number : strtoul(random, NULL, 16);
+        AUTO_FREE char *aside = number == 1 ? xasprintf("%.200s" GIT_DISARMED_SUFFIX, name)
+                                            : xasprintf("%.200s" GIT_DISARMED_SUFFIX "%lu", name, suffix);
+        if (faccessat(folder, aside, F_OK, AT_SYMLINK_NOFOLLOW) == 0)
+            continue;
+        if (renameat(folder, name, folder, aside) < 0)
+            return negative_errno();
+        *ret = take_ptr(&aside);
+        return 0;
+    }
+}
+
+/* As root we would leave a file that the user cannot change. */
+static int write_like(int folder, const char *name, const char *model, struct slice contents)
+{
+    struct stat st;
+    if (fstatat(folder, model, &st, AT_SYMLINK_NOFOLLOW) < 0)
+        return negative_errno();
+    AUTO_CLOSE int file = openat(folder, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, (st.st_mode & 0666) | 0600);
+    if (file < 0)
+        return negative_errno();
+    (void)!fchown(file, st.st_uid, st.st_gid);
+    int r = write_all(file, contents.data, contents.len);
+    if (r < 0)
+        unlinkat(folder, name, 0);
+    return r;
+}
+
+/* The rename comes first: it needs no room on the disk, and a kill after it leaves the repository harmless. */
+static void put_out_of_reach(struct disarm *disarm, const char *path, const struct buf *harmless, const char *why)
+{
+    AUTO_FREE char *parent = parent_of(path), *aside = NULL;
+    const char *name = strrchr(path, '/') + 1;
+    AUTO_CLOSE int folder = open_without_links(parent, O_PATH | O_DIRECTORY);
+    int r = folder < 0 ? folder : set_aside(folder, name, &aside);
+    if (r < 0) {
+        note_failure(disarm, path, r);
+        return;
+    }
+    AUTO_FREE char *line = xasprintf("%s/%s%s%s", parent, aside, *why ? ", for " : "", why);
+    strv_add_owned(&disarm->done, text_printable(line));
+    if (harmless)
+        note_failure(disarm, path, write_like(folder, name, aside, buf_slice(harmless)));
+}
+
+static void check_config(struct disarm *disarm, const struct suspect *suspect, struct slice text)
+{
+    AUTO_JSON json_t *settings = git_config_parse(text), *removals = json_object();
+    AUTO_BUF struct buf why = { 0 }, harmless = { 0 };
+    if (!settings && !is_trusted(disarm, suspect, text))
+        put_out_of_reach(disarm, suspect->path, NULL, "");
+    JSON_EACH_KEY(name, values, settings) {
+        AUTO_BUF struct buf setting = { 0 };
+        buf_add(&setting, name, strlen(name) + 1);
+        JSON_EACH(value, values)
+            buf_printf(&setting, "%s%c", json_string_value(value) ?: "", '\0');
+        if (git_setting_is_harmless(suspect->in_git, name, values) || is_trusted(disarm, suspect, buf_slice(&setting)))
+            continue;
+        json_object_set_new_nocheck(removals, name, json_array());
+        if (json_object_size(removals) <= MAX_NAMES_TOLD)
+            buf_printf(&why, "%s%.100s", why.len > 0 ? ", " : "", name);
+    }
+    if (json_object_size(removals) > MAX_NAMES_TOLD)
+        buf_add_str(&why, " and more");
+    if (json_object_size(removals) > 0 && git_config_change(text, removals, &harmless))
+        put_out_of_reach(disarm, suspect->path, &harmless, buf_str(&why));
+}
+
+/*
+ * A link is told by its target, and a file that is too large to read by its last change. No link is followed, or a process
+ * that is still running could have a part of any host file copied into the harmless form.
+ */
+static int describe(const char *path, struct buf *out, bool *ret_is_text)
+{
+    AUTO_CLOSE int file = open_without_links(path, O_PATH | O_NOFOLLOW);
+    struct stat st;
+    if (file < 0 || fstat(file, &st) < 0)
+        return file < 0 ? file : negative_errno();
+    *ret_is_text = S_ISREG(st.st_mode) && st.st_size <= MAX_FILE_BYTES;
+    if (*ret_is_text)
+        return read_file_at(AT_FDCWD, FD_PATH(file), MAX_FILE_BYTES, out);
+    char target[PATH_MAX] = "";
+    if (readlinkat(file, "", target, sizeof target - 1) >= 0)
+        buf_printf(out, "link %s", target);
+    else
+        buf_printf(out, "file %ju %jd.%ld", (uintmax_t)st.st_ino, (intmax_t)st.st_ctime, st.st_ctim.tv_nsec);
+    return 0;
+}
+
+static void check_file(struct disarm *disarm, const struct suspect *suspect)
+{
+    AUTO_BUF struct buf what = { 0 }, harmless = { 0 };
+    bool is_text = false;
+    int r = describe(suspect->path, &what, &is_text);
+    if (r < 0) {
+        note_failure(disarm, suspect->path, r);
+        return;
+    }
+    if (is_text && suspect->kind == GIT_CONFIG) {
+        check_config(disarm, suspect, buf_slice(&what));
+        return;
+    }
+    bool has_form =
+        is_text && suspect->kind == GIT_ORDERS && git_harmless_form(suspect->in_git, buf_slice(&what), &harmless);
+    if (has_form && slice_equal(buf_slice(&what), buf_slice(&harmless)))
+        return;
+    buf_add_char(&what, is_text ? 't' : 'o');
+    if (!is_trusted(disarm, suspect, buf_slice(&what)))
+        put_out_of_reach(disarm, suspect->path, has_form ? &harmless : NULL, "");
+}
+
+static int by_text(const void *text, const void *item)
+{
+    return strcmp(text, *(char *const *)item);
+}
+
+static bool is_git_folder(const struct found_repositories *found, const char *path)
+{
+    const struct strv *all = &found->git_folders;
+    return all->len > 0 && bsearch(path, all->items, all->len, sizeof *all->items, by_text);
+}
+
+struct git_folder {
+    const char *path;
+    const char *outermost; /* the one in whose modules/ or worktrees/ it lies, or itself */
+    const char *identity;
+    const struct found_repositories *found;
+};
+
+static void check_entry(struct disarm *disarm, const struct git_folder *git, const char *path, int depth);
+
+static void check_folder(struct disarm *disarm, const struct git_folder *git, const char *path, int depth)
+{
+    AUTO_STRV struct strv names = { 0 };
+    note_failure(disarm, path, depth > MAX_DEPTH ? -ELOOP : list_dir_at(AT_FDCWD, path, &names));
+    STRV_EACH(name, &names) {
+        AUTO_FREE char *child = path_join(path, name);
+        check_entry(disarm, git, child, depth + 1);
+    }
+}
+
+/* These hold many files, of which git obeys none. */
+static bool is_bulk(const char *in_git)
+{
+    static const char *const folders[] = { "lfs", "logs/refs", "objects", "refs" };
+    TABLE_EACH(folder, folders)
+        if (streq(in_git, *folder))
+            return true;
+    return false;
+}
+
+/* Git would write through a link at any name that it uses. */
+static void check_entry(struct disarm *disarm, const struct git_folder *git, const char *path, int depth)
+{
+    struct stat st;
+    if (lstat(path, &st) < 0) {
+        note_failure(disarm, path, negative_errno());
+        return;
+    }
+    const char *own = path + strlen(git->path) + 1;
+    struct git_name name = git_classify(own, S_ISDIR(st.st_mode));
+    if (S_ISLNK(st.st_mode) && name.kind == GIT_UNKNOWN)
+        name = git_classify(own, true);
+    if (name.kind == GIT_UNKNOWN || name.is_lock)
+        return;
+    if (S_ISDIR(st.st_mode)) {
+        if (!is_bulk(own) && !is_git_folder(git->found, path) && (name.kind == GIT_DATA || depth == 1))
+            check_folder(disarm, git, path, depth);
+        return;
+    }
+    bool is_no_hook = after_prefix(own, "hooks/") && strchr(own, '.');
+    if ((name.kind < GIT_CONFIG && !S_ISLNK(st.st_mode)) || is_no_hook)
+        return;
+    const char *nested = path + strlen(git->outermost) + 1;
+    bool reads_the_same = git_classify(nested, false).kind == name.kind;
+    check_file(disarm, &(struct suspect){ path, reads_the_same ? nested : own, name.kind, git->identity });
+}
+
+static void check_index(struct disarm *disarm, const struct git_folder *git)
+{
+    AUTO_REPOSITORY struct repository repository = { 0 };
+    AUTO_REPOSITORY_INDEX struct repository_index read = { 0 };
+    AUTO_FREE char *path = path_join(git->path, "index");
+    repository_read(git->path, NULL, &repository);
+    if (repository_read_index(&repository, NULL, &read) == 0 && !git_index_has_safe_paths(&read.index))
+        put_out_of_reach(disarm, path, NULL, "paths that lead out of the work tree");
+}
+
+/* Sets the outermost git folder, and returns whether a guard has covered this one. */
+static bool place_git_folder(const struct disarm *disarm, struct git_folder *git, char **ret_outermost)
+{
+    bool is_guarded = is_still_guarded(disarm, git->path);
+    AUTO_FREE char *config = path_join(git->path, "config");
+    for (AUTO_FREE char *above = xstrdup(git->path); !streq(above, "/");) {
+        text_replace(&above, parent_of(above));
+        if (!is_git_folder(git->found, above) || git_classify(config + strlen(above) + 1, false).kind != GIT_CONFIG)
+            continue;
+        is_guarded = is_guarded || is_still_guarded(disarm, above);
+        text_replace(ret_outermost, xstrdup(above));
+    }
+    git->outermost = *ret_outermost ?: git->path;
+    return is_guarded;
+}
+
+static void check_git_folder(struct disarm *disarm, const struct found_repositories *found, const char *path)
+{
+    AUTO_FREE char *identity = workspace_identity(path), *outermost = NULL;
+    struct git_folder git = { .path = path, .identity = identity, .found = found };
+    if (place_git_folder(disarm, &git, &outermost))
+        return;
+    check_folder(disarm, &git, path, 0);
+    if (!disarm->only_learns)
+        check_index(disarm, &git);
+}
+
+static void check_hooks(struct disarm *disarm, const struct found_repositories *found, const char *given)
+{
+    AUTO_FREE char *folder = realpath(given, NULL), *above = folder ? parent_of(folder) : NULL;
+    if (!folder || !is_shared(disarm, folder) || is_still_guarded(disarm, folder))
+        return;
+    if (streq(strrchr(folder, '/'), "/hooks") && is_git_folder(found, above))
+        return;
+    for (const char *const *name = repository_hook_names; *name; name++) {
+        AUTO_FREE char *path = path_join(folder, *name);
+        struct stat st;
+        if (lstat(path, &st) == 0 && !S_ISDIR(st.st_mode) && (st.st_mode & 0111) && !is_still_guarded(disarm, path))
+            check_file(disarm, &(struct suspect){ path, *name, GIT_PROGRAM });
+    }
+}
+
+/* The user's own settings can name hooks and configs in a work tree. */
+static void check_inputs(struct disarm *disarm, const struct found_repositories *found, const char *git_folder,
+                         const char *work_tree)
+{
+    AUTO_REPOSITORY struct repository repository = { 0 };
+    repository_read(git_folder, work_tree, &repository);
+    STRV_EACH(given, &repository.configs) {
+        AUTO_FREE char *path = realpath(given, NULL), *folder = path ? parent_of(path) : NULL;
+        if (path && path_is_within(path, work_tree) && !is_git_folder(found, folder) && !is_still_guarded(disarm, path))
+            check_file(disarm, &(struct suspect){ path, "config", GIT_CONFIG });
+    }
+    STRV_EACH(given, &repository.hook_folders)
+        check_hooks(disarm, found, given);
+}
+
+/* One that leads to a repository in a shared folder is as harmless as that is. */
+static void check_dot_git(struct disarm *disarm, const struct found_repositories *found, const char *path)
+{
+    AUTO_FREE char *git_folder = repository_behind(path), *work_tree = parent_of(path);
+    if (!git_folder)
+        return;
+    if (!is_git_folder(found, git_folder)) {
+        AUTO_FREE char *place = path_at_start(disarm, path);
+        if (!is_trusted_at(disarm, place, slice_of(git_folder))) {
+            put_out_of_reach(disarm, path, NULL, "leading to a repository that the sandbox does not have");
+            return;
+        }
+    }
+    check_inputs(disarm, found, git_folder, work_tree);
+}
+
+void disarm_all(struct disarm *disarm, const struct found_repositories *found)
+{
+    STRV_EACH(path, &found->git_folders)
+        if (is_shared(disarm, path))
+            check_git_folder(disarm, found, path);
+    STRV_EACH(path, &found->dot_gits)
+        if (is_shared(disarm, path))
+            check_dot_git(disarm, found, path);
+}
+
+/* If git holds the lock, the fences stay until the next stop. */
+static void lift_fences(const char *git_folder)
+{
+    AUTO_REPOSITORY struct repository repository = { 0 };
+    AUTO_REPOSITORY_INDEX struct repository_index first = { 0 }, read = { 0 };
+    repository_read(git_folder, NULL, &repository);
+    if (repository_read_index(&repository, git_index_may_have_fences, &first) < 0)
+        return;
+    AUTO_CLOSE int folder = open_without_links(git_folder, O_PATH | O_DIRECTORY);
+    if (folder < 0 || write_like(folder, "index.lock", "index", slice_of("")) < 0)
+        return;
+    struct stat st;
+    bool changed = false;
+    if (fstatat(folder, "index", &st, AT_SYMLINK_NOFOLLOW) == 0 && repository_read_index(&repository, NULL, &read) == 0)
+        for (size_t i = 0; i < read.index.count; i++)
+            changed = git_entry_unfence(&read.index.entries[i]) || changed;
+    AUTO_BUF struct buf bytes = { 0 };
+    AUTO_CLOSE int lock = changed ? openat(folder, "index.lock", O_WRONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC) : -1;
+    if (lock >= 0)
+        git_index_write(&read.index, &bytes);
+    /* Git trusts only those entries that are older than the index itself. */
+    if (lock < 0 || write_all(lock, bytes.data, bytes.len) < 0 ||
+        futimens(lock, (struct timespec[]){ st.st_atim, st.st_mtim }) < 0 ||
+        renameat(folder, "index.lock", folder, "index") < 0)
+        unlinkat(folder, "index.lock", 0);
+}
+
+void disarm_lift_fences(const struct found_repositories *found)
+{
+    STRV_EACH(path, &found->git_folders)
+        lift_fences(path);
+}
