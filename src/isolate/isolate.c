@@ -49,3 +49,11 @@ void isolate_sweep(void)
 {
     cgroup_sweep();
 }
+
+bool isolate_spec_has_view(const struct isolate_spec *spec)
+{
+    for (size_t i = 0; i < spec->share_count; i++)
+        if (spec->shares[i].view.changes)
+            return true;
+    return false;
+}

@@ -50,6 +50,8 @@ struct isolate_spec {
 
 /* Takes ownership of the share's strings. */
 void isolate_spec_add(struct isolate_spec *spec, struct share share);
+/* Whether a share is a private copy. */
+bool isolate_spec_has_view(const struct isolate_spec *spec);
 
 /* A running sandbox. Each back end keeps its own state behind this. */
 struct isolate {

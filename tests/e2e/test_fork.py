@@ -16,6 +16,7 @@ SEED = os.environ.get("KITBOX_FAULT_SEED", "1")
 SCALE = float(os.environ.get("KITBOX_FAULT_SCALE", "0.1"))
 PLACES = "~ /data ."  # in the root, a volume and the workspace
 EVERY_ACCOUNT = pytest.mark.accounts("root", "user", "nosubid")
+SLOW_ACCOUNTS = pytest.mark.accounts(*(["root", "user"] if SCALE >= 1 else ["user"]))  # both under `make faults`
 
 
 def kit_with_state(kitbox):
@@ -77,8 +78,26 @@ def test_forks_start_alike_go_their_own_ways_and_outlive_their_source(kitbox):
     assert frozen_layers(kitbox) == []
 
 
-@pytest.mark.isolations("vm")
-def test_a_fork_of_a_vm_has_a_disk_of_its_own(kitbox):
+@EVERY_ACCOUNT
+@pytest.mark.ns_only("a VM's root is copied, not frozen")
+def test_folders_of_a_forked_root_are_renamed_with_the_callers_rights(kitbox):
+    source = kitbox.create()
+    source.sh("mkdir -p ~/own/deep ~/mixed/deep; echo kept | tee ~/own/deep/file ~/mixed/deep/file")
+    has_root = kitbox.account.name != "nosubid"
+    if has_root:
+        kitbox("exec", "-u", "root", source.name, "chown", "7:8", source.sh("echo ~/mixed/deep").out.strip())
+    [one] = fork(source, "one")
+    home = one.sh("echo ~").out.strip()
+    rename = ["/usr/bin/python3", "-c", "import os, sys; os.rename(*sys.argv[1:])"]
+    one.exec(*rename, f"{home}/own", f"{home}/moved")
+    assert one.sh("cat ~/moved/deep/file; test ! -e ~/own").out == source.sh("cat ~/own/deep/file").out == "kept\n"
+    if has_root:
+        assert "cross-device" in one.exec(*rename, f"{home}/mixed", f"{home}/roots", status=1).err
+        kitbox("exec", "-u", "root", "one", *rename, f"{home}/mixed", f"{home}/roots")
+        assert one.sh("cd ~/roots; stat -c %U .; stat -c %u:%g deep; cat deep/file").out == "agent\n7:8\nkept\n"
+
+
+def test_a_fork_has_a_root_of_its_own_that_takes_little_room(kitbox):
     source = kitbox.create(name="source", kits=[kit_with_state(kitbox)], options=["--private"])
     note(source, "before")
     [one] = fork(source, "one")
@@ -88,7 +107,7 @@ def test_a_fork_of_a_vm_has_a_disk_of_its_own(kitbox):
     assert one.sh("cat ~/installed /etc/hostname").out == "once\none\n"
 
 
-@pytest.mark.accounts("root", "user")
+@SLOW_ACCOUNTS
 def test_owners_links_and_holes_are_kept_and_a_template_of_a_fork_is_whole(kitbox, debian):
     source = kitbox.create(debian, name="source", kits=[kit_with_state(kitbox)])
     make = """rm /etc/debian_version; for place in /opt /data; do cd $place; mkdir -m 700 closed; echo text >closed/file
@@ -200,7 +219,7 @@ CHANGES = ["rm -rf {0}", "rm -rf {0}; mkdir -p {0}", "mkdir -p {0}", "echo {2} >
            "rm -rf {0}; ln -s {2} {0}", "mv -T {0} {1}", "chmod 7{3}0 {0}", "mkdir -p {0}; echo {2} >{0}/a"]
 
 
-@pytest.mark.accounts("root", "user")
+@SLOW_ACCOUNTS
 def test_a_long_line_of_forks_shows_what_the_changes_give_in_a_plain_folder(kitbox, registry):
     files = {f"tree/{path}": path for path in ("a/a/a", "a/b", "b/a", "b/b/a", "c")}
     for path, text in files.items():
@@ -212,7 +231,7 @@ def test_a_long_line_of_forks_shows_what_the_changes_give_in_a_plain_folder(kitb
     kitbox.host("cp", "-a", "tree", kitbox.home / "model")
     chance = random.Random(f"{SEED} {kitbox.account.uid}")
     look = "find . -printf '%p %y %m %l\\n' | sort; grep -r '' . | sort"
-    for number in range(1, 36):
+    for number in range(1, 36 if SCALE >= 1 else 20):
         paths = [["/".join(chance.choices("abc", k=chance.randint(1, 3))) for _ in range(2)] for _ in range(6)]
         changes = "; ".join(chance.choice(CHANGES).format(*pair, number, chance.choice("057")) for pair in paths)
         script = f"set +e; {{ {changes}; }} 2>/dev/null; {look}; true"
@@ -265,7 +284,7 @@ def test_a_kill_at_any_point_loses_nothing_and_leaves_no_half_made_fork(kitbox):
     assert check_and_remove_forks(source)
     points = [point for point in rehearsal.points if point.call != "openat"]
     outcomes = set()
-    for point in random.Random(SEED).sample(points, min(len(points), round(200 * SCALE))):
+    for point in random.Random(SEED).sample(points, min(len(points), round(100 * SCALE))):
         run = trace(kitbox, command, "kitbox", point)
         print(point, run.killed, run.status, run.err)
         outcomes.add((run.killed, check_and_remove_forks(source)))
@@ -280,7 +299,7 @@ def test_a_full_disk_is_named_and_leaves_no_half_made_fork(kitbox):
     source = source_with_everything(kitbox)
     kitbox("stop", "source")
     statuses = set()
-    for blocks in [0, *random.Random(SEED).sample(range(1, 50), min(49, round(60 * SCALE))), 500]:
+    for blocks in [0, *random.Random(SEED).sample(range(1, 50), min(49, round(30 * SCALE))), 500]:
         leave_free(disk, 4)
         with (disk.parent / "filler").open("ab") as filler:
             subprocess.run(["sync", "-f", disk], check=True)

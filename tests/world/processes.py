@@ -17,11 +17,21 @@ PR_SET_CHILD_SUBREAPER = 36
 
 
 def running(program: str) -> list[int]:
-    """The live processes whose executable has this file name."""
+    """The live processes whose executable has this file name, but not its forks that answer renames."""
     found = []
     for folder in PROC.glob("[0-9]*"):
         with contextlib.suppress(OSError):
-            if (folder / "exe").readlink().name == program:
+            if (folder / "exe").readlink().name == program and (folder / "comm").read_bytes() != b"kitbox-renames\n":
+                found.append(int(folder.name))
+    return found
+
+
+def named(name: str) -> list[int]:
+    """The live processes that have given themselves this name."""
+    found = []
+    for folder in PROC.glob("[0-9]*"):
+        with contextlib.suppress(OSError):
+            if (folder / "comm").read_bytes() == f"{name}\n".encode() and (folder / "exe").readlink():
                 found.append(int(folder.name))
     return found
 

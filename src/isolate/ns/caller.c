@@ -14,7 +14,7 @@
 enum {
     STATUS_LIMIT = 1 << 20,
     PIDFD_OF_THREAD = O_EXCL, /* PIDFD_THREAD, from Linux 6.9 on */
-    FILE_RIGHTS = 1 << CAP_DAC_OVERRIDE | 1 << CAP_FOWNER | 1 << CAP_FSETID,
+    FILE_RIGHTS = 1 << CAP_CHOWN | 1 << CAP_DAC_OVERRIDE | 1 << CAP_FOWNER | 1 << CAP_FSETID,
 };
 
 int caller_open(const struct seccomp_notif *held)
@@ -38,6 +38,18 @@ int caller_read(const struct seccomp_notif *held, uint64_t address, void *data, 
 {
     struct iovec ours = { data, len }, theirs = remote(address, len);
     return process_vm_readv((pid_t)held->pid, &ours, 1, &theirs, 1, 0) == (ssize_t)len ? 0 : -EFAULT;
+}
+
+int caller_read_path(const struct seccomp_notif *held, uint64_t address, char path[static PATH_MAX])
+{
+    /* The read ends early at an unmapped page, which may well lie beyond the string's end. */
+    struct iovec ours = { path, PATH_MAX }, theirs = remote(address, PATH_MAX);
+    ssize_t n = process_vm_readv((pid_t)held->pid, &ours, 1, &theirs, 1, 0);
+    if (n < 0)
+        return -EFAULT;
+    if (!memchr(path, '\0', (size_t)n))
+        return -ENAMETOOLONG;
+    return path[0] ? 0 : -ENOENT;
 }
 
 int caller_write(const struct seccomp_notif *held, uint64_t address, const void *data, size_t len)
@@ -80,6 +92,13 @@ bool caller_is_signalled(int process)
 {
     AUTO_BUF struct buf status = { 0 };
     return read_file_at(process, "status", STATUS_LIMIT, &status) >= 0 && strstr(buf_str(&status), "\nState:\tD");
+}
+
+/* Without CAP_SYS_ADMIN, which no caller has, Landlock takes rules only from a process that has set no-new-privs. */
+bool caller_may_be_confined(int process)
+{
+    AUTO_BUF struct buf status = { 0 };
+    return read_file_at(process, "status", STATUS_LIMIT, &status) < 0 || !strstr(buf_str(&status), "\nNoNewPrivs:\t0");
 }
 
 int caller_take_fd(const struct seccomp_notif *held, int process, int fd)

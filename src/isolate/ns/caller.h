@@ -1,6 +1,7 @@
 /* The thread whose system call the filter holds. These return a negative errno. */
 #pragma once
 
+#include <limits.h>
 #include <linux/seccomp.h>
 #include <sys/types.h>
 
@@ -11,6 +12,7 @@ int caller_open(const struct seccomp_notif *held);
 bool caller_waits(int notifications, const struct seccomp_notif *held);
 
 int caller_read(const struct seccomp_notif *held, uint64_t address, void *data, size_t len);
+int caller_read_path(const struct seccomp_notif *held, uint64_t address, char path[static PATH_MAX]);
 int caller_write(const struct seccomp_notif *held, uint64_t address, const void *data, size_t len);
 /* Our own descriptor for the file that it has open as `fd`. `process` is from caller_open(). */
 int caller_take_fd(const struct seccomp_notif *held, int process, int fd);
@@ -18,6 +20,8 @@ int caller_take_fd(const struct seccomp_notif *held, int process, int fd);
 pid_t caller_inner_pid(int process);
 /* Whether a signal has come for it, and waits for the call's end. */
 bool caller_is_signalled(int process);
+/* Whether it may have Landlock rules beyond those of the sandbox. */
+bool caller_may_be_confined(int process);
 
 /*
  * Takes on its root, its ids and its rights over files, and keeps the capabilities in `extra_rights` too. For a child

@@ -1,6 +1,5 @@
 #include "isolate/ns/confine.h"
 
-#include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <sched.h>
 #include <sys/prctl.h>
@@ -13,7 +12,7 @@
 #include "linux/rights.h"
 
 /* Made by filter_compiler.c. */
-extern const struct sock_fprog sandbox_filter, brokered_filter;
+extern const struct sock_fprog sandbox_filter, brokered_filter, rename_steps;
 
 /* The same ids as in the outer namespace, range by range, since a range may not span two of its parent's. */
 static char *nested_lines(const struct idmap *map, const struct idmap_side *side)
@@ -46,17 +45,28 @@ static int load_filter(const struct sock_fprog *filter, unsigned flags)
     return (int)syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_NEW_LISTENER | flags, filter);
 }
 
-/* Programs do not expect a signal to end a bind(), or to repeat a sendto(). From Linux 5.19 on, it can be made to wait. */
-static int load_brokered_filter(void)
+int confine_load_patient_filter(const struct sock_fprog *filter)
 {
     enum {
         WAIT_KILLABLE_RECV = 1 << 5
     };
-    int listener = load_filter(&brokered_filter, WAIT_KILLABLE_RECV);
-    return listener < 0 && errno == EINVAL ? load_filter(&brokered_filter, 0) : listener;
+    int listener = load_filter(filter, WAIT_KILLABLE_RECV);
+    return listener < 0 && errno == EINVAL ? load_filter(filter, 0) : listener;
 }
 
-int confine_self(const struct idmap *map, bool brokered, struct error *err)
+static int load_sandbox_filter(bool brokered, bool holds_renames)
+{
+    if (!holds_renames)
+        return brokered ? confine_load_patient_filter(&brokered_filter) : load_filter(&sandbox_filter, 0);
+    const struct sock_fprog *rest = brokered ? &brokered_filter : &sandbox_filter;
+    unsigned short count = rename_steps.len + rest->len;
+    AUTO_FREE struct sock_filter *steps = xcalloc(count, sizeof *steps);
+    memcpy(steps, rename_steps.filter, rename_steps.len * sizeof *steps);
+    memcpy(steps + rename_steps.len, rest->filter, rest->len * sizeof *steps);
+    return confine_load_patient_filter(&(struct sock_fprog){ count, steps });
+}
+
+int confine_self(const struct idmap *map, bool brokered, bool holds_renames, struct error *err)
 {
     int r = kernelfs_protect(err);
     if (r == 0)
@@ -68,6 +78,6 @@ int confine_self(const struct idmap *map, bool brokered, struct error *err)
     if (rights_bound(RIGHTS_OF_WORKLOAD) < 0)
         return error_errno(err, "cannot drop capabilities");
 
-    int listener = brokered ? load_brokered_filter() : load_filter(&sandbox_filter, 0);
+    int listener = load_sandbox_filter(brokered, holds_renames);
     return listener < 0 ? error_errno(err, "cannot load the system call filter") : listener;
 }

@@ -179,6 +179,16 @@ static void add_broker_rules(scmp_filter_ctx filter)
     }
 }
 
+/* What isolate/rename/calls.c must see. */
+static void add_rename_rules(scmp_filter_ctx filter)
+{
+    const int calls[] = { SCMP_SYS(rename), SCMP_SYS(renameat), SCMP_SYS(renameat2) };
+    /* A call that this architecture lacks has a negative number. */
+    TABLE_EACH(call, calls)
+        if (*call >= 0)
+            add(filter, SCMP_ACT_NOTIFY, *call, 0, NULL);
+}
+
 static void add_all_calls(scmp_filter_ctx filter)
 {
     for (int call = 0; call <= LAST_KNOWN_CALL; call++) {
@@ -214,13 +224,15 @@ static size_t print_steps(uint32_t usual_action, void (*add_rules)(scmp_filter_c
     return count;
 }
 
-/* A process can have only one filter with a listener, so the broker's rules are more steps before the usual ones. */
+/* A process can have only one filter with a listener, so the rules for the broker and for renames are more steps before the usual ones. */
 int main(void)
 {
     puts("#include <linux/filter.h>\nstatic struct sock_filter steps[] = {");
     size_t extra = print_steps(SCMP_ACT_ALLOW, add_broker_rules, true);
     size_t usual = print_steps(SCMP_ACT_ERRNO(ENOSYS), add_all_calls, false);
+    size_t renames = print_steps(SCMP_ACT_ALLOW, add_rename_rules, true);
     printf("};\nconst struct sock_fprog sandbox_filter = { %zu, steps + %zu };\n", usual, extra);
     printf("const struct sock_fprog brokered_filter = { %zu, steps };\n", extra + usual);
+    printf("const struct sock_fprog rename_steps = { %zu, steps + %zu };\n", renames, extra + usual);
     return fflush(stdout) != 0;
 }

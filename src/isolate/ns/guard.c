@@ -17,7 +17,6 @@
 #include <sys/ioctl.h>
 #include <sys/statvfs.h>
 #include <sys/syscall.h>
-#include <sys/uio.h>
 #include <sys/wait.h>
 
 #include "base/alloc.h"
@@ -25,6 +24,7 @@
 #include "base/process.h"
 #include "isolate/ns/allocate.h"
 #include "isolate/ns/caller.h"
+#include "isolate/rename/for_ns.h"
 
 enum {
     MAX_WORKERS = 256
@@ -38,19 +38,6 @@ struct chmod_call {
     mode_t mode;
 };
 
-static int read_path(pid_t pid, uint64_t address, char path[static PATH_MAX])
-{
-    /* The read ends early at an unmapped page, which may well lie beyond the string's end. */
-    /* NOLINTNEXTLINE(performance-no-int-to-ptr): the address is another process's */
-    struct iovec ours = { path, PATH_MAX }, theirs = { (void *)(uintptr_t)address, PATH_MAX };
-    ssize_t n = process_vm_readv(pid, &ours, 1, &theirs, 1, 0);
-    if (n < 0)
-        return -EFAULT;
-    if (!memchr(path, '\0', (size_t)n))
-        return -ENAMETOOLONG;
-    return path[0] ? 0 : -ENOENT;
-}
-
 static int decode(const struct seccomp_notif *held, struct chmod_call *call)
 {
     const __u64 *args = held->data.args;
@@ -60,7 +47,7 @@ static int decode(const struct seccomp_notif *held, struct chmod_call *call)
     }
     call->fd = held->data.nr == SYS_fchmodat ? (int)*args++ : AT_FDCWD;
     call->mode = (mode_t)args[1];
-    int r = read_path((pid_t)held->pid, args[0], call->path);
+    int r = caller_read_path(held, args[0], call->path);
 
     /* This is how glibc changes a file without following links, and "self" would be us. */
     const char *number = r < 0 ? NULL : after_prefix(call->path, "/proc/self/fd/");
@@ -148,11 +135,12 @@ static void start_worker(int notifications, const struct seccomp_notif *held, in
         caller_answer(notifications, held, held->data.nr == SYS_fallocate ? -EOPNOTSUPP : -EAGAIN);
 }
 
-void guard_answer(int notifications, int init, const struct isolate_spec *spec, const struct broker *broker,
-                  void (*on_other_user)(void))
+void guard_answer(int notifications, pid_t init_pid, int init, const struct isolate_spec *spec,
+                  const struct broker *broker, void (*on_other_user)(void))
 {
     struct seccomp_notif held = { 0 };
-    if (ioctl(notifications, SECCOMP_IOCTL_NOTIF_RECV, &held) < 0 || broker_take(broker, notifications, &held))
+    if (ioctl(notifications, SECCOMP_IOCTL_NOTIF_RECV, &held) < 0 || broker_take(broker, notifications, &held) ||
+        ns_renames_take(notifications, &held, init_pid))
         return;
     if (held.data.nr != SYS_setuid && held.data.nr != SYS_setreuid && held.data.nr != SYS_setresuid) {
         start_worker(notifications, &held, init, spec);
@@ -165,6 +153,7 @@ void guard_answer(int notifications, int init, const struct isolate_spec *spec, 
 
 void guard_stop(void)
 {
+    ns_renames_stop();
     TABLE_EACH(worker, workers) {
         if (*worker > 0 && kill(*worker, SIGKILL) == 0)
             spawn_wait(*worker);

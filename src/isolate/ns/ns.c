@@ -31,6 +31,7 @@
 #include "isolate/ns/rootfs.h"
 #include "isolate/ns/socket_scope.h"
 #include "isolate/ns/sources.h"
+#include "isolate/rename/for_ns.h"
 #include "linux/graft.h"
 #include "linux/oom_score.h"
 #include "wire/init.h"
@@ -123,7 +124,7 @@ static int build_sandbox(const struct ns_sandbox *ns, struct sources *sources, i
     bool counts_monitor = processes > 0 && spec->map.kind == IDMAP_SINGLE;
     if (r == 0)
         r = limit_processes(processes + counts_monitor, err);
-    int notifications = r < 0 ? r : confine_self(&spec->map, ns->brokered, err);
+    int notifications = r < 0 ? r : confine_self(&spec->map, ns->brokered, ns_renames_are_held(spec), err);
     if (notifications < 0)
         return notifications;
     r = counts_monitor ? limit_processes(processes, err) : 0;
@@ -189,7 +190,7 @@ static int await_sandbox(struct ns_sandbox *ns, struct error *err)
 
 static void serve_notification(struct ns_sandbox *ns)
 {
-    guard_answer(ns->notifications, ns->isolate.ended, ns->spec, &ns->broker, ns->isolate.on_other_user);
+    guard_answer(ns->notifications, ns->init, ns->isolate.ended, ns->spec, &ns->broker, ns->isolate.on_other_user);
 }
 
 static void on_notification(uv_poll_t *watch, int status, UNUSED int events)

@@ -15,6 +15,7 @@
 #include "base/alloc.h"
 #include "base/fs.h"
 #include "isolate/ns/rootfs.h"
+#include "isolate/rename/for_vm.h"
 #include "isolate/vm/jail.h"
 #include "linux/mounts.h"
 #include "wire/guest.h"
@@ -285,6 +286,15 @@ static int start_watcher(const struct machine *machine, int jail, struct error *
     return pid == 0 ? become_watcher(machine, server, err) : 0;
 }
 
+/*
+ * A folder is renamed in a private workspace by putting a new one in its place. A guest that caches would go on using the
+ * old one for a second, and find it empty, so there the rename is left to fail.
+ */
+static bool holds_renames(const struct machine *machine)
+{
+    return isolate_spec_has_view(machine->spec) && !guest_must_cache(&machine->host);
+}
+
 int exports_serve(const struct machine *machine, enum export_kind kind, int listener, struct error *err)
 {
     const struct idmap *map = &machine->spec->map;
@@ -300,6 +310,8 @@ int exports_serve(const struct machine *machine, enum export_kind kind, int list
         r = jail_enter(jail, err);
     if (r >= 0 && one_owner)
         r = become_user(map, err);
+    if (r >= 0 && kind == EXPORT_KIND_FOLDERS && holds_renames(machine))
+        r = vm_renames_start(err);
     if (r >= 0)
         r = jail_limit(SERVER_RIGHTS, err);
     if (r >= 0)
