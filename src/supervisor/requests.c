@@ -13,6 +13,7 @@
 #include "supervisor/socket_relay.h"
 #include "supervisor/supervisor.h"
 #include "wire/control.h"
+#include "workspace/watch.h"
 
 enum {
     IDLE_STOP_MS = 30000,
@@ -320,6 +321,8 @@ static void on_readable(uv_poll_t *watch, int status, UNUSED int events)
         return;
     handover_walk_cancel(&client->waiter);
     services_cancel(client->supervisor->services, &client->services_waiter);
+    if (client->detached && !client->supervisor->sandbox.settings.ephemeral)
+        watch_check_aside(&client->supervisor->sandbox);
     if (client->starter && !client->supervisor->ready) {
         boot_process_kill();
         uv_stop(watch->loop);

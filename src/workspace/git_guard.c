@@ -1,5 +1,7 @@
 #include "workspace/git_guard.h"
 
+#include <ctype.h>
+
 #include "base/alloc.h"
 #include "base/dirs.h"
 #include "base/fs.h"
@@ -81,9 +83,23 @@ static bool is_covered_within(const struct git_guard *guard, const char *folder)
     return false;
 }
 
+/* A filesystem that ignores case may lead ".GIT" past a mount at ".git". */
+static bool has_other_spelling(const char *path)
+{
+    AUTO_FREE char *other = xstrdup(path);
+    for (char *c = strrchr(other, '/'); *c; c++)
+        *c = (char)toupper((unsigned char)*c);
+    struct stat st;
+    return !streq(other, path) && lstat(other, &st) == 0 && S_ISDIR(st.st_mode);
+}
+
 /* objects/info stays with the guard, since the alternates there lead git to other repositories. */
 static void serve_git_folder(struct git_guard *guard, const char *folder)
 {
+    if (has_other_spelling(folder)) {
+        serve_around(guard, folder_of(guard, folder));
+        return;
+    }
     if (!is_served(guard, folder)) {
         add_mount(guard, folder, COVER_GUARDED);
         strv_add(&guard->plan->anchors, folder);

@@ -1,5 +1,6 @@
 #include "workspace/watch.h"
 
+#include <signal.h>
 #include <sys/file.h>
 
 #include "base/alloc.h"
@@ -225,6 +226,11 @@ static json_t *load_or_rebuild(const struct sandbox *sandbox)
 
 static void check(const struct sandbox *sandbox, bool is_last)
 {
+    /* Two commands that end together would both disarm the same file. */
+    AUTO_FREE char *path = file_of(sandbox->id, GIT_WATCH_FILE);
+    AUTO_CLOSE int lock = open(path, O_RDONLY | O_CLOEXEC);
+    if (lock >= 0)
+        TEMP_FAILURE_RETRY(flock(lock, LOCK_EX));
     if (!is_watched(sandbox->id))
         return;
     AUTO_JSON json_t *watch = load_or_rebuild(sandbox), *aliases = json_object();
@@ -237,7 +243,6 @@ static void check(const struct sandbox *sandbox, bool is_last)
             run_check(&job);
     }
     strv_free(&job.folders);
-    AUTO_FREE char *path = file_of(sandbox->id, GIT_WATCH_FILE);
     if (is_last)
         unlink(path);
 }
@@ -335,6 +340,23 @@ int watch_begin(const struct sandbox *sandbox, const struct git_guard *guard, co
 void watch_check(const struct sandbox *sandbox)
 {
     check(sandbox, false);
+}
+
+/* A grandchild does it, so that nobody has to wait. A copy of a client's or a port's socket would keep that open. */
+void watch_check_aside(const struct sandbox *sandbox)
+{
+    pid_t child = is_watched(sandbox->id) ? fork() : -1;
+    if (child > 0)
+        spawn_wait(child);
+    if (child != 0)
+        return;
+    if (fork() == 0) {
+        signal(SIGTERM, SIG_DFL);
+        close_range(HELPER_CHANNEL_FD, ~0U, 0);
+        descriptors = NULL;
+        check(sandbox, false);
+    }
+    _exit(0);
 }
 
 void watch_end(const struct sandbox *sandbox)

@@ -14,6 +14,8 @@ int watch_begin(const struct sandbox *sandbox, const struct git_guard *guard, co
                 const json_t *skipped, const struct found_repositories *found, struct error *err);
 /* Outside a watch it does nothing. */
 void watch_check(const struct sandbox *sandbox);
+/* The same in another process, for a supervisor whose loop goes on. */
+void watch_check_aside(const struct sandbox *sandbox);
 /* A last check, once every process has ended. The process that began the watch also follows folders that were moved. */
 void watch_end(const struct sandbox *sandbox);
 /* Checks one that runs, and ends the watch of one whose supervisor was killed. */

@@ -1,6 +1,7 @@
 """The guard on git: the host's git runs nothing that a sandbox has planted, and git inside works as usual."""
 
 import os
+import socket
 
 import pytest
 
@@ -300,6 +301,14 @@ def test_a_repository_in_a_large_folder_is_found_again_and_again(kitbox):
     assert list(kitbox.state.glob("sandboxes/*/git-search-*"))
 
 
+def test_what_a_detached_command_leaves_is_disarmed_when_it_ends(kitbox):
+    box = kitbox.create()
+    while_running(kitbox, box, "true")
+    kitbox("exec", "-d", box.name, "sh", "-c", "until test -e go; do sleep 0.05; done; git init -q; git config core.pager x")
+    kitbox.write("go", "")
+    wait_for((kitbox.workspace / ".git/config.disarmed").exists, "the disarming", 20)
+
+
 def test_a_killed_supervisor_leaves_nothing_armed_and_a_stopped_sandbox_is_not_blamed(kitbox, repository):
     box = kitbox.create()
     kitbox("stop", box.name)
@@ -369,6 +378,13 @@ def test_hidden_and_read_only_paths_hold_by_name(kitbox):
     assert on_host(kitbox, "cat .env vendor/*") == "new\nnew\n"
 
 
+@pytest.mark.parametrize("option", ["--private", "--clone"])
+def test_hiding_holds_in_a_copy_and_leaves_its_git_alone(kitbox, repository, option):
+    on_host(kitbox, "echo made-up > .env; git add .env; git commit -qm env")
+    box = kitbox.create(options=[option, "--hide", ".env"])
+    assert box.sh("cat .env; git status -s; git config core.pager x; git config core.pager").out == "x\n"
+
+
 @pytest.mark.parametrize("place", [".", "../linked"])
 def test_git_sees_no_change_in_a_hidden_tracked_file(kitbox, repository, place):
     on_host(kitbox, "echo made-up > .env; git add .env; git commit -qm env; git worktree add -q ../linked")
@@ -379,7 +395,7 @@ def test_git_sees_no_change_in_a_hidden_tracked_file(kitbox, repository, place):
     assert on_host(kitbox, f"cd {place}; {look}") == "second\n\nfile\nH .env\nH file\n M .env\n"
 
 
-@pytest.mark.ns_only("a VM passes on the same events, which test_vm_watch.py covers")
+@BOTH
 def test_a_watcher_hears_of_the_hosts_edits_when_something_is_hidden(kitbox):
     on_host(kitbox, "mkdir src; echo 1 | tee src/old src/gone")
     box = kitbox.create(options=["--hide", ".env"])
@@ -397,6 +413,26 @@ print(open("src/old").read().split(), sorted(os.listdir("src")))"""
     command.stdout.readline()
     on_host(kitbox, "echo 2 >> src/old; touch src/new; rm src/gone")
     assert command.communicate(timeout=30)[0] == b"['1', '2'] ['new', 'old']\n"
+
+
+@EVERYONE
+@pytest.mark.ns_only("a VM's sockets are its own kernel's")
+def test_sockets_programs_and_other_users_work_when_something_is_hidden(kitbox):
+    with socket.socket(socket.AF_UNIX) as server:
+        server.bind(str(kitbox.workspace / "shared.sock"))
+        os.chown(kitbox.workspace / "shared.sock", kitbox.uid, kitbox.uid)
+        server.listen()
+        box = kitbox.create(options=["--hide", ".env", "--share-socket", "shared.sock"])
+        program = """import os, socket, sqlite3
+own = socket.socket(socket.AF_UNIX); own.bind("own.sock"); own.listen()
+for name in ("own.sock", "shared.sock"): socket.socket(socket.AF_UNIX).connect(name)
+db = sqlite3.connect("db"); db.executescript("pragma journal_mode=wal; create table t(a); insert into t values(1)")
+os.posix_fallocate(os.open("room", os.O_RDWR | os.O_CREAT), 0, 100000)"""
+        box.exec("python3", "-c", program)
+    box.sh("cp /bin/true .; ./true; mkdir folder; chmod g+s folder; if chmod u+s true; then exit 1; fi")
+    if kitbox.account.name != "nosubid":
+        kitbox("exec", "-u", "root", box.name, "touch", "roots")
+    assert {path.stat().st_uid for path in kitbox.workspace.iterdir()} == {kitbox.uid}
 
 
 @pytest.mark.ns_only("it makes thousands of calls")

@@ -30,7 +30,9 @@ def box(registry, debian):
     with Kitbox("user", "vm") as kitbox:
         kitbox.write("secrets/key", "hidden")
         kitbox.write(".env", "hidden")
-        kitbox("create", "--name", "files", *kitbox.options(), "--hide", "/secrets", "--hide", "/.env", debian, ".",
+        # The guard would pass on fewer kinds of events. test_guard.py has those.
+        hidden = ["--no-guard", "--hide", "/secrets", "--hide", "/.env"]
+        kitbox("create", "--name", "files", *kitbox.options(), *hidden, debian, ".",
                f"{kitbox.mkdir(kitbox.home / 'reference')}:ro", timeout=BOOT_S)
         yield Sandbox(kitbox, "files")
 

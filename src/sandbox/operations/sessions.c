@@ -10,6 +10,7 @@
 #include "sandbox/attach.h"
 #include "sandbox/exec_relay.h"
 #include "sandbox/kitbox.h"
+#include "workspace/watch.h"
 
 enum {
     LIST_LIMIT = 16 << 20,
@@ -159,5 +160,7 @@ int kitbox_acp(struct sandbox *sandbox, const char *agent, const struct env_requ
     if (r < 0)
         return r;
     launch_add_command(json_object_get(adapter, "command"), &launch);
-    return run_filtered(control, &launch, &(struct filter){ relay, *streams, lock }, err);
+    int status = run_filtered(control, &launch, &(struct filter){ relay, *streams, lock }, err);
+    watch_check(sandbox);
+    return status;
 }
