@@ -3,6 +3,7 @@
 #include <ctype.h>
 #include <signal.h>
 
+#include "base/alloc.h"
 #include "base/fs.h"
 #include "base/syscalls.h"
 #include "isolate/memory_files.h"
@@ -16,6 +17,12 @@ enum {
     FIELD_CSTIME = 17,
     FIELD_SIGIGNORE = 33,
 };
+
+/* Those of census_include(), in the host's /proc. */
+static struct {
+    int proc;
+    struct strv pids;
+} helpers = { .proc = -1 };
 
 void census_list(int proc, struct strv *pids)
 {
@@ -70,20 +77,33 @@ static void add_status(struct census *census, int proc, const char *pid, bool op
     census->opaque_ticks += opaque ? own_ticks : 0;
 }
 
+void census_include(pid_t pid)
+{
+    if (helpers.proc < 0)
+        helpers.proc = open_dir_at(AT_FDCWD, "/proc");
+    strv_add_owned(&helpers.pids, xasprintf("%d", pid));
+}
+
+static void add_processes(struct census *census, int proc, const struct strv *pids)
+{
+    STRV_EACH(pid, pids) {
+        AUTO_CLOSE int process = census_open(proc, pid);
+        AUTO_BUF struct buf io = { 0 };
+        bool readable = process >= 0 && read_file_at(process, "io", FILE_LIMIT, &io) >= 0;
+        add_status(census, proc, pid, process >= 0 && !readable);
+        census->ended += process < 0;
+        census->dirtied += memory_number(buf_str(&io), "write_bytes:", 0);
+        census->sent += memory_number(buf_str(&io), "wchar:", 0);
+    }
+}
+
 struct census census_take(int proc)
 {
     struct census census = { 0 };
     AUTO_STRV struct strv pids = { 0 };
     census_list(proc, &pids);
-    STRV_EACH(pid, &pids) {
-        AUTO_CLOSE int process = census_open(proc, pid);
-        AUTO_BUF struct buf io = { 0 };
-        bool readable = process >= 0 && read_file_at(process, "io", FILE_LIMIT, &io) >= 0;
-        add_status(&census, proc, pid, process >= 0 && !readable);
-        census.ended += process < 0;
-        census.dirtied += memory_number(buf_str(&io), "write_bytes:", 0);
-        census.sent += memory_number(buf_str(&io), "wchar:", 0);
-    }
+    add_processes(&census, proc, &pids);
+    add_processes(&census, helpers.proc, &helpers.pids);
     return census;
 }
 

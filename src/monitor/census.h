@@ -16,6 +16,8 @@ void census_list(int proc, struct strv *pids);
 /* Returns the folder of a thread of that process that still runs, or -ESRCH. */
 int census_open(int proc, const char *pid);
 
+/* Counts a process of the host too, because it writes for the sandbox. */
+void census_include(pid_t pid);
 struct census census_take(int proc);
 /*
  * Raises each out-of-memory score that a process has lowered. With `memory_is_short` it kills such a process instead,

@@ -177,6 +177,8 @@ static int prepare(struct monitor *monitor, const json_t *request, struct error 
     oom_score_set(AT_FDCWD, "/proc/self", OOM_SCORE_MONITOR);
     JSON_EACH(folder, json_object_get(request, "folders"))
         disks_add(&monitor->disks, json_get_text(folder, "path"), (uint64_t)json_get_int(folder, "unwritten"));
+    JSON_EACH(pid, json_object_get(request, "guards"))
+        census_include((pid_t)json_integer_value(pid));
     monitor->guest = json_get_bool(request, "guest");
     int r = enter_namespaces(monitor->proc, err);
     if (r < 0 || monitor->guest)

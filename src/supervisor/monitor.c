@@ -145,7 +145,11 @@ static json_t *describe(const struct supervisor *supervisor)
     for (const struct share *share = spec->shares; share < spec->shares + spec->share_count; share++)
         if (share->kind != SHARE_MEMORY && !share->read_only && !share->view.changes)
             add_folder(folders, share->source, 0);
-    return json_pack("{s:o, s:b}", "folders", folders, "guest", guest_bytes > 0);
+    json_t *guards = json_array();
+    for (size_t i = 0; i < supervisor->spec.share_count; i++)
+        if (supervisor->spec.shares[i].guard.pid > 0)
+            json_array_append_new(guards, json_integer(supervisor->spec.shares[i].guard.pid));
+    return json_pack("{s:o, s:o, s:b}", "folders", folders, "guards", guards, "guest", guest_bytes > 0);
 }
 
 int monitor_start(struct supervisor *supervisor, struct error *err)

@@ -12,9 +12,9 @@
 static const char *folder_of(const struct git_guard *guard, const char *path)
 {
     const char *innermost = NULL;
-    STRV_EACH(folder, guard->folders)
-        if (path_is_within(path, folder) && (!innermost || path_is_within(folder, innermost)))
-            innermost = folder;
+    STRV_EACH(shared, guard->folders)
+        if (path_is_within(path, shared) && (!innermost || strlen(shared) > strlen(innermost)))
+            innermost = shared;
     return innermost;
 }
 
@@ -73,12 +73,12 @@ static bool may_hide_within(const struct guard_plan *plan, const char *folder)
     return matches || memchr(state, true, globs.steps.len);
 }
 
-static bool is_covered_within(const struct git_guard *guard, const char *folder)
+static bool is_covered_within(const struct git_guard *guard, const char *objects)
 {
-    const char *top = folder_of(guard, folder);
-    JSON_EACH_KEY(path, kind, guard->rules)
-        if (json_integer_value(kind) > COVER_PINNED && !path_is_within(top, path) &&
-            (path_is_within(path, folder) || path_is_within(folder, path)))
+    const char *shared = folder_of(guard, objects);
+    JSON_EACH_KEY(covered, kind, guard->rules)
+        if (json_integer_value(kind) > COVER_PINNED && !path_is_within(shared, covered) &&
+            (path_is_within(covered, objects) || path_is_within(objects, covered)))
             return true;
     return false;
 }

@@ -43,9 +43,9 @@ static bool is_folder(const struct dirent *entry, const char *path)
 
 static int walk(struct search *search, const char *path, const bool *active, int depth, struct error *err)
 {
+    CLEANUP(close_listing) DIR *listing = opendir(path);
     if (depth > MAX_DEPTH)
         return error_set(err, -ELOOP, "--hide has a limit of %d folders in depth, which %s passes", MAX_DEPTH, path);
-    CLEANUP(close_listing) DIR *listing = opendir(path);
     if (!listing && (errno == ENOTDIR || errno == ENOENT))
         return 0;
     /*

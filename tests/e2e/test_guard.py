@@ -62,7 +62,8 @@ def without_fuse():
 def test_settings_and_hooks_work_inside_and_stay_there(kitbox, repository):
     box = kitbox.create()
     script = plant("monitor") + plant(".git/hooks/pre-commit") + """git config core.fsmonitor $PWD/monitor
-        git config user.name Agent; echo 2 > file; git commit -qam second; grep -q monitor ~/ran; grep -q pre-commit ~/ran"""
+        git config user.name Agent; echo 2 > file; git commit -qam second
+        grep -q monitor ~/ran; grep -q pre-commit ~/ran"""
     while_running(kitbox, box, script)
     assert on_host(kitbox, "git log -1 --format='%an %s'; git config user.name") == "Agent second\nAgent\n"
     assert ran_on_host(kitbox) == set()
@@ -146,7 +147,8 @@ def test_a_rebase_runs_its_commands_inside_and_none_when_the_host_goes_on(kitbox
     box.sh(plant("run") + """for n in 2 3; do echo $n > file; git commit -qam $n; done
         git rebase -q --exec ./run HEAD~2; test $(wc -l < ~/ran) = 2
         GIT_SEQUENCE_EDITOR="sed -i -e 1s/pick/edit/ -e '1a exec ./run'" git rebase -qi HEAD~2
-        grep -q '^exec' .git/rebase-merge/git-rebase-todo; mkdir git-merge-x; echo x/../run > .git/rebase-merge/strategy""")
+        grep -q '^exec' .git/rebase-merge/git-rebase-todo
+        mkdir git-merge-x; echo x/../run > .git/rebase-merge/strategy""")
     assert ran_on_host(kitbox, "git rebase --continue") == set()
     assert on_host(kitbox, "git log --format=%s; git branch --show-current") == "3\n2\nfirst\nmain\n"
     assert box.sh("git branch --show-current; test ! -e .git/rebase-merge").out == "main\n"
@@ -208,7 +210,8 @@ def test_an_included_config_in_the_work_tree_stays_in_the_sandbox(kitbox, reposi
 def test_repositories_at_any_depth_are_guarded(kitbox, repository):
     on_host(kitbox, """git init -q ../library; git -C ../library commit -q --allow-empty -m a
         git submodule -q add ../library lib/config; git submodule -q add ../library lib/unused; git commit -qm modules
-        git submodule -q deinit lib/unused; git init -q a/b/c; git init -q --bare a/bare.git; git worktree add -q tree""")
+        git submodule -q deinit lib/unused; git init -q a/b/c; git init -q --bare a/bare.git
+        git worktree add -q tree""")
     box = kitbox.create()
     script = plant("run") + """git init -q --bare planted; git -C planted config core.fsmonitor $PWD/run
         git -C planted config core.bare false; git submodule -q update --init lib/unused; mv a moved
@@ -304,7 +307,8 @@ def test_a_repository_in_a_large_folder_is_found_again_and_again(kitbox):
 def test_what_a_detached_command_leaves_is_disarmed_when_it_ends(kitbox):
     box = kitbox.create()
     while_running(kitbox, box, "true")
-    kitbox("exec", "-d", box.name, "sh", "-c", "until test -e go; do sleep 0.05; done; git init -q; git config core.pager x")
+    script = "until test -e go; do sleep 0.05; done; git init -q; git config core.pager x"
+    kitbox("exec", "-d", box.name, "sh", "-c", script)
     kitbox.write("go", "")
     wait_for((kitbox.workspace / ".git/config.disarmed").exists, "the disarming", 20)
 
@@ -358,22 +362,26 @@ def test_without_fuse_hiding_is_refused_with_the_remedy(kitbox, without_fuse):
         told = kitbox("run", "--rm", *arguments, "--", "true", status=125).err
         assert "sudo chmod 666 /dev/fuse" in told and "--no-guard" in told
     script = "cat vendor/.env; ! touch vendor/new"
-    assert kitbox("run", "--rm", "--no-guard", "--hide", ".env", "host", ".", "vendor:ro", "--", "sh", "-ec", script).out == ""
+    arguments = ["--no-guard", "--hide", ".env", "host", ".", "vendor:ro"]
+    assert kitbox("run", "--rm", *arguments, "--", "sh", "-ec", script).out == ""
 
 
 @EVERYONE
 @BOTH
 def test_hidden_and_read_only_paths_hold_by_name(kitbox):
     on_host(kitbox, "mkdir config vendor; echo old | tee .env config/a.key vendor/file plain")
-    kitbox("create", "--name", "dev", *kitbox.options(), "--hide", ".env", "--hide", "config/*.key", "host", ".", "vendor:ro")
+    hidden = ["--hide", ".env", "--hide", "config/*.key"]
+    kitbox("create", "--name", "dev", *kitbox.options(), *hidden, "host", ".", "vendor:ro")
     look = "cat .env config/*.key plain vendor/file deep/.env 2>/dev/null; ! touch vendor/file vendor/new 2>/dev/null"
     assert kitbox("exec", "dev", "sh", "-c", look).out == "old\nold\n"
     on_host(kitbox, """sed -i s/old/new/ .env plain; rm -r config vendor; mkdir config vendor deep
         echo new | tee config/b.key vendor/file deep/.env""")
-    assert kitbox("exec", "dev", "sh", "-c", look + " && ls deep/.env config").out == "new\nnew\ndeep/.env\n\nconfig:\nb.key\n"
+    seen = kitbox("exec", "dev", "sh", "-c", look + " && ls deep/.env config").out
+    assert seen == "new\nnew\ndeep/.env\n\nconfig:\nb.key\n"
     attempts = ["mv config other", "mv .env shown", "ln .env shown", "echo x > .env", "rm .env", "mv vendor other",
                 "mv plain .env", "chmod 666 .env", "echo x > config/c.key"]
-    kitbox("exec", "dev", "sh", "-c", "".join(f"({attempt}) 2>/dev/null && exit 1; " for attempt in attempts) + "mv plain moved")
+    script = "".join(f"({attempt}) 2>/dev/null && exit 1; " for attempt in attempts)
+    kitbox("exec", "dev", "sh", "-c", script + "mv plain moved")
     assert sorted(os.listdir(kitbox.workspace)) == [".env", "config", "deep", "moved", "vendor"]
     assert on_host(kitbox, "cat .env vendor/*") == "new\nnew\n"
 

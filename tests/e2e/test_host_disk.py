@@ -88,12 +88,15 @@ def test_cp_and_save_leave_the_reserve_but_rescue_a_little(kitbox, disk):
     kitbox("cp", f"box:{home}/sparse", disk, env={"KITBOX_DISK_RESERVE": "0"})
 
 
-@pytest.mark.parametrize("place", ["root", "volume", "deleted", "second workspace", "mount below"])
+@pytest.mark.parametrize("place", ["root", "volume", "deleted", "second workspace", "mount below", "guarded"])
 def test_every_way_to_a_disk_is_watched(kitbox, disk, place):
     fill = f"trap '' TERM; {ZEROS} >hog"
     workspaces, script = [kitbox.workspace], fill
     if place == "second workspace":
         workspaces, script = [kitbox.workspace, disk], f"cd {disk}; {fill}"
+    elif place == "guarded":
+        kitbox.host("git", "init", "-q", disk)
+        workspaces, script = [disk], f"cd .git/refs; {fill}"
     elif place == "mount below":
         subprocess.run(["mount", "--bind", disk, below := kitbox.mkdir("below")], check=True)
         kitbox.callback(subprocess.run, ["umount", "--lazy", below], check=True)

@@ -272,3 +272,18 @@ def test_the_hosts_named_pipes_lead_nowhere_and_the_sandboxs_own_work(kitbox):
     box.sh("mkfifo own")
     kitbox("stop", "box")
     assert box.sh("echo through > own & cat own; rm own").out == "through\n"
+
+
+@NS_ONLY
+@KERNELS
+@pytest.mark.accounts("root", "user")
+def test_through_the_guard_only_the_sandboxs_own_sockets_answer(kitbox, kernel):
+    program = """import socket
+own = socket.socket(socket.AF_UNIX); own.bind("own.sock"); own.listen()
+print([socket.socket(socket.AF_UNIX).connect_ex(name) == 0 for name in ("own.sock", "host.sock")])"""
+    with socket.socket(socket.AF_UNIX) as server:
+        server.bind(str(kitbox.workspace / "host.sock"))
+        (kitbox.workspace / "host.sock").chmod(0o777)
+        server.listen()
+        box = create(kitbox, kernel, "--hide", ".env", "host", ".")
+        assert box.exec("python3", "-c", program).out == "[True, False]\n"

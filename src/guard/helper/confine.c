@@ -11,8 +11,9 @@ int confine_files(struct error *err)
 {
     if (chdir("/proc/self/fd") < 0 || chroot(".") < 0)
         return error_errno(err, "cannot change the guard's root");
+    /* kitbox-monitor must be able to read how much it writes. No process of the sandbox can see it. */
     if (rights_keep(1U << CAP_CHOWN | 1U << CAP_DAC_OVERRIDE | 1U << CAP_FOWNER) < 0 ||
-        prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) < 0 || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
+        prctl(PR_SET_DUMPABLE, 1, 0, 0, 0) < 0 || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
         return error_errno(err, "cannot drop the guard's privileges");
     return 0;
 }

@@ -46,11 +46,11 @@ static void adopt_hooks(const char *git_folder)
 
 void disarmed_adopt(const struct guard_plan *plan, const char *source)
 {
-    STRV_EACH(folder, &plan->git_folders) {
-        if (!path_is_within(folder, source) || policy_judge(folder, true).zone != ZONE_DATA)
+    STRV_EACH(path, &plan->git_folders) {
+        if (!path_is_within(path, source) || policy_judge(path, true).zone != ZONE_DATA)
             continue;
-        AUTO_FREE char *config = path_join(folder, "config");
+        AUTO_FREE char *config = path_join(path, "config");
         adopt(config, true);
-        adopt_hooks(folder);
+        adopt_hooks(path);
     }
 }

@@ -62,9 +62,9 @@ static void add_rule(const char *path, json_int_t rule)
 /* A share that lies in a hidden or read-only folder is not bound by that. */
 static void add_covers(const struct strv *paths, const char *source, json_int_t rule)
 {
-    STRV_EACH(path, paths)
-        if (!path_is_within(source, path))
-            add_rule(path, rule);
+    STRV_EACH(covered, paths)
+        if (!path_is_within(source, covered))
+            add_rule(covered, rule);
 }
 
 void policy_load(const struct guard_plan *plan, const char *source, bool ignores_case)

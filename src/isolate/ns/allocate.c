@@ -50,7 +50,10 @@ static int allocate(int file, const struct seccomp_notif *held, int init)
         return -EOPNOTSUPP;
     signal(SIGXFSZ, SIG_IGN);
     const __u64 *args = held->data.args;
-    return fallocate(file, (int)args[1], (off_t)args[2], (off_t)args[3]) < 0 ? negative_errno() : 0;
+    if (fallocate(file, (int)args[1], (off_t)args[2], (off_t)args[3]) == 0)
+        return 0;
+    /* A guard has no such call, but the kernel turns the host's root away from it before that is known. */
+    return errno == EOVERFLOW ? -EOPNOTSUPP : negative_errno();
 }
 
 static int allocate_on_disk(int file, const struct seccomp_notif *held, int init)

@@ -7,9 +7,11 @@
 
 #include <linux/sockios.h>
 #include <sys/ioctl.h>
+#include <sys/sysmacros.h>
 
 #include "base/clock.h"
 #include "base/fs.h"
+#include "base/list.h"
 
 enum {
     OPEN_BOUND_FILE = SIOCPROTOPRIVATE, /* SIOCUNIXFILE, whose header clashes with the C library's */
@@ -24,6 +26,9 @@ enum {
  */
 static uint64_t root_mount;
 static dev_t dev_filesystem;
+
+/* The same goes for the filesystem of a guard, of which the kernel tells us nothing but the device. */
+static LIST_TYPE(dev_t) guard_filesystems;
 
 static struct expected {
     int sock;
@@ -57,12 +62,32 @@ int owned_begin(int root)
     return 0;
 }
 
+static bool is_guards(dev_t device)
+{
+    LIST_EACH(known, &guard_filesystems)
+        if (*known == device)
+            return true;
+    return false;
+}
+
+/* For a file that the sandbox has made and that we may not look at. */
+static bool note_guard(int file)
+{
+    struct statx st;
+    if (statx(file, "", AT_EMPTY_PATH, 0, &st) < 0)
+        return false;
+    dev_t device = makedev(st.stx_dev_major, st.stx_dev_minor);
+    if (!is_guards(device))
+        LIST_ADD(&guard_filesystems, device);
+    return true;
+}
+
 bool owned_includes(int file)
 {
     struct stat st;
     if (fstat(file, &st) < 0)
         return false;
-    if (st.st_dev == dev_filesystem || mount_of(file) == root_mount)
+    if (st.st_dev == dev_filesystem || is_guards(st.st_dev) || mount_of(file) == root_mount)
         return true;
     for (size_t i = 0; i < file_count; i++)
         if (files[i].device == st.st_dev && files[i].inode == st.st_ino)
@@ -93,8 +118,10 @@ static bool note_file(int sock)
 {
     AUTO_CLOSE int file = ioctl(sock, OPEN_BOUND_FILE);
     struct stat st;
-    if (file < 0 || fstat(file, &st) < 0)
+    if (file < 0)
         return false;
+    if (fstat(file, &st) < 0)
+        return errno == EACCES && note_guard(file);
     if (!owned_includes(file)) {
         make_room();
         files[file_count++] = (struct owned_file){ take_fd(&file), st.st_dev, st.st_ino };
