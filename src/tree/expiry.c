@@ -139,17 +139,34 @@ static bool is_latest_of_its_kind(const struct expiry *expiry, size_t index)
     return true;
 }
 
+static bool is_routine(const json_t *record)
+{
+    const char *kind = json_get_str(record, "kind");
+    return streq(kind, CHECKPOINT_DURING) || streq(kind, CHECKPOINT_END);
+}
+
+/* Otherwise runs that change nothing would push out the last checkpoint from before some damage. */
+static bool is_repeated_later(const struct expiry *expiry, size_t index)
+{
+    const json_t *record = json_array_get(expiry->records, index);
+    for (size_t i = index + 1; i < json_array_size(expiry->records); i++) {
+        const json_t *later = json_array_get(expiry->records, i);
+        if (same_text(record, later, "tree") && same_text(record, later, "view") && record_is_beginning(later))
+            return record_is_beginning(record);
+    }
+    return false;
+}
+
 static enum worth worth_of(const struct expiry *expiry, size_t index)
 {
     const json_t *record = json_array_get(expiry->records, index);
-    const char *kind = json_get_str(record, "kind");
     if (json_get_str(record, "name") || index + 1 == json_array_size(expiry->records))
         return WORTH_KEEPING_ALWAYS;
-    if (streq(kind, CHECKPOINT_DURING) || streq(kind, CHECKPOINT_END))
+    if (is_routine(record))
         return WORTH_LEAST;
     if (is_latest_of_its_kind(expiry, index) && !is_too_old(expiry, record, CHECKPOINT_MAX_DAYS))
         return WORTH_KEEPING_ALWAYS;
-    return WORTH_A_BEGINNING;
+    return is_repeated_later(expiry, index) ? WORTH_LEAST : WORTH_A_BEGINNING;
 }
 
 static json_int_t read_swept(int store)

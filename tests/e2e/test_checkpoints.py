@@ -149,6 +149,22 @@ def test_unchanged_content_is_shared_and_history_keeps_to_its_budget(kitbox):
     assert sorted(os.listdir(kitbox.workspace)) == ["constant", "copy"]
 
 
+def test_idle_runs_do_not_displace_the_checkpoint_from_before_the_damage(kitbox):
+    kitbox.write("file", "precious")
+    box = kitbox.create()
+    box.sh("rm file")
+    kitbox("run", box.name, "--", "true")
+    kitbox("stop", box.name)
+    box.sh("true")
+    [*_, newest] = sorted(store(kitbox).glob("records/*"))
+    for number in range(4, 220):
+        kitbox.write(newest.with_name(f"{number:08}.json"), json.dumps(json.loads(newest.read_text()) | {"id": number}))
+    kitbox("run", box.name, "--", "true")
+    assert len(listed(kitbox)) == 150
+    kitbox("undo", "-y", "--to", "1")
+    assert (kitbox.workspace / "file").read_text() == "precious"
+
+
 def test_old_checkpoints_are_pruned_and_named_ones_stay_until_they_are_removed(kitbox):
     for name in (["named"], [], []):
         kitbox.write("file", os.urandom(100000))

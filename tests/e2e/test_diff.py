@@ -68,7 +68,7 @@ def test_a_run_ends_with_one_line_that_names_first_what_the_host_would_run(kitbo
     kitbox.run("true")
     assert kitbox.run("git", "status").err == ""
     [line] = kitbox.run("bash", "-euc", HELPERS + "commit second", options=IDENTITY_OPTIONS).err.splitlines()
-    assert "this run changed files: 1 added, git's refs moved. 'kitbox diff host-" in line
+    assert "changed during this run: 1 added, git's refs moved. 'kitbox diff host-" in line
     assert kitbox.run("rm", "second", options=["-q"]).err == ""
 
     script = "touch a .envrc; mkdir .vscode .claude; touch .vscode/tasks.json .claude/settings.json .claude/notes; "

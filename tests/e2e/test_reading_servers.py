@@ -112,7 +112,9 @@ def test_a_path_that_asks_for_a_certificate_is_served_without_or_names_the_remed
     served = kitbox.run("sh", "-ec", """curl -fsS https://site.test/open https://site.test/optional
                                         curl -fsS -d @/etc/passwd https://site.test/optional""", kits=kits)
     assert served.out == "openoptionaloptional"
-    closing_line = kitbox.run(*curl, "https://site.test/required", kits=kits, status=22).err.splitlines()[-1]
+    # The server's log lies in the workspace, and a line on that change would come last.
+    refused = kitbox.run(*curl, "https://site.test/required", kits=kits, options=["--no-checkpoint"], status=22)
+    closing_line = refused.err.splitlines()[-1]
     assert "client certificate" in closing_line and closing_line.endswith("--bypass-host site.test:443")
     remedy = closing_line.split()[-2:]
     assert kitbox.run(*curl, "https://site.test/required", kits=kits, options=remedy).out == "required"

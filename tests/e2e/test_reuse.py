@@ -367,7 +367,7 @@ def edit_settings(kitbox, change):
         state.execute(f"UPDATE sandboxes SET settings = {change}")
 
 
-NEWER_SETTING = "json_set(settings, '$.private', json('true'))"
+NEWER_SETTING = "json_set(settings, '$.fromTheFuture', json('true'))"
 
 
 def status_of_only_sandbox(kitbox):

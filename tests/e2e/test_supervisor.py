@@ -89,7 +89,7 @@ def test_a_boot_that_is_cut_off_in_a_hook_leaves_nothing_running_and_can_be_repe
 
 
 @pytest.mark.parametrize("change, cause", [("json_remove(settings, '$.offline')", "is damaged"),
-                                           ("json_set(settings, '$.private', json('true'))", "newer kitbox")])
+                                           ("json_set(settings, '$.future', json('true'))", "newer kitbox")])
 def test_a_record_that_cannot_be_understood_does_not_start(kitbox, change, cause):
     box = kitbox.create(options=["--offline"])
     kitbox("stop", box.name)

@@ -158,9 +158,9 @@ static void tell_of_changes(const struct places *places, const json_t *results, 
         return;
     AUTO_BUF struct buf line = { 0 };
     if (held.len > 0)
-        buf_printf(&line, "look at %s, which tools on this host run by themselves. In all, ", held.data);
-    buf_printf(&line, "this run changed %s: %s", places->sandbox->settings.is_private ? "its private copy" : "files",
-               changed.data);
+        buf_printf(&line, "look at %s, which tools on this host run by themselves; ", held.data);
+    buf_printf(&line, "changed %sduring this run: %s",
+               places->sandbox->settings.is_private ? "in the private copy " : "", changed.data);
     if (omitted.len > 0)
         buf_printf(&line, "; not covered: %s", omitted.data);
     add_remedy(&line, places);
