@@ -31,8 +31,11 @@ static void add_uncovered(struct changes *changes, const char *path, const struc
 
 static void add_change(struct search *search, const struct node *before, const struct node *after)
 {
+    if (search->comparison->only_covered && (node_is_omitted(before) || node_is_omitted(after)))
+        return;
     struct change change = { .path = tree_keep_text(buf_slice(&search->path)), .before = before, .after = after };
-    change.is_held = !node_is_folder(before ?: after) && held_matches(search->comparison->held, change.path);
+    change.is_held = (!node_is_folder(before ?: after) || node_is_omitted(before ?: after)) &&
+                     held_matches(search->comparison->held, change.path);
     buf_add(&search->changes->list, &change, sizeof change);
 }
 
@@ -86,8 +89,14 @@ static bool host_has_folder_already(const struct search *search, const struct no
 static void compare_folders(struct search *search, const struct node *before, const struct node *after,
                             const struct node *host, bool is_selected)
 {
-    if (node_same(before, after) || node_is_omitted(before) || node_is_omitted(after))
+    if (node_same(before, after))
         return;
+    if (node_is_omitted(before) || node_is_omitted(after)) {
+        /* Only its coming and going is known, and a private workspace cannot apply that. */
+        if (is_selected && (!before || !after) && !search->comparison->host)
+            add_change(search, before, after);
+        return;
+    }
     if (is_selected && folder_is_news(before, after) && !host_has_folder_already(search, after, host))
         add_change(search, before, after);
     for (struct side_by_side walk = { { before, after } }; side_by_side_next(&walk);) {

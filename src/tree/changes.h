@@ -39,6 +39,7 @@ struct comparison {
     const struct held_rules *held;
     /* For a private workspace, and otherwise null: the host's tree. What it has already is no change. */
     const struct node *host;
+    bool only_covered; /* a change to what is left out is not listed */
 };
 
 void changes_find(const struct comparison *comparison, struct changes *ret);

@@ -90,6 +90,8 @@ static void need_record(struct needed *needed, const json_t *record)
 {
     need_tree(needed, json_get_str(record, "tree"));
     need_tree(needed, json_get_str(record, "base"));
+    JSON_EACH_KEY(view, base, json_object_get(record, "bases"))
+        need_tree(needed, json_string_value(base));
 }
 
 static void need_store_file(struct needed *needed, int store, const char *path)

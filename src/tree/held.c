@@ -32,7 +32,7 @@ static const struct pattern {
 /* clang-format on */
 
 enum {
-    MAX_LINK_TARGETS = 256
+    MAX_LINKS = 8
 };
 
 static bool name_matches(const char *pattern, const char *name)
@@ -81,45 +81,64 @@ bool held_matches(const struct held_rules *rules, const char *path)
     return false;
 }
 
+struct link_search {
+    struct held_rules *rules;
+    int folder;
+    const char *folder_path;
+    struct buf path;
+    struct strv targets;
+};
+
 /* Goes by the text alone. Null if the link leads out of the folder, or to its top. */
-static char *target_of(int folder, const char *path, const char *name)
+static char *target_of(const struct link_search *search, const char *name)
 {
-    AUTO_CLOSE int dir = open_below(folder, path, O_PATH | O_DIRECTORY);
+    AUTO_CLOSE int dir = open_below(search->folder, buf_str(&search->path), O_PATH | O_DIRECTORY);
     char target[PATH_MAX] = "";
-    if (readlinkat(dir, name, target, sizeof target - 1) <= 0 || target[0] == '/')
+    if (readlinkat(dir, name, target, sizeof target - 1) <= 0)
         return NULL;
-    AUTO_BUF struct buf result = { 0 };
-    buf_add_str(&result, path);
+    AUTO_BUF struct buf whole = { 0 };
+    buf_add_str(&whole, target[0] == '/' ? "" : search->folder_path);
+    if (target[0] != '/' && search->path.len > 0)
+        buf_printf(&whole, "/%s", search->path.data);
     for (char *rest = target, *part; (part = strsep(&rest, "/"));) {
-        if (streq(part, "..") && result.len == 0)
-            return NULL;
         if (streq(part, ".."))
-            path_leave(&result, (size_t)((strrchr(result.data, '/') ?: result.data) - result.data));
+            path_leave(&whole, (size_t)((strrchr(whole.data, '/') ?: whole.data) - whole.data));
         else if (*part && !streq(part, "."))
-            path_enter(&result, part);
+            buf_printf(&whole, "/%s", part);
     }
-    return result.len > 0 ? buf_take(&result) : NULL;
+    const char *below = after_prefix(whole.data, search->folder_path);
+    return below && *below == '/' ? xstrdup(below + 1) : NULL;
 }
 
-static void add_targets_below(struct held_rules *rules, const struct node *node, int folder, struct buf *path)
+static void find_targets(struct link_search *search, const struct node *node)
 {
     NODE_EACH(child, node)
     {
         if (child->kind == NODE_FILE || name_is_dot_git(child->name))
             continue;
-        size_t above = path_enter(path, child->name);
-        add_targets_below(rules, child, folder, path);
-        bool is_held = child->kind == NODE_LINK && held_matches(rules, path->data);
-        path_leave(path, above);
-        char *target =
-            is_held && rules->paths.len < MAX_LINK_TARGETS ? target_of(folder, buf_str(path), child->name) : NULL;
+        size_t above = path_enter(&search->path, child->name);
+        find_targets(search, child);
+        bool is_held = child->kind == NODE_LINK && held_matches(search->rules, search->path.data);
+        path_leave(&search->path, above);
+        char *target = is_held ? target_of(search, child->name) : NULL;
         if (target)
-            strv_add_owned(&rules->paths, target);
+            strv_add_owned(&search->targets, target);
     }
 }
 
-void held_add_link_targets(struct held_rules *rules, const struct node *top, int folder)
+/* A target may be a link in turn. */
+void held_add_link_targets(struct held_rules *rules, const struct node *top, int folder, const char *folder_path)
 {
-    AUTO_BUF struct buf path = { 0 };
-    add_targets_below(rules, top, folder, &path);
+    for (int round = 0; round < MAX_LINKS; round++) {
+        struct link_search search = { rules, folder, folder_path };
+        size_t known = rules->paths.len;
+        find_targets(&search, top);
+        STRV_EACH(target, &search.targets)
+            strv_add(&rules->paths, target);
+        strv_sort_unique(&rules->paths);
+        strv_free(&search.targets);
+        buf_free(&search.path);
+        if (rules->paths.len == known)
+            return;
+    }
 }

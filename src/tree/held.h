@@ -4,7 +4,7 @@
 #include "tree/node.h"
 
 struct held_rules {
-    struct strv paths; /* what the repository's own settings name, such as core.hooksPath */
+    struct strv paths; /* sorted: what the repository's own settings name, such as core.hooksPath */
     /* The trees that are compared, of which some may be null. A folder may be a repository in one, and not in another. */
     const struct node *trees[3];
 };
@@ -12,4 +12,4 @@ struct held_rules {
 /* Also true of a leaf in the place of such a file's folder, since it may be a link to one. */
 bool held_matches(const struct held_rules *rules, const char *path);
 /* Adds what the links among the held files of `top` lead to, since an edit there is one of the held file. */
-void held_add_link_targets(struct held_rules *rules, const struct node *top, int folder);
+void held_add_link_targets(struct held_rules *rules, const struct node *top, int folder, const char *folder_path);

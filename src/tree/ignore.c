@@ -86,7 +86,7 @@ static bool path_matches(struct slice pattern, struct slice path)
     return pattern.len == 0;
 }
 
-bool ignore_matches_folder(const struct ignore_rules *rules, const char *path)
+bool ignore_matches(const struct ignore_rules *rules, const char *path)
 {
     const char *slash = strrchr(path, '/'), *name = slash ? slash + 1 : path;
     for (const struct ignore_rules *rule = rules; rule; rule = rule->earlier) {

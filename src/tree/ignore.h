@@ -1,4 +1,4 @@
-/* Whether a .gitignore names a folder. Only folders are asked about, because ignored files are covered like others. */
+/* Whether a .gitignore names a path. A rule for folders is taken to hold for a file of that name too. */
 #pragma once
 
 #include "base/slice.h"
@@ -13,4 +13,4 @@ struct ignore_rules;
 const struct ignore_rules *ignore_parse(const struct ignore_rules *above, const char *path, struct slice text);
 /* What stands in for a .gitignore where there is no repository: the folders that tools fill with what they can make again. */
 const struct ignore_rules *ignore_usual(void);
-bool ignore_matches_folder(const struct ignore_rules *rules, const char *path);
+bool ignore_matches(const struct ignore_rules *rules, const char *path);

@@ -14,7 +14,9 @@ struct __attribute__((packed)) entry {
     uint64_t size;
     union {
         struct hash hash;
-        uint64_t mtime_ns;
+        struct __attribute__((packed)) {
+            uint64_t mtime_ns, inode;
+        };
     };
 };
 
@@ -31,6 +33,8 @@ static void add_entry(struct buf *listing, const struct node *node, const char *
         entry.size = htole64(node->size);
     if (node->kind != NODE_FOLDER && node->omitted)
         entry.mtime_ns = htole64((uint64_t)node->mtime_ns);
+    if (node->omitted)
+        entry.inode = htole64(node->inode);
     buf_add(listing, &entry, sizeof entry);
     buf_add(listing, name, strlen(name) + 1);
 }
@@ -89,6 +93,7 @@ static bool take_entry(struct slice *in, struct node *ret)
                           .size = le64toh(entry.size),
                           .hash = entry.hash,
                           .has_hash = !entry.omitted,
+                          .inode = entry.omitted ? le64toh(entry.inode) : 0,
                           .mtime_ns = entry.omitted ? (int64_t)le64toh(entry.mtime_ns) : 0 };
     return true;
 }

@@ -1,7 +1,8 @@
 /*
  * A tree as objects. A folder's listing has, for each child in order: its kind and omission in a byte each; its mode, user
  * and group in four bytes each, and its size in eight, all little-endian; its hash; and its name with a NUL. In place of
- * the hash, a file that is left out has its time in nanoseconds. A tree is named by a listing whose one child is the top.
+ * the hash, what is left out has a file's time in nanoseconds, and its inode.
+ * A tree is named by a listing whose one child is the top.
  */
 #pragma once
 

@@ -103,8 +103,27 @@ static bool is_plain_file(const struct node *node)
     return node->kind == NODE_FILE && !node->omitted;
 }
 
+static bool is_binary(const struct merger *merger, const struct node *file)
+{
+    AUTO_BUF struct buf contents = { 0 };
+    int r = file->omitted ? -EFBIG : object_read(merger->merge->objects, &file->hash, MAX_TEXT_BYTES, &contents);
+    return r == -EFBIG || memchr(buf_str(&contents), '\0', contents.len);
+}
+
+/* Both sides build, and what a build leaves must not keep the work from arriving. */
+static struct outcome skip_build_product(struct merger *merger, struct sides sides)
+{
+    /* Python makes these again by itself. Any other, such as a database, may be work. */
+    if (strstr(merger->path.data, "__pycache__/"))
+        return (struct outcome){ sides.host, sides.sandbox };
+    json_array_append_new(merger->merge->skipped, path_as_json(merger->path.data, true));
+    return unmerged(sides);
+}
+
 static struct outcome merge_changed_leaves(struct merger *merger, struct sides sides)
 {
+    if (sides.sandbox && sides.sandbox->is_ignored && is_binary(merger, sides.sandbox))
+        return skip_build_product(merger, sides);
     if (!sides.base)
         return conflict(merger, sides, "added on both sides");
     if (!sides.host)

@@ -17,10 +17,11 @@ struct merge {
     const struct node *result;   /* what the host's folder is to hold */
     const struct node *new_base; /* the base, with the sandbox's side of all that was merged */
     json_t *conflicts;           /* [{path, why}] */
+    json_t *skipped;             /* [path]: ignored binary files that both sides changed, which are no conflict */
     json_t *merged_texts;        /* {digest of a path and its merged contents: hash of the sandbox's} */
 };
 
-/* The caller makes the two JSON values, and frees them. It fails only if the store does. */
+/* The caller makes the three JSON values, and frees them. It fails only if the store does. */
 int tree_merge(struct merge *merge);
 /* A tree of the names in which `after` differs from `before`, for the `cover` of a scan. Null if there are none. */
 const struct node *tree_of_differences(const struct node *before, const struct node *after);

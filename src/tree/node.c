@@ -177,20 +177,68 @@ void path_leave(struct buf *path, size_t len)
         path->data[len] = '\0';
 }
 
-static bool is_within(const char *inner, const char *outer)
+/* The first of `paths` that is not less than `text`, or null. */
+static const char *first_from(const struct strv *paths, const char *text)
 {
-    const char *rest = after_prefix(inner, outer);
-    return rest && (!*outer || !*rest || *rest == '/');
+    size_t low = 0, high = paths->len;
+    while (low < high) {
+        size_t middle = (low + high) / 2;
+        if (strcmp(paths->items[middle], text) < 0)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low < paths->len ? paths->items[low] : NULL;
+}
+
+bool paths_name(const struct strv *paths, const char *path)
+{
+    return streq(first_from(paths, path), path);
 }
 
 enum selection paths_select(const struct strv *paths, const char *path)
 {
-    enum selection found = paths->len == 0 ? SELECTED : SELECTED_NOT;
-    STRV_EACH(selected, paths) {
-        if (is_within(path, selected))
+    if (paths->len == 0 || paths_name(paths, ""))
+        return SELECTED;
+    if (!*path)
+        return SELECTED_BELOW;
+    AUTO_FREE char *folder = xasprintf("%s/", path);
+    for (char *slash = folder; (slash = strchr(slash, '/')); slash++) {
+        *slash = '\0';
+        bool is_named = paths_name(paths, folder);
+        *slash = '/';
+        if (is_named)
             return SELECTED;
-        if (is_within(selected, path))
-            found = SELECTED_BELOW;
     }
-    return found;
+    return after_prefix(first_from(paths, folder) ?: "", folder) ? SELECTED_BELOW : SELECTED_NOT;
+}
+
+static const struct node *select_below(const struct node *now, const struct node *then, const struct strv *paths,
+                                       struct buf *path)
+{
+    enum selection selection = paths_select(paths, buf_str(path));
+    if (selection != SELECTED_BELOW)
+        return selection == SELECTED ? then : now;
+    const struct node *have = node_as_folder(now), *want = node_as_folder(then);
+    if (node_is_omitted(have) || node_is_omitted(want))
+        return now;
+    AUTO_BUF struct buf children = { 0 };
+    for (struct side_by_side walk = { { have, want } }; side_by_side_next(&walk);) {
+        size_t above = path_enter(path, walk.name);
+        const struct node *child = select_below(walk.children[0], walk.children[1], paths, path);
+        path_leave(path, above);
+        if (child)
+            buf_add(&children, (const void *)&child, sizeof(const struct node *));
+    }
+    const struct node *model = have ?: want;
+    if (!model || (!have && children.len == 0))
+        return now;
+    return node_new_folder(model, (const struct node *const *)(const void *)children.data,
+                           children.len / sizeof(const struct node *));
+}
+
+const struct node *tree_select(const struct node *now, const struct node *then, const struct strv *paths)
+{
+    AUTO_BUF struct buf path = { 0 };
+    return select_below(now, then, paths, &path);
 }

@@ -50,7 +50,7 @@ struct node {
     struct hash hash; /* of a file's contents, a link's target, or a folder's listing */
     bool has_hash;
 
-    /* The rest is known only from a scan, except the `mtime_ns` of a file that is left out. */
+    /* The rest is known only from a scan, except the `inode` and `mtime_ns` of what is left out. */
     bool is_ignored;
     bool was_not_ignored; /* once, so that no later .gitignore can have it left out */
     uint64_t inode;
@@ -136,5 +136,9 @@ enum selection {
     SELECTED,
 };
 
-/* With no paths, everything is selected. */
+/* `paths` are sorted, here and wherever they select something. With none, everything is selected. */
 enum selection paths_select(const struct strv *paths, const char *path);
+/* Whether this very path is among them. */
+bool paths_name(const struct strv *paths, const char *path);
+/* `now` with what `then` has at those paths. A leaf that is in the way makes room. */
+const struct node *tree_select(const struct node *now, const struct node *then, const struct strv *paths);

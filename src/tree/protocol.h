@@ -9,7 +9,8 @@
  *   path      the folder's, on the host
  *   limit     in bytes, for one checkpoint, and again for the older ones together
  *   boot      the id of this boot of the host
- *   paths, ownState   lists of percent-encoded paths: those that the user chose, and kitbox's own folders
+ *   paths, ownState, held   lists of percent-encoded paths: those that the user chose, kitbox's own folders, and
+ *             what the settings of the folder's repositories name
  *   record    what is known of the checkpoint that the operation may take (tree/records.h)
  */
 #pragma once

@@ -5,8 +5,10 @@
  *   records/ID.json     a checkpoint
  *   objects/            tree/objects.h
  *   cache               tree/cache.h
+ *   folders             the cache of the search for repositories (workspace/held_paths.h)
  *   swept               the newest checkpoint's id at the last expiry
  *   views/VIEW.base     for a private workspace: the name of its base's tree. VIEW begins with the sandbox's id
+ *   views/VIEW.began    an empty file with the time at which the copy was made
  *   views/VIEW.cache    the cache of its scans
  *   views/VIEW.merging  the `merged_texts` of an apply that has not finished (tree/merge.h)
  *   views/VIEW.refs     its repositories' refs at the last apply, unless that was taken back (sandbox/apply/state.h)
@@ -22,6 +24,8 @@
  *   workspaces  those of its sandbox that have checkpoints
  *   repository  the git folder that the workspace has elsewhere, which has checkpoints of its own
  *   view      only for one of a private workspace, with `base`, the name of its base's tree then
+ *   owner     only as root: the folder's user and group
+ *   bases     only before an undo that takes back an apply: {view: the name of its base's tree}
  *   applied   only before an apply: the view that it came from, with the `base` before it
  *
  * Whoever changes the store holds the lock on its folder. Writing the record is the step that makes a checkpoint.
@@ -34,9 +38,11 @@
 #define STORE_RECORDS "records"
 #define STORE_OBJECTS "objects"
 #define STORE_CACHE "cache"
+#define STORE_FOLDERS "folders"
 #define STORE_SWEPT "swept"
 #define STORE_VIEWS "views"
 #define VIEW_BASE ".base"
+#define VIEW_BEGAN ".began"
 #define VIEW_CACHE ".cache"
 #define VIEW_MERGING ".merging"
 #define VIEW_REFS ".refs"

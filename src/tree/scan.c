@@ -194,7 +194,7 @@ bool scan_must_cover(const struct scan *scan, const struct node *cover, const ch
         return true;
     if (!scan->cover_paths)
         return false;
-    return strv_contains(scan->cover_paths, path) || paths_select(scan->cover_paths, path) == SELECTED_BELOW;
+    return paths_name(scan->cover_paths, path) || paths_select(scan->cover_paths, path) == SELECTED_BELOW;
 }
 
 const struct node *scan_cover_below(const struct node *cover, const char *name)
@@ -230,7 +230,7 @@ static void queue_folder(struct work *work, const struct folder_task *parent, in
                                   .tracked = parent->tracked,
                                   .obeys_rules = parent->obeys_rules && !name_is_dot_git(node->name) };
 
-    bool is_named = task->obeys_rules && ignore_matches_folder(task->rules, path);
+    bool is_named = task->obeys_rules && ignore_matches(task->rules, path);
     if (task->obeys_rules && (!is_named || (has_changed && tracked_holds_file_in(task->tracked, path))))
         node->was_not_ignored = true;
     bool is_ignored = is_named && !node->was_not_ignored;
@@ -269,6 +269,13 @@ static void read_rules(const struct scan *scan, struct folder_task *task, int di
         add_rules(task, dir, ".gitignore");
 }
 
+/* Only a merge asks, about a sandbox's own changes. */
+static bool file_is_ignored(const struct folder_task *task, const char *name)
+{
+    AUTO_FREE char *path = xasprintf("%s%s%s", task->path, *task->path ? "/" : "", name);
+    return !task->obeys_rules || ignore_matches(task->rules, path);
+}
+
 static void scan_children(struct work *work, const struct folder_task *task, int dir)
 {
     struct progress *progress = work->context;
@@ -291,6 +298,8 @@ static void scan_children(struct work *work, const struct folder_task *task, int
         bool has_changed = update(progress, node, &st);
         if (node->kind == NODE_FOLDER)
             queue_folder(work, task, dir, node, has_changed);
+        else if (has_changed && progress->scan->is_overlay)
+            node->is_ignored = file_is_ignored(task, node->name);
     }
     if (kept != folder->child_count)
         folder->has_hash = false;
@@ -326,7 +335,7 @@ static struct amount settle(struct node *folder)
     NODE_EACH(child, folder)
     {
         struct amount below = child->kind == NODE_FOLDER ? settle(child) : (struct amount){ 0, child->size };
-        if (child->is_ignored && is_large(below))
+        if (child->kind == NODE_FOLDER && child->is_ignored && is_large(below))
             omit(child, OMITTED_IGNORED);
         /* What is left out has none either, so the few folders above such things are hashed each time. */
         if (!child->has_hash)

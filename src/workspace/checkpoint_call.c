@@ -12,6 +12,7 @@
 #include "store/paths.h"
 #include "tree/protocol.h"
 #include "workspace/checkpoint_store.h"
+#include "workspace/held_paths.h"
 #include "workspace/workspace.h"
 
 #define USUAL_LIMIT "4g"
@@ -86,6 +87,20 @@ static int open_folder(const struct checkpoint_call *call, int *ret, struct erro
     return 0;
 }
 
+static bool names_held_files(const struct checkpoint_call *call)
+{
+    if (op_is(call, "take"))
+        return json_object_get(call->request, "since") != NULL;
+    return !op_is(call, "begin") && !op_is(call, "undo") && !op_is(call, "base");
+}
+
+static void add_held_paths(const struct checkpoint_call *call, int store)
+{
+    AUTO_STRV struct strv paths = { 0 };
+    held_paths_find(call->folder, store, &paths);
+    json_object_set_new(call->request, "held", encode_paths(&paths));
+}
+
 static void add_fd(json_t *request, struct message_fds *fds, const char *name, int fd)
 {
     if (fd <= 0)
@@ -107,6 +122,8 @@ static int send_request(const struct checkpoint_call *call, struct checkpoint_jo
     AUTO_CLOSE int store = call->store > 0 ? -1 : open_store(call, view, err);
     if (call->store <= 0 && store < 0)
         return store;
+    if (folder >= 0 && names_held_files(call))
+        add_held_paths(call, MAX(store, call->store));
     job->result = memfd_create("result", MFD_CLOEXEC);
     if (job->result < 0)
         return error_errno(err, "cannot make a file in memory");

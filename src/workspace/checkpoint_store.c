@@ -72,7 +72,7 @@ static void follow_move(const char *name, const char *identity)
     }
 }
 
-static int update_label(int store, const char *folder, const char *identity, struct error *err)
+static int check_label(int store, const char *folder, const char *identity, bool may_change_owner, struct error *err)
 {
     AUTO_JSON json_t *old = read_label(store);
     if (json_get_int(old, "format") > CHECKPOINT_FORMAT)
@@ -83,15 +83,47 @@ static int update_label(int store, const char *folder, const char *identity, str
         return error_set(err, -EINVAL, "the path of %s is not UTF-8; rename it", folder);
     /* It serves only to list the store and to follow a move, so a full disk need not stop an undo here. */
     AUTO_FREE char *text = json_canonical(label);
-    if (identity && !json_equal(old, label))
+    /* Another folder at the path may read the store. Until that has a checkpoint, one that was moved can claim it. */
+    bool is_its_own = may_change_owner || streq(json_get_str(old, "identity"), identity);
+    if (identity && is_its_own && !json_equal(old, label))
         replace_file_at(store, STORE_FOLDER_FILE, slice_of(text), 0600, false);
     return 0;
+}
+
+/* If the store's folder has another name in the folder above by now, the store goes there. Tells whether it did. */
+static bool send_after_renamed(int store, const char *folder, const char *identity)
+{
+    AUTO_JSON json_t *label = read_label(store);
+    const char *own = json_get_str(label, "identity");
+    if (!own || streq(own, identity))
+        return false;
+    AUTO_FREE char *above = xstrndup(folder, (size_t)MAX(strrchr(folder, '/') - folder, 1));
+    AUTO_STRV struct strv names = { 0 };
+    list_dir_at(AT_FDCWD, above, &names);
+    STRV_EACH(name, &names) {
+        AUTO_FREE char *path = path_join(above, name), *real = NULL, *found = workspace_identity(path);
+        if (!streq(found, own) || !streq(real = path_resolve(path), path))
+            continue;
+        AUTO_FREE char *old_name = name_for(folder), *new_name = name_for(path);
+        AUTO_FREE char *from = path_in_data(old_name), *to = path_in_data(new_name);
+        AUTO_ERROR struct error ignored = { 0 };
+        if (rename(from, to) < 0)
+            return false;
+        check_label(store, path, own, false, &ignored);
+        notice("%s was moved to %s, and its checkpoints have followed it", folder, path);
+        return true;
+    }
+    return false;
 }
 
 int checkpoint_store_open(const char *folder, bool make, struct error *err)
 {
     AUTO_FREE char *name = name_for(folder), *identity = workspace_identity(folder);
     AUTO_CLOSE int store = open_by_name(name);
+    if (store >= 0 && send_after_renamed(store, folder, identity)) {
+        close_fd(&store);
+        store = -ENOENT;
+    }
     if (store == -ENOENT && identity) {
         follow_move(name, identity);
         store = open_by_name(name);
@@ -105,7 +137,7 @@ int checkpoint_store_open(const char *folder, bool make, struct error *err)
         return error_set(err, store, "%s has no checkpoints", folder);
     if (store < 0)
         return error_code(err, store, "cannot open the checkpoints of %s", folder);
-    int r = update_label(store, folder, identity, err);
+    int r = check_label(store, folder, identity, make, err);
     return r < 0 ? r : take_fd(&store);
 }
 

@@ -7,6 +7,7 @@ workspace_sources = files(
   'git_guard.c',
   'git_place.c',
   'guards.c',
+  'held_paths.c',
   'hide.c',
   'login_guard.c',
   'pipes.c',

@@ -31,7 +31,7 @@ static int fork_view(const struct sandbox *parent, const struct sandbox *fork, c
         return store;
     if (TEMP_FAILURE_RETRY(flock(store, LOCK_EX)) < 0)
         return error_errno(err, "cannot lock the checkpoints of %s", folder);
-    static const char *const suffixes[] = { VIEW_BASE, VIEW_CACHE, VIEW_MERGING, VIEW_REFS };
+    static const char *const suffixes[] = { VIEW_BASE, VIEW_BEGAN, VIEW_CACHE, VIEW_MERGING, VIEW_REFS };
     TABLE_EACH(suffix, suffixes) {
         AUTO_FREE char *source = view_file(from, *suffix), *target = view_file(to, *suffix);
         if (linkat(store, source, store, target, 0) < 0 && errno != ENOENT && errno != EEXIST)
@@ -73,6 +73,16 @@ int private_files_read_base(const struct sandbox *sandbox, const char *folder, i
     return r < 0 ? r : (int)json_get_int(result, "mode");
 }
 
+/* `folder` and then the other private workspaces, so that one undo takes back an apply to them all. */
+static json_t *workspaces_from(const struct settings *settings, const char *folder)
+{
+    json_t *folders = json_pack("[s]", folder);
+    LIST_EACH(workspace, &settings->workspaces)
+        if (!workspace->read_only && !streq(workspace->path, folder))
+            json_array_append_new(folders, json_string(workspace->path));
+    return folders;
+}
+
 int private_files_apply(const struct sandbox *sandbox, const char *folder, int view, const struct private_apply *how,
                         json_t **ret, struct error *err)
 {
@@ -80,6 +90,7 @@ int private_files_apply(const struct sandbox *sandbox, const char *folder, int v
     json_t *record = checkpoint_new_record(CHECKPOINT_APPLY, how->time_ms, sandbox);
     json_object_set_new(record, "repository", json_string(how->repository));
     json_object_set_new(record, "applied", json_string(view_name));
+    json_object_set_new(record, "workspaces", workspaces_from(&sandbox->settings, folder));
     checkpoint_note_settled(record, folder, NULL);
     json_t *request = json_pack("{s:s, s:b, s:b, s:b, s:s*, s:o}", "op", "apply", "printable", true, "includeHeld",
                                 how->include_held, "dryRun", how->dry_run, "expected", how->expected, "record", record);

@@ -45,7 +45,9 @@ struct private_apply {
 /*
  * Merges the sandbox's changes into the host's folder, after a checkpoint of that, and moves the base on. The result is
  * that of private_files_list() with `conflicts: [{path, why}]`, `state`, and `checkpoint` if anything was written. With a
- * conflict nothing is written. After a kill or a failure, the same call finishes the job.
+ * conflict nothing is written. `skipped` lists the ignored binary files that both sides changed, which are no conflict: the
+ * host's stay, and the sandbox's stay unapplied.
+ * After a kill or a failure, the same call finishes the job.
  */
 int private_files_apply(const struct sandbox *sandbox, const char *folder, int view, const struct private_apply *how,
                         json_t **ret, struct error *err);

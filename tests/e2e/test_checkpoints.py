@@ -82,7 +82,7 @@ def test_large_ignored_folders_are_left_out_and_named_and_never_touched(kitbox):
     said = kitbox.run("sh", "-c", "rm -r small src build/1; touch web/node_modules/new").err
     assert "leave out build/ (large and ignored), web/node_modules/ (large and ignored)" in said
     assert kitbox("diff", "--json").json()["uncovered"] == ["build/", "web/node_modules/"]
-    assert "left as it is: build/" in kitbox("undo", "-y").err
+    assert "not touched: build/" in kitbox("undo", "-y").err
     look = "cat small/file; ls src/build | wc -l; ls build | wc -l; ls web/node_modules/new"
     assert on_host(kitbox, look).split() == ["1", "1100", "1099", "web/node_modules/new"]
     assert "cannot be brought back" in kitbox("undo", "-y", "--", "build/1", status=1).err
@@ -100,6 +100,15 @@ def test_a_folder_is_not_lost_by_being_ignored_or_by_growing(kitbox):
     assert snapshot(kitbox.workspace) == grown
 
 
+def test_a_left_out_folder_that_comes_goes_or_moves_is_named_and_a_moved_one_is_kept(kitbox):
+    on_host(kitbox, MANY + "printf 'data\\nmore\\n.vscode' > .gitignore; many data; many more")
+    said = kitbox.run("bash", "-c", MANY + "mv data renamed; many .vscode; rm -r more").err
+    assert "look at .vscode/," in said and "2 deleted" in said
+    said = kitbox("undo", "-y").err
+    assert "renamed stays, since it seems to be data" in said and "more has been changed or deleted" in said
+    assert len(os.listdir(kitbox.workspace / "renamed")) == 1100
+
+
 def test_a_tracked_folder_is_covered_although_it_is_ignored(kitbox):
     on_host(kitbox, MANY + "repo .; many vendor/a; many node_modules; git add vendor; "
             "printf 'vendor\\nnode_modules' > .gitignore")
@@ -115,7 +124,8 @@ def test_past_the_size_limit_the_largest_files_are_left_out_and_named(kitbox):
     assert "large (past the size limit)" in said and "2 deleted" in said
     assert listed(kitbox)[0]["uncovered"] == ["large", "part18", "part19", "part20"]
     grown = (kitbox.workspace / "grows").read_bytes()
-    assert "large (past the size limit)" in kitbox("undo", "-y").err
+    said = kitbox("undo", "-y").err
+    assert "large has been changed or deleted, and cannot be brought back" in said and "1 modified, 1 deleted" in said
     assert (kitbox.workspace / "grows").read_text() == "1\n" and (kitbox.workspace / "part1").exists()
     kitbox("undo", "-y", "--to", str(listed(kitbox)[-1]["id"]))
     assert (kitbox.workspace / "grows").read_bytes() == grown

@@ -59,7 +59,7 @@ def test_an_undo_asks_and_can_be_undone_with_the_users_own_edits(kitbox):
     terminal.send("y\n")
     way_back = terminal.expect(r"to undo this: kitbox (.*)\r")[1].split()
     assert terminal.wait() == 0 and snapshot(kitbox.workspace) == before
-    assert "nothing has changed" in kitbox("undo").err
+    assert "nothing to take back" in kitbox("undo").err
     kitbox(*way_back, "-y")
     assert snapshot(kitbox.workspace) == after
 
@@ -126,6 +126,32 @@ def test_root_gives_files_back_to_their_owners(kitbox):
     run(kitbox, "mv d e")
     kitbox("undo", "-y")
     assert snapshot(kitbox.workspace) == before
+    kitbox.host("rm", "-r", kitbox.workspace)
+    kitbox("undo", "-y", kitbox.workspace, cwd="/")
+    assert snapshot(kitbox.workspace) == before
+
+
+@pytest.mark.parametrize("new_place", ["renamed", "deeper/moved"])
+def test_another_folder_at_the_old_path_does_not_take_a_moved_ones_checkpoints(kitbox, new_place):
+    kitbox.write("file", "mine")
+    kitbox("run", "--name", "dev", "host", ".", "--", "rm", "file")
+    kitbox("rm", "dev")
+    kitbox.mkdir(kitbox.home / "deeper")
+    moved = kitbox.workspace.rename(kitbox.home / new_place)
+    if new_place == "renamed":
+        assert f"was moved to {moved}" in kitbox("undo", "-y", "dev", cwd=moved, status=1).err
+    kitbox.mkdir(kitbox.workspace)
+    kitbox("diff", status=None)
+    kitbox("undo", "-y", cwd=moved)
+    assert (moved / "file").read_text() == "mine" and os.listdir(kitbox.workspace) == []
+
+
+def test_a_subfolder_goes_back_to_the_latest_run_that_had_it(kitbox):
+    inner = kitbox.mkdir("inner")
+    kitbox("run", "--rm", "host", inner, "--", "touch", "first")
+    kitbox("run", "--rm", "--name", "dev", "host", ".", "--", "touch", "inner/second")
+    assert "checkpoint 1 (start of dev, " in kitbox("undo", "-y", cwd=inner).err
+    assert os.listdir(inner) == ["first"]
 
 
 def test_submodules_and_lfs_come_back(kitbox):
@@ -144,11 +170,13 @@ def test_a_work_tree_comes_back_and_the_repositorys_others_keep_their_work(kitbo
     folder = kitbox.home / shared
     script = HELPERS + "commit theirs; git branch -qD spare; rm first"
     kitbox("run", "--rm", *IDENTITY_OPTIONS, "host", folder, "--", "bash", "-euc", script)
-    on_host(kitbox, f"cd ../{other}; commit mine; echo 1 > staged; git add staged; git gc -q")
+    on_host(kitbox, f"cd ../{other}; commit mine; git tag mine; git branch new; echo 2 > mine; git stash -q; "
+                    "echo 1 > staged; git add staged; git gc -q")
     way_back = undone_by(kitbox("undo", "-y", folder))
     look = "git fsck --no-dangling; "
     look += f"for d in {shared} {other}; do git -C ../$d log -1 --format=%s; git -C ../$d status -s; done"
-    assert on_host(kitbox, look + "; git branch --list spare") == "first\nmine\nA  staged\n  spare\n"
+    assert on_host(kitbox, look + "; git branch --list spare new; git tag; git stash list | wc -l") == (
+        "first\nmine\nA  staged\n  new\n  spare\nmine\n1\n")
     kitbox(*way_back, "-y")
     assert on_host(kitbox, look) == "theirs\n D first\nmine\nA  staged\n"
 

@@ -144,6 +144,7 @@ static void merge_and_check(int store, int host_folder, const struct node *const
                            store,
                            patch_merge_text,
                            .conflicts = conflicts,
+                           .skipped = conflicts,
                            .merged_texts = texts };
     CHECK(tree_merge(&merge) == 0);
     bool is_plain = !has_git_folder(trees[BASE]) && !has_git_folder(trees[SANDBOX]);
@@ -189,9 +190,9 @@ static void fuzz_ignore(struct slice input)
 {
     AUTO_FREE char *path = take_text(&input, '\n');
     const struct ignore_rules *rules = ignore_parse(ignore_usual(), "", input);
-    ignore_matches_folder(rules, path);
+    ignore_matches(rules, path);
     /* The last rule decides, unless there are so many that it is not read. */
-    CHECK(input.len > 4000 || !ignore_matches_folder(ignore_parse(rules, "", slice_of("!*")), "a/b"));
+    CHECK(input.len > 4000 || !ignore_matches(ignore_parse(rules, "", slice_of("!*")), "a/b"));
 }
 
 static void fuzz_texts(struct slice input)

@@ -21,7 +21,7 @@ ASK = r"""ask() (exec 3<>"/dev/tcp/$1/80"; printf 'GET /%s HTTP/1.0\r\nHost: %s\
 """
 # Every file that may lie in the data folder once the next command has run.
 KEPT = re.compile(r"""
-    checkpoints(/v1(/[0-9a-f]{32}(/(cache|folder\.json|objects|records|swept|views))?)?)? |
+    checkpoints(/v1(/[0-9a-f]{32}(/(cache|folders|folder\.json|objects|records|swept|views))?)?)? |
     state\.db(-wal|-shm)? | reserve | cgroups(/kitbox-\w+)? | temporaries-v1 | skills
   | notices-v1 | warnings | notes-v1(/\w{64})?
   | secrets(/(\.lock | [\w@]+\.(key|login)))?

@@ -11,6 +11,7 @@ void places_remove(struct places *places, size_t index)
     free(place->folder);
     free(place->workspace);
     free(place->repository);
+    json_decref(place->record);
     strv_free(&place->paths);
     LIST_REMOVE(&places->list, index);
 }

@@ -11,6 +11,7 @@ struct place {
     int view;         /* borrowed; -1 unless it is private */
 
     json_int_t checkpoint; /* the one that an operation goes back to, or 0 */
+    json_t *record;        /* of that */
     struct strv paths;     /* the user's, relative to the folder */
 };
 

@@ -70,68 +70,79 @@ static bool use_gone_sandbox(const char *name, struct scope *scope)
     return scope->places.list.len > 0;
 }
 
-/* Gives the nearest folder at or above `path` that has a store, or -ENOMSG. */
-static int find_folder_with_store(const char *path, char **ret, struct error *err)
+static bool is_folders_beginning(const json_t *record)
+{
+    return record_is_beginning(record) || streq(json_get_str(record, "kind"), CHECKPOINT_APPLY);
+}
+
+/* In milliseconds, or 0. With `of_views` for the private sandboxes of the folder, and else for the folder itself. */
+static json_int_t latest_beginning(int store, bool of_views)
+{
+    AUTO_ERROR struct error ignored = { 0 };
+    AUTO_JSON json_t *records = NULL;
+    records_load(store, &records, &ignored);
+    json_int_t latest = 0;
+    JSON_EACH(record, records)
+        if (is_folders_beginning(record) && record_is_of(record, NULL) != of_views)
+            latest = MAX(latest, json_get_int(record, "time"));
+    AUTO_STRV struct strv names = { 0 };
+    if (of_views)
+        list_dir_at(store, STORE_VIEWS, &names);
+    STRV_EACH(name, &names) {
+        AUTO_FREE char *path = view_file(name, "");
+        struct stat st;
+        if (streq(strrchr(name, '.'), VIEW_BEGAN) && fstatat(store, path, &st, 0) == 0)
+            latest = MAX(latest, st.st_mtime * 1000 + st.st_mtim.tv_nsec / 1000000);
+    }
+    return latest;
+}
+
+/*
+ * Gives a folder at or above `path` that has a store, or -ENOMSG. That is the nearest, or for SCOPE_TO_COMPARE the one
+ * that was last worked on.
+ */
+static int find_folder_with_store(const char *path, enum scope_use use, char **ret, bool *ret_is_private,
+                                  struct error *err)
 {
     AUTO_FREE char *folder = xstrdup(path);
-    for (; !streq(folder, "/"); dirname(folder)) {
+    json_int_t best = -1;
+    for (; !streq(folder, "/") && (best < 0 || use == SCOPE_TO_COMPARE); dirname(folder)) {
         AUTO_CLOSE int store = checkpoint_store_open(folder, false, err);
         if (store < 0 && store != -ENOENT)
             return store;
-        if (store >= 0) {
-            error_clear(err);
-            *ret = take_ptr(&folder);
-            return 0;
-        }
+        error_clear(err);
+        json_int_t shared = store < 0 ? -1 : latest_beginning(store, false),
+                   private = store < 0 ? -1 : latest_beginning(store, true);
+        if (MAX(shared, private) <= best)
+            continue;
+        best = MAX(shared, private);
+        text_replace(ret, xstrdup(folder));
+        *ret_is_private = use == SCOPE_TO_COMPARE && private > shared;
     }
-    return error_set(err, -ENOMSG, "%s has no checkpoints; a sandbox takes one when it starts there", path);
+    if (best < 0)
+        return error_set(err, -ENOMSG, "%s has no checkpoints; a sandbox takes one when it starts there", path);
+    return 0;
 }
 
-static void list_private_sandboxes(const char *folder, struct strv *names, char **ret_newest)
+static void list_private_sandboxes(const char *folder, struct strv *names)
 {
     AUTO_ERROR struct error ignored = { 0 };
     AUTO_STRV struct strv all = { 0 };
     sandbox_list_names(&all, &ignored);
     STRV_EACH(name, &all) {
         AUTO_SANDBOX struct sandbox sandbox = { 0 };
-        if (sandbox_load(name, &sandbox, &ignored) < 0 || !sandbox.settings.is_private ||
-            !streq(workspaces_first(&sandbox.settings), folder))
-            continue;
-        strv_add(names, name);
-        if (!*ret_newest || strcmp(sandbox.settings.created, *ret_newest) > 0)
-            text_replace(ret_newest, xstrdup(sandbox.settings.created));
+        if (sandbox_load(name, &sandbox, &ignored) == 0 && sandbox.settings.is_private &&
+            streq(workspaces_first(&sandbox.settings), folder))
+            strv_add(names, name);
     }
-}
-
-static bool is_folders_beginning(const json_t *record)
-{
-    return record_is_beginning(record) || streq(json_get_str(record, "kind"), CHECKPOINT_APPLY);
-}
-
-/* `created` is when the newest private sandbox was made, to the second. */
-static bool private_work_is_newer(const char *folder, const char *created)
-{
-    AUTO_ERROR struct error ignored = { 0 };
-    AUTO_CLOSE int store = checkpoint_store_open(folder, false, &ignored);
-    AUTO_JSON json_t *records = NULL;
-    records_load(store, &records, &ignored);
-    const json_t *latest = NULL;
-    JSON_EACH(record, records)
-        if (is_folders_beginning(record))
-            latest = record;
-    if (!latest || !record_is_of(latest, NULL))
-        return true;
-    AUTO_FREE char *shared = text_utc((time_t)(json_get_int(latest, "time") / 1000));
-    return strcmp(created, shared) > 0;
 }
 
 /* Returns 1 if the folder stands for a private sandbox. */
 static int use_private_sandbox(const char *folder, struct scope *scope, struct error *err)
 {
     AUTO_STRV struct strv names = { 0 };
-    AUTO_FREE char *created = NULL;
-    list_private_sandboxes(folder, &names, &created);
-    if (!created || !private_work_is_newer(folder, created))
+    list_private_sandboxes(folder, &names);
+    if (names.len == 0)
         return 0;
     AUTO_FREE char *listed = strv_join(&names, ", ");
     if (names.len > 1)
@@ -168,12 +179,13 @@ static int use_folder(const char *given, enum scope_use use, struct scope *scope
         return error_set(err, -EINVAL, "the path of %s is not UTF-8; rename it", path);
     if (use == SCOPE_TO_TAKE)
         return use_folder_as_named(path, scope, err);
-    r = find_folder_with_store(path, &folder, err);
+    bool is_private = false;
+    r = find_folder_with_store(path, use, &folder, &is_private, err);
     if (r < 0)
         return r;
     if (!streq(path, folder))
         scope->below = xstrdup(path + strlen(folder) + 1);
-    r = use == SCOPE_TO_COMPARE ? use_private_sandbox(folder, scope, err) : 0;
+    r = is_private ? use_private_sandbox(folder, scope, err) : 0;
     if (r == 0)
         places_add_workspace(&scope->places, folder, NULL);
     return MIN(r, 0);

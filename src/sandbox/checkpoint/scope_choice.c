@@ -56,14 +56,16 @@ static int find_first(const struct scope *scope, const json_t *records, const ch
     return error_set(err, -ENOENT, "%s has no checkpoint from such a start; 'kitbox checkpoints' lists others", folder);
 }
 
-/* An undo of several workspaces is undone in all of them, whichever is named. */
-static void add_those_undone_with(struct places *places, const json_t *record)
+/* An undo or an apply of several workspaces is undone in all of them, whichever is named. Tells whether it is one. */
+static bool add_those_written_with(struct places *places, const json_t *record)
 {
-    if (!streq(json_get_str(record, "kind"), CHECKPOINT_UNDO) || json_get_str(record, "view"))
-        return;
+    const char *kind = json_get_str(record, "kind");
+    if ((!streq(kind, CHECKPOINT_UNDO) && !streq(kind, CHECKPOINT_APPLY)) || json_get_str(record, "view"))
+        return false;
     JSON_EACH(folder, json_object_get(record, "workspaces"))
         if (folder_index > 0 && json_is_string(folder))
             places_add_workspace(places, json_string_value(folder), NULL);
+    return true;
 }
 
 int scope_choose_checkpoint(struct scope *scope, const char *wanted, struct error *err)
@@ -72,12 +74,16 @@ int scope_choose_checkpoint(struct scope *scope, const char *wanted, struct erro
     if (!wanted && places->list.items[0].view >= 0)
         return 0;
     json_int_t time_ms = 0;
+    bool is_of_a_write = false;
     for (size_t i = 0; i < places->list.len; i++) {
         AUTO_JSON json_t *records = NULL;
         int r = place_load_records(places, &places->list.items[i], &records, err);
         if (r < 0)
             return r;
         const json_t *record = find_by_time(records, time_ms);
+        /* An undo or an apply takes a checkpoint wherever it writes. */
+        if (is_of_a_write && json_get_int(record, "time") != time_ms)
+            continue;
         r = i == 0 ? find_first(scope, records, wanted, &record, err) : 0;
         if (r < 0)
             return r;
@@ -87,9 +93,10 @@ int scope_choose_checkpoint(struct scope *scope, const char *wanted, struct erro
         }
         if (i == 0) {
             time_ms = json_get_int(record, "time");
-            add_those_undone_with(places, record);
+            is_of_a_write = add_those_written_with(places, record);
         }
         places->list.items[i].checkpoint = json_get_int(record, "id");
+        places->list.items[i].record = json_incref((json_t *)record);
         places_add_workspace(places, places->list.items[i].folder, json_get_str(record, "repository"));
     }
     for (size_t i = places->list.len; i-- > 0;)

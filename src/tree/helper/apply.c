@@ -1,5 +1,6 @@
 #include "base/alloc.h"
 #include "base/fs.h"
+#include "tree/helper/left_out.h"
 #include "tree/helper/operations.h"
 #include "tree/helper/patch.h"
 #include "tree/helper/trees.h"
@@ -19,6 +20,7 @@ static void applying_free(struct applying *state)
     strv_free(&state->held.paths);
     json_decref((json_t *)state->merge.unfinished);
     json_decref(state->merge.conflicts);
+    json_decref(state->merge.skipped);
     json_decref(state->merge.merged_texts);
 }
 
@@ -63,9 +65,6 @@ static int read_sides(struct session *session, struct applying *state, struct er
     r = trees_check_paths(session, merge->base, merge->sandbox, err);
     if (r < 0)
         return r;
-    r = check_state(session, merge->sandbox, err);
-    if (r < 0)
-        return r;
     /* All that may be overwritten must go into the checkpoint, however large it is. */
     state->host = (struct reading){ .stores = true, .covers_paths = true };
     state->host.cover = tree_of_differences(merge->base, merge->sandbox);
@@ -73,8 +72,10 @@ static int read_sides(struct session *session, struct applying *state, struct er
     if (r < 0)
         return r;
     merge->host = state->host.top;
-    merge->base = trees_complete_base(session, merge->base, merge->host);
-    return 0;
+    struct three_trees trees = { merge->base, merge->host, merge->sandbox };
+    merge->sandbox = left_out_drop_shown(trees, merge->sandbox);
+    merge->base = left_out_complete_base(session, trees);
+    return check_state(session, merge->sandbox, err);
 }
 
 static json_t *read_unfinished(const struct session *session)
@@ -101,9 +102,11 @@ static int merge_sides(struct session *session, struct applying *state, struct e
     merge->merge_text = patch_merge_text;
     merge->unfinished = read_unfinished(session);
     merge->conflicts = json_array();
+    merge->skipped = json_array();
     merge->merged_texts = json_object();
     int r = tree_merge(merge);
     json_object_set(session->result, "conflicts", merge->conflicts);
+    json_object_set(session->result, "skipped", merge->skipped);
     return r < 0 ? error_code(err, r, "cannot merge the files") : 0;
 }
 

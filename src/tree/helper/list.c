@@ -1,3 +1,4 @@
+#include "tree/helper/left_out.h"
 #include "tree/helper/operations.h"
 #include "tree/helper/trees.h"
 
@@ -20,7 +21,7 @@ static int load_before(const struct session *session, const struct node *now, st
     if (r < 0)
         return r;
     comparison->host = host.top;
-    comparison->before = trees_complete_base(session, comparison->before, host.top);
+    comparison->before = left_out_complete_base(session, (struct three_trees){ comparison->before, host.top, now });
     return 0;
 }
 

@@ -162,6 +162,9 @@ static void print_folder(const struct printer *printer, const struct change *cha
     if (change->before && change->after)
         print_heading(printer, "Folder %s has the mode %o in place of %o", name, change->after->mode,
                       change->before->mode);
+    else if (node_is_omitted(change->before ?: change->after))
+        print_heading(printer, "Folder %s, which no checkpoint covers, was %s", name,
+                      change->after ? "added" : "deleted");
     else if (change->after)
         print_heading(printer, "Empty folder %s was added", name);
     else

@@ -27,6 +27,7 @@ static void decode_paths(const json_t *list, struct strv *paths)
         text_percent_decode(slice_of(json_string_value(each) ?: ""), false, &path);
         strv_add_owned(paths, buf_take(&path));
     }
+    strv_sort_unique(paths);
 }
 
 static int confine(const struct session *session, const struct operation_row *row, struct error *err)
@@ -88,6 +89,7 @@ static int serve(const struct operation_row *row, struct error *err)
                                .view_name = json_get_str(request, "view") };
     decode_paths(json_object_get(request, "paths"), &session.paths);
     decode_paths(json_object_get(request, "ownState"), &session.own_state);
+    decode_paths(json_object_get(request, "held"), &session.held);
     r = confine(&session, row, err);
     if (r < 0)
         return r;

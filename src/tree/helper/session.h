@@ -8,9 +8,9 @@ struct session {
     json_t *result;
     json_t *records;
     int store, objects, lock;
-    int folder, view, layer, text; /* -1 where the request has none */
-    const char *view_name;         /* null without a view */
-    struct strv paths, own_state;
+    int folder, view, layer, text;      /* -1 where the request has none */
+    const char *view_name;              /* null without a view */
+    struct strv paths, own_state, held; /* sorted */
 };
 
 struct operation_row {

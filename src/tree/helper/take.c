@@ -1,6 +1,7 @@
 /* Taking checkpoints, and letting them expire. */
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "base/fs.h"
 #include "tree/cache.h"
 #include "tree/expiry.h"
 #include "tree/helper/operations.h"
@@ -114,6 +115,10 @@ int operation_begin(struct session *session, struct error *err)
     r = trees_store_base(session, session->view_name, host.top, err);
     if (r < 0)
         return r;
+    AUTO_FREE char *mark = view_file(session->view_name, VIEW_BEGAN);
+    r = replace_file_at(session->store, mark, slice_of(""), 0600, false);
+    if (r < 0)
+        return error_code(err, r, "cannot note when the copy was made");
     bool needs_host = false;
     r = layer_fill(session->layer, session->objects, host.top, &needs_host, err);
     if (r < 0)

@@ -6,7 +6,6 @@
 
 #include "base/alloc.h"
 #include "base/fs.h"
-#include "git/config.h"
 #include "tree/cache.h"
 #include "tree/capture.h"
 #include "tree/listing.h"
@@ -141,6 +140,9 @@ int trees_record(struct session *session, const struct reading *reading, struct 
             return r;
         json_object_set_new(record, "base", json_string(base));
     }
+    struct stat st;
+    if (json_get_bool(session->request, "asRoot") && !reading->of_view && fstat(session->folder, &st) == 0)
+        json_object_set_new(record, "owner", json_pack("[I, I]", (json_int_t)st.st_uid, (json_int_t)st.st_gid));
     note_omissions(record, reading->top);
     int r = records_add(session->store, session->records, record, err);
     if (r == 0)
@@ -169,50 +171,16 @@ int trees_read_leaf(int folder, const char *path, const struct node *leaf, size_
     return 0;
 }
 
-/* `value` is a path, which is relative to the top of the work tree, or with `is_from_git_folder` to `.git`. */
-static void add_held_path(const struct session *session, const char *value, bool is_from_git_folder,
-                          struct held_rules *rules)
-{
-    const char *in_folder = after_prefix(value, json_get_text(session->request, "path"));
-    if (value[0] == '/')
-        value = in_folder && *in_folder == '/' ? in_folder + 1 : NULL;
-    else if (is_from_git_folder)
-        value = after_prefix(value, "../");
-    AUTO_BUF struct buf path = { 0 };
-    for (struct slice rest = slice_of(value ?: ""), part; slice_take_field(&rest, '/', &part);)
-        if (part.len > 0 && !slice_is(part, "."))
-            buf_printf(&path, "%s%.*s", path.len > 0 ? "/" : "", SLICE_ARGS(part));
-    if (path.len > 0)
-        strv_add(&rules->paths, path.data);
-}
-
 void trees_find_held(const struct session *session, const struct node *host, struct held_rules *rules)
 {
-    AUTO_BUF struct buf text = { 0 };
-    read_file_below(session->folder, ".git/config", GIT_MAX_CONFIG_BYTES, &text);
-    AUTO_JSON json_t *settings = git_config_parse(buf_slice(&text));
-    JSON_EACH_KEY(name, values, settings) {
-        bool is_include = after_prefix(name, "include") && streq(strrchr(name, '.'), ".path");
-        JSON_EACH(value, values)
-            if (json_is_string(value) && (is_include || streq(name, "core.hookspath")))
-                add_held_path(session, json_string_value(value), is_include, rules);
-    }
-    held_add_link_targets(rules, host, session->folder);
+    STRV_EACH(path, &session->held)
+        strv_add(&rules->paths, path);
+    held_add_link_targets(rules, host, session->folder, json_get_text(session->request, "path"));
 }
 
 static bool may_have(const struct node *top, const char *path)
 {
     return node_at(top, path) || tree_find_omission(top, path) > 0;
-}
-
-const struct node *trees_complete_base(const struct session *session, const struct node *base, const struct node *host)
-{
-    STRV_EACH(path, &session->paths) {
-        AUTO_FREE char *omitted = xstrndup(path, tree_find_omission(base, path));
-        if (*omitted && node_is_folder(node_at(base, omitted)))
-            base = tree_put(base, omitted, node_at(host, omitted), host);
-    }
-    return base;
 }
 
 int trees_check_paths(const struct session *session, const struct node *a, const struct node *b, struct error *err)

@@ -34,11 +34,6 @@ int trees_record_durably(struct session *session, const struct reading *reading,
 int trees_read_leaf(int folder, const char *path, const struct node *leaf, size_t limit, struct buf *out);
 /* Completes `rules`, which has its trees, from the host's folder, whose tree is `host`. */
 void trees_find_held(const struct session *session, const struct node *host, struct held_rules *rules);
-/*
- * A view shows the host's own files in a folder that its base left out. So where the user asks for one by name, the base
- * gets what the host has there.
- */
-const struct node *trees_complete_base(const struct session *session, const struct node *base, const struct node *host);
 /* Refuses a path of the user's that is in neither tree. */
 int trees_check_paths(const struct session *session, const struct node *a, const struct node *b, struct error *err);
 /* Puts changes_describe() in the result, as the request's `most` and `printable` have it. */

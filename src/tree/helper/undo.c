@@ -1,6 +1,9 @@
+#include "tree/helper/bases.h"
+#include "tree/helper/left_out.h"
 #include "tree/helper/operations.h"
 #include "tree/helper/trees.h"
 #include "tree/helper/undo_git.h"
+#include "tree/helper/undo_left_out.h"
 #include "tree/layer.h"
 #include "tree/records.h"
 #include "tree/write.h"
@@ -10,16 +13,6 @@ struct destination {
     const struct node *tree;
     const struct node *base; /* for a view: the one that goes with the tree */
 };
-
-/* `now` with what `then` has at the user's paths. */
-static const struct node *with_paths_of(const struct session *session, const struct node *now, const struct node *then)
-{
-    if (session->paths.len == 0)
-        return then;
-    STRV_EACH(path, &session->paths)
-        now = tree_put(now, path, node_at(then, path), then);
-    return now;
-}
 
 static int find_destination(const struct session *session, struct destination *ret, struct error *err)
 {
@@ -50,45 +43,18 @@ static int check_paths_are_covered(const struct session *session, const struct n
     return 0;
 }
 
-static int move_base(const struct session *session, const char *view, const struct node *then, struct error *err)
-{
-    AUTO_FREE char *refs = view_file(view, VIEW_REFS);
-    if (session->paths.len == 0)
-        unlinkat(session->store, refs, 0);
-    const struct node *base = NULL;
-    int r = trees_load_base(session, view, &base, err);
-    return r < 0 ? r : trees_store_base(session, view, with_paths_of(session, base, then), err);
-}
-
-/* What an apply brought over is about to leave the host, so it must count as its sandbox's unapplied work again. */
-static int take_back_applies(const struct session *session, const json_t *target, struct error *err)
-{
-    for (size_t i = json_array_size(session->records); i-- > 0;) {
-        const json_t *record = json_array_get(session->records, i);
-        const char *view = json_get_str(record, "applied");
-        if (!view || json_get_int(record, "id") < json_get_int(target, "id"))
-            continue;
-        const struct node *base = NULL;
-        int r = trees_load(session, json_get_str(record, "base"), NULL, &base, err);
-        if (r == 0)
-            r = move_base(session, view, base, err);
-        /* Its sandbox may be gone. */
-        if (r < 0 && r != -ENOENT)
-            return r;
-    }
-    return 0;
-}
-
 static int go_back(struct session *session, const struct reading *now, const struct destination *to,
                    const struct node *want, struct error *err)
 {
+    if (!session->view_name)
+        bases_note(session, to->record);
     int r = trees_record_durably(session, now, err);
     if (r < 0)
         return r;
     /* A base that is too old only shows more as unapplied. So it goes back before the files do, and forward after. */
     if (to->record)
-        r = session->view_name ? move_base(session, session->view_name, to->base, err)
-                               : take_back_applies(session, to->record, err);
+        r = session->view_name ? bases_move(session, session->view_name, to->base, err)
+                               : bases_take_back_applies(session, to->record, err);
     if (r < 0)
         return r;
     struct writing writing = { session_subject(session), session->objects, now->top, want,
@@ -97,7 +63,8 @@ static int go_back(struct session *session, const struct reading *now, const str
     if (r < 0)
         return error_wrap(err, r, "run it again once this is mended. Checkpoint %d has what was there before",
                           (int)json_get_int(session->result, "checkpoint"));
-    return to->record ? 0 : move_base(session, session->view_name, to->base, err);
+    return to->record ? bases_restore(session, to->record, err)
+                      : bases_move(session, session->view_name, to->base, err);
 }
 
 /* Whether writing would change anything. What either side leaves out is never written. */
@@ -117,9 +84,19 @@ static void report(struct session *session, const struct node *have, const struc
 {
     AUTO_CHANGES struct changes changes = { 0 };
     struct held_rules held = { .trees = { have, want } };
-    changes_find(&(struct comparison){ want, have, &session->paths, &held }, &changes);
+    changes_find(&(struct comparison){ want, have, &session->paths, &held, .only_covered = true }, &changes);
     trees_report(session, &changes);
     json_object_set_new(session->result, "differs", json_boolean(differs(have, want)));
+}
+
+static int keep_shown_out_of_base(const struct session *session, const struct node *view, struct destination *to,
+                                  struct error *err)
+{
+    struct three_trees trees = { .host = to->tree, .view = view };
+    int r = trees_load_base(session, session->view_name, &trees.base, err);
+    if (r == 0)
+        to->base = left_out_drop_shown(trees, to->tree);
+    return r;
 }
 
 int operation_undo(struct session *session, struct error *err)
@@ -141,7 +118,10 @@ int operation_undo(struct session *session, struct error *err)
     if (r < 0)
         return r;
 
-    const struct node *want = with_paths_of(session, now.top, to.tree);
+    r = to.record ? 0 : keep_shown_out_of_base(session, now.top, &to, err);
+    if (r < 0)
+        return r;
+    const struct node *want = undo_keep_left_out(session, now.top, tree_select(now.top, to.tree, &session->paths));
     if (!session->view_name)
         r = undo_git_adjust(session, to.record, now.top, &want, err);
     if (r < 0)

@@ -10,7 +10,8 @@
 #include "tree/objects.h"
 
 enum {
-    MAX_PACKED_REFS_BYTES = 256 << 20
+    MAX_PACKED_REFS_BYTES = 256 << 20,
+    MAX_SPARED_REFS = 2000, /* each copies its folder. More than these come from a fetch, which can be repeated */
 };
 
 struct adjusting {
@@ -19,6 +20,9 @@ struct adjusting {
     const struct node *have, *want;
     struct buf path;
     int failure;
+
+    json_t *packed_now, *packed_then; /* of the git folder at `path` */
+    size_t spared_refs;
 };
 
 static char *joined(const char *folder, const char *name)
@@ -65,32 +69,87 @@ static char *read_text(const struct adjusting *state, const char *name, size_t l
     return slice_dup(slice_trim(buf_slice(&text)));
 }
 
-/* The file of packed refs goes back, so a branch that has moved into it since gets a file of its own. */
-static void spare_packed_branch(struct adjusting *state, const char *ref)
+/* It becomes a path, and a sandbox may have written it. */
+static bool is_sound_ref(const char *ref)
 {
-    AUTO_FREE char *packed = read_text(state, "packed-refs", MAX_PACKED_REFS_BYTES);
-    for (struct slice rest = slice_of(packed), line, id; slice_take_field(&rest, '\n', &line);) {
-        if (!slice_take_field(&line, ' ', &id) || !slice_is(line, ref))
-            continue;
-        AUTO_FREE char *path = joined(buf_str(&state->path), ref), *text = xasprintf("%.*s\n", SLICE_ARGS(id));
+    return after_prefix(ref, "refs/") && !strstr(ref, "/.") && !strstr(ref, "//") && ref[strlen(ref) - 1] != '/' &&
+           strlen(ref) <= NAME_MAX;
+}
+
+/* {ref: id} */
+static json_t *parse_packed_refs(struct slice text)
+{
+    json_t *refs = json_object();
+    for (struct slice line, id; slice_take_field(&text, '\n', &line);) {
+        AUTO_FREE char *ref = slice_take_field(&line, ' ', &id) ? slice_dup(line) : NULL;
+        if (ref && is_sound_ref(ref))
+            json_object_set_new_nocheck(refs, ref, json_stringn_nocheck(id.data, id.len));
+    }
+    return refs;
+}
+
+static void read_packed_refs(struct adjusting *state)
+{
+    AUTO_FREE char *now = read_text(state, "packed-refs", MAX_PACKED_REFS_BYTES),
+                   *path = joined(buf_str(&state->path), "packed-refs");
+    const struct node *wanted = node_as_leaf(node_at(state->want, path));
+    AUTO_BUF struct buf then = { 0 };
+    if (wanted)
+        object_read(state->session->objects, &wanted->hash, MAX_PACKED_REFS_BYTES, &then);
+    state->packed_now = parse_packed_refs(slice_of(now));
+    state->packed_then = parse_packed_refs(buf_slice(&then));
+}
+
+/* The file of packed refs goes back, so a ref that has moved into it since gets a file of its own. */
+static void spare_ref(struct adjusting *state, const char *ref)
+{
+    AUTO_FREE char *log = xasprintf("logs/%s", ref), *path = joined(buf_str(&state->path), ref);
+    const char *packed = json_get_str(state->packed_now, ref);
+    spare(state, log);
+    if (node_at(state->have, path)) {
+        spare(state, ref);
+    } else if (packed && (node_at(state->want, path) || !streq(packed, json_get_str(state->packed_then, ref)))) {
+        AUTO_FREE char *text = xasprintf("%s\n", packed);
         put_text(state, path, slice_of(text), 0644);
     }
+}
+
+static void spare_if_new(struct adjusting *state, const char *ref)
+{
+    AUTO_FREE char *path = joined(buf_str(&state->path), ref);
+    if (!node_at(state->want, path) && !json_object_get(state->packed_then, ref) &&
+        state->spared_refs++ < MAX_SPARED_REFS)
+        spare_ref(state, ref);
+}
+
+static void spare_new_loose_refs(struct adjusting *state, const struct node *node, struct buf *ref)
+{
+    size_t above = path_enter(ref, node->name);
+    if (node->kind != NODE_FOLDER)
+        spare_if_new(state, ref->data);
+    NODE_EACH(child, node)
+    spare_new_loose_refs(state, child, ref);
+    path_leave(ref, above);
+}
+
+/* All work trees share the refs, and nothing tells in which one a branch, a tag or a stash was made. */
+static void spare_new_refs(struct adjusting *state, const struct node *git_folder)
+{
+    AUTO_BUF struct buf ref = { 0 };
+    const struct node *loose = node_child(git_folder, "refs");
+    if (loose)
+        spare_new_loose_refs(state, loose, &ref);
+    JSON_EACH_KEY(name, id, state->packed_now)
+        spare_if_new(state, name);
+    spare_ref(state, "refs/stash");
 }
 
 static void spare_branch_of(struct adjusting *state, const char *head_name)
 {
     AUTO_FREE char *head = read_text(state, head_name, PATH_MAX);
     const char *ref = after_prefix(head, "ref: ");
-    if (!ref || !after_prefix(ref, "refs/heads/") || strstr(ref, "/.") || strstr(ref, "//") ||
-        ref[strlen(ref) - 1] == '/')
-        return;
-    AUTO_FREE char *log = xasprintf("logs/%s", ref), *path = joined(buf_str(&state->path), ref);
-    AUTO_FREE char *packed = joined(buf_str(&state->path), "packed-refs");
-    spare(state, log);
-    if (node_at(state->have, path))
-        spare(state, ref);
-    else if (!node_same(node_at(state->have, packed), node_at(state->want, packed)))
-        spare_packed_branch(state, ref);
+    if (ref && is_sound_ref(ref))
+        spare_ref(state, ref);
 }
 
 static void spare_main_work_tree(struct adjusting *state, const struct node *git_folder)
@@ -130,6 +189,7 @@ static void spare_other_work_trees(struct adjusting *state, const struct node *g
     const json_t *request = state->session->request;
     bool is_apart = state->path.len == 0 && !streq(json_get_str(request, "workspace"), json_get_str(request, "path"));
     bool has_others = is_apart && !git_config_last(settings, "core.worktree");
+    read_packed_refs(state);
     if (has_others)
         spare_main_work_tree(state, git_folder);
 
@@ -146,7 +206,10 @@ static void spare_other_work_trees(struct adjusting *state, const struct node *g
     if (has_others) {
         spare(state, "objects");
         spare(state, "lfs");
+        spare_new_refs(state, git_folder);
     }
+    json_decref(take_ptr(&state->packed_now));
+    json_decref(take_ptr(&state->packed_then));
 }
 
 /* Whether it was there at a time when no sandbox ran. */
