@@ -37,6 +37,7 @@ struct private_apply {
     const struct strv *paths; /* relative to the folder; null or empty for all */
     bool include_held;
     bool dry_run;
+    bool is_idle;           /* the caller will write nothing itself, so only a change of files needs a checkpoint */
     const char *expected;   /* the `state` of a dry run, or null. It returns -EAGAIN if the view has changed since */
     const char *repository; /* the folder's git folder elsewhere, if that has a checkpoint for `undo` to take along */
     int64_t time_ms;        /* of both checkpoints */

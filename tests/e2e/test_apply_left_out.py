@@ -63,6 +63,7 @@ def test_an_apply_to_two_workspaces_is_undone_and_redone_whole(kitbox):
     box = Private(kitbox, "mkdir ../other", [".", "../other"])
     box.inside("echo 1 | tee file ../other/file")
     box.apply()
+    assert "nothing to apply" in box.apply()
     way_back = kitbox("undo", "-y").err.split("to undo this: kitbox ")[1].split()
     assert box.host("find . ../other -type f") == ""
     box.rm(status=2)

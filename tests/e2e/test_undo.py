@@ -94,7 +94,7 @@ def test_a_folder_that_was_replaced_by_a_link_is_refused(kitbox):
     outside = kitbox.write(kitbox.home / "outside/file", "outside").parent
     inner = kitbox.write("inner/own", "1").parent
     kitbox("run", "--rm", "--name", "first", "host", inner, "--", "true")
-    run(kitbox, f"mv inner moved; ln -s {outside} inner")
+    run(kitbox, f"rm -r inner; ln -s {outside} inner")
     assert "symbolic link" in kitbox("undo", "-y", "first", status=1).err
     assert "symbolic link" in kitbox("undo", "-y", "./inner", status=2).err
     assert os.listdir(outside) == ["file"]

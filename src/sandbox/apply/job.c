@@ -68,6 +68,7 @@ static int merge_files(const struct job *job, struct job_folder *folder, bool dr
         .paths = strv_contains(&folder->paths, "") ? NULL : &folder->paths,
         .include_held = job->request->include_held,
         .dry_run = dry_run,
+        .is_idle = !dry_run && !job_writes(job),
         .expected = expected,
         .repository = protected_repository(job, folder),
         .time_ms = job->time_ms,

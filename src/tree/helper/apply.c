@@ -4,6 +4,7 @@
 #include "tree/helper/operations.h"
 #include "tree/helper/patch.h"
 #include "tree/helper/trees.h"
+#include "tree/listing.h"
 #include "tree/merge.h"
 #include "tree/objects.h"
 #include "tree/records.h"
@@ -123,6 +124,11 @@ static int note_merged_texts(const struct session *session, const struct merge *
 static int write_to_host(struct session *session, const struct applying *state, struct error *err)
 {
     const struct merge *merge = &state->merge;
+    /* A checkpoint here would be the one that `undo` goes back to, in place of the apply before. */
+    struct hash name;
+    if (json_get_bool(session->request, "idle") && tree_seal(session->objects, merge->result, &name) == 0 &&
+        hash_equal(&name, &state->host.name))
+        return 0;
     int r = note_merged_texts(session, merge, err);
     if (r < 0)
         return r;
