@@ -41,11 +41,29 @@ static bool is_folder(const struct dirent *entry, const char *path)
     return entry->d_type == DT_DIR || (lstat(path, &st) == 0 && S_ISDIR(st.st_mode));
 }
 
+static int walk(struct search *search, const char *path, const bool *active, int depth, struct error *err);
+
+static int visit(struct search *search, const char *folder, const struct dirent *entry, const bool *active, int depth,
+                 struct error *err)
+{
+    AUTO_FREE bool *next = xcalloc(search->globs.steps.len + 1, sizeof *next);
+    AUTO_FREE char *path = NULL;
+    if (streq(entry->d_name, ".") || streq(entry->d_name, ".."))
+        return 0;
+    bool hit = globs_advance(&search->globs, active, entry->d_name, next, search->matched);
+    if (!hit && (entry->d_type == DT_REG || !memchr(next, true, search->globs.steps.len)))
+        return 0;
+    path = path_join(folder, entry->d_name);
+    if (hit)
+        strv_add(search->found, path);
+    return !hit && is_folder(entry, path) ? walk(search, path, next, depth + 1, err) : 0;
+}
+
 static int walk(struct search *search, const char *path, const bool *active, int depth, struct error *err)
 {
-    CLEANUP(close_listing) DIR *listing = opendir(path);
     if (depth > MAX_DEPTH)
         return error_set(err, -ELOOP, "--hide has a limit of %d folders in depth, which %s passes", MAX_DEPTH, path);
+    CLEANUP(close_listing) DIR *listing = opendir(path);
     if (!listing && (errno == ENOTDIR || errno == ENOENT))
         return 0;
     /*
@@ -59,7 +77,6 @@ static int walk(struct search *search, const char *path, const bool *active, int
     if (!listing)
         return error_errno(err, "cannot search %s for --hide", path);
 
-    AUTO_FREE bool *next = xcalloc(search->globs.steps.len + 1, sizeof *next);
     for (;;) {
         errno = 0;
         const struct dirent *entry = readdir(listing);
@@ -67,19 +84,7 @@ static int walk(struct search *search, const char *path, const bool *active, int
             return error_errno(err, "cannot search %s for --hide", path);
         if (!entry)
             return 0;
-        if (streq(entry->d_name, ".") || streq(entry->d_name, ".."))
-            continue;
-        bool hit = globs_advance(&search->globs, active, entry->d_name, next, search->matched);
-        if (!hit && (entry->d_type == DT_REG || !memchr(next, true, search->globs.steps.len)))
-            continue;
-        AUTO_FREE char *child = path_join(path, entry->d_name);
-        if (hit) {
-            strv_add(search->found, child);
-            continue;
-        }
-        if (!is_folder(entry, child))
-            continue;
-        int r = walk(search, child, next, depth + 1, err);
+        int r = visit(search, path, entry, active, depth, err);
         if (r < 0)
             return r;
     }

@@ -1,7 +1,9 @@
 """The guard on git: the host's git runs nothing that a sandbox has planted, and git inside works as usual."""
 
 import os
+import signal
 import socket
+from pathlib import Path
 
 import pytest
 
@@ -464,3 +466,46 @@ for _ in range(4000):
     expected = kitbox.host("python3", "-c", program, kitbox.mkdir(kitbox.home / "native")).out
     assert kitbox.run("python3", "-c", program, kitbox.mkdir("served"), options=["--hide", ".env"]).out == expected
     assert on_host(kitbox, look % "served") == on_host(kitbox, look % "../native")
+
+
+@pytest.mark.ns_only("it makes thousands of calls")
+def test_both_sides_commit_and_replace_files_at_once(kitbox, repository):
+    box = kitbox.create(options=["--hide", ".env"])
+    retry = "try() { until git $@ >/dev/null 2>&1; do sleep 0.01; done; }; "
+    commits = retry + "for n in $(seq 15); do echo $n > %s; try add %s; try commit -m %s %s; try config %s.n$n x; done"
+    reader = "until test -e done; do cat .env; grep -qx 'line.*' plain; done"
+    kitbox.write("plain", "line\n")
+    kitbox.write(".env", "made-up\n")
+    scripts = [commits.replace("%s", "guest"), reader]
+    inside = [kitbox.start("exec", box.name, "bash", "-ec", script) for script in scripts]
+    edits = commits.replace("%s", "host").replace("try add", "sed -i s/$/x/ plain .env; try add")
+    on_host(kitbox, edits + "; touch done")
+    assert [(command.communicate(timeout=60), command.returncode) for command in inside] == [((b"", b""), 0)] * 2
+    count = "git fsck --no-dangling; git rev-list --count HEAD; git config --get-regexp '^(host|guest)' | wc -l"
+    assert (on_host(kitbox, count), box.sh(count).out) == ("31\n15\n", "31\n30\n")
+
+
+@pytest.mark.ns_only("it makes thousands of calls")
+def test_the_sandbox_catches_up_after_more_changes_than_the_kernel_reports(kitbox):
+    on_host(kitbox, "mkdir many; echo 1 | tee changed gone")
+    box = kitbox.create(options=["--hide", ".env"])
+    box.sh("cat changed gone; ls many; test ! -e new")
+    supervisor = processes.lock_holder(next(kitbox.state.glob("sandboxes/*/running")))
+    guard = int(kitbox.host("pgrep", "-P", str(supervisor), "-x", "kitbox-guard").out)
+    os.kill(guard, signal.SIGSTOP)
+    files = [kitbox.write(f"many/{name}", "") for name in "ab"]
+    for number in range(int(Path("/proc/sys/fs/inotify/max_queued_events").read_text()) + 1):
+        files[number % 2].touch()
+    on_host(kitbox, "echo 2 > changed; rm gone; echo 3 > new")
+    os.kill(guard, signal.SIGCONT)
+    wait_for(lambda: box.sh("cat changed gone new", status=None).out == "2\n3\n", "the host's changes", 20)
+
+
+def test_folders_that_were_read_show_what_the_host_adds_and_large_ones_can_be_emptied(kitbox, repository):
+    on_host(kitbox, "mkdir large; touch large/{1..1500}")
+    box = kitbox.create(options=["--hide", ".env"])
+    look = "ls large | wc -l; ls .git/refs/tags"
+    assert box.sh(look).out == "1500\n"
+    on_host(kitbox, "touch -r .git/refs/tags time; git tag t; touch large/new; touch -r time .git/refs/tags large")
+    assert box.sh(look).out == "1501\nt\n"
+    box.exec("python3", "-c", "import os\nfor entry in os.scandir('large'): os.unlink(entry)\nos.rmdir('large')")

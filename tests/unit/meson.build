@@ -22,6 +22,7 @@ unit_tests = {
   'qemu_events': [init_host_parts],
   'service_confine': [linux_confine],
   'services': [supervisor, service_helper],
+  'repository_search': [workspace],
   'request': [sandbox],
   'settings': [store],
   'setup': [caps],

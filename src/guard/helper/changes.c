@@ -21,7 +21,7 @@ static struct {
 
 int changes_begin(struct fuse_session *session, size_t most_watches)
 {
-    changes.inotify = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
+    changes.inotify = most_watches > 0 ? inotify_init1(IN_NONBLOCK | IN_CLOEXEC) : -1;
     changes.session = session;
     changes.watches_left = changes.inotify < 0 ? 0 : most_watches;
     return changes.inotify;
@@ -94,6 +94,12 @@ static void forget_attributes(struct node *node)
     fuse_lowlevel_notify_inval_inode(changes.session, node_id(node), -1, 0);
 }
 
+void changes_forget_listing(const struct node *folder)
+{
+    if (folder->was_listed)
+        fuse_lowlevel_notify_inval_inode(changes.session, node_id(folder), 0, 0);
+}
+
 /* The sandbox's own changes come here too. Those are in the nodes already, so nothing differs. */
 static void compare(struct node *folder, const char *name, uint32_t events)
 {
@@ -125,6 +131,7 @@ static void recheck(struct node *node)
 {
     node->has_good_cache = false;
     forget_attributes(node);
+    changes_forget_listing(node);
     AUTO_FREE char *path = node->parent ? node_path(node, NULL) : NULL;
     struct sight sight;
     if (path && (files_look(path, &sight) < 0 || !node_is(node, &sight.st)))
@@ -144,8 +151,8 @@ static void take_event(const struct inotify_event *event)
     if (event->mask & IN_IGNORED)
         drop_watch(folder);
     if (event->len == 0 || (event->mask & NAME_EVENTS)) {
-        folder->has_good_cache = false;
         forget_attributes(folder);
+        changes_forget_listing(folder);
     }
     if (event->len > 0)
         compare(folder, event->name, event->mask);

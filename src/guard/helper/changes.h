@@ -11,6 +11,8 @@
 int changes_begin(struct fuse_session *session, size_t most_watches);
 void changes_read(void);
 
+/* Has the kernel read the folder anew the next time. */
+void changes_forget_listing(const struct node *folder);
 /* Returns whether the watch is new. */
 bool changes_watch(struct node *folder, const char *path);
 void changes_unwatch(struct node *node);

@@ -1,11 +1,16 @@
 #include "guard/helper/confine.h"
 
 #include <fcntl.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
 #include <seccomp.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 
+#include "guard/helper/layers.h"
 #include "linux/rights.h"
+
+static struct buf compiled;
 
 int confine_files(struct error *err)
 {
@@ -48,12 +53,23 @@ static int add_rules(scmp_filter_ctx filter)
     return r;
 }
 
+int confine_prepare(struct error *err)
+{
+    AUTO_CLOSE int file = memfd_create("filter", MFD_CLOEXEC);
+    scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ERRNO(ENOSYS));
+    int r = filter && file >= 0 ? add_rules(filter) : -ENOMEM;
+    if (r == 0)
+        r = seccomp_export_bpf(filter, file);
+    seccomp_release(filter);
+    if (r == 0)
+        r = read_whole(file, BPF_MAXINSNS * sizeof(struct sock_filter), &compiled);
+    return r < 0 ? error_code(err, r, "cannot make the guard's seccomp filter") : 0;
+}
+
 int confine_calls(struct error *err)
 {
-    scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ERRNO(ENOSYS));
-    int r = filter ? add_rules(filter) : -ENOMEM;
-    if (r == 0)
-        r = seccomp_load(filter);
-    seccomp_release(filter);
-    return r < 0 ? error_code(err, r, "cannot apply the guard's seccomp filter") : 0;
+    struct sock_fprog program = { (unsigned short)(compiled.len / sizeof(struct sock_filter)), (void *)compiled.data };
+    if (prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) < 0)
+        return error_errno(err, "cannot apply the guard's seccomp filter");
+    return 0;
 }

@@ -6,6 +6,8 @@
 
 #include "base/error.h"
 
+/* Compiles the filter, while the sandbox is not yet waiting for us. */
+int confine_prepare(struct error *err);
 /* Changes the root, and keeps only the rights over files that the sandbox's root has too. */
 int confine_files(struct error *err);
 /* From then on it can make no socket or process, start no program, and signal nobody. */

@@ -14,13 +14,41 @@ void listing_free(struct listing *listing)
     *listing = (struct listing){ 0 };
 }
 
+/* FNV-1a, cut to what an off_t holds. */
+static off_t offset_of(const char *name)
+{
+    uint64_t hash = 0xcbf29ce484222325;
+    for (; *name; name++)
+        hash = (hash ^ (unsigned char)*name) * 0x100000001b3;
+    return (off_t)(hash >> 2) + LISTING_FIRST_OFFSET;
+}
+
+static int by_offset(const void *a, const void *b)
+{
+    const struct listed *first = a, *second = b;
+    return (first->offset > second->offset) - (first->offset < second->offset);
+}
+
+size_t listing_seek(const struct listing *listing, off_t offset)
+{
+    size_t low = 0, high = listing->count;
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+        if (listing->entries[middle].offset <= offset)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
 static void add(struct listing *listing, const char *name, ino_t inode, mode_t type)
 {
     if (listing->count == listing->capacity) {
         listing->capacity = listing->capacity * 2 + 16;
         listing->entries = xreallocarray(listing->entries, listing->capacity, sizeof *listing->entries);
     }
-    listing->entries[listing->count++] = (struct listed){ xstrdup(name), inode, type };
+    listing->entries[listing->count++] = (struct listed){ xstrdup(name), inode, type, offset_of(name) };
 }
 
 static int add_as_seen(struct listing *listing, const char *folder, const char *name)
@@ -88,5 +116,8 @@ int listing_read(const char *path, struct listing *ret)
         if (r < 0)
             return r;
     }
-    return sight.origin == FROM_HOST ? add_hosts(ret, path, &own) : 0;
+    r = sight.origin == FROM_HOST ? add_hosts(ret, path, &own) : 0;
+    if (ret->count > 0)
+        qsort(ret->entries, ret->count, sizeof *ret->entries, by_offset);
+    return r;
 }

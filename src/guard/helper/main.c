@@ -166,14 +166,12 @@ static int begin_serving(struct error *err)
 static int begin_watching(struct error *err)
 {
     AUTO_CLOSE int device = take_fd(&guard.second_device);
+    guard.changes = changes_begin(guard.session, guard.most_watches);
     if (!guard.serves_work_tree)
         return 0;
     if (ioctl(device, CLONE_CONNECTION, &guard.device) < 0)
         return error_errno(err, "cannot share the guard's connection");
-    int r = herald_start(device, guard.mount, confine_calls, err);
-    if (r == 0)
-        guard.changes = changes_begin(guard.session, guard.most_watches);
-    return r;
+    return herald_start(device, guard.mount, confine_calls, err);
 }
 
 static int hand_over_mount(struct error *err)
@@ -238,8 +236,8 @@ int main(void)
     signal(SIGPIPE, SIG_IGN);
     umask(0);
     static int (*const steps[])(struct error * err) = {
-        receive_plan,  find_limits,    enter_sandbox_users, mount_connection, begin_serving,
-        confine_files, begin_watching, hand_over_mount,     confine_calls,
+        receive_plan,  confine_prepare, find_limits,    enter_sandbox_users, mount_connection,
+        begin_serving, confine_files,   begin_watching, hand_over_mount,     confine_calls,
     };
     AUTO_ERROR struct error err = { 0 };
     TABLE_EACH(step, steps) {

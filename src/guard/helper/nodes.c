@@ -123,6 +123,7 @@ static void free_unused(struct node *node)
         struct node *parent = take_name(node);
         nodes.on_free(node);
         strv_free(&node->absent);
+        listing_free(&node->listing);
         free(node->name);
         free(node);
         node = parent;

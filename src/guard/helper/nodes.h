@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include "base/strv.h"
+#include "guard/helper/listing.h"
 
 /* An open file. */
 struct handle {
@@ -23,8 +24,10 @@ struct node {
     struct stat seen;    /* what the kernel was last told */
     bool has_good_cache; /* the contents that the kernel keeps are those of `seen` */
     struct handle *handles;
-    int watch;          /* of inotify, or 0 */
-    struct strv absent; /* names of which the kernel remembers that they do not exist */
+    struct listing listing; /* while a program reads the folder */
+    bool was_listed;        /* so the kernel may have kept the names */
+    int watch;              /* of inotify, or 0 */
+    struct strv absent;     /* names of which the kernel remembers that they do not exist */
 };
 
 /* `on_free` hears of each node that goes. */

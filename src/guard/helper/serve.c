@@ -25,12 +25,6 @@ static struct handle *handle_of(const struct fuse_file_info *file)
     return (struct handle *)(uintptr_t)file->fh;
 }
 
-static struct listing *listing_of(const struct fuse_file_info *file)
-{
-    /* NOLINTNEXTLINE(performance-no-int-to-ptr): as above */
-    return (struct listing *)(uintptr_t)file->fh;
-}
-
 static bool is_from_herald(fuse_req_t request)
 {
     return herald_is(fuse_req_ctx(request)->pid);
@@ -63,9 +57,14 @@ static double name_lasts_s(const struct node *parent, const struct verdict *verd
     return parent->watch > 0 && may_be_cached(verdict) ? watched_s : 0;
 }
 
-/* A change between the first look and the watch would be missed, so a new watch takes a second look. */
+/*
+ * The kernel keeps the names of every folder that it has read, so without a watch it is made to forget them at each use. A
+ * change between the first look and the watch would be missed, so a new watch takes a second look.
+ */
 static void watch_folder(struct node *node, const char *path, struct sight *sight)
 {
+    if (node->watch == 0)
+        changes_forget_listing(node);
     if (sight->origin != FROM_HOST || !S_ISDIR(sight->st.st_mode) || !may_be_cached(&sight->verdict))
         return;
     struct sight again;
@@ -484,55 +483,50 @@ static void on_fsync(fuse_req_t request, UNUSED fuse_ino_t id, int data_only, st
     reply_status(request, failed ? negative_errno() : 0);
 }
 
-static void on_opendir(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *file)
+/* The kernel then opens folders without asking, and keeps their names. That halves the time of a `git status`. */
+static void on_opendir(fuse_req_t request, UNUSED fuse_ino_t id, UNUSED struct fuse_file_info *file)
 {
-    struct node *node = node_of(id);
-    file->fh = (uintptr_t)xcalloc(1, sizeof(struct listing));
-    file->cache_readdir = node->watch > 0;
-    file->keep_cache = node->watch > 0 && node->has_good_cache;
-    node->has_good_cache = true;
-    if (fuse_reply_open(request, file) < 0)
-        free(listing_of(file));
+    reply_status(request, -ENOSYS);
 }
 
-/* The folder is read when a program starts on it, so that its offsets stay true however it changes meanwhile. */
-static void on_readdir(fuse_req_t request, fuse_ino_t id, size_t size, off_t offset, struct fuse_file_info *file)
+/* Returns false if there is no room for it. */
+static bool add_name(fuse_req_t request, const struct listed *entry, size_t room, struct buf *reply)
 {
-    enum {
-        DOTS = 2
-    };
+    struct stat st = { .st_ino = entry->inode, .st_mode = entry->type };
+    size_t left = room - reply->len;
+    size_t needed = fuse_add_direntry(request, buf_reserve(reply, left), left, entry->name, &st, entry->offset);
+    if (needed <= left)
+        buf_commit(reply, needed);
+    return needed <= left;
+}
+
+static void on_readdir(fuse_req_t request, fuse_ino_t id, size_t size, off_t offset, UNUSED struct fuse_file_info *file)
+{
     struct node *node = node_of(id);
-    struct listing *listing = listing_of(file);
+    struct listing *listing = &node->listing;
     if (offset == 0 || !listing->entries) {
         AUTO_FREE char *path = node_path(node, NULL);
         listing_free(listing);
         int r = path ? listing_read(path, listing) : -ENOENT;
         if (r < 0) {
+            listing_free(listing);
             reply_status(request, r);
             return;
         }
     }
-    AUTO_FREE char *reply = xmalloc(size);
-    size_t used = 0;
-    for (size_t at = (size_t)offset; at < listing->count + DOTS; at++) {
-        const struct node *dotted = at == 1 && node->parent ? node->parent : node;
-        struct listed entry = { (char *)(at == 0 ? "." : ".."), dotted->seen.st_ino, S_IFDIR };
-        if (at >= DOTS)
-            entry = listing->entries[at - DOTS];
-        struct stat st = { .st_ino = entry.inode, .st_mode = entry.type };
-        size_t needed = fuse_add_direntry(request, reply + used, size - used, entry.name, &st, (off_t)at + 1);
-        if (needed > size - used)
-            break;
-        used += needed;
-    }
-    fuse_reply_buf(request, reply, used);
-}
-
-static void on_releasedir(fuse_req_t request, UNUSED fuse_ino_t id, struct fuse_file_info *file)
-{
-    listing_free(listing_of(file));
-    free(listing_of(file));
-    reply_status(request, 0);
+    node->was_listed = true;
+    const struct listed dots[] = { { (char *)".", node->seen.st_ino, S_IFDIR, 1 },
+                                   { (char *)"..", (node->parent ?: node)->seen.st_ino, S_IFDIR, 2 } };
+    AUTO_BUF struct buf reply = { 0 };
+    TABLE_EACH(dot, dots)
+        if (dot->offset > offset)
+            add_name(request, dot, size, &reply);
+    size_t at = listing_seek(listing, offset);
+    while (at < listing->count && add_name(request, &listing->entries[at], size, &reply))
+        at++;
+    if (reply.len == 0)
+        listing_free(listing);
+    fuse_reply_buf(request, reply.data, reply.len);
 }
 
 static void on_fsyncdir(fuse_req_t request, fuse_ino_t id, UNUSED int data_only, UNUSED struct fuse_file_info *file)
@@ -582,7 +576,6 @@ static const struct fuse_lowlevel_ops operations = {
     .fsync = on_fsync,
     .opendir = on_opendir,
     .readdir = on_readdir,
-    .releasedir = on_releasedir,
     .fsyncdir = on_fsyncdir,
     .statfs = on_statfs,
 };
