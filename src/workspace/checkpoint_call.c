@@ -7,6 +7,7 @@
 #include "base/fs.h"
 #include "base/process.h"
 #include "base/text.h"
+#include "base/ui.h"
 #include "control/control.h"
 #include "kit/formats.h"
 #include "store/paths.h"
@@ -16,6 +17,10 @@
 #include "workspace/workspace.h"
 
 #define USUAL_LIMIT "4g"
+
+enum {
+    SILENT_MS = 2000
+};
 
 static json_t *encode_paths(const struct strv *paths)
 {
@@ -185,9 +190,14 @@ int checkpoint_job_finish(struct checkpoint_job *job, json_t **ret, struct error
 
 int checkpoint_call(const struct checkpoint_call *call, json_t **ret, struct error *err)
 {
+    bool copies = op_is(call, "take") || op_is(call, "begin");
     struct checkpoint_job job;
     int r = checkpoint_job_start(call, &job, err);
-    return r < 0 ? r : checkpoint_job_finish(&job, ret, err);
+    if (r < 0)
+        return r;
+    if (copies && wait_until_readable(job.channel, monotonic_ms() + SILENT_MS) == -ETIMEDOUT)
+        ui_progress("taking a checkpoint of %s", call->folder);
+    return checkpoint_job_finish(&job, ret, err);
 }
 
 json_t *checkpoint_new_record(const char *kind, int64_t time_ms, const struct sandbox *sandbox)

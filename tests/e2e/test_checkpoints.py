@@ -9,6 +9,7 @@ import pytest
 from world import oci, processes
 from world.network import wait_for
 from world.repositories import on_host
+from world.scarce import small_disk
 from world.snapshot import snapshot
 
 MANY = "many() { mkdir -p $1; (cd $1; seq 1100 | xargs touch); }; "
@@ -66,6 +67,18 @@ def test_more_are_taken_while_a_command_runs_and_files_change(kitbox, kind):
     command.communicate(b"\n", 30)
     kitbox("undo", "-y", "dev", "--to", str(during["id"]))
     assert kitbox("exec", "dev", "cat", "file").out == "work\n"
+
+
+@pytest.mark.ns_only("a VM's disk would not fit")
+def test_those_during_a_run_leave_the_disks_reserve(kitbox):
+    kitbox.use_empty_store(small_disk(kitbox, 64))
+    kitbox.env |= {"KITBOX_CHECKPOINT_EVERY": "1", "KITBOX_DISK_RESERVE": "40m"}
+    box = kitbox.create()
+    box.sh("head -c 100000 /dev/urandom > small; head -c 20M /dev/urandom > new; mv new large")
+    wait_for(lambda: listed(kitbox)[-1]["uncovered"] == ["large"], "a checkpoint", 60)
+    kitbox("stop", box.name)
+    kitbox("checkpoint")
+    assert listed(kitbox)[-1]["uncovered"] == []
 
 
 def test_none_is_taken_on_request_or_of_what_is_read_only(kitbox):

@@ -6,6 +6,7 @@
 
 #include "base/alloc.h"
 #include "base/fs.h"
+#include "linux/disk_reserve.h"
 #include "tree/cache.h"
 #include "tree/capture.h"
 #include "tree/listing.h"
@@ -18,16 +19,24 @@ enum {
     LEAST_ROOM = 1 << 20, /* with less, a checkpoint fails and does not leave out even small files */
 };
 
+/* A sandbox decides how much the checkpoints during its run take, so those keep to the disk's reserve as it must. */
+static uint64_t room_on_disk(const struct session *session)
+{
+    struct statfs disk;
+    if (fstatfs(session->objects, &disk) < 0 || disk.f_blocks == 0)
+        return UINT64_MAX;
+    uint64_t room = disk.f_bavail * (uint64_t)disk.f_bsize / 2;
+    struct disk_room bytes = disk_room_bytes(&disk);
+    if (streq(json_get_str(json_object_get(session->request, "record"), "kind"), CHECKPOINT_DURING) &&
+        bytes.reserve > 0)
+        return MIN(room, bytes.free - MIN(bytes.reserve, bytes.free));
+    return MAX(room, LEAST_ROOM);
+}
+
 static struct capture_limits limits_for(const struct session *session)
 {
     uint64_t limit = (uint64_t)json_get_int(session->request, "limit");
-    struct statfs disk;
-    bool is_counted = fstatfs(session->objects, &disk) == 0 && disk.f_blocks > 0;
-    return (struct capture_limits){ .file_bytes = limit / FILE_SHARE,
-                                    .total_bytes = limit,
-                                    .new_bytes = is_counted
-                                                     ? MAX(disk.f_bavail * (uint64_t)disk.f_bsize / 2, LEAST_ROOM)
-                                                     : limit };
+    return (struct capture_limits){ limit / FILE_SHARE, limit, room_on_disk(session) };
 }
 
 static int cannot_store(int code, struct error *err)
