@@ -380,7 +380,7 @@ def test_a_sandbox_whose_record_cannot_be_read_stops_and_keeps_its_warning(kitbo
     kitbox.host("git", "init", "-q")
     box = kitbox.create()
     edit_settings(kitbox, change)
-    kitbox.host("git", "config", "core.fsmonitor", "./planted")
+    kitbox.host("sh", "-ec", "git init -q new; git -C new config core.fsmonitor ./planted")
     stopped = kitbox("stop", box.name)
     edit_settings(kitbox, repair)
     assert "fsmonitor" in stopped.err + kitbox("warnings", status=None).out
