@@ -12,6 +12,7 @@ tree_sources = files(
   'held.c',
   'helper/base.c',
   'helper/bases.c',
+  'helper/committed.c',
   'helper/confine.c',
   'helper/left_out.c',
   'helper/list.c',

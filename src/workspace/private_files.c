@@ -95,6 +95,7 @@ int private_files_apply(const struct sandbox *sandbox, const char *folder, int v
     json_t *request = json_pack("{s:s, s:b, s:b, s:b, s:s*, s:o}", "op", "apply", "printable", true, "includeHeld",
                                 how->include_held, "dryRun", how->dry_run, "expected", how->expected, "record", record);
     json_object_set_new(request, "idle", json_boolean(how->is_idle));
-    int r = checkpoint_call(&(struct checkpoint_call){ request, folder, how->paths, sandbox->id, view }, ret, err);
+    struct checkpoint_call call = { request, folder, how->paths, sandbox->id, view, .text = how->settled };
+    int r = checkpoint_call(&call, ret, err);
     return r < 0 ? error_wrap(err, r, "cannot apply to %s", folder) : 0;
 }

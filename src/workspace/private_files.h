@@ -41,6 +41,7 @@ struct private_apply {
     const char *expected;   /* the `state` of a dry run, or null. It returns -EAGAIN if the view has changed since */
     const char *repository; /* the folder's git folder elsewhere, if that has a checkpoint for `undo` to take along */
     int64_t time_ms;        /* of both checkpoints */
+    int settled;            /* 0, or a file that lists what git has brought already (tree/helper/committed.h) */
 };
 
 /*

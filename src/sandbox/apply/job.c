@@ -2,6 +2,8 @@
 
 #include "base/alloc.h"
 #include "base/fs.h"
+#include "base/process.h"
+#include "sandbox/apply/committed.h"
 #include "sandbox/apply/deliver.h"
 #include "sandbox/apply/left_out.h"
 #include "sandbox/apply/seen.h"
@@ -10,11 +12,16 @@
 #include "workspace/checkpoint_call.h"
 #include "workspace/private_files.h"
 
+enum {
+    MAX_NAMED_BYTES = 64 << 10, /* of the paths in one request */
+};
+
 void job_free(struct job *job)
 {
     LIST_EACH(plan, &job->plans)
         git_plan_free(plan);
     free(job->plans.items);
+    json_decref(job->settled);
     news_list_free(&job->news);
     git_states_free(&job->states);
     LIST_EACH(folder, &job->folders) {
@@ -46,7 +53,7 @@ static int sort_path(struct job *job, const char *typed, struct error *err)
         if (path_is_within(folder->view->folder, path))
             strv_add(&folder->paths, "");
         else if (folder->view == view)
-            strv_add(&folder->paths, path + strlen(view->folder) + !streq(view->folder, "/"));
+            strv_add(&folder->paths, git_path_in_view(view, path));
     }
     return 0;
 }
@@ -61,9 +68,27 @@ static const char *protected_repository(const struct job *job, const struct job_
     return NULL;
 }
 
+/* Returns a file with the list, or 0 if it is empty. */
+static int list_settled(const struct job *job, const struct private_view *view)
+{
+    AUTO_BUF struct buf list = { 0 };
+    JSON_EACH_KEY(path, hex, job->settled) {
+        if (git_view_of(&job->views, path) != view)
+            continue;
+        const char *below = git_path_in_view(view, path);
+        buf_add(&list, below, strlen(below) + 1);
+        buf_add(&list, json_string_value(hex), json_string_length(hex) + 1);
+    }
+    return list.len > 0 ? make_input_file(buf_slice(&list)) : 0;
+}
+
 static int merge_files(const struct job *job, struct job_folder *folder, bool dry_run, const char *expected,
                        struct error *err)
 {
+    int settled = list_settled(job, folder->view);
+    if (settled < 0)
+        return error_code(err, settled, "cannot list the files that git has brought");
+    UNUSED AUTO_CLOSE int to_close = settled ?: -1;
     struct private_apply how = {
         .paths = strv_contains(&folder->paths, "") ? NULL : &folder->paths,
         .include_held = job->request->include_held,
@@ -72,6 +97,7 @@ static int merge_files(const struct job *job, struct job_folder *folder, bool dr
         .expected = expected,
         .repository = protected_repository(job, folder),
         .time_ms = job->time_ms,
+        .settled = settled,
     };
     json_t *files = NULL;
     int r = private_files_apply(job->sandbox, folder->view->folder, folder->view->fd, &how, &files, err);
@@ -101,7 +127,8 @@ static int prepare_files(struct job *job, struct error *err)
 
 static int add_plan(struct job *job, const struct news *news, struct error *err)
 {
-    LIST_ADD(&job->plans, { job->sandbox, &job->views, news, .only_fetches = !job->request });
+    LIST_ADD(&job->plans, { job->sandbox, &job->views, news, .only_fetches = !job->request,
+                            .includes_held = job->request && job->request->include_held });
     AUTO_FREE char *stage = xasprintf("%s/%zu", job->stages, job->plans.len);
     int r = git_plan_make(&job->plans.items[job->plans.len - 1], stage, err);
     return r < 0 ? error_wrap(err, r, "in %s", news->label) : 0;
@@ -141,6 +168,54 @@ static int prepare_commits(struct job *job, struct error *err)
     return 0;
 }
 
+static int settle_files(struct job *job, struct error *err)
+{
+    job->settled = json_object();
+    LIST_EACH(plan, &job->plans) {
+        int r = committed_settle_for_plan(plan, job->settled, err);
+        if (r < 0)
+            return r;
+    }
+    return json_object_size(job->settled) > 0 ? prepare_files(job, err) : 0;
+}
+
+/* Without them, git would show the committed files of a folder that is left out as deleted or changed. */
+static int add_turn_for_commits(struct job *job, size_t index, const struct strv *committed, struct error *err)
+{
+    const struct job_folder *first = &job->folders.items[index];
+    struct job_folder second = { .view = first->view, .is_for_commits = true };
+    size_t bytes = 0;
+    STRV_EACH(path, committed) {
+        if (git_view_of(&job->views, path) != first->view || json_object_get(job->settled, path))
+            continue;
+        const char *below = git_path_in_view(first->view, path);
+        if (bytes < MAX_NAMED_BYTES && left_out_has_folder_of(first->files, below)) {
+            strv_add(&second.paths, below);
+            bytes += strlen(below) + 1;
+        }
+    }
+    if (second.paths.len == 0)
+        return 0;
+    LIST_ADD(&job->folders, second);
+    return merge_files(job, &job->folders.items[job->folders.len - 1], true, NULL, err);
+}
+
+static int prepare_committed_files(struct job *job, struct error *err)
+{
+    int r = settle_files(job, err);
+    if (r < 0)
+        return r;
+    bool leaves_out = false;
+    LIST_EACH(folder, &job->folders)
+        leaves_out = leaves_out || json_array_size(json_object_get(folder->files, "uncovered")) > 0;
+    AUTO_STRV struct strv committed = { 0 };
+    for (size_t i = 0; leaves_out && r >= 0 && i < job->plans.len; i++)
+        r = committed_list_paths(&job->plans.items[i], &committed, err);
+    for (size_t i = 0; r >= 0 && i < job->views.list.len; i++)
+        r = add_turn_for_commits(job, i, &committed, err);
+    return r;
+}
+
 int job_prepare(struct job *job, struct error *err)
 {
     int r = private_views_open(job->sandbox, &job->views, err);
@@ -162,7 +237,7 @@ int job_prepare(struct job *job, struct error *err)
     if (r < 0 && !err->refused)
         return error_wrap(err, r, "cannot bring the commits ('kitbox apply %s -- .' brings files alone)",
                           job->sandbox->name);
-    return r;
+    return r < 0 || !job->request ? r : prepare_committed_files(job, err);
 }
 
 static bool writes_files(const struct job *job, const struct job_folder *folder)
@@ -248,6 +323,16 @@ static int deliver_all(const struct job *job, int (*step)(const struct git_plan 
     return 0;
 }
 
+/* What waits for --include-held must be news to the next apply too. */
+static void withhold_refs(struct job *job, const struct git_plan *plan)
+{
+    JSON_EACH_KEY(name, id, plan->waiting)
+        git_states_withhold(&job->states, &job->views, plan->news->git_dir, name, json_string_value(id));
+    LIST_EACH(tree, &plan->news->trees)
+        if (plan->trees[tree_index].head_waits)
+            git_states_withhold(&job->states, &job->views, tree->its_git_dir, "HEAD", tree->base_head);
+}
+
 /* The objects go first, so that one which git rejects stops the job before any file has changed. */
 int job_carry_out(struct job *job, bool is_approved, struct error *err)
 {
@@ -261,5 +346,7 @@ int job_carry_out(struct job *job, bool is_approved, struct error *err)
     if (r < 0 || !job->request || names_paths(job))
         return r;
     seen_forget(job->sandbox);
+    LIST_EACH(plan, &job->plans)
+        withhold_refs(job, plan);
     return git_states_mark_applied(job->sandbox, &job->views, &job->states, err);
 }

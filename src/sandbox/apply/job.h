@@ -7,6 +7,7 @@
 struct job_folder {
     const struct private_view *view;
     struct strv paths;     /* that the user named in it */
+    bool is_for_commits;   /* a second turn of the folder: the paths are committed files in what it leaves out */
     json_t *files;         /* the result of private_files_apply(), or null if its files take no part */
     json_int_t checkpoint; /* from before anything was written, or 0 */
 };
@@ -21,7 +22,8 @@ struct job {
     struct git_states states;
     news_list news;
     LIST_TYPE(struct git_plan) plans;
-    char *stages; /* the folder that holds them */
+    json_t *settled; /* as in committed.h, or null */
+    char *stages;    /* the folder that holds them */
 };
 
 #define JOB_INIT(its_sandbox, its_request)                                                                             \

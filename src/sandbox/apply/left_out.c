@@ -15,6 +15,22 @@ void left_out_list_paths(const char *folder, const json_t *files, struct strv *p
         strv_add_owned(paths, path_follow_text(printable, json_string_value(path) ?: ""));
 }
 
+static bool is_folder(const char *path)
+{
+    return streq(strrchr(path, '/'), "/");
+}
+
+bool left_out_has_folder_of(const json_t *files, const char *path)
+{
+    AUTO_FREE char *printable = text_printable(path);
+    JSON_EACH(item, json_object_get(files, "uncovered")) {
+        const char *folder = json_string_value(item) ?: "";
+        if (is_folder(folder) && after_prefix(printable, folder))
+            return true;
+    }
+    return false;
+}
+
 static bool layer_may_have(const char *layer, const char *path)
 {
     AUTO_FREE char *relative = path_join(layer, UPPER_FOLDER), *upper = path_in_data(relative);
@@ -48,7 +64,7 @@ void left_out_list_changed(const struct sandbox *sandbox, const char *folder, co
         const char *path = json_string_value(item) ?: "";
         const char *reason = json_string_value(json_array_get(json_object_get(files, "reasons"), item_index));
         AUTO_FREE char *closed = xasprintf("/%s", path);
-        if (!strstr(closed, "/.git/") && was_written(owner, path))
+        if (is_folder(path) && !strstr(closed, "/.git/") && was_written(owner, path))
             strv_add(streq(reason, REASON_IGNORED) ? ignored : others, path);
     }
 }

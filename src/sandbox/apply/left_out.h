@@ -5,6 +5,11 @@
 
 /* Appends their full paths. */
 void left_out_list_paths(const char *folder, const json_t *files, struct strv *paths);
-/* Appends those that the sandbox may have written to: large ignored folders to one list, and the rest to the other. */
+/* Whether `path`, which is relative and need not be printable, lies in a folder among them. */
+bool left_out_has_folder_of(const json_t *files, const char *path);
+/*
+ * Appends the folders that the sandbox may have written to: large ignored ones to one list, and the rest to the other. A
+ * file that it has written is among the changes, whatever its size.
+ */
 void left_out_list_changed(const struct sandbox *sandbox, const char *folder, const json_t *files, struct strv *ignored,
                            struct strv *others);

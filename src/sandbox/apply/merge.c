@@ -32,11 +32,11 @@ bool merge_parse_changes(struct slice raw, json_t *changes)
     return true;
 }
 
-int merge_list_changes(const struct stage *stage, const char *from, const char *to, json_t *changes, struct error *err)
+int merge_list_changes_at(struct git_place place, const char *from, const char *to, json_t *changes, struct error *err)
 {
     AUTO_BUF struct buf raw = { 0 };
-    int r = git_run(stage_place(stage), ARGV("diff-tree", "-r", "-z", "--no-renames", from, to),
-                    (struct git_call){ .output = &raw }, err);
+    int r = git_run(place, ARGV("diff-tree", "-r", "-z", "--no-renames", from, to), (struct git_call){ .output = &raw },
+                    err);
     if (r < 0)
         return r;
     merge_parse_changes(buf_slice(&raw), changes);

@@ -9,7 +9,13 @@
  */
 bool merge_parse_changes(struct slice raw, json_t *changes);
 /* Between two commits or trees. */
-int merge_list_changes(const struct stage *stage, const char *from, const char *to, json_t *changes, struct error *err);
+int merge_list_changes_at(struct git_place place, const char *from, const char *to, json_t *changes, struct error *err);
+
+static inline int merge_list_changes(const struct stage *stage, const char *from, const char *to, json_t *changes,
+                                     struct error *err)
+{
+    return merge_list_changes_at(stage_place(stage), from, to, changes, err);
+}
 
 /*
  * Both lists start from the same tree. `entries` gets {path: "MODE ID" or null} for what must be done on top of `ours`,

@@ -119,6 +119,7 @@ static struct news_tree *add_tree(struct news *news, const struct git_states *st
                                .its_git_dir = git_dir,
                                .head = json_get_str(git_state_dir(states->now, git_dir), "head"),
                                .base_head = json_get_str(git_state_dir(states->base, git_dir), "head"),
+                               .start_head = json_get_str(git_state_dir(states->start, git_dir), "head"),
                            });
     return &news->trees.items[news->trees.len - 1];
 }

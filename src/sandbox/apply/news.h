@@ -10,6 +10,7 @@ struct news_tree {
     char *dot_git;
     const char *its_git_dir;       /* in the sandbox */
     const char *head, *base_head;  /* the sandbox's; either may be null */
+    const char *start_head;        /* that both had when the copy was made, or null */
     char *host_head, *host_folder; /* the host's head and git folder, if it has the repository */
 };
 
@@ -53,4 +54,11 @@ static inline struct git_place news_tree_host(const struct news_tree *tree)
 static inline const char *news_ref_in(const json_t *dir, const char *name)
 {
     return json_get_str(json_object_get(dir, "refs"), name);
+}
+
+/* What the host's HEAD is at there, or null. */
+static inline const char *news_host_commit(const struct news *news, const struct news_tree *tree)
+{
+    const char *head = tree->host_head;
+    return head && after_prefix(head, "refs/") ? json_get_str(news->host_refs, head) : head;
 }

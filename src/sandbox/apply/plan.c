@@ -11,6 +11,8 @@ void git_plan_free(struct git_plan *plan)
     stage_free(&plan->stage);
     json_decref(plan->updates);
     json_decref(plan->ref_folders);
+    json_decref(plan->waiting);
+    strv_free(&plan->held);
     buf_free(&plan->objects);
     strv_free(&plan->lines);
     strv_free(&plan->conflicts);
@@ -244,6 +246,7 @@ int git_plan_make(struct git_plan *plan, const char *stage, struct error *err)
     const struct news *news = plan->news;
     plan->updates = json_object();
     plan->ref_folders = json_object();
+    plan->waiting = json_object();
     plan->trees = xcalloc(news->trees.len + 1, sizeof *plan->trees);
     if (news->problem)
         return error_set(err, -ENOTSUP, "%s", news->problem);

@@ -29,16 +29,64 @@ static int set_aside(struct git_plan *plan, const struct branch *branch, const c
     return plan_aside(plan, branch->name, branch->theirs, reason, err);
 }
 
-/* `how` ends the line that tells of it. */
-static int move(struct git_plan *plan, const struct branch *branch, const char *id, const char *how, struct error *err)
+/* The commits that an earlier apply has held back are on the host already, but not on the branch. */
+static int count_commits(const struct git_plan *plan, const struct branch *branch, struct error *err)
 {
     int count = stage_count_new(&plan->stage, branch->theirs, err);
+    if (count < 0 || (count > 0 && !branch->ours))
+        return count;
+    AUTO_FREE char *fork_point = NULL;
+    int r = branch->ours ? 0 : plan_find_fork_point(plan, branch->theirs, &fork_point, err);
+    return r < 0 ? r : stage_count_after(&plan->stage, branch->ours ?: fork_point, branch->theirs, err);
+}
+
+/* `how` ends the line that tells of it. */
+static int advance(struct git_plan *plan, const struct branch *branch, const char *id, const char *how,
+                   struct error *err)
+{
+    int count = count_commits(plan, branch, err);
     if (count < 0)
         return count;
     plan_update(plan, branch->name, id);
     plan_say(plan, "%s %s %d commit%s, up to %.12s%s", plan_short_name(branch->name),
              branch->ours ? "gets" : "is a new branch with", count, count == 1 ? "" : "s", branch->theirs, how);
     return 0;
+}
+
+/* The commits before the first that changes one of `held` still arrive, if that is a fast-forward. */
+static int hold_back(struct git_plan *plan, const struct branch *branch, const char *work_tree, const struct strv *held,
+                     struct error *err)
+{
+    AUTO_FREE char *last = NULL;
+    int r = branch->ours && streq(branch->ours, branch->base)
+                ? plan_find_last_unheld(plan, work_tree, branch->ours, branch->theirs, held, &last, err)
+                : 0;
+    if (r < 0)
+        return r;
+    struct branch part = *branch;
+    part.theirs = last;
+    r = last ? advance(plan, &part, last, "", err) : 0;
+    if (r < 0)
+        return r;
+    json_object_set_new_nocheck(plan->waiting, branch->name, json_string(last ?: branch->base) ?: json_null());
+    return set_aside(plan, branch, last ? "its later commits change held files" : "its commits change held files", err);
+}
+
+static int move(struct git_plan *plan, const struct branch *branch, const char *id, const char *how, struct error *err)
+{
+    if (plan->news->trees.len == 0)
+        return advance(plan, branch, id, how, err);
+    const char *work_tree = plan->stage.work_tree ?: plan->news->trees.items[0].path;
+    AUTO_FREE char *fork_point = NULL;
+    int r = branch->ours ? 0 : plan_find_fork_point(plan, id, &fork_point, err);
+    if (r < 0)
+        return r;
+    AUTO_STRV struct strv held = { 0 };
+    r = plan_find_held(plan, work_tree, branch->ours ?: fork_point, id, &held, err);
+    if (r < 0)
+        return r;
+    return plan_holds_back(plan, &held) ? hold_back(plan, branch, work_tree, &held, err)
+                                        : advance(plan, branch, id, how, err);
 }
 
 /* The sandbox has amended or dropped commits. The host follows only if they were all the sandbox's own. */

@@ -44,7 +44,7 @@ static bool can_follow(const struct git_plan *plan, const struct news_tree *tree
     if (!is_branch(tree->head))
         return true;
     const char *theirs = news_ref_in(plan->news->now, tree->head), *ours = plan_ref(plan, tree->head);
-    if (!theirs)
+    if (!theirs || (!ours && json_object_get(plan->waiting, tree->head)))
         return !ours && !commit_before(plan, tree->host_head);
     return streq(theirs, ours) && !json_object_get(plan->news->checked_out, tree->head);
 }
@@ -54,15 +54,41 @@ static char *describe_head(const char *head)
     return is_branch(head) ? xstrdup(plan_short_name(head)) : xasprintf("the detached commit %.12s", head);
 }
 
-static void choose_head(struct git_plan *plan, const struct news_tree *tree, struct tree_plan *ret)
+static int choose_head(struct git_plan *plan, const struct news_tree *tree, struct tree_plan *ret, struct error *err)
 {
-    if (can_follow(plan, tree))
-        ret->head = tree->head;
+    ret->head_waits = tree->head && json_object_get(plan->waiting, tree->head);
+    if (!can_follow(plan, tree))
+        return 0;
+    const char *from = commit_before(plan, tree->host_head), *to = commit_after(plan, tree->head);
+    AUTO_STRV struct strv held = { 0 };
+    int r = to ? plan_find_held(plan, tree->path, from, to, &held, err) : 0;
+    if (r < 0)
+        return r;
+    ret->head_waits = plan_holds_back(plan, &held);
+    ret->head = ret->head_waits ? NULL : tree->head;
+    return 0;
+}
+
+/* Whether the user has switched away from the branch that the sandbox is still on, and that has all its new commits. */
+static bool has_left_branch(const struct git_plan *plan, const struct news_tree *tree)
+{
+    if (!is_branch(tree->head) || !tree->host_head || streq(tree->head, tree->host_head) ||
+        !streq(tree->head, tree->base_head) || streq(tree->host_head, tree->start_head))
+        return false;
+    const char *theirs = news_ref_in(plan->news->now, tree->head);
+    return streq(theirs, plan_ref(plan, tree->head)) && !streq(theirs, news_ref_in(plan->news->base, tree->head));
+}
+
+static void tell_of_head(struct git_plan *plan, const struct news_tree *tree, const struct tree_plan *ret)
+{
     if (!tree->head || !tree->host_head || streq(tree->head, tree->host_head))
         return;
     AUTO_FREE char *theirs = describe_head(tree->head), *ours = describe_head(tree->host_head);
     if (ret->head)
         plan_say(plan, "HEAD goes from %s to %s, as in the sandbox", ours, theirs);
+    else if (ret->was_left)
+        plan_say(plan, "you stay on %s, and get the files of these commits when you switch to %s or merge it", ours,
+                 theirs);
     else if (!streq(tree->head, tree->base_head) || json_object_get(plan->news->refs, tree->head))
         plan_say(plan, "you stay on %s, so the changes of %s arrive uncommitted", ours, theirs);
 }
@@ -154,7 +180,11 @@ static int plan_index(struct git_plan *plan, const struct news_tree *tree, const
 int plan_tree(struct git_plan *plan, const struct news_tree *tree, struct tree_plan *ret, struct error *err)
 {
     plan->stage.work_tree = tree->path;
-    choose_head(plan, tree, ret);
+    int r = choose_head(plan, tree, ret, err);
+    if (r < 0)
+        return r;
+    ret->was_left = !ret->head && has_left_branch(plan, tree);
+    tell_of_head(plan, tree, ret);
     bool changes = ret->head || json_object_size(plan->news->refs) > 0;
     if (changes && check_busy(plan, tree))
         return 0;

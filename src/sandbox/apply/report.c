@@ -49,10 +49,12 @@ int report_conflicts(const struct job *job, struct error *err)
     const char *name = job->sandbox->name;
     AUTO_FREE char *for_commits =
         xasprintf(", or take its commits with 'kitbox fetch %s' and merge them with git", name);
+    AUTO_FREE char *for_files = xasprintf(", drop the sandbox's side with 'kitbox undo %s -- PATH'", name);
     return error_refuse(err,
                         "the work of sandbox '%s' is in conflict with yours, so nothing was applied\n%s%s"
-                        "Change one side and apply again, or apply other files with 'kitbox apply %s -- PATH...'%s",
-                        name, buf_str(&files), buf_str(&commits), name, commits.len > 0 ? for_commits : "");
+                        "Change one side and apply again%s, or apply other files with 'kitbox apply %s -- PATH...'%s",
+                        name, buf_str(&files), buf_str(&commits), files.len > 0 ? for_files : "", name,
+                        commits.len > 0 ? for_commits : "");
 }
 
 static void add_changes(const struct job_folder *folder, bool held, struct strv *lines)
@@ -76,8 +78,11 @@ char *report_plan(const struct job *job)
         add_changes(folder, false, &lines);
         add_section("Files in", folder->view->folder, &lines, &text);
     }
-    LIST_EACH(plan, &job->plans)
+    LIST_EACH(plan, &job->plans) {
         add_section("Commits in", plan->news->label, &plan->lines, &text);
+        add_section("Your tools run these by themselves, which are committed in", plan->news->label, &plan->held,
+                    &text);
+    }
     return buf_take(&text);
 }
 
@@ -93,6 +98,25 @@ static void report_held(const struct job *job, const struct job_folder *folder)
             "held back, because your tools would run them by themselves: %s. Read them with 'kitbox diff %s', and take "
             "them with 'kitbox apply %s --include-held'",
             names, job->sandbox->name, job->sandbox->name);
+}
+
+static void report_held_commits(const struct job *job, const struct git_plan *plan)
+{
+    AUTO_FREE char *names = report_names(&plan->held), *printable = text_printable(names);
+    if (plan->held.len > 0 && !plan->includes_held)
+        notice("commits in %s wait, because they change what your tools would run by themselves: %s. Read them with "
+               "git, and take them with 'kitbox apply %s --include-held'",
+               plan->news->label, printable, job->sandbox->name);
+}
+
+static void report_skipped(const struct job_folder *folder)
+{
+    AUTO_STRV struct strv paths = { 0 };
+    JSON_EACH(path, json_object_get(folder->files, "skipped"))
+        strv_add(&paths, json_string_value(path) ?: "");
+    AUTO_FREE char *names = report_names(&paths);
+    if (paths.len > 0)
+        notice("ignored by git and changed on both sides, so they stay as you have them: %s", names);
 }
 
 static void report_left_out(const struct job *job, const struct job_folder *folder)
@@ -124,12 +148,17 @@ static bool has_change_at(const struct job_folder *folder, const char *path)
 void report_remains(const struct job *job)
 {
     LIST_EACH(folder, &job->folders) {
+        report_held(job, folder);
+        report_skipped(folder);
+        if (folder->is_for_commits)
+            continue;
         STRV_EACH(path, &folder->paths)
             if (*path && !has_change_at(folder, path))
                 notice("sandbox '%s' has no change to %s", job->sandbox->name, path);
-        report_held(job, folder);
         report_left_out(job, folder);
     }
+    LIST_EACH(plan, &job->plans)
+        report_held_commits(job, plan);
 }
 
 static char *as_shell_word(const char *text)
@@ -144,10 +173,11 @@ static char *as_shell_word(const char *text)
     return buf_take(&word);
 }
 
-/* The folder is named, since the sandbox's name would mean its copy. */
+/* The folder is named, since the sandbox's name would mean its copy. A folder may have two, of which the later goes first. */
 void report_checkpoints(const struct job *job)
 {
-    LIST_EACH(folder, &job->folders) {
+    for (size_t i = job->folders.len; i-- > 0;) {
+        const struct job_folder *folder = &job->folders.items[i];
         AUTO_FREE char *word = as_shell_word(folder->view->folder);
         if (folder->checkpoint > 0 && !folder->view->is_repository)
             notice("to take this back: kitbox undo %s --to %jd", word, (intmax_t)folder->checkpoint);

@@ -36,7 +36,7 @@ static int ask(const struct stage *stage, const char *path, struct buf *answer, 
     AUTO_CLOSE int content = memfd_create("base", MFD_CLOEXEC);
     if (content < 0)
         return error_errno(err, "cannot prepare to read %s", path);
-    const char *below = path + strlen(view->folder) + !streq(view->folder, "/");
+    const char *below = git_path_in_view(view, path);
     int mode = private_files_read_base(stage->sandbox, view->folder, view->fd, below, content, err);
     if (mode < 0)
         return mode;

@@ -223,15 +223,25 @@ int stage_is_ancestor(const struct stage *stage, const char *older, const char *
     return r < 0 ? r : r == 0;
 }
 
-int stage_count_new(const struct stage *stage, const char *id, struct error *err)
+static int count_except(const struct stage *stage, struct slice excluded, const char *id, struct error *err)
 {
     AUTO_FREE char *count = NULL;
-    int r = git_run_for_line(stage_place(stage), ARGV("rev-list", "--count", "--stdin", id), buf_slice(&stage->known),
-                             &count, err);
+    int r = git_run_for_line(stage_place(stage), ARGV("rev-list", "--count", "--stdin", id), excluded, &count, err);
     uint64_t number = 0;
     if (r >= 0)
         slice_to_uint(slice_of(count), INT_MAX, &number);
     return r < 0 ? r : (int)number;
+}
+
+int stage_count_new(const struct stage *stage, const char *id, struct error *err)
+{
+    return count_except(stage, buf_slice(&stage->known), id, err);
+}
+
+int stage_count_after(const struct stage *stage, const char *older, const char *id, struct error *err)
+{
+    AUTO_FREE char *excluded = older ? xasprintf("^%s\n", older) : NULL;
+    return count_except(stage, slice_of(excluded ?: ""), id, err);
 }
 
 int stage_pack(const struct stage *stage, const struct buf *ids, struct error *err)

@@ -34,6 +34,8 @@ int stage_read_types(const struct stage *stage, const struct buf *ids, json_t **
 int stage_is_ancestor(const struct stage *stage, const char *older, const char *newer, struct error *err);
 /* Returns how many commits lead to `id` that the host lacks. */
 int stage_count_new(const struct stage *stage, const char *id, struct error *err);
+/* Likewise those that `older`, which may be null, lacks. */
+int stage_count_after(const struct stage *stage, const char *older, const char *id, struct error *err);
 
 /* Packs all that `ids` lead to and the host lacks. It fails if any of that is missing. */
 int stage_pack(const struct stage *stage, const struct buf *ids, struct error *err);

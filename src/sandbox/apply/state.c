@@ -20,6 +20,12 @@ const struct private_view *git_view_of(const struct private_views *views, const 
     return found;
 }
 
+const char *git_path_in_view(const struct private_view *view, const char *path)
+{
+    const char *rest = path + strlen(view->folder);
+    return rest + (*rest == '/');
+}
+
 struct reader {
     json_t *state;
     const struct private_views *views;
@@ -258,6 +264,40 @@ int git_states_load(const struct sandbox *sandbox, const struct private_views *v
             return error_wrap(err, r, "cannot read the repositories in the copy of %s", view->folder);
     }
     return 0;
+}
+
+static void add_record(struct buf *records, struct slice kind, struct slice first, struct slice second)
+{
+    const struct slice fields[] = { kind, first, second };
+    TABLE_EACH(field, fields) {
+        buf_add(records, field->data, field->len);
+        buf_add_char(records, '\0');
+    }
+}
+
+void git_states_withhold(struct git_states *states, const struct private_views *views, const char *git_dir,
+                         const char *name, const char *value)
+{
+    const struct private_view *view = git_view_of(views, git_dir);
+    json_t *scan = json_array_get(states->scans, (size_t)(view - views->list.items));
+    bool is_head = streq(name, "HEAD"), is_its_dir = false;
+    AUTO_BUF struct buf kept = { 0 };
+    for (struct slice rest = { json_string_value(scan), json_string_length(scan) }, kind, first, second;
+         slice_take_field(&rest, '\0', &kind) && slice_take_field(&rest, '\0', &first) &&
+         slice_take_field(&rest, '\0', &second);) {
+        if (is_its_dir && (is_head ? slice_is(kind, "head") : slice_is(kind, "ref") && slice_is(first, name)))
+            continue;
+        add_record(&kept, kind, first, second);
+        if (!slice_is(kind, "dir"))
+            continue;
+        AUTO_FREE char *folder = slice_dup(first), *path = path_follow_text(view->folder, folder);
+        is_its_dir = streq(path, git_dir);
+        if (is_its_dir && value && is_head)
+            add_record(&kept, slice_of("head"), slice_of(value), slice_of("-"));
+        else if (is_its_dir && value)
+            add_record(&kept, slice_of("ref"), slice_of(name), slice_of(value));
+    }
+    json_string_setn_nocheck(scan, buf_str(&kept), kept.len);
 }
 
 int git_states_mark_applied(const struct sandbox *sandbox, const struct private_views *views,

@@ -26,7 +26,13 @@ int git_states_load(const struct sandbox *sandbox, const struct private_views *v
 /* Makes `now` the base of the next apply. */
 int git_states_mark_applied(const struct sandbox *sandbox, const struct private_views *views,
                             const struct git_states *states, struct error *err);
-/* The same for views that have just been given the host's refs. */
+/*
+ * Has that note `value` for the ref `name` of `git_dir`, or for its "HEAD", in place of what it has now. So the next apply
+ * finds it changed again. Null stands for no such ref.
+ */
+void git_states_withhold(struct git_states *states, const struct private_views *views, const char *git_dir,
+                         const char *name, const char *value);
+/* As git_states_mark_applied(), for views that have just been given the host's refs. */
 int git_states_mark_present(const struct sandbox *sandbox, const struct private_views *views, struct error *err);
 
 json_t *git_state_new(void);
@@ -41,6 +47,8 @@ static inline const json_t *git_state_dir(const json_t *state, const char *git_d
 
 /* The innermost one that holds the host's `path`, or null. */
 const struct private_view *git_view_of(const struct private_views *views, const char *path);
+/* The part of `path` below the view's folder. */
+const char *git_path_in_view(const struct private_view *view, const char *path);
 /* Opens the host's `path` as the sandbox has it, or had it at the start. Both refuse every link. */
 int git_open_in_view(const struct private_views *views, const char *path, int flags);
 int git_open_at_start(const struct sandbox *sandbox, const struct private_views *views, const char *path, int flags);

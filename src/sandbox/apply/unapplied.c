@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 #include "base/fs.h"
 #include "base/text.h"
+#include "sandbox/apply/committed.h"
 #include "sandbox/apply/left_out.h"
 #include "sandbox/apply/report.h"
 #include "sandbox/clone/fetch.h"
@@ -18,26 +19,30 @@ static void add_loss(struct buf *losses, const char *what, const char *place, co
         buf_printf(losses, "\n  %s", printable);
 }
 
-static int add_files(const struct sandbox *sandbox, const struct private_view *view, struct strv *left_out,
-                     struct buf *losses, struct error *err)
+/* `settled` has the host's paths, printable. */
+static bool is_settled(const json_t *settled, const char *folder, const json_t *change)
 {
-    AUTO_JSON json_t *files = NULL;
-    int r = private_files_list(sandbox, view->folder, view->fd, &files, err);
-    if (r < 0)
-        return r;
+    AUTO_FREE char *printable = text_printable(folder);
+    AUTO_FREE char *path = path_join(printable, json_get_text(change, "path"));
+    AUTO_FREE char *from = path_join(printable, json_get_str(change, "from") ?: json_get_text(change, "path"));
+    return json_object_get(settled, path) && json_object_get(settled, from);
+}
+
+static void add_files(const struct sandbox *sandbox, const struct private_view *view, const json_t *files,
+                      const json_t *settled, struct buf *losses)
+{
     AUTO_STRV struct strv plain = { 0 }, held = { 0 };
     JSON_EACH(change, json_object_get(files, "changes"))
-        strv_add(json_get_bool(change, "held") ? &held : &plain, json_get_text(change, "path"));
+        if (!is_settled(settled, view->folder, change))
+            strv_add(json_get_bool(change, "held") ? &held : &plain, json_get_text(change, "path"));
     add_loss(losses, "files", view->folder, &plain);
     add_loss(losses, "files that need --include-held", view->folder, &held);
     AUTO_STRV struct strv ignored = { 0 }, uncovered = { 0 };
     left_out_list_changed(sandbox, view->folder, files, &ignored, &uncovered);
-    add_loss(losses, "files past a limit, which apply takes only by name,", view->folder, &uncovered);
+    add_loss(losses, "folders past a limit, which apply takes only by name,", view->folder, &uncovered);
     AUTO_FREE char *names = report_names(&ignored);
     if (ignored.len > 0 && losses->len == 0)
         notice("large ignored folders do not count as work, and go with sandbox '%s': %s", sandbox->name, names);
-    left_out_list_paths(view->folder, files, left_out);
-    return 0;
 }
 
 /* Returns whether the host has all that `id` leads to, under any name. */
@@ -60,19 +65,17 @@ static bool is_safe(const struct sandbox *sandbox, const struct news *news, cons
     return after_prefix(name, "refs/heads/") && host_reaches(news, id);
 }
 
-static void add_commits(const struct sandbox *sandbox, const struct news *news, struct buf *losses)
+static void name_commits(const struct sandbox *sandbox, const struct news *news, struct strv *names)
 {
-    AUTO_STRV struct strv names = { 0 };
     if (news->problem)
-        strv_add(&names, news->problem);
+        strv_add(names, news->problem);
     /* Each question runs git, and a few names are enough to refuse. */
     JSON_EACH_KEY(name, id, news->refs)
-        if (names.len < REPORT_NAMES_SHOWN && !is_safe(sandbox, news, name, json_string_value(id)))
-            strv_add(&names, plan_short_name(name));
+        if (names->len < REPORT_NAMES_SHOWN && !is_safe(sandbox, news, name, json_string_value(id)))
+            strv_add(names, plan_short_name(name));
     JSON_EACH_KEY(id, kind, news->commits)
-        if (names.len < REPORT_NAMES_SHOWN && !host_reaches(news, id))
-            strv_add_owned(&names, xasprintf("%s %.12s", json_string_value(kind), id));
-    add_loss(losses, "commits", news->label, &names);
+        if (names->len < REPORT_NAMES_SHOWN && !host_reaches(news, id))
+            strv_add_owned(names, xasprintf("%s %.12s", json_string_value(kind), id));
 }
 
 /* Whether the sandbox has made a .git, or a record of a worktree, that points out of its workspaces. */
@@ -91,6 +94,49 @@ static bool reaches_into_root(const struct sandbox *sandbox, const struct git_st
     return false;
 }
 
+/* The paths are printable, as those of the changes are. One with a backslash could stand for two, and is passed over. */
+static json_t *find_settled(const struct private_views *views, const news_list *news_found)
+{
+    AUTO_JSON json_t *settled = json_object();
+    LIST_EACH(news, news_found)
+        committed_settle_on_host(views, news, settled);
+    json_t *printable = json_object();
+    JSON_EACH_KEY(path, hex, settled) {
+        AUTO_FREE char *key = text_printable(path);
+        if (!strchr(key, '\\'))
+            json_object_set(printable, key, hex);
+    }
+    return printable;
+}
+
+static int add_work(const struct sandbox *sandbox, const struct private_views *views, const struct git_states *states,
+                    struct buf *losses, struct error *err)
+{
+    AUTO_JSON json_t *lists = json_array();
+    AUTO_STRV struct strv left_out = { 0 };
+    LIST_EACH(view, &views->list) {
+        json_t *files = NULL;
+        int r = view->is_repository ? 0 : private_files_list(sandbox, view->folder, view->fd, &files, err);
+        if (r < 0)
+            return r;
+        left_out_list_paths(view->folder, files, &left_out);
+        json_array_append_new(lists, files ?: json_null());
+    }
+    AUTO_NEWS news_list news_found = { 0 };
+    int r = news_find(sandbox, views, states, &left_out, &news_found, err);
+    if (r < 0)
+        return r;
+    AUTO_JSON json_t *settled = find_settled(views, &news_found);
+    LIST_EACH(view, &views->list)
+        add_files(sandbox, view, json_array_get(lists, view_index), settled, losses);
+    LIST_EACH(news, &news_found) {
+        AUTO_STRV struct strv names = { 0 };
+        name_commits(sandbox, news, &names);
+        add_loss(losses, "commits", news->label, &names);
+    }
+    return 0;
+}
+
 /* Returns whether the sandbox must be asked about its root. Without `losses`, it finds out only that. */
 static int examine_views(const struct sandbox *sandbox, struct buf *losses, struct error *err)
 {
@@ -98,23 +144,37 @@ static int examine_views(const struct sandbox *sandbox, struct buf *losses, stru
     int r = private_views_open(sandbox, &views, err);
     if (r < 0)
         return r;
-    AUTO_STRV struct strv left_out = { 0 };
-    LIST_EACH(view, &views.list) {
-        r = losses && !view->is_repository ? add_files(sandbox, view, &left_out, losses, err) : 0;
-        if (r < 0)
-            return r;
-    }
     AUTO_GIT_STATES struct git_states states = { 0 };
     r = git_states_load(sandbox, &views, &states, err);
     if (r < 0)
         return r;
-    AUTO_NEWS news_list news_found = { 0 };
-    r = losses ? news_find(sandbox, &views, &states, &left_out, &news_found, err) : 0;
+    r = losses ? add_work(sandbox, &views, &states, losses, err) : 0;
+    return r < 0 ? r : reaches_into_root(sandbox, &states);
+}
+
+int private_list_commits(const struct sandbox *sandbox, const struct private_views *views, const struct strv *left_out,
+                         json_t *ret, struct error *err)
+{
+    AUTO_GIT_STATES struct git_states states = { 0 };
+    int r = git_states_load(sandbox, views, &states, err);
     if (r < 0)
         return r;
-    LIST_EACH(news, &news_found)
-        add_commits(sandbox, news, losses);
-    return reaches_into_root(sandbox, &states);
+    AUTO_NEWS news_list news_found = { 0 };
+    r = news_find(sandbox, views, &states, left_out, &news_found, err);
+    if (r < 0)
+        return r;
+    LIST_EACH(news, &news_found) {
+        AUTO_STRV struct strv names = { 0 };
+        name_commits(sandbox, news, &names);
+        /* What is only fetched or held back is safe from `rm`, but not applied. */
+        JSON_EACH_KEY(name, id, news->refs)
+            strv_add(&names, plan_short_name(name));
+        strv_sort_unique(&names);
+        AUTO_FREE char *list = report_names(&names), *printable = text_printable(list);
+        if (names.len > 0)
+            json_object_set_new_nocheck(ret, news->git_dir, json_string(printable));
+    }
+    return 0;
 }
 
 static int add_root(const struct sandbox *sandbox, struct buf *losses, struct error *err)

@@ -1,5 +1,8 @@
 /* What has changed in a workspace. */
 #include "base/fs.h"
+#include "base/text.h"
+#include "sandbox/apply/left_out.h"
+#include "sandbox/apply/unapplied.h"
 #include "sandbox/checkpoint/scope.h"
 #include "sandbox/checkpoint/words.h"
 #include "sandbox/kitbox.h"
@@ -65,6 +68,27 @@ static int compare_place(const struct diff_request *request, const struct places
     return 0;
 }
 
+/* A private copy is compared without its git folders. The files stay worth showing if those cannot be read. */
+static void add_unapplied_commits(const struct diff_request *request, const struct scope *scope, const char *first,
+                                  json_t *all)
+{
+    AUTO_STRV struct strv left_out = { 0 };
+    left_out_list_paths(first, all, &left_out);
+    AUTO_JSON json_t *found = json_object();
+    AUTO_ERROR struct error cause = { 0 };
+    if (private_list_commits(&scope->sandbox, &scope->views, &left_out, found, &cause) < 0)
+        notice("warning: cannot tell whether it has commits too: %s", cause.message);
+    AUTO_FREE char *prefix = path_join(first, "");
+    JSON_EACH_KEY(git_dir, names, found) {
+        const char *path = after_prefix(git_dir, prefix) ?: git_dir;
+        AUTO_FREE char *printable = text_printable(path);
+        json_array_append_new(json_object_get(all, "repositories"), json_string(path) ?: json_string(printable));
+        if (request->patch >= 0 || request->counts_lines)
+            notice("%s has commits or refs that are not applied: %s. 'kitbox fetch %s' brings them for review",
+                   printable, json_string_value(names), scope->sandbox.name);
+    }
+}
+
 int kitbox_diff(const struct diff_request *request, json_t **ret, struct error *err)
 {
     AUTO_SCOPE struct scope scope = SCOPE_INIT;
@@ -84,6 +108,8 @@ int kitbox_diff(const struct diff_request *request, json_t **ret, struct error *
         if (r < 0)
             return r;
     }
+    if (scope.views.list.len > 0 && !request->since && (!request->paths || request->paths->len == 0))
+        add_unapplied_commits(request, &scope, first, all);
     *ret = take_ptr(&all);
     return 0;
 }

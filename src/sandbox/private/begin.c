@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 #include "base/fs.h"
 #include "isolate/stack.h"
+#include "sandbox/private/borrowed.h"
 #include "sandbox/private/left_out.h"
 #include "sandbox/private/views.h"
 #include "workspace/private_files.h"
@@ -39,6 +40,7 @@ int private_begin(const struct sandbox *sandbox, struct error *err)
     AUTO_PRIVATE_VIEWS struct private_views views = PRIVATE_VIEWS_INIT;
     private_views_list(&sandbox->settings, &views);
     LIST_EACH(view, &views.list) {
+        borrowed_warn(&sandbox->settings, view);
         int r = begin_view(sandbox, view->folder, err);
         if (r < 0)
             return r;

@@ -1,5 +1,6 @@
 #include "base/alloc.h"
 #include "base/fs.h"
+#include "tree/helper/committed.h"
 #include "tree/helper/left_out.h"
 #include "tree/helper/operations.h"
 #include "tree/helper/patch.h"
@@ -148,6 +149,9 @@ int operation_apply(struct session *session, struct error *err)
 {
     CLEANUP(applying_free) struct applying state = { 0 };
     int r = read_sides(session, &state, err);
+    if (r < 0)
+        return r;
+    r = committed_settle(session, state.merge.sandbox, &state.merge.base, err);
     if (r < 0)
         return r;
     r = merge_sides(session, &state, err);

@@ -25,6 +25,8 @@ int operation_undo(struct session *session, struct error *err);
 int operation_list(struct session *session, struct error *err);
 /* "base": writes the one path of a view's base to the descriptor "text". The result has its `mode`, if it is there. */
 int operation_read_base(struct session *session, struct error *err);
+/* "held": the descriptor "text" has paths that each end in a NUL. The result's `held` says of each whether it is held. */
+int operation_find_held(struct session *session, struct error *err);
 
 /*
  * The rest need libgit2, which takes long to load, and are kitbox-diff's.
