@@ -72,9 +72,9 @@ def test_more_are_taken_while_a_command_runs_and_files_change(kitbox, kind):
 @pytest.mark.ns_only("a VM's disk would not fit")
 def test_those_during_a_run_leave_the_disks_reserve(kitbox):
     kitbox.use_empty_store(small_disk(kitbox, 64))
-    kitbox.env |= {"KITBOX_CHECKPOINT_EVERY": "1", "KITBOX_DISK_RESERVE": "40m"}
+    kitbox.env |= {"KITBOX_CHECKPOINT_EVERY": "1", "KITBOX_DISK_RESERVE": "30m"}
     box = kitbox.create()
-    box.sh("head -c 100000 /dev/urandom > small; head -c 20M /dev/urandom > new; mv new large")
+    box.sh("head -c 100000 /dev/urandom > small; head -c 15M /dev/urandom > new; mv new large")
     wait_for(lambda: listed(kitbox)[-1]["uncovered"] == ["large"], "a checkpoint", 60)
     kitbox("stop", box.name)
     kitbox("checkpoint")

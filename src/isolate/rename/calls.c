@@ -26,6 +26,11 @@
 #include "isolate/ns/caller.h"
 #include "isolate/rename/rebuild.h"
 
+/* The headers have it from Linux 5.17 on. */
+#ifndef FUSE_SUPER_MAGIC
+#define FUSE_SUPER_MAGIC 0x65735546
+#endif
+
 enum {
     MAX_WORKERS = 256,
     LEFT_TO_KERNEL = 1, /* a result, beside 0 and a negative errno */
