@@ -349,6 +349,19 @@ bool git_index_may_have_fences(struct slice bytes)
     return bytes.len > 0 && memmem(bytes.data, bytes.len, &mark, sizeof mark);
 }
 
+bool git_entry_is_empty(const struct git_index *index, const struct git_entry *entry)
+{
+    enum {
+        ID_OFFSET = 40
+    };
+    static const char sha1[] = "\xe6\x9d\xe2\x9b\xb2\xd1\xd6\x43\x4b\x8b\x29\xae\x77\x5a\xd8\xc2\xe4\x8c\x53\x91";
+    static const char sha256[] = "\x47\x3a\x0f\x4c\x3b\xe8\xa9\x36\x81\xa2\x67\xe3\xb1\xe9\xa7\xdc"
+                                 "\xda\x11\x85\x43\x6f\xe1\x41\xf7\x74\x91\x20\xa3\x03\x72\x18\x13";
+    if (index->hash_bytes == GIT_SHA1_BYTES)
+        return memcmp(entry->fixed + ID_OFFSET, sha1, GIT_SHA1_BYTES) == 0;
+    return memcmp(entry->fixed + ID_OFFSET, sha256, GIT_SHA256_BYTES) == 0;
+}
+
 bool git_entry_fence(struct git_entry *entry)
 {
     if (!git_entry_is_submodule(entry) || entry->assume_unchanged)

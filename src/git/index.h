@@ -61,6 +61,9 @@ static inline const char *git_entry_path(const struct git_index *index, const st
     return index->paths.data + entry->path;
 }
 
+/* Whether its object is a file of no bytes. */
+bool git_entry_is_empty(const struct git_index *index, const struct git_entry *entry);
+
 static inline bool git_entry_is_submodule(const struct git_entry *entry)
 {
     return (entry->mode & 0170000) == 0160000;

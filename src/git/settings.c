@@ -3,21 +3,12 @@
 #include <fnmatch.h>
 
 #include "base/alloc.h"
+#include "git/commands.h"
+#include "git/values.h"
 
 /* clang-format off */
-static const char *const preferences[] = {
-    "advice.*", "author.email", "author.name", "branch.*.description", "branch.*.gh-merge-base", "branch.*.merge",
-    "branch.*.rebase", "branch.*.vscode-merge-base", "branch.autosetupmerge", "branch.autosetuprebase", "color.*",
-    "committer.email", "committer.name", "core.autocrlf", "core.checkstat", "core.eol", "core.filemode",
-    "core.logallrefupdates", "core.quotepath", "core.safecrlf", "core.sparsecheckout", "core.sparsecheckoutcone",
-    "core.untrackedcache", "extensions.worktreeconfig", "fetch.prune", "gc.auto", "index.version",
-    "init.defaultbranch", "lfs.repositoryformatversion", "maintenance.auto", "merge.conflictstyle", "merge.ff",
-    "pull.ff", "pull.rebase", "push.autosetupremote", "rebase.autosquash", "rebase.autostash", "submodule.*.active",
-    "submodule.*.branch", "submodule.active", "user.email", "user.name", NULL,
-};
-static const char *const of_remote[] = {
-    "remote.*.fetch", "remote.*.gh-resolved", "remote.*.partialclonefilter", "remote.*.promisor", "remote.*.prune",
-    "remote.*.tagopt", NULL,
+static const char *const identity[] = {
+    "author.email", "author.name", "committer.email", "committer.name", "user.email", "user.name", NULL,
 };
 /* They run nothing, but in the user's repository they would change its format, its checks, or what a push sends. */
 static const char *const of_new_repository[] = {
@@ -59,7 +50,9 @@ static bool is_submodule_folder(const char *path, const char *folder)
 
 bool git_setting_is_harmless(const char *path, const char *name, const json_t *values)
 {
-    if (is_one_of(preferences, name) || is_one_of(of_remote, name) || is_one_of(of_new_repository, name))
+    if (git_preference_is_valid(name, values) || is_one_of(of_new_repository, name))
+        return true;
+    if (json_array_size(values) == 1 && git_is_lfs_setting(name, json_string_value(json_array_get(values, 0))))
         return true;
     bool is_worktree = streq(name, "core.worktree");
     if (!is_worktree && !is_one_of(names_place, name))
@@ -72,6 +65,11 @@ bool git_setting_is_harmless(const char *path, const char *name, const json_t *v
     return true;
 }
 
+bool git_setting_is_identity(const char *name)
+{
+    return is_one_of(identity, name);
+}
+
 static bool has_remote(const json_t *settings, struct slice remote)
 {
     AUTO_FREE char *name = xasprintf("remote.%.*s.url", SLICE_ARGS(remote));
@@ -80,12 +78,17 @@ static bool has_remote(const json_t *settings, struct slice remote)
 
 static bool may_set(const json_t *host, const char *name, const json_t *values)
 {
-    if (is_one_of(of_remote, name)) {
+    bool is_branchs_remote = fnmatch("branch.*.remote", name, 0) == 0;
+    if ((is_branchs_remote || git_setting_is_identity(name)) && json_object_get(host, name))
+        return false;
+    if (!is_branchs_remote && !git_preference_is_valid(name, values))
+        return false;
+    if (after_prefix(name, "remote.")) {
         const char *remote = strchr(name, '.') + 1;
         return has_remote(host, (struct slice){ remote, (size_t)(strrchr(name, '.') - remote) });
     }
-    if (fnmatch("branch.*.remote", name, 0) != 0)
-        return is_one_of(preferences, name);
+    if (!is_branchs_remote)
+        return true;
     /* Git takes what is no remote's name for a URL. */
     const char *remote = json_array_size(values) == 1 ? json_string_value(json_array_get(values, 0)) : NULL;
     return remote && (streq(remote, ".") || has_remote(host, slice_of(remote)));
@@ -95,7 +98,7 @@ static bool may_set(const json_t *host, const char *name, const json_t *values)
 static bool may_remove(const char *name)
 {
     return fnmatch("branch.*.*", name, 0) == 0 &&
-           (is_one_of(preferences, name) || fnmatch("branch.*.remote", name, 0) == 0);
+           (git_preference_is_valid(name, NULL) || fnmatch("branch.*.remote", name, 0) == 0);
 }
 
 /* Whether `name` is the upstream of a branch whose remote stays in the sandbox. It would be taken for another's. */

@@ -11,10 +11,12 @@
  * there before. `path` is that of the file, relative to the outermost git folder.
  */
 bool git_setting_is_harmless(const char *path, const char *name, const json_t *values);
+/* Whether it says who makes a commit. */
+bool git_setting_is_identity(const char *name);
 
 /*
  * The changes to `host` that bring it as near to `wanted` as is safe. In a repository of the user's own, none of them
- * removes a setting other than a branch's, or adds a place to push to.
+ * removes a setting other than a branch's, adds a place to push to, or replaces an identity or a branch's remote.
  */
 json_t *git_settings_to_pass(const char *path, const json_t *host, const json_t *wanted, bool is_users);
 

@@ -11,6 +11,7 @@ guard_helper_sources = files(
   'helper/confine.c',
   'helper/disarmed.c',
   'helper/drafts.c',
+  'helper/excludes.c',
   'helper/files.c',
   'helper/herald.c',
   'helper/index_view.c',

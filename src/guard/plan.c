@@ -6,7 +6,7 @@
 static const size_t lists[] = {
     LIST(globs),       LIST(glob_folders), LIST(hidden),       LIST(read_only),      LIST(pinned),
     LIST(git_folders), LIST(work_trees),   LIST(kept),         LIST(pointers),       LIST(submodules),
-    LIST(unguarded),   LIST(anchors),      LIST(served_trees), LIST(object_folders),
+    LIST(unguarded),   LIST(anchors),      LIST(served_trees), LIST(object_folders), LIST(users_settings),
 };
 
 static struct strv *list_of(const struct guard_plan *plan, size_t number)

@@ -20,6 +20,7 @@ struct guard_plan {
     struct strv anchors;
     struct strv served_trees;   /* those among them that are no git folders */
     struct strv object_folders; /* those that the sandbox reaches past the guard */
+    struct strv users_settings; /* the parts of an identity that the user has set outside any repository */
 };
 
 void guard_plan_free(struct guard_plan *plan);

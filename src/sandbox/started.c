@@ -234,15 +234,31 @@ int started_enforce(const struct sandbox *sandbox, int dir, struct error *err)
     return enforce(sandbox, dir, started, wanted, &told_at_catch_up, err);
 }
 
+/* The guard of the writable workspace around it keeps whatever folder has that name read-only. */
+static bool is_held_by_name(const struct settings *settings, const char *path)
+{
+    bool is_read_only = false, is_nested = false;
+    LIST_EACH(workspace, &settings->workspaces) {
+        if (streq(workspace->path, path))
+            is_read_only = workspace->read_only;
+        else if (!workspace->read_only && !settings_clone_workspace(settings, workspace_index))
+            is_nested = is_nested || path_is_within(path, workspace->path);
+    }
+    if (!is_read_only || !is_nested || settings->no_guard || settings->is_private)
+        return false;
+    AUTO_CLOSE int folder = open_without_links(path, O_PATH | O_DIRECTORY);
+    return folder >= 0;
+}
+
 /* The first mounted folder whose path now leads elsewhere or nowhere, or null. Only a rescue goes on without one. */
-static const char *first_replaced(const json_t *started, bool rescue)
+static const char *first_replaced(const struct sandbox *sandbox, const json_t *started, bool rescue)
 {
     JSON_EACH_KEY(path, identity, json_object_get(started, "folders")) {
         AUTO_JSON json_t *now = json_object();
         if (rescue)
             json_object_set_new(now, path, json_false());
         add_folder(now, path);
-        if (!json_equal(identity, json_object_get(now, path)))
+        if (!json_equal(identity, json_object_get(now, path)) && !is_held_by_name(&sandbox->settings, path))
             return path;
     }
     return NULL;
@@ -267,7 +283,7 @@ int started_catch_up(const struct sandbox *sandbox, int dir, bool rescue, struct
     if (pending.message)
         notice("warning: %s. kitbox keeps trying", pending.message);
 
-    const char *name = sandbox->name, *replaced = first_replaced(started, rescue);
+    const char *name = sandbox->name, *replaced = first_replaced(sandbox, started, rescue);
     if (!replaced && !first_missing(json_object_get(wanted, "steps"), json_object_get(started, "steps")))
         return 0;
     if (started_is_idle(sandbox)) {

@@ -36,6 +36,7 @@
 #define DISK_STOPS_FILE "disk-stops.json"
 #define GIT_SEARCH_FORMAT "git-search-v1-%.16s" /* these two with a digest of a shared folder's path */
 #define GUARD_FOLDER_FORMAT "guard-v1-%.16s"
+#define GIT_COMMANDS_LOCK_FILE "git-commands.lock"
 #define GIT_WATCH_FILE "git-watch-v1.json"
 #define SESSION_LOCK_FORMAT "sessions-%.16s.lock" /* with a digest of the agent's name */
 #define HOOK_LOGS_FOLDER "hooks"

@@ -7,6 +7,7 @@
 #include "caps/table.h"
 #include "compose/plan.h"
 #include "supervisor/boot_process.h"
+#include "supervisor/guard_watch.h"
 #include "supervisor/handover_walk.h"
 #include "supervisor/monitor.h"
 #include "supervisor/publish.h"
@@ -28,6 +29,7 @@ struct client {
     bool uses_sandbox;
     bool starter;
     bool detached;
+    int command;           /* of a detached one, for workspace/watch.h */
     uint64_t user_changes; /* the count when it connected */
     struct handover_walk_waiter waiter;
     struct services_waiter services_waiter;
@@ -68,8 +70,10 @@ static void end_use(struct supervisor *supervisor)
         uv_timer_start(&supervisor->idle, on_idle, IDLE_STOP_MS, 0);
 }
 
-static int do_stay(struct call *call, UNUSED struct error *err)
+static int do_stay(struct call *call, struct error *err)
 {
+    if (guard_watch_stops_now(call->supervisor))
+        return error_set(err, -ESRCH, "the sandbox is stopping");
     begin_use(call->client);
     json_object_set_new(call->result, "edition", json_integer(SANDBOX_EDITION));
     return 0;
@@ -91,6 +95,7 @@ static int do_hold(struct call *call, struct error *err)
     if (!held)
         return error_set(err, -EMFILE, "the supervisor cannot follow the detached command");
     held->detached = true;
+    held->command = watch_command_begins(&call->supervisor->sandbox);
     begin_use(held);
     return 0;
 }
@@ -321,6 +326,8 @@ static void on_readable(uv_poll_t *watch, int status, UNUSED int events)
         return;
     handover_walk_cancel(&client->waiter);
     services_cancel(client->supervisor->services, &client->services_waiter);
+    if (client->detached)
+        watch_command_ends(&client->command);
     if (client->detached && !client->supervisor->sandbox.settings.ephemeral)
         watch_check_aside(&client->supervisor->sandbox);
     if (client->starter && !client->supervisor->ready) {

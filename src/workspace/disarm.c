@@ -4,12 +4,16 @@
 #include <stdio.h>
 
 #include "base/alloc.h"
+#include "base/base64.h"
 #include "base/digest.h"
 #include "base/fs.h"
 #include "base/text.h"
+#include "git/commands.h"
 #include "git/config.h"
 #include "git/control.h"
+#include "git/destinations.h"
 #include "git/settings.h"
+#include "workspace/git.h"
 #include "workspace/repository.h"
 #include "workspace/workspace.h"
 
@@ -102,6 +106,12 @@ static bool is_trusted(struct disarm *disarm, const struct suspect *suspect, str
     return (goes_by_name && is_trusted_at(disarm, moved, what)) || at_path;
 }
 
+static void enter_repository(struct disarm *disarm, const char *path)
+{
+    AUTO_FREE char *place = path_at_start(disarm, path);
+    disarm->is_in_users = is_trusted_at(disarm, place, slice_of("a repository"));
+}
+
 static void note_failure(struct disarm *disarm, const char *path, int code)
 {
     if (code >= 0 || code == -ENOENT || disarm->only_learns)
@@ -150,6 +160,10 @@ static int write_like(int folder, const char *name, const char *model, struct sl
 /* The rename comes first: it needs no room on the disk, and a kill after it leaves the repository harmless. */
 static void put_out_of_reach(struct disarm *disarm, const char *path, const struct buf *harmless, const char *why)
 {
+    if (disarm->spares_new && !disarm->is_in_users) {
+        strv_add_owned(&disarm->spared, text_printable(path));
+        return;
+    }
     AUTO_FREE char *parent = parent_of(path), *aside = NULL;
     const char *name = strrchr(path, '/') + 1;
     AUTO_CLOSE int folder = open_without_links(parent, O_PATH | O_DIRECTORY);
@@ -164,27 +178,57 @@ static void put_out_of_reach(struct disarm *disarm, const char *path, const stru
         note_failure(disarm, path, write_like(folder, name, aside, buf_slice(harmless)));
 }
 
+/* The changes that make a push go where it went at the start. There are none for a config that has appeared. */
+static json_t *find_diversions(struct disarm *disarm, const char *path, const json_t *settings)
+{
+    AUTO_FREE char *place = path_at_start(disarm, path), *key = key_of(place, slice_of(""));
+    AUTO_BUF struct buf text = { 0 };
+    if (disarm->only_learns) {
+        AUTO_JSON json_t *destinations = git_destinations_of(settings);
+        git_config_change(slice_of(""), destinations, &text);
+        AUTO_FREE char *encoded = base64_encode(buf_slice(&text));
+        json_object_set_new(disarm->destinations, key, json_string(encoded));
+        return json_object();
+    }
+    const char *stored = json_get_str(disarm->destinations, key);
+    if (!stored || !base64_decode(slice_of(stored), &text))
+        return json_object();
+    AUTO_JSON json_t *before = git_config_parse(buf_slice(&text));
+    return git_destinations_to_restore(before, settings);
+}
+
+static void change_config(struct disarm *disarm, const char *path, struct slice text, const json_t *changes)
+{
+    AUTO_BUF struct buf why = { 0 }, harmless = { 0 };
+    size_t count = 0;
+    JSON_EACH_KEY(name, values, changes)
+        if (count++ < MAX_NAMES_TOLD)
+            buf_printf(&why, "%s%.100s", why.len > 0 ? ", " : "", name);
+    if (count > MAX_NAMES_TOLD)
+        buf_add_str(&why, " and more");
+    if (count > 0 && git_config_change(text, changes, &harmless))
+        put_out_of_reach(disarm, path, &harmless, buf_str(&why));
+}
+
 static void check_config(struct disarm *disarm, const struct suspect *suspect, struct slice text)
 {
-    AUTO_JSON json_t *settings = git_config_parse(text), *removals = json_object();
-    AUTO_BUF struct buf why = { 0 }, harmless = { 0 };
-    if (!settings && !is_trusted(disarm, suspect, text))
-        put_out_of_reach(disarm, suspect->path, NULL, "");
+    AUTO_JSON json_t *settings = git_config_parse(text), *changes = json_object();
+    if (!settings) {
+        if (!is_trusted(disarm, suspect, text))
+            put_out_of_reach(disarm, suspect->path, NULL, "");
+        return;
+    }
     JSON_EACH_KEY(name, values, settings) {
         AUTO_BUF struct buf setting = { 0 };
         buf_add(&setting, name, strlen(name) + 1);
         JSON_EACH(value, values)
             buf_printf(&setting, "%s%c", json_string_value(value) ?: "", '\0');
-        if (git_setting_is_harmless(suspect->in_git, name, values) || is_trusted(disarm, suspect, buf_slice(&setting)))
-            continue;
-        json_object_set_new_nocheck(removals, name, json_array());
-        if (json_object_size(removals) <= MAX_NAMES_TOLD)
-            buf_printf(&why, "%s%.100s", why.len > 0 ? ", " : "", name);
+        if (!git_setting_is_harmless(suspect->in_git, name, values) &&
+            !is_trusted(disarm, suspect, buf_slice(&setting)))
+            json_object_set_new_nocheck(changes, name, json_array());
     }
-    if (json_object_size(removals) > MAX_NAMES_TOLD)
-        buf_add_str(&why, " and more");
-    if (json_object_size(removals) > 0 && git_config_change(text, removals, &harmless))
-        put_out_of_reach(disarm, suspect->path, &harmless, buf_str(&why));
+    json_object_update_new(changes, find_diversions(disarm, suspect->path, settings));
+    change_config(disarm, suspect->path, text, changes);
 }
 
 /*
@@ -221,6 +265,8 @@ static void check_file(struct disarm *disarm, const struct suspect *suspect)
         check_config(disarm, suspect, buf_slice(&what));
         return;
     }
+    if (is_text && git_is_lfs_hook(strrchr(suspect->path, '/') + 1, buf_slice(&what)))
+        return;
     bool has_form =
         is_text && suspect->kind == GIT_ORDERS && git_harmless_form(suspect->in_git, buf_slice(&what), &harmless);
     if (has_form && slice_equal(buf_slice(&what), buf_slice(&harmless)))
@@ -270,6 +316,13 @@ static bool is_bulk(const char *in_git)
     return false;
 }
 
+/* The common folder has the config and the hooks. Git needs no HEAD there, so the search may not have found it. */
+static bool has_checked_common(const struct git_folder *git)
+{
+    AUTO_FREE char *common = git_read_pointer(git->path, "commondir", "");
+    return common && is_git_folder(git->found, common);
+}
+
 /* Git would write through a link at any name that it uses. */
 static void check_entry(struct disarm *disarm, const struct git_folder *git, const char *path, int depth)
 {
@@ -282,8 +335,10 @@ static void check_entry(struct disarm *disarm, const struct git_folder *git, con
     struct git_name name = git_classify(own, S_ISDIR(st.st_mode));
     if (S_ISLNK(st.st_mode) && name.kind == GIT_UNKNOWN)
         name = git_classify(own, true);
-    if (name.kind == GIT_UNKNOWN || name.is_lock)
+    if (name.kind == GIT_UNKNOWN || name.is_lock || (name.kind >= GIT_CONFIG && is_still_guarded(disarm, path)))
         return;
+    if (streq(own, "commondir") && !has_checked_common(git))
+        name.kind = GIT_PROGRAM;
     if (S_ISDIR(st.st_mode)) {
         if (!is_bulk(own) && !is_git_folder(git->found, path) && (name.kind == GIT_DATA || depth == 1))
             check_folder(disarm, git, path, depth);
@@ -329,24 +384,72 @@ static void check_git_folder(struct disarm *disarm, const struct found_repositor
     struct git_folder git = { .path = path, .identity = identity, .found = found };
     if (place_git_folder(disarm, &git, &outermost))
         return;
+    enter_repository(disarm, path);
     check_folder(disarm, &git, path, 0);
     if (!disarm->only_learns)
         check_index(disarm, &git);
 }
 
-static void check_hooks(struct disarm *disarm, const struct found_repositories *found, const char *given)
+/* No sandbox can set a ctime. */
+static bool is_older_than_start(const struct disarm *disarm, const char *path, int flags)
 {
-    AUTO_FREE char *folder = realpath(given, NULL), *above = folder ? parent_of(folder) : NULL;
-    if (!folder || !is_shared(disarm, folder) || is_still_guarded(disarm, folder))
+    struct stat st;
+    return fstatat(AT_FDCWD, path, &st, flags) == 0 &&
+           st.st_ctim.tv_sec * 1000 + st.st_ctim.tv_nsec / 1000000 < disarm->began_ms;
+}
+
+/* One that the user has named only after the start is not among the trusted. */
+static void check_program(struct disarm *disarm, const char *path, mode_t needed_mode)
+{
+    struct stat st;
+    if (lstat(path, &st) < 0 || S_ISDIR(st.st_mode) || !(st.st_mode & needed_mode) || is_still_guarded(disarm, path))
         return;
-    if (streq(strrchr(folder, '/'), "/hooks") && is_git_folder(found, above))
+    if (disarm->is_in_users && is_older_than_start(disarm, path, AT_SYMLINK_NOFOLLOW) &&
+        is_older_than_start(disarm, path, 0))
+        return;
+    check_file(disarm, &(struct suspect){ path, strrchr(path, '/') + 1, GIT_PROGRAM });
+}
+
+static void check_hooks_in(struct disarm *disarm, const char *folder, mode_t needed_mode)
+{
+    if (!is_shared(disarm, folder) || is_still_guarded(disarm, folder))
         return;
     for (const char *const *name = repository_hook_names; *name; name++) {
         AUTO_FREE char *path = path_join(folder, *name);
-        struct stat st;
-        if (lstat(path, &st) == 0 && !S_ISDIR(st.st_mode) && (st.st_mode & 0111) && !is_still_guarded(disarm, path))
-            check_file(disarm, &(struct suspect){ path, *name, GIT_PROGRAM });
+        check_program(disarm, path, needed_mode);
     }
+}
+
+static void check_hooks(struct disarm *disarm, const struct found_repositories *found, const char *given)
+{
+    AUTO_FREE char *folder = realpath(given, NULL), *above = folder ? parent_of(folder) : NULL;
+    if (!folder || (streq(strrchr(folder, '/'), "/hooks") && is_git_folder(found, above)))
+        return;
+    check_hooks_in(disarm, folder, 0111);
+    /* Husky's hooks hand the scripts beside their folder to a shell. */
+    if (streq(strrchr(folder, '/'), "/_"))
+        check_hooks_in(disarm, above, 0444);
+}
+
+/*
+ * git-lfs takes its server from this file. It lies at the top of the work tree, where a guard would slow every file
+ * down. Something always takes its place, or git-lfs would read the one in the index.
+ */
+static void check_lfs_config(struct disarm *disarm, const char *work_tree)
+{
+    AUTO_FREE char *path = path_join(work_tree, GIT_LFS_CONFIG), *place = path_at_start(disarm, path);
+    AUTO_BUF struct buf what = { 0 };
+    bool is_text = false;
+    int r = describe(path, &what, &is_text);
+    note_failure(disarm, path, r);
+    if (r < 0 && !disarm->only_learns)
+        return;
+    AUTO_JSON json_t *settings = is_text ? git_config_parse(buf_slice(&what)) : NULL;
+    AUTO_JSON json_t *changes = find_diversions(disarm, path, settings);
+    if (settings)
+        change_config(disarm, path, buf_slice(&what), changes);
+    else if (!is_trusted_at(disarm, place, buf_slice(&what)))
+        put_out_of_reach(disarm, path, &(struct buf){ 0 }, "");
 }
 
 /* The user's own settings can name hooks and configs in a work tree. */
@@ -362,6 +465,13 @@ static void check_inputs(struct disarm *disarm, const struct found_repositories 
     }
     STRV_EACH(given, &repository.hook_folders)
         check_hooks(disarm, found, given);
+    STRV_EACH(given, &repository.programs) {
+        AUTO_FREE char *path = realpath(given, NULL);
+        if (path && path_is_within(path, work_tree))
+            check_program(disarm, path, 0777);
+    }
+    if (disarm->is_in_users)
+        check_lfs_config(disarm, work_tree);
 }
 
 /* One that leads to a repository in a shared folder is as harmless as that is. */
@@ -370,6 +480,7 @@ static void check_dot_git(struct disarm *disarm, const struct found_repositories
     AUTO_FREE char *git_folder = repository_behind(path), *work_tree = parent_of(path);
     if (!git_folder)
         return;
+    enter_repository(disarm, path);
     if (!is_git_folder(found, git_folder)) {
         AUTO_FREE char *place = path_at_start(disarm, path);
         if (!is_trusted_at(disarm, place, slice_of(git_folder))) {

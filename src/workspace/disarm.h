@@ -15,10 +15,14 @@ struct disarm {
      * {digest of a path: [how many levels above it the guard's folder is, that folder's identity]}.
      */
     json_t *trusted, *guarded;
-    bool only_learns; /* it fills `trusted`, and changes no file */
+    json_t *destinations; /* {digest of a config's path: its git/destinations.h at the start, as a config in base64} */
+    int64_t began_ms;     /* a file that has not changed since then is the user's */
+    bool only_learns;     /* it fills `trusted` and `destinations`, and changes no file */
+    bool spares_new;      /* a command may be at work in a repository that has appeared, so that is only listed */
 
-    struct strv done, failed; /* printable lines */
-    bool was_refused;         /* something failed for want of a permission */
+    struct strv done, spared, failed; /* printable lines */
+    bool is_in_users;                 /* the repository at hand was there at the start */
+    bool was_refused;                 /* something failed for want of a permission */
 };
 
 void disarm_note_guarded(struct disarm *disarm, const char *path, const char *anchor);

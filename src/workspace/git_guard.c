@@ -6,6 +6,7 @@
 #include "base/dirs.h"
 #include "base/fs.h"
 #include "guard/globs.h"
+#include "workspace/lapse.h"
 #include "workspace/repository.h"
 #include "workspace/rules.h"
 
@@ -228,6 +229,9 @@ static void protect_inputs(struct git_guard *guard, const char *git_folder, cons
 {
     AUTO_REPOSITORY struct repository repository = { 0 };
     repository_read(git_folder, work_tree, &repository);
+    lapse_note_repository(&repository);
+    STRV_EACH(name, &repository.identity)
+        strv_add(&guard->plan->users_settings, name);
     STRV_EACH(path, &repository.configs)
         keep(guard, &repository, path);
     STRV_EACH(path, &repository.programs)
@@ -292,6 +296,7 @@ void git_guard_plan(struct git_guard *guard, const struct found_repositories *fo
             protect_inputs(guard, folder, NULL, dot_gits);
     STRV_EACH(folder, guard->folders)
         protect_from_above(guard, folder, dot_gits);
+    strv_sort_unique(&guard->plan->users_settings);
     strv_sort_unique(&guard->plan->kept);
     strv_sort_unique(&guard->plan->anchors);
 }

@@ -8,6 +8,7 @@
 #include "base/dirs.h"
 #include "base/fs.h"
 #include "base/process.h"
+#include "git/control.h"
 #include "guard/client.h"
 #include "store/paths.h"
 
@@ -64,10 +65,37 @@ void guards_stop(struct isolate_spec *spec)
     }
 }
 
-bool guards_have_copy(const struct sandbox *sandbox, const char *folder, const char *path)
+static char *copy_of(const struct sandbox *sandbox, const char *folder, const char *path)
 {
     AUTO_FREE char *store = store_of(sandbox, folder);
     AUTO_FREE char *relative = xasprintf("%s/" GUARD_COPIES_FOLDER "/%s", store, path + strlen(folder));
-    AUTO_FREE char *copy = path_in_data(relative);
+    return path_in_data(relative);
+}
+
+bool guards_have_copy(const struct sandbox *sandbox, const char *folder, const char *path)
+{
+    AUTO_FREE char *copy = copy_of(sandbox, folder, path);
     return faccessat(AT_FDCWD, copy, F_OK, AT_SYMLINK_NOFOLLOW) == 0;
+}
+
+static bool is_gits_own(const char *name)
+{
+    static const char *const caches[] = { "fsmonitor--daemon", "rr-cache" };
+    TABLE_EACH(cache, caches)
+        if (streq(name, *cache))
+            return true;
+    return git_classify(name, true).kind != GIT_UNKNOWN;
+}
+
+void guards_list_add_ons(const struct sandbox *sandbox, const char *folder, const char *git_folder, struct strv *paths)
+{
+    AUTO_FREE char *copy = copy_of(sandbox, folder, git_folder);
+    AUTO_STRV struct strv names = { 0 };
+    list_dir_at(AT_FDCWD, copy, &names);
+    STRV_EACH(name, &names) {
+        AUTO_FREE char *path = path_join(copy, name);
+        struct stat st;
+        if (!is_gits_own(name) && lstat(path, &st) == 0 && S_ISDIR(st.st_mode))
+            strv_add_owned(paths, path_join(git_folder, name));
+    }
 }

@@ -12,3 +12,5 @@ int guards_start(const struct sandbox *sandbox, const struct guard_plan *plan, s
 void guards_stop(struct isolate_spec *spec);
 /* Whether the sandbox has changed its own copy of anything at or below `path`, in the shared `folder`. */
 bool guards_have_copy(const struct sandbox *sandbox, const char *folder, const char *path);
+/* Appends the folders in `git_folder` that are not git's own, and in which the sandbox has copies. */
+void guards_list_add_ons(const struct sandbox *sandbox, const char *folder, const char *git_folder, struct strv *paths);

@@ -9,6 +9,7 @@ workspace_sources = files(
   'guards.c',
   'held_paths.c',
   'hide.c',
+  'lapse.c',
   'login_guard.c',
   'pipes.c',
   'private_files.c',

@@ -6,7 +6,9 @@
 #include "base/dirs.h"
 #include "base/env.h"
 #include "base/fs.h"
+#include "git/commands.h"
 #include "git/config.h"
+#include "git/settings.h"
 #include "workspace/git.h"
 
 enum {
@@ -31,6 +33,7 @@ void repository_free(struct repository *repository)
     strv_free(&repository->hook_folders);
     strv_free(&repository->configs);
     strv_free(&repository->programs);
+    strv_free(&repository->identity);
 }
 
 static void add_path(struct strv *paths, const char *base, const char *path)
@@ -44,16 +47,31 @@ static void add_path(struct strv *paths, const char *base, const char *path)
         strv_add(paths, full);
 }
 
+static void note_programs(struct repository *repository, const char *top, const char *name, const char *value)
+{
+    AUTO_STRV struct strv programs = { 0 }, arguments = { 0 }, paths = { 0 };
+    git_command_list_paths(name, value, &programs, &arguments);
+    STRV_EACH(program, &programs)
+        add_path(&repository->programs, top, program);
+    STRV_EACH(argument, &arguments)
+        add_path(&paths, top, argument);
+    STRV_EACH(path, &paths) {
+        struct stat st;
+        if (stat(path, &st) == 0 && S_ISREG(st.st_mode))
+            add_path(&repository->programs, top, path);
+    }
+}
+
 /* Every value counts, and every include whatever its condition, since the sandbox can change the branch. */
 static void note_setting(struct repository *repository, const char *folder, const char *name, const char *value)
 {
     const char *top = repository->work_tree ?: repository->git_folder;
     if (streq(name, "core.hookspath"))
         add_path(&repository->hook_folders, top, value);
-    else if (streq(name, "core.fsmonitor") && value && strchr(value, '/'))
-        add_path(&repository->programs, top, value);
     else if (streq(name, "include.path") || fnmatch("includeif.*.path", name, 0) == 0)
         add_path(&repository->configs, folder, value);
+    else
+        note_programs(repository, top, name, value);
 }
 
 static void read_config(struct repository *repository, size_t number)
@@ -66,9 +84,12 @@ static void read_config(struct repository *repository, size_t number)
     AUTO_JSON json_t *settings = git_config_parse(buf_slice(&text));
     if (number == 0)
         repository->hash_bytes = git_hash_bytes(settings);
-    JSON_EACH_KEY(name, values, settings)
+    JSON_EACH_KEY(name, values, settings) {
+        if (number > 0 && git_setting_is_identity(name))
+            strv_add(&repository->identity, name);
         JSON_EACH(value, values)
             note_setting(repository, folder, name, json_string_value(value));
+    }
 }
 
 void repository_read(const char *git_folder, const char *work_tree, struct repository *ret)

@@ -11,7 +11,8 @@ struct repository {
     /* As git would open them: they may be missing, or lead through links. */
     struct strv hook_folders;
     struct strv configs;
-    struct strv programs; /* that `git status` runs */
+    struct strv programs; /* that a setting names, such as a filter's script */
+    struct strv identity; /* those of user.name and the like that are set outside its own config */
 };
 
 void repository_free(struct repository *repository);

@@ -2,6 +2,7 @@
 
 #include <signal.h>
 #include <sys/file.h>
+#include <time.h>
 
 #include "base/alloc.h"
 #include "base/digest.h"
@@ -14,6 +15,7 @@
 #include "store/paths.h"
 #include "workspace/disarm.h"
 #include "workspace/guards.h"
+#include "workspace/lapse.h"
 #include "workspace/workspace.h"
 
 /*
@@ -21,7 +23,10 @@
  *
  *   folders           {path: identity}
  *   skipped           {path: true}
- *   trusted, guarded  as in struct disarm
+ *   trusted, guarded, destinations, beganMs  as in struct disarm
+ *   spared            {printable path: true}, for what the user has been told is not disarmed yet
+ *   gitFolders        {path: true}, for those with a guard
+ *   addOns            {printable path: true}, for the folders in them that the user has been told stay in the sandbox
  *   kept              {path: true}, for the files of work trees of which the sandbox has not yet changed its own copy
  *   unread            {printable path: true}, for the folders that the user has been told could not be searched
  *   isTooLarge        a folder was past the limit at the start
@@ -92,16 +97,52 @@ static void warn(const struct sandbox *sandbox, char *message, const struct strv
     warnings_add(warning);
 }
 
-/* Returns whether there was any that the user had not been told of. */
-static bool warn_of_unread(const struct sandbox *sandbox, json_t *watch, const struct strv *lines)
+/* Appends the lines that are not yet in the set `key`, and adds them to it. */
+static void pick_news(json_t *watch, const char *key, const struct strv *lines, struct strv *news)
 {
-    json_t *told = json_object_get(watch, "unread");
-    AUTO_STRV struct strv news = { 0 };
+    if (!json_object_get(watch, key))
+        json_object_set_new(watch, key, json_object());
+    json_t *told = json_object_get(watch, key);
     STRV_EACH(line, lines) {
         AUTO_FREE char *printable = text_printable(line);
         if (!json_object_get(told, printable) && json_object_set_new(told, printable, json_true()) == 0)
-            strv_add(&news, printable);
+            strv_add(news, printable);
     }
+}
+
+/* Each of these returns whether there was any that the user had not been told of. */
+static bool warn_of_spared(const struct sandbox *sandbox, json_t *watch, const struct strv *lines)
+{
+    AUTO_STRV struct strv news = { 0 };
+    pick_news(watch, "spared", lines, &news);
+    warn(sandbox,
+         xasprintf("these appeared while sandbox '%s' ran, and can make git run programs on this host. A command is "
+                   "still running there, so kitbox renames them when that ends. Until then, do not run git there:",
+                   sandbox->name),
+         &news);
+    return news.len > 0;
+}
+
+static bool warn_of_add_ons(const struct sandbox *sandbox, json_t *watch)
+{
+    AUTO_STRV struct strv paths = { 0 }, news = { 0 };
+    JSON_EACH_KEY(path, unused, json_object_get(watch, "gitFolders"))
+        JSON_EACH_KEY(folder, identity, json_object_get(watch, "folders"))
+            if (path_is_within(path, folder))
+                guards_list_add_ons(sandbox, folder, path, &paths);
+    pick_news(watch, "addOns", &paths, &news);
+    warn(sandbox,
+         xasprintf("what sandbox '%s' has written in these folders of git's add-ons is only in the sandbox, and goes "
+                   "with it. To keep it, use 'kitbox cp', or run the add-on with --no-guard:",
+                   sandbox->name),
+         &news);
+    return news.len > 0;
+}
+
+static bool warn_of_unread(const struct sandbox *sandbox, json_t *watch, const struct strv *lines)
+{
+    AUTO_STRV struct strv news = { 0 };
+    pick_news(watch, "unread", lines, &news);
     warn(
         sandbox,
         xasprintf("sandbox '%s' can write to these, and kitbox could not check all of them for git repositories, which "
@@ -111,7 +152,6 @@ static bool warn_of_unread(const struct sandbox *sandbox, json_t *watch, const s
     return news.len > 0;
 }
 
-/* Returns whether there was any. */
 static bool warn_of_kept(const struct sandbox *sandbox, json_t *watch)
 {
     json_t *kept = json_object_get(watch, "kept");
@@ -126,7 +166,8 @@ static bool warn_of_kept(const struct sandbox *sandbox, json_t *watch)
     warn(
         sandbox,
         xasprintf("your git runs or obeys these, so what sandbox '%s' has changed there stays in the sandbox, and goes "
-                  "with it. To get a change, commit it inside or use 'kitbox cp':",
+                  "with it. To get a change, use 'kitbox cp'. If it is committed, your file now looks like an edit "
+                  "that takes it back: read it, and run 'git restore FILE':",
                   sandbox->name),
         &lines);
     return lines.len > 0;
@@ -152,7 +193,8 @@ struct check {
     struct strv folders; /* where they are now */
     json_t *aliases;
     bool is_last;
-    bool has_rights; /* to pass over the modes of the user's own files */
+    bool has_commands; /* that are still running */
+    bool has_rights;   /* to pass over the modes of the user's own files */
 };
 
 /* The sandbox is not in a folder that has taken the place of its own. */
@@ -178,17 +220,24 @@ static int run_check(const struct check *check)
     size_t limit = json_get_bool(check->watch, "isTooLarge") ? SEARCH_MAX_FOLDERS : LATER_MAX_FOLDERS;
     STRV_EACH(folder, &check->folders)
         search(sandbox->id, folder, json_object_get(check->watch, "skipped"), limit, &found);
-    struct disarm disarm = { &check->folders, check->aliases, json_object_get(check->watch, "trusted"),
-                             json_object_get(check->watch, "guarded") };
+    struct disarm disarm = {
+        .folders = &check->folders,
+        .aliases = check->aliases,
+        .trusted = json_object_get(check->watch, "trusted"),
+        .guarded = json_object_get(check->watch, "guarded"),
+        .destinations = json_object_get(check->watch, "destinations"),
+        .began_ms = json_get_int(check->watch, "beganMs"),
+        .spares_new = check->has_commands,
+    };
     disarm_all(&disarm, &found);
     warn(sandbox,
-         xasprintf("these appeared while sandbox '%s' ran, and can make git run programs on this host, so kitbox has "
-                   "renamed them. If you trust one, stop the sandbox and undo that with 'mv FILE" GIT_DISARMED_SUFFIX
-                   " FILE':",
+         xasprintf("these appeared while sandbox '%s' ran, and can make git run programs on this host or push "
+                   "elsewhere, so kitbox has renamed them. If you trust one, stop the sandbox and undo that with 'mv "
+                   "FILE" GIT_DISARMED_SUFFIX " FILE':",
                    sandbox->name),
          &disarm.done);
     strv_free(&disarm.done);
-    AUTO_STRV struct strv failed = disarm.failed;
+    AUTO_STRV struct strv failed = disarm.failed, spared = disarm.spared;
     if (!check->has_rights && (found.was_refused || disarm.was_refused))
         return -EACCES;
 
@@ -196,6 +245,8 @@ static int run_check(const struct check *check)
         strv_add(&failed, path);
     bool has_news = warn_of_unread(sandbox, check->watch, &failed);
     has_news = warn_of_kept(sandbox, check->watch) || has_news;
+    has_news = warn_of_spared(sandbox, check->watch, &spared) || has_news;
+    has_news = warn_of_add_ons(sandbox, check->watch) || has_news;
     if (has_news && !check->is_last && is_watched(sandbox->id))
         save(sandbox->id, check->watch);
     if (check->is_last && failed.len == 0 && !is_watched_by_another(sandbox, &check->folders))
@@ -224,6 +275,35 @@ static json_t *load_or_rebuild(const struct sandbox *sandbox)
     return json_pack("{s:o, s:{}}", "folders", folders, "unread");
 }
 
+static int lock_commands(const struct sandbox *sandbox, int how)
+{
+    AUTO_FREE char *path = file_of(sandbox->id, GIT_COMMANDS_LOCK_FILE);
+    AUTO_CLOSE int lock = open(path, O_RDONLY | O_CREAT | O_CLOEXEC, 0600);
+    if (lock < 0 || TEMP_FAILURE_RETRY(flock(lock, how)) < 0)
+        return negative_errno();
+    return take_fd(&lock);
+}
+
+int watch_command_begins(const struct sandbox *sandbox)
+{
+    int lock = is_watched(sandbox->id) ? lock_commands(sandbox, LOCK_SH) : -1;
+    return MAX(lock, -1);
+}
+
+/* A child may have a copy of the descriptor. */
+void watch_command_ends(int *command)
+{
+    if (*command >= 0)
+        flock(*command, LOCK_UN);
+    close_fd(command);
+}
+
+static bool has_commands(const struct sandbox *sandbox)
+{
+    AUTO_CLOSE int lock = lock_commands(sandbox, LOCK_EX | LOCK_NB);
+    return lock == -EWOULDBLOCK;
+}
+
 static void check(const struct sandbox *sandbox, bool is_last)
 {
     /* Two commands that end together would both disarm the same file. */
@@ -235,6 +315,7 @@ static void check(const struct sandbox *sandbox, bool is_last)
         return;
     AUTO_JSON json_t *watch = load_or_rebuild(sandbox), *aliases = json_object();
     struct check job = { .sandbox = sandbox, .watch = watch, .aliases = aliases, .is_last = is_last };
+    job.has_commands = !is_last && has_commands(sandbox);
     locate_folders(&job);
     if (run_check(&job) == -EACCES) {
         AUTO_ERROR struct error ignored = { 0 };
@@ -278,6 +359,25 @@ static void note_guarded(struct disarm *disarm, const struct git_guard *guard, c
     }
 }
 
+/* Without FUSE, a read-only mount keeps the sandbox out for as long as the same file is under it. */
+static void note_read_only(struct disarm *disarm, const struct git_guard *guard)
+{
+    JSON_EACH_KEY(path, kind, guard->mounts)
+        if (json_integer_value(kind) == COVER_READ_ONLY)
+            disarm_note_guarded(disarm, path, path);
+    STRV_EACH(path, &guard->plan->kept)
+        if (json_get_int(guard->rules, path) == COVER_READ_ONLY)
+            disarm_note_guarded(disarm, path, path);
+}
+
+/* By the clock that stamps files, which lags. */
+static int64_t file_clock_ms(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME_COARSE, &now);
+    return now.tv_sec * 1000 + now.tv_nsec / 1000000;
+}
+
 /* A path that is not UTF-8 is left out. */
 static json_t *set_of(const struct strv *paths)
 {
@@ -310,10 +410,13 @@ int watch_begin(const struct sandbox *sandbox, const struct git_guard *guard, co
 {
     if (guard->folders->len == 0)
         return 0;
-    struct disarm disarm = { guard->folders, NULL, json_object(), json_object(), .only_learns = true };
+    struct disarm disarm = { guard->folders, NULL, json_object(), json_object(), json_object(), .only_learns = true };
     disarm_all(&disarm, found);
     note_guarded(&disarm, guard, whole, &guard->plan->git_folders);
     note_guarded(&disarm, guard, whole, &guard->plan->kept);
+    if (!guard->has_fuse)
+        note_read_only(&disarm, guard);
+    lapse_note_mounts(guard, whole);
 
     json_t *folders = json_object(), *left_out = json_object(), *unread = json_object();
     descriptors = json_object();
@@ -333,6 +436,9 @@ int watch_begin(const struct sandbox *sandbox, const struct git_guard *guard, co
     AUTO_JSON json_t *watch = json_pack("{s:o, s:o, s:o, s:o, s:o, s:o, s:b}", "folders", folders, "skipped", left_out,
                                         "trusted", disarm.trusted, "guarded", disarm.guarded, "kept",
                                         set_of(&unchanged), "unread", unread, "isTooLarge", is_too_large);
+    json_object_set_new(watch, "destinations", disarm.destinations);
+    json_object_set_new(watch, "beganMs", json_integer(file_clock_ms()));
+    json_object_set_new(watch, "gitFolders", set_of(&guard->plan->git_folders));
     int r = save(sandbox->id, watch);
     return r < 0 ? error_code(err, r, "cannot write the sandbox's " GIT_WATCH_FILE) : 0;
 }

@@ -12,6 +12,13 @@ void watch_search(const struct sandbox *sandbox, const struct strv *folders, con
 /* Before the sandbox starts, notes what the user has. `whole` lists the folders that a guard serves all of. */
 int watch_begin(const struct sandbox *sandbox, const struct git_guard *guard, const struct strv *whole,
                 const json_t *skipped, const struct found_repositories *found, struct error *err);
+/*
+ * From one call to the other, a repository that has appeared is not disarmed, since that would take its hooks and
+ * settings from the command too. The first returns a descriptor, or -1.
+ */
+int watch_command_begins(const struct sandbox *sandbox);
+void watch_command_ends(int *command);
+#define AUTO_WATCHED_COMMAND CLEANUP(watch_command_ends)
 /* Outside a watch it does nothing. */
 void watch_check(const struct sandbox *sandbox);
 /* The same in another process, for a supervisor whose loop goes on. */

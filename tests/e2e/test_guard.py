@@ -67,7 +67,7 @@ def test_settings_and_hooks_work_inside_and_stay_there(kitbox, repository):
         git config user.name Agent; echo 2 > file; git commit -qam second
         grep -q monitor ~/ran; grep -q pre-commit ~/ran"""
     while_running(kitbox, box, script)
-    assert on_host(kitbox, "git log -1 --format='%an %s'; git config user.name") == "Agent second\nAgent\n"
+    assert on_host(kitbox, "git log -1 --format='%an %s'; git config user.name") == "Agent second\nTester\n"
     assert ran_on_host(kitbox) == set()
     on_host(kitbox, "git config core.pager less")
     assert box.sh("git config core.pager; git config core.fsmonitor").out == f"less\n{repository}/monitor\n"
@@ -218,14 +218,14 @@ def test_repositories_at_any_depth_are_guarded(kitbox, repository):
     script = plant("run") + """git init -q --bare planted; git -C planted config core.fsmonitor $PWD/run
         git -C planted config core.bare false; git submodule -q update --init lib/unused; mv a moved
         for place in lib/config lib/unused moved/b/c moved/bare.git tree; do
-            git -C $place config core.fsmonitor $PWD/run; git -C $place config user.name Agent
+            git -C $place config core.fsmonitor $PWD/run; git -C $place config pull.ff only
         done
         for place in lib/config lib/unused tree; do echo gitdir: $PWD/planted > $place/.git; done
         if mv lib/config lib/away || mv lib away; then exit 1; fi"""
     while_running(kitbox, box, script)
     everywhere = "for place in . lib/config lib/unused moved/b/c tree; do git -C $place %s; done"
     assert ran_on_host(kitbox, everywhere % "status") == set()
-    assert on_host(kitbox, everywhere % "config user.name") == "Agent\n" * 5
+    assert on_host(kitbox, everywhere % "config pull.ff") == "only\n" * 5
     assert "fsmonitor" not in (repository / "moved/bare.git/config").read_text()
     assert on_host(kitbox, "git -C lib/unused log --format=%s") == "a\n"
 
@@ -308,7 +308,6 @@ def test_a_repository_in_a_large_folder_is_found_again_and_again(kitbox):
 
 def test_what_a_detached_command_leaves_is_disarmed_when_it_ends(kitbox):
     box = kitbox.create()
-    while_running(kitbox, box, "true")
     script = "until test -e go; do sleep 0.05; done; git init -q; git config core.pager x"
     kitbox("exec", "-d", box.name, "sh", "-c", script)
     kitbox.write("go", "")
@@ -326,11 +325,11 @@ def test_a_killed_supervisor_leaves_nothing_armed_and_a_stopped_sandbox_is_not_b
 
 
 def test_a_git_folder_that_the_host_replaces_is_checked_like_a_new_one(kitbox, repository):
-    on_host(kitbox, "git config core.editor own")
+    on_host(kitbox, "git init -q a; git -C a config core.editor own")
     box = kitbox.create()
-    on_host(kitbox, "cp -a .git copy; rm -rf .git; mv copy .git")
-    assert "for core.pager\n" in box.sh("git config core.pager x").err
-    assert on_host(kitbox, "git config --get-regexp 'editor|pager'") == "core.editor own\n"
+    on_host(kitbox, "cd a; cp -a .git copy; rm -rf .git; mv copy .git")
+    assert "for core.pager\n" in box.sh("git -C a config core.pager x").err
+    assert on_host(kitbox, "git -C a config --get-regexp 'editor|pager'") == "core.editor own\n"
 
 
 def test_the_sandbox_stops_when_its_guard_ends(kitbox, repository):

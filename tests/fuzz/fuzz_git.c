@@ -1,8 +1,10 @@
 /* What a sandbox writes in a git folder: names, and the files that the guard filters. */
 #include "base/fs.h"
 #include "fuzz.h"
+#include "git/commands.h"
 #include "git/config.h"
 #include "git/control.h"
+#include "git/destinations.h"
 #include "git/index.h"
 #include "git/settings.h"
 #include "guard/helper/policy.h"
@@ -27,6 +29,33 @@ static void fuzz_passing(struct slice input)
     }
     AUTO_JSON json_t *after = git_config_parse(buf_slice(&changed));
     CHECK(json_equal(after, host));
+}
+
+/* "BEFORE\1NOW". Once a push is put back, there is nothing more to put back for the settings that were there. */
+static void fuzz_destinations(struct slice input)
+{
+    struct slice before_text = slice_of("");
+    slice_take_field(&input, '\1', &before_text);
+    AUTO_JSON json_t *all = git_config_parse(before_text), *now = git_config_parse(input);
+    AUTO_JSON json_t *before = git_destinations_of(all), *changes = git_destinations_to_restore(before, now);
+    AUTO_BUF struct buf changed = { 0 };
+    if (!now)
+        return;
+    CHECK(git_config_change(input, changes, &changed));
+    AUTO_JSON json_t *after = git_config_parse(buf_slice(&changed));
+    JSON_EACH_KEY(name, values, before)
+        CHECK(!json_object_get(after, name) || json_equal(json_object_get(after, name), values));
+}
+
+/* A command, or a hook. One of git-lfs has no substitution of a command. */
+static void fuzz_command(struct slice input)
+{
+    AUTO_FREE char *text = slice_dup(input);
+    AUTO_STRV struct strv programs = { 0 }, arguments = { 0 };
+    git_command_list_paths("filter.x.clean", text, &programs, &arguments);
+    STRV_EACH(program, &programs)
+        CHECK(strstr(text, program));
+    CHECK(!git_is_lfs_hook("pre-push", input) || (!strchr(text, '`') && !strstr(text, "$(")));
 }
 
 /* "PATH\nCONTENTS". A harmless form is its own harmless form. */
@@ -81,7 +110,8 @@ static void fuzz_policy(struct slice input)
 
 void fuzz(struct slice input)
 {
-    static void (*const forms[])(struct slice) = { fuzz_passing, fuzz_form, fuzz_index, fuzz_policy };
+    static void (*const forms[])(struct slice) = { fuzz_passing, fuzz_form,         fuzz_index,
+                                                   fuzz_policy,  fuzz_destinations, fuzz_command };
     void (*run)(struct slice) = forms[take_choice(&input, ARRAY_LEN(forms))];
     run(input);
 }

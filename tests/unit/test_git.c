@@ -1,10 +1,13 @@
 #include "unit.h"
 
 #include "base/alloc.h"
+#include "git/commands.h"
 #include "git/config.h"
 #include "git/control.h"
+#include "git/destinations.h"
 #include "git/index.h"
 #include "git/settings.h"
+#include "git/values.h"
 
 static const char config[] = "\xef\xbb\xbf# note\r\n[Core] Bare\r\n\tpager = \"a ;\\\"\" b\\\n c ; note\n"
                              "[remote \"A\\\"]\"]url=x\\ty\n[a.B]\nc =";
@@ -42,6 +45,44 @@ static void only_listed_settings_pass_to_the_users_repository(UNUSED void **stat
     AUTO_FREE char *text = json_canonical(changes);
     assert_string_equal(text, "{\"branch.old.remote\":[],\"branch.x.remote\":[\"o\"],\"remote.o.prune\":[null],"
                               "\"user.name\":[\"n\"]}");
+}
+
+static void a_value_that_git_would_refuse_is_no_preference(UNUSED void **state)
+{
+    AUTO_JSON json_t *good = git_config_parse(
+        slice_of("[core]autocrlf=input\nfilemode\n[gc]auto=0\n[remote \"o\"]fetch=+refs/heads/*:refs/remotes/o/*"));
+    AUTO_JSON json_t *bad = git_config_parse(
+        slice_of("[core]autocrlf=maybe\neol\n[gc]auto=x\n[user]name\n[remote \"o\"]fetch=refs/*:refs/a\n"
+                 "[remote \"p\"]fetch=refs/a..b:refs/a\n[submodule]active=../x\n[color \"diff\"]old=x"));
+    assert_true(good && bad);
+    JSON_EACH_KEY(name, values, good)
+        assert_true(git_preference_is_valid(name, values));
+    JSON_EACH_KEY(name, values, bad)
+        assert_false(git_preference_is_valid(name, values));
+}
+
+static void the_paths_in_a_command_are_found(UNUSED void **state)
+{
+    AUTO_STRV struct strv programs = { 0 }, arguments = { 0 };
+    git_command_list_paths("filter.x.clean", "'tools/a' -c b.toml %f|python \"$PWD/c.py\" clean", &programs,
+                           &arguments);
+    git_command_list_paths("core.editor", "vim", &programs, &arguments);
+    git_command_list_paths("user.name", "a/b", &programs, &arguments);
+    AUTO_FREE char *first = strv_join(&programs, " "), *second = strv_join(&arguments, " ");
+    assert_string_equal(first, "tools/a c.py");
+    assert_string_equal(second, "b.toml");
+}
+
+static void a_diverted_push_is_put_back(UNUSED void **state)
+{
+    AUTO_JSON json_t *before =
+        git_config_parse(slice_of("[remote \"o\"]url=a\npushurl=b\n[remote \"gone\"]url=c\n[remote \"used\"]url=d\n"));
+    AUTO_JSON json_t *now = git_config_parse(slice_of(
+        "[remote \"o\"]url=x\n[remote \"n\"]url=y\n[branch \"a\"]remote=n\n[branch \"b\"]remote=used\n[lfs]url=z"));
+    AUTO_JSON json_t *changes = git_destinations_to_restore(before, now);
+    AUTO_FREE char *text = json_canonical(changes);
+    assert_string_equal(text, "{\"branch.a.remote\":[],\"lfs.url\":[],\"remote.o.pushurl\":[\"b\"],"
+                              "\"remote.o.url\":[\"a\"],\"remote.used.url\":[\"d\"]}");
 }
 
 static void control_files_are_known_at_every_level(UNUSED void **state)
@@ -159,6 +200,9 @@ int main(void)
         cmocka_unit_test(config_reads_as_git_lists_it),
         cmocka_unit_test(a_change_leaves_the_rest_as_it_is_written),
         cmocka_unit_test(only_listed_settings_pass_to_the_users_repository),
+        cmocka_unit_test(a_value_that_git_would_refuse_is_no_preference),
+        cmocka_unit_test(the_paths_in_a_command_are_found),
+        cmocka_unit_test(a_diverted_push_is_put_back),
         cmocka_unit_test(control_files_are_known_at_every_level),
         cmocka_unit_test(each_control_file_has_its_harmless_form_or_none),
         cmocka_unit_test(an_index_is_read_and_fenced_or_refused),

@@ -1,5 +1,8 @@
 #include "guard/helper/config_copy.h"
 
+#include <fnmatch.h>
+
+#include "base/alloc.h"
 #include "git/config.h"
 #include "git/settings.h"
 #include "guard/helper/layers.h"
@@ -47,6 +50,33 @@ int config_copy_refresh(const char *path)
     return r < 0 ? r : store_write(LAYER_BASES, path, buf_slice(&host), 0600);
 }
 
+/* A branch that has lost its remote gets only the same one again, or two changes would do what one may not. */
+static bool replaces_remote(const char *path, const json_t *present, const char *name, const json_t *values)
+{
+    static json_t *removed;
+    if (fnmatch("branch.*.remote", name, 0) != 0)
+        return false;
+    if (!removed)
+        removed = json_object();
+    AUTO_FREE char *key = xasprintf("%s %s", path, name);
+    if (json_array_size(values) == 0) {
+        json_object_set_nocheck(removed, key, json_object_get(present, name));
+        return false;
+    }
+    const json_t *former = json_object_get(removed, key);
+    return former && !json_equal(former, values);
+}
+
+static void spare_users_settings(const char *path, const json_t *present, json_t *changes)
+{
+    AUTO_STRV struct strv refused = { 0 };
+    JSON_EACH_KEY(name, values, changes)
+        if (policy_is_users_setting(name) || replaces_remote(path, present, name, values))
+            strv_add(&refused, name);
+    STRV_EACH(name, &refused)
+        json_object_del(changes, name);
+}
+
 int config_copy_set(const char *path, const char *in_git, struct slice text, mode_t mode, struct buf *for_host)
 {
     AUTO_BUF struct buf host = { 0 };
@@ -69,6 +99,7 @@ int config_copy_set(const char *path, const char *in_git, struct slice text, mod
     AUTO_FREE char *folder = parent_of(path);
     bool is_users = !policy_was_made(folder) || !after_prefix(in_git, "modules/") || strstr(in_git, "/worktrees/");
     AUTO_JSON json_t *changes = git_settings_to_pass(in_git, present, wanted, is_users);
+    spare_users_settings(path, present, changes);
     if (!git_config_change(buf_slice(&host), changes, for_host))
         return -EIO;
     return for_host->len > GIT_MAX_CONFIG_BYTES ? -EFBIG : 0;

@@ -77,6 +77,21 @@ static int look_in_store(const char *path, bool on_host, struct sight *sight)
     return 0;
 }
 
+/* In a repository that is being made or copied, a file that seems to be there already would be in the way. */
+static bool needs_excludes(const char *path)
+{
+    AUTO_FREE char *info = parent_of(path), *git_folder = parent_of(info);
+    return policy_is_git_folder(git_folder);
+}
+
+static int see_view(const char *path, int found, struct sight *sight)
+{
+    int view = index_view_find(path, &sight->st, sight->verdict.is_excludes);
+    if (view < 0)
+        return view == -ENODATA ? found : view;
+    return see_file(FROM_INDEX_VIEW, view, sight);
+}
+
 int files_look(const char *path, struct sight *ret)
 {
     *ret = (struct sight){ .origin = FROM_HOST, .file = -1 };
@@ -94,12 +109,10 @@ int files_look(const char *path, struct sight *ret)
         return see_file(FROM_DRAFT, draft->file, ret);
     if (ret->verdict.zone == ZONE_LOCK)
         return r;
-    if (ret->verdict.kind != GIT_INDEX || r < 0 || !S_ISREG(ret->st.st_mode))
-        return look_in_store(path, r == 0, ret);
-    int view = index_view_find(path, &ret->st);
-    if (view < 0)
-        return view == -ENODATA ? 0 : view;
-    return see_file(FROM_INDEX_VIEW, view, ret);
+    bool is_file = r == 0 && S_ISREG(ret->st.st_mode);
+    if (ret->verdict.is_excludes)
+        return is_file || (r < 0 && needs_excludes(path)) ? see_view(path, r, ret) : r;
+    return ret->verdict.kind == GIT_INDEX && is_file ? see_view(path, r, ret) : look_in_store(path, r == 0, ret);
 }
 
 static enum layer layer_of(const struct sight *sight)

@@ -5,6 +5,7 @@
 #include "base/alloc.h"
 #include "git/config.h"
 #include "git/index.h"
+#include "guard/helper/excludes.h"
 #include "guard/helper/policy.h"
 
 enum {
@@ -113,7 +114,7 @@ static int make_view(const char *path, struct stat *ret_host)
     if (parse(git_folder, buf_slice(&loaded.bytes), false, &loaded) < 0)
         return -ENODATA;
 
-    const char *work_tree = policy_work_tree(git_folder);
+    AUTO_FREE char *work_tree = policy_work_tree(git_folder);
     bool changed = false;
     for (struct git_entry *entry = loaded.index.entries; entry < loaded.index.entries + loaded.index.count; entry++) {
         changed = git_entry_unfence(entry) || changed;
@@ -129,7 +130,18 @@ static int make_view(const char *path, struct stat *ret_host)
     return file_like(buf_slice(&view), ret_host);
 }
 
-int index_view_find(const char *path, const struct stat *host)
+static int make_excludes_view(const char *path, const struct stat *host)
+{
+    AUTO_BUF struct buf text = { 0 }, view = { 0 };
+    int r = layer_read(LAYER_HOST, path, GIT_MAX_CONFIG_BYTES, &text);
+    if (r < 0 && r != -ENOENT)
+        return r == -EFBIG ? -ENODATA : r;
+    if (!excludes_for_sandbox(path, buf_slice(&text), &view))
+        return -ENODATA;
+    return file_like(buf_slice(&view), host->st_mode ? host : &(struct stat){ .st_mode = 0644 });
+}
+
+int index_view_find(const char *path, const struct stat *host, bool is_excludes)
 {
     static size_t next_to_go;
     struct view *view = views;
@@ -140,8 +152,8 @@ int index_view_find(const char *path, const struct stat *host)
     else if (is_unchanged(&view->host, host))
         return view->file;
 
-    struct stat st;
-    int file = make_view(path, &st);
+    struct stat st = *host;
+    int file = is_excludes ? make_excludes_view(path, host) : make_view(path, &st);
     if (file < 0 && file != -ENODATA)
         return file;
     if (view->path)
@@ -180,6 +192,31 @@ static bool restore_hidden(const char *path, const char *work_tree, struct git_i
     return changed;
 }
 
+static bool has_contents(const char *work_tree, const char *entry)
+{
+    AUTO_FREE char *path = path_join(work_tree, entry);
+    struct stat st = { 0 };
+    return layer_stat(LAYER_HOST, path, &st) != -ENOENT && !(S_ISREG(st.st_mode) && st.st_size == 0);
+}
+
+/* `git add -f`, or a .gitignore that overrules info/exclude, would have the user's file tracked as an empty one. */
+static bool would_empty_hidden(const char *path, const char *work_tree, const struct git_index *index)
+{
+    AUTO_JSON json_t *emptied = json_object();
+    for (size_t i = 0; work_tree && policy_hides_anything() && i < index->count; i++) {
+        const char *name = git_entry_path(index, &index->entries[i]);
+        if (git_entry_is_empty(index, &index->entries[i]) && is_hidden(work_tree, name) &&
+            has_contents(work_tree, name))
+            json_object_set_new_nocheck(emptied, name, json_true());
+    }
+    CLEANUP(loaded_free) struct loaded host = { 0 };
+    bool has_host = json_object_size(emptied) > 0 && load_hosts(path, &host) == 0;
+    for (size_t i = 0; has_host && i < host.index.count; i++)
+        if (git_entry_is_empty(&host.index, &host.index.entries[i]))
+            json_object_del(emptied, git_entry_path(&host.index, &host.index.entries[i]));
+    return json_object_size(emptied) > 0;
+}
+
 static bool fence_submodules(const char *work_tree, struct git_index *index)
 {
     bool changed = false;
@@ -211,7 +248,9 @@ int index_view_for_host(const char *path, struct slice written, bool guards_git,
     if (guards_git && (!git_index_has_safe_paths(index) || (index->is_sparse && !may_be_sparse(path))))
         return -EPERM;
 
-    const char *work_tree = policy_work_tree(git_folder);
+    AUTO_FREE char *work_tree = policy_work_tree(git_folder);
+    if (would_empty_hidden(path, work_tree, index))
+        return -EPERM;
     bool changed = restore_hidden(path, work_tree, index);
     if (guards_git)
         changed = fence_submodules(work_tree, index) || changed;

@@ -6,7 +6,10 @@
 
 #include "guard/helper/layers.h"
 
-/* Borrows the file that the sandbox sees in place of the host's, whose stat() is given. -ENODATA means the host's own. */
-int index_view_find(const char *path, const struct stat *host);
+/*
+ * Borrows the file that the sandbox sees in place of the host's index or info/exclude, whose stat() is given, and is all
+ * zeros if it is missing. -ENODATA means the host's own.
+ */
+int index_view_find(const char *path, const struct stat *host, bool is_excludes);
 /* Appends the host's form of an index that the sandbox has written. Gives -ENODATA if that is the same. */
 int index_view_for_host(const char *path, struct slice written, bool guards_git, struct buf *out);

@@ -2,6 +2,8 @@
 
 #include <ctype.h>
 
+#include "base/alloc.h"
+#include "base/buf.h"
 #include "base/fs.h"
 #include "base/json.h"
 #include "guard/globs.h"
@@ -22,6 +24,8 @@ static struct {
     json_t *rules;      /* {path: RULE_ flags} */
     json_t *work_trees; /* by git folder */
     struct globs globs;
+    struct strv link_targets; /* hidden, although no glob matches them */
+    struct strv users_settings;
     bool guards_git, hides;
 } policy;
 
@@ -67,6 +71,24 @@ static void add_covers(const struct strv *paths, const char *source, json_int_t 
             add_rule(covered, rule);
 }
 
+static bool matches_glob(const char *path)
+{
+    bool matches;
+    free(globs_state_at(&policy.globs, path, &matches));
+    return matches;
+}
+
+static void load_lists(const struct guard_plan *plan)
+{
+    strv_free(&policy.link_targets);
+    strv_free(&policy.users_settings);
+    STRV_EACH(path, &plan->hidden)
+        if (policy.hides && !matches_glob(path) && !strchr(path, '\n'))
+            strv_add(&policy.link_targets, path);
+    STRV_EACH(name, &plan->users_settings)
+        strv_add(&policy.users_settings, name);
+}
+
 void policy_load(const struct guard_plan *plan, const char *source, bool ignores_case)
 {
     json_decref(policy.rules);
@@ -81,6 +103,7 @@ void policy_load(const struct guard_plan *plan, const char *source, bool ignores
     STRV_EACH(folder, &plan->glob_folders)
         STRV_EACH(glob, &plan->globs)
             globs_add(&policy.globs, folder, glob, 0);
+    load_lists(plan);
     add_covers(&plan->hidden, source, RULE_HIDDEN);
     add_covers(&plan->read_only, source, RULE_READ_ONLY);
     add_covers(&plan->pinned, source, RULE_PINNED);
@@ -141,11 +164,41 @@ static enum zone zone_in_git(struct git_name name)
     return name.kind == GIT_UNKNOWN || name.kind == GIT_PROGRAM ? ZONE_KEPT : filtered;
 }
 
-static bool matches_glob(const char *path)
+/*
+ * In a submodule such as tools/hooks, the git folder has the name of a part of another, and lies in the store. Commits
+ * there would go with the sandbox, so it can have no objects.
+ */
+static bool would_strand_objects(const char *in_git)
 {
-    bool matches;
-    free(globs_state_at(&policy.globs, path, &matches));
-    return matches;
+    const char *module = strstr(in_git, "modules/");
+    AUTO_FREE char *framed = xasprintf("%s/", module ?: "");
+    const char *objects = NULL;
+    for (const char *at = framed; (at = strstr(at, "/objects/")); at++)
+        objects = at;
+    return objects && !after_prefix(objects, "/objects/info/");
+}
+
+/* A repository that is made later has no guard, but must not get hidden files either. */
+static void judge_in_new_repository(const char *path, struct verdict *verdict)
+{
+    const char *name = NULL;
+    for (const char *at = path; (at = strstr(at, "/.git/")); at++)
+        name = at + strlen("/.git/");
+    if (!streq(name, "index") && !streq(name, "index.lock") && !streq(name, "info/exclude"))
+        return;
+    verdict->in_git = name;
+    verdict->guards_git = false;
+    verdict->kind = git_classify(name, false).kind;
+    verdict->zone = streq(name, "index.lock") ? ZONE_LOCK : ZONE_FILTERED;
+}
+
+static void judge_for_hiding(const char *path, struct verdict *verdict)
+{
+    if (!verdict->in_git && verdict->zone == ZONE_PLAIN)
+        judge_in_new_repository(path, verdict);
+    verdict->is_excludes = streq(verdict->in_git, "info/exclude") && verdict->zone != ZONE_KEPT;
+    if (verdict->is_excludes)
+        verdict->zone = ZONE_FILTERED;
 }
 
 struct verdict policy_judge(const char *path, bool is_folder)
@@ -161,12 +214,16 @@ struct verdict policy_judge(const char *path, bool is_folder)
             name = git_classify(verdict.in_git, is_folder);
         verdict.kind = name.kind;
         verdict.zone = zone_in_git(name);
+        if (verdict.zone == ZONE_KEPT && would_strand_objects(verdict.in_git))
+            verdict.read_only = true;
     }
     if ((rules & RULE_POINTER) && !verdict.in_git)
         verdict.zone = verdict.pointer && !is_folder ? ZONE_FILTERED : ZONE_KEPT;
     /* A repository within a folder of hooks is not a hook itself. */
     else if ((rules & RULE_KEPT) && (!verdict.in_git || (verdict.zone == ZONE_DATA && !verdict.pinned)))
         verdict.zone = ZONE_KEPT;
+    if (policy.hides && !is_folder)
+        judge_for_hiding(path, &verdict);
     return verdict;
 }
 
@@ -224,9 +281,73 @@ bool policy_is_hidden(const char *path)
     return matches_glob(path) || (walk(path, &(struct verdict){ 0 }) & RULE_HIDDEN);
 }
 
-const char *policy_work_tree(const char *git_folder)
+static void add_escaped(struct buf *pattern, const char *text)
 {
-    return json_get_str(policy.work_trees, git_folder);
+    for (const char *c = text; *c; c++) {
+        if (strchr("*?[\\ ", *c))
+            buf_add_char(pattern, '\\');
+        buf_add_char(pattern, *c);
+    }
+}
+
+/* What is left of a glob from this step on. */
+static char *pattern_from(const struct glob_step *step)
+{
+    AUTO_BUF struct buf pattern = { 0 };
+    do {
+        buf_add_char(&pattern, '/');
+        if (step->is_literal)
+            add_escaped(&pattern, step->pattern);
+        else
+            buf_add_str(&pattern, step->pattern);
+    } while (!step++->is_last);
+    return xstrdup(buf_str(&pattern));
+}
+
+static void list_hidden_in(const char *work_tree, struct strv *patterns)
+{
+    bool ignored;
+    AUTO_FREE bool *state = globs_state_at(&policy.globs, work_tree, &ignored);
+    LIST_EACH(step, &policy.globs.steps)
+        if (state[step_index])
+            strv_add_owned(patterns, pattern_from(step));
+    STRV_EACH(path, &policy.link_targets) {
+        if (!path_is_within(path, work_tree) || streq(path, work_tree))
+            continue;
+        AUTO_BUF struct buf pattern = { 0 };
+        add_escaped(&pattern, path + (streq(work_tree, "/") ? 0 : strlen(work_tree)));
+        strv_add(patterns, buf_str(&pattern));
+    }
+}
+
+void policy_list_hidden(const char *git_folder, struct strv *patterns)
+{
+    AUTO_FREE char *own = policy_work_tree(git_folder), *records = path_join(git_folder, "worktrees");
+    if (own)
+        list_hidden_in(own, patterns);
+    JSON_EACH_KEY(record, work_tree, policy.work_trees)
+        if (path_is_within(record, records))
+            list_hidden_in(json_string_value(work_tree), patterns);
+    strv_sort_unique(patterns);
+}
+
+char *policy_work_tree(const char *git_folder)
+{
+    const char *known = json_get_str(policy.work_trees, git_folder), *name = strrchr(git_folder, '/');
+    if (known)
+        return xstrdup(known);
+    bool is_new = !policy_is_git_folder(git_folder) && streq(name, "/.git");
+    return is_new ? xstrndup(git_folder, (size_t)MAX(name - git_folder, 1)) : NULL;
+}
+
+bool policy_is_users_setting(const char *name)
+{
+    return strv_contains(&policy.users_settings, name);
+}
+
+bool policy_is_git_folder(const char *path)
+{
+    return rules_at(path) & RULE_GIT_FOLDER;
 }
 
 bool policy_guards_submodule(const char *folder)

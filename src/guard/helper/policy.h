@@ -23,6 +23,7 @@ struct verdict {
     bool served;  /* the sandbox has its work tree here through the guard */
     bool pointer; /* a `.git` file */
     bool guards_git;
+    bool is_excludes; /* info/exclude, while something is hidden (excludes.h) */
     enum git_kind kind;
     const char *in_git; /* the end of the path, relative to its git folder; null outside one */
 };
@@ -38,9 +39,14 @@ int policy_check_move(const char *from, const char *to);
 bool policy_leads_to_hidden(const char *path);
 bool policy_hides_anything(void);
 bool policy_is_hidden(const char *path);
+/* Appends patterns, as in .gitignore, for what is hidden in the work trees of this repository. */
+void policy_list_hidden(const char *git_folder, struct strv *patterns);
 
-/* The work tree of a git folder that existed at the start, or null. */
-const char *policy_work_tree(const char *git_folder);
+/* Null for a bare repository. */
+char *policy_work_tree(const char *git_folder);
+/* Whether the user's git has this setting from outside the repository, so that one within would replace it. */
+bool policy_is_users_setting(const char *name);
+bool policy_is_git_folder(const char *path);
 bool policy_guards_submodule(const char *folder);
 
 /* A git folder that the sandbox has made holds nothing of the user's. */

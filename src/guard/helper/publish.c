@@ -6,6 +6,7 @@
 #include "git/config.h"
 #include "git/index.h"
 #include "guard/helper/config_copy.h"
+#include "guard/helper/excludes.h"
 #include "guard/helper/index_view.h"
 #include "guard/helper/layers.h"
 #include "guard/helper/policy.h"
@@ -123,8 +124,17 @@ static int publish_pointer(const struct publication *job)
     return r < 0 ? r : store_forget(job->path);
 }
 
+static int publish_excludes(const struct publication *job)
+{
+    AUTO_BUF struct buf own = { 0 };
+    excludes_for_host(job->written, &own);
+    return replace_on_host(job, buf_slice(&own));
+}
+
 static int publish_locked(const struct publication *job)
 {
+    if (job->verdict.is_excludes)
+        return publish_excludes(job);
     if (job->verdict.kind == GIT_INDEX)
         return publish_index(job);
     return job->verdict.kind == GIT_CONFIG ? publish_config(job) : publish_orders(job);

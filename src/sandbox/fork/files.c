@@ -193,6 +193,17 @@ static void add_copy_if_present(struct copies *copies, const char *from, const c
         add_copy(copies, from, to, name);
 }
 
+/* The hooks and settings of git that the sandbox has for itself. */
+static void add_guards_stores(struct copies *copies, const char *from, const char *to)
+{
+    AUTO_FREE char *folder = path_in_data(from), *prefix = xasprintf(GUARD_FOLDER_FORMAT, "");
+    AUTO_STRV struct strv names = { 0 };
+    list_dir_at(AT_FDCWD, folder, &names);
+    STRV_EACH(name, &names)
+        if (after_prefix(name, prefix))
+            add_copy(copies, from, to, name);
+}
+
 static int copy_the_rest(const struct sandbox *source, const struct sandbox *fork, struct error *err)
 {
     CLEANUP(copies_free) struct copies copies = { .kind = TREE_COPY_EXACT };
@@ -208,6 +219,7 @@ static int copy_the_rest(const struct sandbox *source, const struct sandbox *for
     add_copy_if_present(&copies, folder, new_folder, ENGINE_DISK_FILE);
     add_copy_if_present(&copies, folder, new_folder, CLONE_FOLDER);
     add_copy_if_present(&copies, folder, new_folder, CLONE_MOVED_FILE);
+    add_guards_stores(&copies, folder, new_folder);
     return run_copies(source, &copies, err);
 }
 

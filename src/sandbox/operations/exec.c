@@ -27,7 +27,9 @@ static int run_command(const struct exec_request *request, const struct sandbox 
     warnings_show_new();
     int64_t began = realtime_ms();
     struct exec_mode mode = { .input = request->interactive, .terminal = request->tty, .detached = request->detach };
+    int command = watch_command_begins(sandbox);
     int status = exec_relay(control, &launch, &mode, streams, err);
+    watch_command_ends(&command);
     logins_report(sandbox, began);
     if (status == 0 && request->detach)
         control_warn_if_tied(sandbox);

@@ -142,6 +142,7 @@ static int run_workload(struct workload_run run, const struct sandbox *sandbox, 
     struct exec_mode mode = { .input = !request->detach,
                               .terminal = run.invocation.terminal,
                               .detached = request->detach };
+    AUTO_WATCHED_COMMAND int command = watch_command_begins(sandbox);
     int status = exec_relay(control, &launch, &mode, run.streams, err);
     if (status != 0 || !request->detach)
         return status;

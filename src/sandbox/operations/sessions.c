@@ -160,7 +160,9 @@ int kitbox_acp(struct sandbox *sandbox, const char *agent, const struct env_requ
     if (r < 0)
         return r;
     launch_add_command(json_object_get(adapter, "command"), &launch);
+    int command = watch_command_begins(sandbox);
     int status = run_filtered(control, &launch, &(struct filter){ relay, *streams, lock }, err);
+    watch_command_ends(&command);
     watch_check(sandbox);
     return status;
 }

@@ -1,0 +1,169 @@
+#include "workspace/lapse.h"
+
+#include "base/alloc.h"
+#include "base/fs.h"
+#include "base/list.h"
+#include "workspace/rules.h"
+#include "workspace/workspace.h"
+
+struct known_repository {
+    char *git_folder, *work_tree;
+    struct strv inputs;
+};
+
+static struct {
+    LIST_TYPE(struct known_repository) repositories;
+    struct strv folders;
+    json_t *stamps; /* {config or folder of hooks: its last change} */
+    json_t *mounts; /* {path: identity} */
+} noted;
+
+static json_t *stamp_of(const char *path)
+{
+    struct stat st;
+    if (stat(path, &st) < 0)
+        return json_null();
+    return json_sprintf("%ju %jd %jd.%ld", (uintmax_t)st.st_ino, (intmax_t)st.st_size, (intmax_t)st.st_ctime,
+                        st.st_ctim.tv_nsec);
+}
+
+static void note_stamps(const struct strv *paths)
+{
+    if (!noted.stamps)
+        noted.stamps = json_object();
+    STRV_EACH(path, paths)
+        if (!json_object_get(noted.stamps, path))
+            json_object_set_new_nocheck(noted.stamps, path, stamp_of(path));
+}
+
+static void list_linked_hooks(const char *folder, struct strv *inputs)
+{
+    for (const char *const *name = repository_hook_names; *name; name++) {
+        AUTO_FREE char *hook = path_join(folder, *name);
+        char first;
+        if (readlink(hook, &first, 1) > 0)
+            strv_add_owned(inputs, path_resolve(hook));
+    }
+}
+
+static void list_inputs(const struct repository *repository, struct strv *inputs)
+{
+    STRV_EACH(path, &repository->configs)
+        strv_add(inputs, path);
+    STRV_EACH(path, &repository->programs)
+        strv_add(inputs, path);
+    STRV_EACH(folder, &repository->hook_folders) {
+        strv_add(inputs, folder);
+        list_linked_hooks(folder, inputs);
+    }
+    note_stamps(&repository->configs);
+    note_stamps(&repository->hook_folders);
+}
+
+void lapse_note_repository(const struct repository *repository)
+{
+    struct known_repository known = { xstrdup(repository->git_folder) };
+    known.work_tree = repository->work_tree ? xstrdup(repository->work_tree) : NULL;
+    list_inputs(repository, &known.inputs);
+    LIST_ADD(&noted.repositories, { known.git_folder, known.work_tree, known.inputs });
+}
+
+static bool lies_in_any(const struct strv *folders, const char *path)
+{
+    STRV_EACH(folder, folders)
+        if (path_is_within(path, folder))
+            return true;
+    return false;
+}
+
+/*
+ * A mount within a served folder is only a name to the guard. And the sandbox may move a folder that holds a repository
+ * and make another in its place, which is then one that has appeared.
+ */
+static bool must_stay(const struct git_guard *guard, const char *path)
+{
+    AUTO_FREE char *above = xstrndup(path, (size_t)(strrchr(path, '/') - path));
+    bool is_fixed = json_object_get(guard->rules, path) || json_object_get(guard->rules, above);
+    for (char *slash = above + strlen(above); slash; slash = strrchr(above, '/')) {
+        *slash = '\0';
+        if (json_get_int(guard->mounts, above) == COVER_GUARDED)
+            return false;
+    }
+    return is_fixed;
+}
+
+static void note_mount(const char *path)
+{
+    AUTO_FREE char *identity = workspace_identity(path);
+    json_object_set_new_nocheck(noted.mounts, path, json_string(identity ?: ""));
+}
+
+void lapse_note_mounts(const struct git_guard *guard, const struct strv *whole)
+{
+    noted.mounts = json_object();
+    STRV_EACH(folder, guard->folders)
+        strv_add(&noted.folders, folder);
+    JSON_EACH_KEY(path, kind, guard->mounts) {
+        bool is_served = json_integer_value(kind) == COVER_GUARDED;
+        if (lies_in_any(whole, path) || strv_contains(guard->folders, path))
+            continue;
+        if (json_integer_value(kind) == COVER_READ_ONLY || (is_served && must_stay(guard, path)))
+            note_mount(path);
+    }
+    STRV_EACH(path, &guard->plan->kept)
+        if (!guard->has_fuse)
+            note_mount(path);
+}
+
+size_t lapse_count(void)
+{
+    return json_object_size(noted.stamps) + json_object_size(noted.mounts);
+}
+
+/* While nothing is at a path, git has nothing there to obey. */
+static char *find_fallen_mount(void)
+{
+    JSON_EACH_KEY(path, identity, noted.mounts) {
+        AUTO_FREE char *now = workspace_identity(path);
+        if (now && !streq(now, json_string_value(identity)))
+            return xstrdup(path);
+    }
+    return NULL;
+}
+
+static bool renew_stamps(void)
+{
+    bool changed = false;
+    JSON_EACH_KEY(path, stamp, noted.stamps) {
+        AUTO_JSON json_t *now = stamp_of(path);
+        if (json_equal(now, stamp))
+            continue;
+        json_object_set_nocheck(noted.stamps, path, now);
+        changed = true;
+    }
+    return changed;
+}
+
+static char *find_new_input(const struct known_repository *known)
+{
+    AUTO_REPOSITORY struct repository repository = { 0 };
+    AUTO_STRV struct strv inputs = { 0 };
+    repository_read(known->git_folder, known->work_tree, &repository);
+    list_inputs(&repository, &inputs);
+    STRV_EACH(input, &inputs) {
+        AUTO_FREE char *path = strv_contains(&known->inputs, input) ? NULL : path_resolve(input);
+        if (path && lies_in_any(&noted.folders, path) && !path_is_within(path, repository.common))
+            return take_ptr(&path);
+    }
+    return NULL;
+}
+
+char *lapse_find(void)
+{
+    char *path = find_fallen_mount();
+    if (path || !renew_stamps())
+        return path;
+    for (size_t i = 0; !path && i < noted.repositories.len; i++)
+        path = find_new_input(&noted.repositories.items[i]);
+    return path;
+}
