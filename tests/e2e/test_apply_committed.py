@@ -77,14 +77,14 @@ def test_a_conflict_that_the_user_has_resolved_with_git_is_over(kitbox):
 
 def test_what_forks_have_committed_in_common_arrives_once(kitbox):
     box = Private(kitbox)
-    box.inside("echo base > first; mkdir d; commit d/gone")
+    box.inside("echo base > first; seq 30 > lines; mkdir d; commit d/gone")
     kitbox("fork", "dev", "a", "b")
-    box.inside("echo A > first; rm -r d; git commit -qam A", "a")
-    box.inside("commit b", "b")
+    box.inside("echo A > first; rm -r d; sed -i s/^1$/A/ lines; git commit -qam A", "a")
+    box.inside("sed -i s/^30$/B/ lines; commit b", "b")
     for name in "ab":
         kitbox("apply", name, "-y")
         kitbox("rm", name)
-    assert box.host("git status -s; ls; cat first") == "b\nfirst\nA\n"
+    assert box.host("git status -s; ls; cat first; grep '[AB]' lines") == "b\nfirst\nlines\nA\nA\nB\n"
     box.rm()
 
 

@@ -4,8 +4,13 @@
 
 #include "base/alloc.h"
 #include "base/fs.h"
+#include "base/text.h"
 #include "sandbox/apply/blob.h"
 #include "sandbox/apply/merge.h"
+
+enum {
+    TEXT_LIMIT = 32 << 20,
+};
 
 struct settling {
     const struct private_views *views;
@@ -13,7 +18,8 @@ struct settling {
     const struct news *news;
     const struct news_tree *tree;
     json_t *settled;
-    struct strv others; /* that the commits change, and that are not as they have them */
+    const json_t *conflicts; /* may be null */
+    struct strv others;      /* that the commits change, and that are not as they have them */
 };
 
 static const char *commit_of(const json_t *dir, const char *head)
@@ -28,14 +34,31 @@ static void find_merge_base(struct git_place place, const char *a, const char *b
     git_run_for_line(place, ARGV("merge-base", a, b), slice_of(""), ret, &ignored);
 }
 
+static void give_base(const struct settling *settling, const char *path, const char *entry)
+{
+    AUTO_FREE char *printable = text_printable(path);
+    if (!entry || !after_prefix(entry, "100") || !json_object_get(settling->conflicts, printable))
+        return;
+    AUTO_ERROR struct error ignored = { 0 };
+    AUTO_BUF struct buf value = { 0 };
+    buf_add_char(&value, '+');
+    int r = git_run(settling->place, ARGV("cat-file", "blob", strchr(entry, ' ') + 1),
+                    (struct git_call){ .output = &value }, &ignored);
+    if (r >= 0 && value.len <= TEXT_LIMIT && strlen(buf_str(&value)) == value.len)
+        json_object_set_new_nocheck(settling->settled, path, json_string_nocheck(buf_str(&value)));
+}
+
 static void settle_file(struct settling *settling, const char *name, const char *entry)
 {
     AUTO_FREE char *path = path_join(settling->tree->path, name), *copy = xstrdup(path);
     AUTO_CLOSE int folder = git_open_in_view(settling->views, dirname(copy), O_PATH | O_DIRECTORY);
     char hex[SHA256_DIGEST_STRING_LENGTH];
-    if (blob_equals_file(entry, folder, strrchr(path, '/') + 1, hex))
+    if (blob_equals_file(entry, folder, strrchr(path, '/') + 1, hex)) {
         json_object_set_new_nocheck(settling->settled, path, json_string(hex));
-    else if (!entry || !after_prefix(entry, "160000 "))
+        return;
+    }
+    give_base(settling, path, entry);
+    if (!entry || !after_prefix(entry, "160000 "))
         strv_add(&settling->others, name);
 }
 
@@ -81,10 +104,10 @@ static int settle_branch_left(struct git_plan *plan, struct settling *settling, 
     return r;
 }
 
-int committed_settle_for_plan(struct git_plan *plan, json_t *settled, struct error *err)
+int committed_settle_for_plan(struct git_plan *plan, const json_t *conflicts, json_t *settled, struct error *err)
 {
     LIST_EACH(tree, &plan->news->trees) {
-        struct settling settling = { plan->views, stage_place(&plan->stage), plan->news, tree, settled };
+        struct settling settling = { plan->views, stage_place(&plan->stage), plan->news, tree, settled, conflicts };
         int r = plan->trees[tree_index].was_left ? settle_branch_left(plan, &settling, err)
                                                  : settle_what_host_has(&settling, err);
         strv_free(&settling.others);

@@ -7,10 +7,13 @@
 
 #include "sandbox/apply/plan.h"
 
-/* Both add {the host's path: the SHA-256 of the sandbox's file in hex, or "" if it has deleted it} to `settled`. */
+/* Both add {the host's path: a value as in tree/helper/committed.h} to `settled`. */
 
-/* It may add conflicts to the plan. */
-int committed_settle_for_plan(struct git_plan *plan, json_t *settled, struct error *err);
+/*
+ * `conflicts` has the printable paths of files that are in conflict. One that the sandbox has changed further gets the
+ * commit's text as its base. It may add conflicts to the plan.
+ */
+int committed_settle_for_plan(struct git_plan *plan, const json_t *conflicts, json_t *settled, struct error *err);
 /* Without a stage, this finds them only where the host has the sandbox's last commit. */
 void committed_settle_on_host(const struct private_views *views, const struct news *news, json_t *settled);
 

@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 #include "base/fs.h"
 #include "base/process.h"
+#include "base/text.h"
 #include "sandbox/apply/committed.h"
 #include "sandbox/apply/deliver.h"
 #include "sandbox/apply/left_out.h"
@@ -168,11 +169,25 @@ static int prepare_commits(struct job *job, struct error *err)
     return 0;
 }
 
+static json_t *list_conflicts(const struct job *job)
+{
+    json_t *paths = json_object();
+    LIST_EACH(folder, &job->folders) {
+        AUTO_FREE char *printable = text_printable(folder->view->folder);
+        JSON_EACH(conflict, json_object_get(folder->files, "conflicts")) {
+            AUTO_FREE char *path = path_join(printable, json_get_text(conflict, "path"));
+            json_object_set_new(paths, path, json_true());
+        }
+    }
+    return paths;
+}
+
 static int settle_files(struct job *job, struct error *err)
 {
+    AUTO_JSON json_t *conflicts = list_conflicts(job);
     job->settled = json_object();
     LIST_EACH(plan, &job->plans) {
-        int r = committed_settle_for_plan(plan, job->settled, err);
+        int r = committed_settle_for_plan(plan, conflicts, job->settled, err);
         if (r < 0)
             return r;
     }

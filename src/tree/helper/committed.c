@@ -70,15 +70,29 @@ static bool has_contents(const struct node *leaf, const char *hex)
     return !leaf->omitted && hash_parse(hex, &hash) && hash_equal(&hash, &leaf->hash);
 }
 
-static const struct node *settle(const json_t *files, const struct node *base, const struct node *view,
+/* Without room in the store the base stays, and with it the conflict. */
+static const struct node *with_text(int objects, const struct node *base, const struct node *view, const char *text)
+{
+    struct node *node = tree_alloc(1, sizeof *node);
+    *node = *view;
+    node->size = strlen(text);
+    if (base && base->kind == NODE_FILE)
+        node->mode = base->mode;
+    bool fits = view->kind == NODE_FILE && !view->omitted && !node_is_folder(base);
+    return fits && object_put(objects, slice_of(text), &node->hash) >= 0 ? node : base;
+}
+
+static const struct node *settle(int objects, const json_t *files, const struct node *base, const struct node *view,
                                  struct buf *path)
 {
     if (node_same(base, view))
         return base;
-    const char *hex = json_get_str(files, buf_str(path));
-    if (hex && node_as_leaf(view))
-        return has_contents(view, hex) ? view : base;
-    if (streq(hex, ""))
+    const char *value = json_get_str(files, buf_str(path));
+    if (value && *value == '+' && node_as_leaf(view))
+        return with_text(objects, base, view, value + 1);
+    if (value && node_as_leaf(view))
+        return has_contents(view, value) ? view : base;
+    if (streq(value, ""))
         base = node_as_folder(base);
     view = node_as_folder(view);
     if (node_as_leaf(base) || node_is_omitted(base) || node_is_omitted(view))
@@ -89,7 +103,7 @@ static const struct node *settle(const json_t *files, const struct node *base, c
         size_t above = path_enter(path, walk.name);
         const struct node *child = walk.children[0];
         if (!name_is_dot_git(walk.name))
-            child = settle(files, child, walk.children[1], path);
+            child = settle(objects, files, child, walk.children[1], path);
         path_leave(path, above);
         if (child)
             buf_add(&children, (const void *)&child, sizeof(const struct node *));
@@ -111,11 +125,11 @@ int committed_settle(const struct session *session, const struct node *view, con
     if (r < 0)
         return r;
     AUTO_JSON json_t *files = json_object();
-    for (struct slice rest = buf_slice(&list), name, hex;
-         slice_take_field(&rest, '\0', &name) && slice_take_field(&rest, '\0', &hex);) {
+    for (struct slice rest = buf_slice(&list), name, value;
+         slice_take_field(&rest, '\0', &name) && slice_take_field(&rest, '\0', &value);) {
         AUTO_FREE char *key = slice_dup(name);
-        json_object_set_new_nocheck(files, key, json_stringn(hex.data, hex.len));
+        json_object_set_new_nocheck(files, key, json_stringn_nocheck(value.data, value.len));
     }
-    *base = settle(files, *base, view, &path);
+    *base = settle(session->objects, files, *base, view, &path);
     return 0;
 }

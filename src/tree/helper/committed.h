@@ -4,8 +4,12 @@
 #include "tree/helper/session.h"
 
 /*
- * Gives `*base` the view's side of the files that the descriptor "text" lists, if there is one. Each is a path, a NUL, the
- * SHA-256 in hex that the view's file must still have or nothing if it has none, and a NUL.
+ * Moves `*base` on for the files that the descriptor "text" lists, if there is one. Each has a path and a value, which both
+ * end in a NUL. The value is one of:
+ *
+ *   a SHA-256 in hex   the base gets the view's file, if that still has it
+ *   nothing            the base loses the file, if the view still lacks it
+ *   "+" and a text     the base gets that text
  */
 int committed_settle(const struct session *session, const struct node *view, const struct node **base,
                      struct error *err);
