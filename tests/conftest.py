@@ -24,6 +24,7 @@ def pytest_collectstart() -> None:
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
+    parser.addoption("--all-faults", action="store_true", help="also run the tests that are marked all_faults")
     parser.addoption("--all-agents", action="store_true", help="also run the tests that are marked all_agents")
     parser.addoption("--all-clients", action="store_true", help="also run the tests that are marked all_clients")
 
@@ -46,7 +47,7 @@ def keep_those_for_the_back_end(config: pytest.Config, items: list[pytest.Item])
 
 
 def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
-    for slow in ("all_agents", "all_clients"):
+    for slow in ("all_agents", "all_clients", "all_faults"):
         if not config.getoption(slow, default=False):
             config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker(slow)])
             items[:] = [item for item in items if not item.get_closest_marker(slow)]

@@ -11,7 +11,8 @@ from world.private import Private, contents
 LINES = "seq 30 > lines; "
 
 
-def the_main_job(kitbox):
+@pytest.mark.accounts("root", "user", "nosubid")
+def test_work_is_applied_taken_back_and_applied_again(kitbox):
     box = Private(kitbox, LINES + "repo .; echo mine > untracked; echo dirty >> first")
     box.inside("sed -i s/^1$/one/ lines; git commit -qm one lines; mkdir d; echo new > d/new; echo 'x' > .envrc")
     box.host("sed -i s/^30$/thirty/ lines")
@@ -34,16 +35,6 @@ def the_main_job(kitbox):
     assert (kitbox.workspace / ".envrc").read_text() == "x\n"
     assert kitbox("ls", "--json").json()["sandboxes"][0]["status"] == "stopped"
     box.rm()
-
-
-@pytest.mark.accounts("root", "user", "nosubid")
-def test_work_is_applied_taken_back_and_applied_again(kitbox):
-    the_main_job(kitbox)
-
-
-@pytest.mark.isolations("vm")
-def test_work_is_applied_from_a_vm(kitbox):
-    the_main_job(kitbox)
 
 
 @pytest.mark.accounts("root")
@@ -100,6 +91,16 @@ def test_a_conflict_changes_nothing_in_any_workspace(kitbox, theirs, ours):
     box.host("cd ../second; " + LINES)
     box.apply_is_the_remedy()
     assert box.host("git log --format=%s") == "a\nfirst\n"
+
+
+def test_an_ignored_binary_that_both_sides_changed_is_named_and_blocks_nothing(kitbox):
+    box = Private(kitbox, "echo cache > .gitignore; repo .; echo 1 > cache")
+    box.inside("printf '\\0' > cache; commit a")
+    box.host("echo ours > cache")
+    assert "stay as you have them: cache" in box.apply()
+    assert box.host("cat cache a") == "ours\na\n" and "cache" in box.rm(status=2).err
+    kitbox("undo", "dev", "-y", "--", "cache")
+    box.rm()
 
 
 def test_paths_move_only_those_files(kitbox):

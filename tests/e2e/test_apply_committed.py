@@ -31,7 +31,7 @@ def test_a_held_file_that_is_only_in_a_commit_waits_with_it(kitbox):
     ("mkdir new; echo 1 > new/.envrc; repo new", "", "new"),
 ], ids=["new branch", "detached", "merge", "new repository"])
 def test_no_head_of_the_users_gets_a_held_file_unasked(kitbox, script, meanwhile, folder):
-    box = Private(kitbox, "repo .; git config core.hooksPath hooks")
+    box = Private(kitbox, "repo .; git config --global core.hooksPath hooks")
     box.inside(script)
     box.host(meanwhile)
     held = f"cd {folder}; git ls-files .envrc hooks x/config; git log --branches --format= --name-only -- .envrc hooks x"
@@ -102,10 +102,15 @@ def test_a_committed_file_in_a_folder_that_is_left_out_arrives(kitbox):
     box = Private(kitbox, "echo dist > .gitignore; repo .; mkdir dist; cd dist; seq 1100 | xargs touch")
     box.inside("echo built > dist/1; echo n > dist/n; git add -f dist/n; commit a")
     said = box.apply()
-    assert box.host("git status -s; cat dist/1 dist/n") == "n\n"
+    assert box.host("git status -s; cat dist/1 dist/n") == "built\nn\n" and "left out" not in said
     for undo in re.findall("to take this back: kitbox (.*)", said):
         kitbox(*undo.split(), "-y")
     assert box.host(LOG + "git status -s; ls dist | wc -l") == "first\n1100\n"
+    box.host("echo mine > dist/1")
+    assert "dist/1" in box.apply(status=2)
+    kitbox("undo", "dev", "-y", "--", "dist/1")
+    box.apply_is_the_remedy()
+    assert box.host("git status -s; cat dist/1 dist/n") == "mine\nn\n"
 
 
 def test_files_past_the_size_limit_are_applied_like_others(kitbox):

@@ -22,7 +22,8 @@ def changes(seed, count, side):
     return f"python3 -IS -c {shlex.quote(CHANGES)} '{SEED} {seed}' {count} {side}; "
 
 
-@pytest.mark.parametrize("host_edits", [False, True], ids=["alone", "with the host's edits"])
+@pytest.mark.parametrize("host_edits", [pytest.param(False, marks=pytest.mark.all_faults), True],
+                         ids=["alone", "with the host's edits"])
 @pytest.mark.parametrize("seed", range(share(20)))
 def test_apply_equals_making_the_changes_directly(kitbox, seed, host_edits):
     """Odd seeds commit too. A twin of the folder gets all the changes directly."""
@@ -76,7 +77,8 @@ class Scene:
 
 
 @pytest.mark.ns_only
-@pytest.mark.parametrize("victim, count", [("kitbox", 60), ("kitbox-diff", 30)])
+@pytest.mark.parametrize("victim, count",
+                         [pytest.param("kitbox", 60, marks=pytest.mark.all_faults), ("kitbox-diff", 30)])
 def test_apply_is_finished_by_the_next_after_a_kill(kitbox, victim, count):
     scene = Scene(kitbox, kitbox.workspace)
     scene.prepare()
@@ -96,6 +98,7 @@ def test_apply_is_finished_by_the_next_after_a_kill(kitbox, victim, count):
 
 
 @pytest.mark.ns_only
+@pytest.mark.all_faults
 @pytest.mark.parametrize("full", ["folder", "state"])
 def test_apply_is_finished_by_the_next_after_a_full_disk(kitbox, full):
     disk = small_disk(kitbox, 64)

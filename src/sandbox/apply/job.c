@@ -13,10 +13,6 @@
 #include "workspace/checkpoint_call.h"
 #include "workspace/private_files.h"
 
-enum {
-    MAX_NAMED_BYTES = 64 << 10, /* of the paths in one request */
-};
-
 void job_free(struct job *job)
 {
     LIST_EACH(plan, &job->plans)
@@ -194,20 +190,17 @@ static int settle_files(struct job *job, struct error *err)
     return json_object_size(job->settled) > 0 ? prepare_files(job, err) : 0;
 }
 
-/* Without them, git would show the committed files of a folder that is left out as deleted or changed. */
+/* A folder that is left out comes after all if commits change it. git would otherwise show their files as deleted. */
 static int add_turn_for_commits(struct job *job, size_t index, const struct strv *committed, struct error *err)
 {
     const struct job_folder *first = &job->folders.items[index];
     struct job_folder second = { .view = first->view, .is_for_commits = true };
-    size_t bytes = 0;
     STRV_EACH(path, committed) {
         if (git_view_of(&job->views, path) != first->view || json_object_get(job->settled, path))
             continue;
-        const char *below = git_path_in_view(first->view, path);
-        if (bytes < MAX_NAMED_BYTES && left_out_has_folder_of(first->files, below)) {
-            strv_add(&second.paths, below);
-            bytes += strlen(below) + 1;
-        }
+        AUTO_FREE char *folder = left_out_folder_of(first->files, git_path_in_view(first->view, path));
+        if (folder && !strv_contains(&second.paths, folder))
+            strv_add(&second.paths, folder);
     }
     if (second.paths.len == 0)
         return 0;

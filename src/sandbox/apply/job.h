@@ -7,7 +7,7 @@
 struct job_folder {
     const struct private_view *view;
     struct strv paths;     /* that the user named in it */
-    bool is_for_commits;   /* a second turn of the folder: the paths are committed files in what it leaves out */
+    bool is_for_commits;   /* a second turn of the folder: for what it leaves out and commits change */
     json_t *files;         /* the result of private_files_apply(), or null if its files take no part */
     json_int_t checkpoint; /* from before anything was written, or 0 */
 };

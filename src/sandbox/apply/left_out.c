@@ -20,15 +20,15 @@ static bool is_folder(const char *path)
     return streq(strrchr(path, '/'), "/");
 }
 
-bool left_out_has_folder_of(const json_t *files, const char *path)
+char *left_out_folder_of(const json_t *files, const char *path)
 {
-    AUTO_FREE char *printable = text_printable(path);
-    JSON_EACH(item, json_object_get(files, "uncovered")) {
-        const char *folder = json_string_value(item) ?: "";
-        if (is_folder(folder) && after_prefix(printable, folder))
-            return true;
+    for (const char *slash = strchr(path, '/'); slash; slash = strchr(slash + 1, '/')) {
+        AUTO_FREE char *folder = xstrndup(path, (size_t)(slash - path)), *printable = text_printable(folder);
+        JSON_EACH(item, json_object_get(files, "uncovered"))
+            if (streq(after_prefix(json_string_value(item) ?: "", printable), "/"))
+                return take_ptr(&folder);
     }
-    return false;
+    return NULL;
 }
 
 static bool layer_may_have(const char *layer, const char *path)

@@ -116,13 +116,28 @@ static void report_skipped(const struct job_folder *folder)
         strv_add(&paths, json_string_value(path) ?: "");
     AUTO_FREE char *names = report_names(&paths);
     if (paths.len > 0)
-        notice("ignored by git and changed on both sides, so they stay as you have them: %s", names);
+        notice("binary, ignored by git and changed on both sides, so they stay as you have them: %s", names);
+}
+
+static bool came_with_commits(const struct job *job, const struct job_folder *folder, const char *left_out)
+{
+    LIST_EACH(other, &job->folders) {
+        STRV_EACH(path, &other->paths) {
+            AUTO_FREE char *printable = text_printable(path);
+            if (other->is_for_commits && other->view == folder->view && streq(after_prefix(left_out, printable), "/"))
+                return true;
+        }
+    }
+    return false;
 }
 
 static void report_left_out(const struct job *job, const struct job_folder *folder)
 {
-    AUTO_STRV struct strv paths = { 0 };
-    left_out_list_changed(job->sandbox, folder->view->folder, folder->files, &paths, &paths);
+    AUTO_STRV struct strv changed = { 0 }, paths = { 0 };
+    left_out_list_changed(job->sandbox, folder->view->folder, folder->files, &changed, &changed);
+    STRV_EACH(path, &changed)
+        if (!came_with_commits(job, folder, path))
+            strv_add(&paths, path);
     AUTO_FREE char *names = report_names(&paths);
     if (paths.len > 0)
         notice("left out, as from a checkpoint: %s. To bring one, name it: 'kitbox apply %s -- PATH'", names,
