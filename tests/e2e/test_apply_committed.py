@@ -34,7 +34,7 @@ def test_no_head_of_the_users_gets_a_held_file_unasked(kitbox, script, meanwhile
     box = Private(kitbox, "repo .; git config --global core.hooksPath hooks")
     box.inside(script)
     box.host(meanwhile)
-    held = f"cd {folder}; git ls-files .envrc hooks x/config; git log --branches --format= --name-only -- .envrc hooks x"
+    held = f"cd {folder}; git ls-files .envrc hooks x; git log --branches --format= --name-only -- .envrc hooks x"
     assert "wait, because" in box.apply()
     assert box.host(held) == ""
     box.apply("--include-held")

@@ -1,4 +1,7 @@
-"""`apply` and what lies outside a private workspace's frozen copy or its work: the host's new files, hooks and builds."""
+"""
+`apply` and what lies outside a private workspace's frozen copy or its work: the host's new files, hooks and
+builds.
+"""
 
 import os
 
