@@ -89,6 +89,7 @@ static const struct preference {
     { "core.untrackedcache", is_boolean, "keep" },
     { "extensions.worktreeconfig", is_boolean },
     { "fetch.prune", is_boolean },
+    { "fetch.recursesubmodules", NULL, "false" },
     { "gc.auto", is_number },
     { "index.version", NULL, "2 3 4" },
     { "init.defaultbranch", is_inner_path },

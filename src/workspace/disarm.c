@@ -12,6 +12,7 @@
 #include "git/config.h"
 #include "git/control.h"
 #include "git/destinations.h"
+#include "git/fetch_fence.h"
 #include "git/settings.h"
 #include "workspace/git.h"
 #include "workspace/repository.h"
@@ -528,8 +529,32 @@ static void lift_fences(const char *git_folder)
         unlinkat(folder, "index.lock", 0);
 }
 
+static bool read_unfenced(const char *git_folder, struct buf *out)
+{
+    AUTO_FREE char *path = path_join(git_folder, "config");
+    AUTO_BUF struct buf text = { 0 };
+    bool is_text = false;
+    return describe(path, &text, &is_text) == 0 && is_text && git_config_unfence(buf_slice(&text), out);
+}
+
+static void lift_fetch_fence(const char *git_folder)
+{
+    AUTO_BUF struct buf first = { 0 }, text = { 0 };
+    if (!read_unfenced(git_folder, &first))
+        return;
+    AUTO_CLOSE int folder = open_without_links(git_folder, O_PATH | O_DIRECTORY);
+    if (folder < 0 || write_like(folder, "config.lock", "config", buf_slice(&first)) < 0)
+        return;
+    /* Git may have changed it before we had the lock. */
+    bool is_current = read_unfenced(git_folder, &text) && slice_equal(buf_slice(&first), buf_slice(&text));
+    if (!is_current || renameat(folder, "config.lock", folder, "config") < 0)
+        unlinkat(folder, "config.lock", 0);
+}
+
 void disarm_lift_fences(const struct found_repositories *found)
 {
-    STRV_EACH(path, &found->git_folders)
+    STRV_EACH(path, &found->git_folders) {
         lift_fences(path);
+        lift_fetch_fence(path);
+    }
 }

@@ -146,8 +146,7 @@ static bool is_own_control_file(const struct repository *repository, const char 
            streq(after_prefix(path, repository->git_folder), "/config.worktree");
 }
 
-/* Whoever shares their whole home folder has consented to changes of the start-up files there. */
-static bool is_users_setting(const char *folder, const struct repository *repository, const char *path)
+bool git_guard_is_users_setting(const char *folder, const struct repository *repository, const char *path)
 {
     AUTO_FREE char *home = path_resolve(dir_home());
     const char *top = repository->work_tree ?: repository->git_folder;
@@ -158,7 +157,7 @@ static void keep(struct git_guard *guard, const struct repository *repository, c
 {
     AUTO_FREE char *path = rules_pin_links(guard->rules, given);
     const char *folder = folder_of(guard, path);
-    if (!folder || is_own_control_file(repository, path) || is_users_setting(folder, repository, path))
+    if (!folder || is_own_control_file(repository, path) || git_guard_is_users_setting(folder, repository, path))
         return;
     strv_add(&guard->plan->kept, path);
     if (guard->has_fuse)

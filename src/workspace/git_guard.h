@@ -2,6 +2,7 @@
 #pragma once
 
 #include "guard/plan.h"
+#include "workspace/repository.h"
 #include "workspace/repository_search.h"
 
 struct git_guard {
@@ -15,3 +16,5 @@ struct git_guard {
 
 /* With FUSE it fills the plan and says what to mount from the guard. Without, it makes the control files read-only. */
 void git_guard_plan(struct git_guard *guard, const struct found_repositories *found);
+/* Whoever shares their whole home `folder` has consented to changes of the start-up files there. */
+bool git_guard_is_users_setting(const char *folder, const struct repository *repository, const char *path);

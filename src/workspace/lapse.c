@@ -144,6 +144,14 @@ static bool renew_stamps(void)
     return changed;
 }
 
+static bool needs_guard(const struct repository *repository, const char *path)
+{
+    STRV_EACH(folder, &noted.folders)
+        if (path_is_within(path, folder) && !git_guard_is_users_setting(folder, repository, path))
+            return !path_is_within(path, repository->common);
+    return false;
+}
+
 static char *find_new_input(const struct known_repository *known)
 {
     AUTO_REPOSITORY struct repository repository = { 0 };
@@ -152,7 +160,7 @@ static char *find_new_input(const struct known_repository *known)
     list_inputs(&repository, &inputs);
     STRV_EACH(input, &inputs) {
         AUTO_FREE char *path = strv_contains(&known->inputs, input) ? NULL : path_resolve(input);
-        if (path && lies_in_any(&noted.folders, path) && !path_is_within(path, repository.common))
+        if (path && needs_guard(&repository, path))
             return take_ptr(&path);
     }
     return NULL;

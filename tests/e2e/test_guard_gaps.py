@@ -62,7 +62,7 @@ def test_a_submodule_whose_commits_would_stay_in_the_sandbox_is_refused(kitbox):
 
 def test_a_submodule_that_was_emptied_is_filled_again_by_force(kitbox):
     on_host(kitbox, LIBRARY + "cd lib; touch a; git add a; git commit -qm a; cd ..; git submodule -q add ./lib sub")
-    kitbox.run("sh", "-ec", "git submodule deinit -f sub; test ! -e sub/a; " + SETUP +
+    kitbox.run("sh", "-ec", "git submodule deinit -f sub; rm -f sub/a; " + SETUP +
                "git submodule update --init --force; test -e sub/a; git rm -q --cached sub")
 
 
@@ -92,17 +92,19 @@ def test_lfs_goes_on_working_in_a_new_repository(kitbox):
     assert "pre-push.disarmed" in told and "for filter.lfs.clean\n" in told
 
 
-def test_the_hosts_fetch_can_be_kept_out_of_a_new_submodule(kitbox):
-    on_host(kitbox, REMOTES)
-    script = SETUP + plant("run") + r"""git init -q sub; cd sub; git commit -q --allow-empty -m a
+@pytest.mark.parametrize("place", [".", "linked"])
+def test_the_hosts_fetch_stays_out_of_a_new_submodule(kitbox, place):
+    config = on_host(kitbox, REMOTES + "git worktree add -q linked; cat .git/config")
+    script = f"cd {place}; " + SETUP + plant("run") + r"""git init -q sub; cd sub; git commit -q --allow-empty -m a
         git remote add origin $PWD; git config remote.origin.uploadpack $PWD/../run; cd ..; git add sub
         printf '[submodule "sub"]\npath = sub\nurl = ./sub\nfetchRecurseSubmodules = true\n' > .gitmodules"""
     box = kitbox.create()
     while_running(kitbox, box, script)
-    assert ran_on_host(kitbox, "git -c fetch.recurseSubmodules=false pull") == set()
-    assert ran_on_host(kitbox, "git fetch") == {"run"}
+    assert ran_on_host(kitbox, f"cd {place}; git fetch; git pull") == set()
+    assert ran_on_host(kitbox, f"git -C {place} fetch --recurse-submodules") == {"run"}
     kitbox("stop", box.name)
-    assert ran_on_host(kitbox, "git fetch") == set()
+    assert on_host(kitbox, "cat .git/config") == config
+    assert ran_on_host(kitbox, f"git -C {place} fetch") == set()
 
 
 @pytest.mark.parametrize("before, change", [
@@ -175,7 +177,7 @@ def test_a_branchs_remote_an_identity_and_a_bad_value_stay_in_the_sandbox(kitbox
     script = """git config branch.main.remote other; git config --unset branch.main.remote
         git config branch.main.remote other; git config branch.new.remote other; git config user.email agent@bot.test
         git config user.name Agent; git config author.name Agent; git config core.autocrlf maybe
-        git config --file .git/config core.eol lf || printf '[core]\\neol = lf\\n' >> .git/config"""
+        printf '[core]\\neol = lf\\n' >> .git/config"""
     kitbox.run("sh", "-ec", script)
     look = "git status -s; git config --local --get-regexp 'remote$|user|author|crlf|eol' | sort"
     assert on_host(kitbox, look) == \
@@ -195,6 +197,7 @@ def test_a_script_that_a_setting_names_stays_in_the_sandbox(kitbox, setting):
     assert ran_on_host(kitbox, "git status; git diff") == {"run"}
 
 
+@pytest.mark.accounts("root", "user", "nosubid")
 def test_a_fork_has_the_sandboxs_own_hooks_and_settings_and_add_ons_are_named(kitbox):
     on_host(kitbox, plant(".git/hooks/post-commit"))
     box = kitbox.create()

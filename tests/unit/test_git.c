@@ -5,6 +5,7 @@
 #include "git/config.h"
 #include "git/control.h"
 #include "git/destinations.h"
+#include "git/fetch_fence.h"
 #include "git/index.h"
 #include "git/settings.h"
 #include "git/values.h"
@@ -83,6 +84,19 @@ static void a_diverted_push_is_put_back(UNUSED void **state)
     AUTO_FREE char *text = json_canonical(changes);
     assert_string_equal(text, "{\"branch.a.remote\":[],\"lfs.url\":[],\"remote.o.pushurl\":[\"b\"],"
                               "\"remote.o.url\":[\"a\"],\"remote.used.url\":[\"d\"]}");
+}
+
+static void the_fence_for_fetch_goes_without_what_git_has_added(UNUSED void **state)
+{
+    AUTO_BUF struct buf fenced = { 0 }, lifted = { 0 }, other = { 0 };
+    assert_true(git_config_fence(slice_of("[a]\nb"), &fenced));
+    assert_false(git_config_fence(buf_slice(&fenced), &other));
+    assert_true(git_config_unfence(buf_slice(&fenced), &lifted));
+    assert_string_equal(buf_str(&lifted), "[a]\nb\n");
+    assert_false(git_config_unfence(buf_slice(&lifted), &other));
+    buf_add_str(&fenced, "\tprune\n");
+    assert_true(git_config_unfence(buf_slice(&fenced), &other));
+    assert_string_equal(buf_str(&other), "[a]\nb\n[fetch]\n\tprune\n");
 }
 
 static void control_files_are_known_at_every_level(UNUSED void **state)
@@ -203,6 +217,7 @@ int main(void)
         cmocka_unit_test(a_value_that_git_would_refuse_is_no_preference),
         cmocka_unit_test(the_paths_in_a_command_are_found),
         cmocka_unit_test(a_diverted_push_is_put_back),
+        cmocka_unit_test(the_fence_for_fetch_goes_without_what_git_has_added),
         cmocka_unit_test(control_files_are_known_at_every_level),
         cmocka_unit_test(each_control_file_has_its_harmless_form_or_none),
         cmocka_unit_test(an_index_is_read_and_fenced_or_refused),

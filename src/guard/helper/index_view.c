@@ -217,15 +217,17 @@ static bool would_empty_hidden(const char *path, const char *work_tree, const st
     return json_object_size(emptied) > 0;
 }
 
-static bool fence_submodules(const char *work_tree, struct git_index *index)
+static bool fence_submodules(const char *work_tree, struct git_index *index, bool *ret_has_fences)
 {
     bool changed = false;
     for (struct git_entry *entry = index->entries; entry < index->entries + index->count; entry++) {
         if (!git_entry_is_submodule(entry))
             continue;
         AUTO_FREE char *folder = work_tree ? path_join(work_tree, git_entry_path(index, entry)) : NULL;
-        if (!folder || !policy_guards_submodule(folder))
-            changed = git_entry_fence(entry) || changed;
+        if (folder && policy_guards_submodule(folder))
+            continue;
+        changed = git_entry_fence(entry) || changed;
+        *ret_has_fences = true;
     }
     return changed;
 }
@@ -237,7 +239,7 @@ static bool may_be_sparse(const char *path)
     return load_hosts(path, &host) == 0 && host.index.is_sparse;
 }
 
-int index_view_for_host(const char *path, struct slice written, bool guards_git, struct buf *out)
+int index_view_for_host(const char *path, struct slice written, bool guards_git, struct buf *out, bool *ret_has_fences)
 {
     AUTO_FREE char *git_folder = parent_of(path);
     CLEANUP(loaded_free) struct loaded loaded = { 0 };
@@ -253,7 +255,7 @@ int index_view_for_host(const char *path, struct slice written, bool guards_git,
         return -EPERM;
     bool changed = restore_hidden(path, work_tree, index);
     if (guards_git)
-        changed = fence_submodules(work_tree, index) || changed;
+        changed = fence_submodules(work_tree, index, ret_has_fences) || changed;
     if (!changed && !loaded.was_split && !git_index_has_offsets(written, index->hash_bytes))
         return -ENODATA;
     git_index_write(index, out);

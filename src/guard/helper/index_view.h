@@ -12,4 +12,4 @@
  */
 int index_view_find(const char *path, const struct stat *host, bool is_excludes);
 /* Appends the host's form of an index that the sandbox has written. Gives -ENODATA if that is the same. */
-int index_view_for_host(const char *path, struct slice written, bool guards_git, struct buf *out);
+int index_view_for_host(const char *path, struct slice written, bool guards_git, struct buf *out, bool *ret_has_fences);

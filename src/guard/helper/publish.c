@@ -4,6 +4,7 @@
 
 #include "base/alloc.h"
 #include "git/config.h"
+#include "git/fetch_fence.h"
 #include "git/index.h"
 #include "guard/helper/config_copy.h"
 #include "guard/helper/excludes.h"
@@ -51,13 +52,56 @@ static int replace_on_host(const struct publication *job, struct slice contents)
     return renameat(place.folder, place.name, place.folder, strrchr(job->path, '/') + 1) < 0 ? negative_errno() : 0;
 }
 
+/* The sandbox may hold the lock and still write the file itself. The host's git is kept out either way. */
+static int begin_lock(struct publication *job)
+{
+    AUTO_FREE char *usual = xasprintf("%s.lock", job->path);
+    AUTO_FREE char *name = draft_find(usual) ? xasprintf("%s.lock", usual) : xstrdup(usual);
+    int r = draft_begin(name, true, 0600, &job->lock);
+    return r == -EEXIST ? -EBUSY : r;
+}
+
+/* Gives -ENODATA if the config has the fence already. */
+static int read_fenced(const char *config, struct buf *out)
+{
+    AUTO_BUF struct buf text = { 0 };
+    int r = layer_read(LAYER_HOST, config, GIT_MAX_CONFIG_BYTES, &text);
+    if (r < 0 && r != -ENOENT)
+        return r;
+    return git_config_fence(buf_slice(&text), out) ? 0 : -ENODATA;
+}
+
+/*
+ * In the config of the repository that was there at the start, since the sandbox can remove that of a submodule which it
+ * has made. It takes the lock only if there is something to change, and then reads the config again.
+ */
+static int fence_fetch(const struct publication *index)
+{
+    AUTO_FREE char *config = xasprintf("%.*sconfig", (int)(index->verdict.in_git - index->path), index->path);
+    struct publication job = { .path = config, .st.st_mode = 0644 };
+    AUTO_BUF struct buf first = { 0 }, fenced = { 0 };
+    int r = read_fenced(config, &first);
+    if (r == 0)
+        r = begin_lock(&job);
+    if (r < 0)
+        return r == -ENODATA ? 0 : r;
+    r = read_fenced(config, &fenced);
+    if (r == 0)
+        r = replace_on_host(&job, buf_slice(&fenced));
+    draft_end(job.lock);
+    return r == -ENODATA ? 0 : r;
+}
+
 static int publish_index(const struct publication *job)
 {
     AUTO_BUF struct buf changed = { 0 };
-    int r = index_view_for_host(job->path, job->written, job->verdict.guards_git, &changed);
+    bool has_fences = false;
+    int r = index_view_for_host(job->path, job->written, job->verdict.guards_git, &changed, &has_fences);
     if (r < 0 && r != -ENODATA)
         return r;
-    return replace_on_host(job, r == 0 ? buf_slice(&changed) : job->written);
+    struct slice contents = r == 0 ? buf_slice(&changed) : job->written;
+    r = has_fences ? fence_fetch(job) : 0;
+    return r < 0 ? r : replace_on_host(job, contents);
 }
 
 static int publish_config(const struct publication *job)
@@ -160,12 +204,9 @@ int publish(const char *path, int file, struct draft *lock)
     if (lock)
         return publish_locked(&job);
 
-    /* The sandbox may hold the lock and still write the file itself. The host's git is kept out either way. */
-    AUTO_FREE char *usual = xasprintf("%s.lock", path);
-    AUTO_FREE char *name = draft_find(usual) ? xasprintf("%s.lock", usual) : xstrdup(usual);
-    r = draft_begin(name, true, 0600, &job.lock);
+    r = begin_lock(&job);
     if (r < 0)
-        return r == -EEXIST ? -EBUSY : r;
+        return r;
     r = publish_locked(&job);
     draft_end(job.lock);
     return r;
