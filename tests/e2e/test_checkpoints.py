@@ -59,11 +59,13 @@ def test_the_first_is_taken_before_a_kit_writes_to_the_workspace(kitbox):
 @pytest.mark.parametrize("kind", [[], ["--private"]], ids=["shared", "private"])
 def test_more_are_taken_while_a_command_runs_and_files_change(kitbox, kind):
     kitbox.env["KITBOX_CHECKPOINT_EVERY"] = "1"
-    script = "echo work > file; read -r _; rm file"
+    script = "echo work > file; echo; read -r _; rm file"
     command = kitbox.start("run", "--name", "dev", *kind, "host", ".", "--", "sh", "-c", script)
-    wait_for(lambda: "during" in kitbox("checkpoints", "dev", status=None).out, "a checkpoint", 60)
+    command.stdout.readline()
+    wait_for(lambda: not kitbox("diff", "dev", "--since", str(listed(kitbox, "dev")[-1]["id"])).out, "a checkpoint", 60)
+    during = listed(kitbox, "dev")[-1]
     time.sleep(1.5)
-    [during] = [checkpoint for checkpoint in listed(kitbox, "dev") if checkpoint["kind"] == "during"]
+    assert listed(kitbox, "dev")[-1] == during and during["kind"] == "during"
     command.communicate(b"\n", 30)
     kitbox("undo", "-y", "dev", "--to", str(during["id"]))
     assert kitbox("exec", "dev", "cat", "file").out == "work\n"
