@@ -73,6 +73,8 @@ struct isolate_backend {
     int (*connect)(struct isolate *isolate, struct error *err);
     /* Does graft_socket() of linux/graft.h in the sandbox. Null where init can do that itself. */
     int (*graft)(struct isolate *isolate, const char *from, const char *to, struct error *err);
+    /* Does graft_read_only() of linux/graft.h in the sandbox. Null where that cannot be done. */
+    int (*seal)(struct isolate *isolate, const char *path, struct error *err);
     /* Says why the sandbox has ended by itself. Null where that cannot be known. */
     int (*fault)(struct isolate *isolate, struct error *err);
     /*

@@ -29,3 +29,11 @@ int graft_socket(const char *from, const char *to)
         return 0;
     return mount_attach_new(mount_copy(source, "", MOUNT_INERT, -1), place, "");
 }
+
+int graft_read_only(const char *path)
+{
+    AUTO_CLOSE int file = open_without_links(path, O_PATH);
+    if (file < 0)
+        return file;
+    return mount_attach_new(mount_copy(file, "", MOUNT_INERT | MOUNT_ATTR_RDONLY, -1), file, "");
+}

@@ -1,11 +1,13 @@
 #include "supervisor/guard_watch.h"
 
 #include "base/alloc.h"
+#include "base/fs.h"
 #include "base/warnings.h"
 #include "workspace/lapse.h"
 
 enum {
     LOOK_EVERY_MS = 200, /* or a millisecond for each file, if that is more */
+    MAX_MENDED = 64,     /* in one look */
 };
 
 static void on_ended(uv_poll_t *watch, UNUSED int status, UNUSED int events)
@@ -17,11 +19,37 @@ static void on_ended(uv_poll_t *watch, UNUSED int status, UNUSED int events)
     uv_stop(watch->loop);
 }
 
+static bool seal_in_every_share(const char *path, void *context)
+{
+    const struct supervisor *supervisor = context;
+    struct isolate *isolate = supervisor->isolate;
+    if (!isolate->backend->seal)
+        return false;
+    for (size_t i = 0; i < supervisor->spec.share_count; i++) {
+        const struct share *share = &supervisor->spec.shares[i];
+        if (share->kind != SHARE_FOLDER || share->read_only || !path_is_within(path, share->source))
+            continue;
+        AUTO_FREE char *inside = xasprintf("%s/%s", share->target, path + strlen(share->source));
+        AUTO_ERROR struct error ignored = { 0 };
+        if (isolate->backend->seal(isolate, inside, &ignored) < 0)
+            return false;
+    }
+    return true;
+}
+
+static char *find_lasting_lapse(struct supervisor *supervisor)
+{
+    char *path = lapse_find();
+    for (int mended = 0; path && mended < MAX_MENDED && lapse_mend(path, seal_in_every_share, supervisor); mended++)
+        text_replace(&path, lapse_find());
+    return path;
+}
+
 /* One that is idle would have stopped by itself soon, and needs no warning. */
 bool guard_watch_stops_now(struct supervisor *supervisor)
 {
     static bool is_stopping;
-    AUTO_FREE char *path = is_stopping ? NULL : lapse_find();
+    AUTO_FREE char *path = is_stopping ? NULL : find_lasting_lapse(supervisor);
     if (!path)
         return is_stopping;
     is_stopping = true;

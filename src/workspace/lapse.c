@@ -1,8 +1,13 @@
 #include "workspace/lapse.h"
 
+#include <signal.h>
+
 #include "base/alloc.h"
 #include "base/fs.h"
 #include "base/list.h"
+#include "git/config.h"
+#include "git/settings.h"
+#include "workspace/git.h"
 #include "workspace/rules.h"
 #include "workspace/workspace.h"
 
@@ -14,8 +19,9 @@ struct known_repository {
 static struct {
     LIST_TYPE(struct known_repository) repositories;
     struct strv folders;
-    json_t *stamps; /* {config or folder of hooks: its last change} */
-    json_t *mounts; /* {path: identity} */
+    json_t *stamps;  /* {config or folder of hooks: its last change} */
+    json_t *mounts;  /* {path: identity} */
+    json_t *configs; /* {path: settings}, for those that only a read-only mount protects */
 } noted;
 
 static json_t *stamp_of(const char *path)
@@ -98,6 +104,22 @@ static void note_mount(const char *path)
     json_object_set_new_nocheck(noted.mounts, path, json_string(identity ?: ""));
 }
 
+static json_t *read_settings(const char *path)
+{
+    AUTO_BUF struct buf text = { 0 };
+    return git_read_file(path, GIT_MAX_CONFIG_BYTES, &text) < 0 ? NULL : git_config_parse(buf_slice(&text));
+}
+
+static void note_unguarded_configs(void)
+{
+    noted.configs = json_object();
+    LIST_EACH(repository, &noted.repositories) {
+        const char *config = repository->inputs.len > 0 ? repository->inputs.items[0] : "";
+        if (json_object_get(noted.mounts, config))
+            json_object_set_new_nocheck(noted.configs, config, read_settings(config));
+    }
+}
+
 void lapse_note_mounts(const struct git_guard *guard, const struct strv *whole)
 {
     noted.mounts = json_object();
@@ -113,6 +135,44 @@ void lapse_note_mounts(const struct git_guard *guard, const struct strv *whole)
     STRV_EACH(path, &guard->plan->kept)
         if (!guard->has_fuse)
             note_mount(path);
+    if (!guard->has_fuse)
+        note_unguarded_configs();
+}
+
+/* The kernel grants a lease to read only if nobody has the file open for writing. */
+static bool has_no_writer(const char *path)
+{
+    AUTO_CLOSE int file = open_without_links(path, O_RDONLY | O_NONBLOCK | O_NOCTTY);
+    /* A writer that comes during the lease has us signalled, which must not end us. */
+    return file >= 0 && fcntl(file, F_SETSIG, SIGURG) == 0 && fcntl(file, F_SETLEASE, F_RDLCK) == 0;
+}
+
+/* The sandbox may have written the file in between, so it must hold no more than a guard would have let through. */
+static bool changes_are_harmless(const json_t *before, const json_t *now)
+{
+    AUTO_JSON json_t *passed = git_settings_to_pass("config", before, now, true);
+    JSON_EACH_KEY(name, values, now)
+        if (!json_equal(values, json_object_get(before, name)) && !json_equal(values, json_object_get(passed, name)))
+            return false;
+    JSON_EACH_KEY(name, values, before)
+        if (!json_object_get(now, name) && !json_object_get(passed, name))
+            return false;
+    return true;
+}
+
+bool lapse_mend(const char *path, bool (*seal)(const char *path, void *context), void *context)
+{
+    const json_t *before = json_object_get(noted.configs, path);
+    AUTO_FREE char *identity = workspace_identity(path);
+    if (!before || !identity || !seal(path, context) || !has_no_writer(path))
+        return false;
+    AUTO_JSON json_t *now = read_settings(path);
+    if (!now || !changes_are_harmless(before, now))
+        return false;
+    /* If the file has been replaced again meanwhile, the next look finds that. */
+    json_object_set_new_nocheck(noted.mounts, path, json_string(identity));
+    json_object_set_nocheck(noted.configs, path, now);
+    return true;
 }
 
 size_t lapse_count(void)

@@ -17,3 +17,8 @@ void lapse_note_mounts(const struct git_guard *guard, const struct strv *whole);
 size_t lapse_count(void);
 /* A path that the host's git obeys and that nothing protects any more, or null. */
 char *lapse_find(void);
+/*
+ * Git replaces a config at each write, even for `push -u`, which must not end an agent's work. For such a path, this has
+ * `seal` make it read-only again, and tells whether all is then as safe as before.
+ */
+bool lapse_mend(const char *path, bool (*seal)(const char *path, void *context), void *context);

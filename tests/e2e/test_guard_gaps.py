@@ -137,13 +137,38 @@ def test_a_command_right_after_such_a_change_finds_the_hooks_guarded(kitbox):
 
 
 @NO_FUSE
-def test_without_fuse_the_sandbox_stops_when_the_host_replaces_the_config(kitbox):
+@pytest.mark.ns_only("a VM stops")
+def test_without_fuse_a_harmless_change_on_the_host_ends_no_work_and_the_config_stays_read_only(kitbox):
+    on_host(kitbox, REMOTES)
+    box = kitbox.create()
+    command = while_running(kitbox, box, "true")
+    on_host(kitbox, "git switch -qc topic; git push -qu origin topic; git config pull.ff only")
+    assert box.sh("git config pull.ff; ! git remote set-url origin elsewhere; ! echo >> .git/config").out == "only\n"
+    on_host(kitbox, "git switch -q main; git branch -qD topic; git switch -qc next; git push -qu origin next")
+    box.sh("! git config core.pager planted")
+    assert command.poll() is None
+    kitbox("stop", box.name)
+    assert kitbox("warnings").out == "" and on_host(kitbox, "git config branch.next.remote") == "origin\n"
+
+
+@NO_FUSE
+@pytest.mark.ns_only("a VM stops")
+def test_without_fuse_a_config_that_is_open_for_writing_is_not_taken_for_safe(kitbox):
+    box = kitbox.create()
+    command = while_running(kitbox, box, "true")
+    with kitbox.write(".git/next", (kitbox.workspace / ".git/config").read_text()).open("a"):
+        (kitbox.workspace / ".git/next").rename(kitbox.workspace / ".git/config")
+        assert command.wait(30) != 0
+
+
+@NO_FUSE
+def test_without_fuse_the_sandbox_stops_when_the_host_gives_the_config_more_than_that(kitbox):
     on_host(kitbox, REMOTES)
     box = kitbox.create()
     command = while_running(kitbox, box, "true")
     on_host(kitbox, plant(".git/hooks/post-commit"))
     assert DISARMED not in box.sh("true").err
-    on_host(kitbox, "git config pull.ff only")
+    on_host(kitbox, "git config core.editor vi")
     assert command.wait(30) != 0
     assert box.sh("git remote set-url origin elsewhere", status=None).status != 0
     assert LAPSED in kitbox("warnings").out

@@ -271,7 +271,7 @@ static int ns_connect(struct isolate *isolate, struct error *err)
 
 struct graft {
     pid_t init;
-    const char *from, *to;
+    const char *from, *to; /* without `from`, `to` is made read-only */
 };
 
 /* The mounts belong to the outer user namespace, in which no process is left. */
@@ -284,13 +284,18 @@ static int graft_inside(void *context, struct error *err)
     if (owner < 0 || setns(owner, CLONE_NEWUSER) < 0 || setns(mounts, CLONE_NEWNS) < 0)
         return error_errno(err, "cannot enter the sandbox's mounts");
     idmap_borrow_root();
-    int r = graft_socket(graft->from, graft->to);
-    return r < 0 ? error_code(err, r, "cannot mount the shared socket at %s", graft->to) : 0;
+    int r = graft->from ? graft_socket(graft->from, graft->to) : graft_read_only(graft->to);
+    return r < 0 ? error_code(err, r, "cannot mount %s in the sandbox", graft->to) : 0;
 }
 
 static int ns_graft(struct isolate *isolate, const char *from, const char *to, struct error *err)
 {
     return run_forked(graft_inside, &(struct graft){ ((struct ns_sandbox *)isolate)->init, from, to }, err);
+}
+
+static int ns_seal(struct isolate *isolate, const char *path, struct error *err)
+{
+    return ns_graft(isolate, NULL, path, err);
 }
 
 static void on_closed(uv_handle_t *watch)
@@ -322,5 +327,6 @@ const struct isolate_backend ns_backend = {
     .start = ns_start,
     .connect = ns_connect,
     .graft = ns_graft,
+    .seal = ns_seal,
     .stop = ns_stop,
 };
