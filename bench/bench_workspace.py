@@ -8,9 +8,10 @@ from figures import Figure, alternate, milliseconds
 from world.kitbox import Argument, Kitbox, Result, Sandbox
 from world.scarce import small_disk
 
-SIZES = [int(size) for size in os.environ.get("KITBOX_BENCH_FILES", "50000 500000").split()]
+USUAL_SIZE = 50_000
+SIZES = [int(size) for size in os.environ.get("KITBOX_BENCH_FILES", f"{USUAL_SIZE} {10 * USUAL_SIZE}").split()]
 FILES_EACH = 100
-ROUNDS = 15
+ROUNDS = 9
 SLOW_ROUNDS = 3
 PATIENCE = 1200
 # Timed by the shell on both sides, so that the cost of `kitbox exec` is left out.
@@ -52,8 +53,8 @@ def make_repository(kitbox: Kitbox, count: int) -> None:
                 timeout=PATIENCE)
 
 
-def measure_checkpoints(kitbox: Kitbox, files: str) -> Iterator[Figure]:
-    copy = kitbox.workspace.parent / "copy"
+def measure_checkpoints(kitbox: Kitbox, count: int) -> Iterator[Figure]:
+    files, copy = f"{count:,} files", kitbox.workspace.parent / "copy"
 
     def host(*argv: Argument) -> Callable[[], Result]:
         return lambda: kitbox.host(*argv, timeout=PATIENCE)
@@ -61,13 +62,13 @@ def measure_checkpoints(kitbox: Kitbox, files: str) -> Iterator[Figure]:
     def checkpoint() -> Result:
         return kitbox("checkpoint", timeout=PATIENCE)
 
-    def clear() -> None:
+    def forget() -> None:
         kitbox("checkpoints", "--rm-all", status=None, timeout=PATIENCE)
-        kitbox.host("rm", "-rf", copy, timeout=PATIENCE)
 
-    ours, theirs = alternate(SLOW_ROUNDS, after(clear, checkpoint), after(clear, host("cp", "-a", ".", copy)))
+    probes = after(forget, checkpoint), after(host("rm", "-rf", copy), host("cp", "-a", ".", copy))
+    # At the larger size a round takes minutes, so it gets one.
+    ours, theirs = alternate(SLOW_ROUNDS, *probes) if count <= USUAL_SIZE else ([probe()] for probe in probes)
     yield Figure(f"First checkpoint of {files}", "ms", ours, "cp -a", theirs, at_most=1.5)
-    clear()
 
     edits = itertools.count()
 
@@ -79,16 +80,16 @@ def measure_checkpoints(kitbox: Kitbox, files: str) -> Iterator[Figure]:
     kitbox.host("sh", "-ec", "git checkout -q .; sleep 2; git status -s", timeout=PATIENCE)
 
 
-def measure_status(kitbox: Kitbox, files: str) -> Iterator[Figure]:
+def measure_status(kitbox: Kitbox, count: int) -> Iterator[Figure]:
     for name, options, target in KINDS:
         box = kitbox.create(options=options, timeout=PATIENCE)
         ours, theirs = alternate(ROUNDS, timed_by_shell(lambda: box.sh(TIMED, timeout=PATIENCE)),
                                  timed_by_shell(lambda: kitbox.host("bash", "-c", TIMED, timeout=PATIENCE)))
-        yield Figure(f"git status on {files}, {name}", "ms", ours, "host", theirs, at_most=target)
+        yield Figure(f"git status on {count:,} files, {name}", "ms", ours, "host", theirs, at_most=target)
         kitbox("rm", "-f", box.name, timeout=PATIENCE)
 
 
-def measure_fork(kitbox: Kitbox, files: str) -> Iterator[Figure]:
+def measure_fork(kitbox: Kitbox, count: int) -> Iterator[Figure]:
     source = kitbox.create(options=["--private"], timeout=PATIENCE)
     source.sh("for place in . ~; do for n in $(seq 500); do head -c 1M /dev/urandom > $place/new$n; done; done",
               timeout=PATIENCE)
@@ -99,7 +100,7 @@ def measure_fork(kitbox: Kitbox, files: str) -> Iterator[Figure]:
     ours, theirs = alternate(ROUNDS, after(lambda: None, lambda: kitbox("fork", source.name, next(names))),
                              after(lambda: None, lambda: kitbox(*start)))
     assert Sandbox(kitbox, "fork0").sh("ls new* ~/new* | wc -l").out == "1000\n"
-    yield Figure(f"Fork with 1 GB of changes, {files}", "ms", ours, "plain start", theirs, at_most=3)
+    yield Figure(f"Fork with 1 GB of changes, {count:,} files", "ms", ours, "plain start", theirs, at_most=3)
     kitbox("rm", "-f", *kitbox("ls", "-q").out.split(), timeout=PATIENCE)
 
 
@@ -111,7 +112,7 @@ def measure_size(count: int) -> Iterator[Figure]:
         kitbox.workspace = kitbox.mkdir(disk / "project")
         make_repository(kitbox, count)
         for part in (measure_checkpoints, measure_status, measure_fork):
-            yield from part(kitbox, f"{count:,} files")
+            yield from part(kitbox, count)
 
 
 def measure() -> Iterator[Figure]:

@@ -309,9 +309,9 @@ int tree_merge(struct merge *merge)
 const struct node *tree_of_differences(const struct node *before, const struct node *after)
 {
     const struct node *either = before ?: after;
-    if (!either || node_same(before, after) || (node_is_folder(after) && after->omitted))
+    if (!either || node_same(before, after))
         return NULL;
-    if (node_is_folder(before) && before->omitted)
+    if (node_is_omitted(node_as_folder(before)) || node_is_omitted(node_as_folder(after)))
         return NULL;
     struct node *marker = tree_alloc(1, sizeof *marker);
     *marker = (struct node){ .name = either->name, .kind = NODE_FILE };

@@ -101,8 +101,9 @@ static bool send_after_renamed(int store, const char *folder, const char *identi
     AUTO_STRV struct strv names = { 0 };
     list_dir_at(AT_FDCWD, above, &names);
     STRV_EACH(name, &names) {
-        AUTO_FREE char *path = path_join(above, name), *real = NULL, *found = workspace_identity(path);
-        if (!streq(found, own) || !streq(real = path_resolve(path), path))
+        AUTO_FREE char *path = path_join(above, name), *found = workspace_identity(path);
+        struct stat st;
+        if (!streq(found, own) || lstat(path, &st) < 0 || S_ISLNK(st.st_mode))
             continue;
         AUTO_FREE char *old_name = name_for(folder), *new_name = name_for(path);
         AUTO_FREE char *from = path_in_data(old_name), *to = path_in_data(new_name);

@@ -176,24 +176,12 @@ void report_remains(const struct job *job)
         report_held_commits(job, plan);
 }
 
-static char *as_shell_word(const char *text)
-{
-    if (!text[strspn(text, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789/._+-")])
-        return xstrdup(text);
-    AUTO_BUF struct buf word = { 0 };
-    buf_add_char(&word, '"');
-    for (; *text; text++)
-        buf_printf(&word, "%s%c", strchr("\"$`\\", *text) ? "\\" : "", *text);
-    buf_add_char(&word, '"');
-    return buf_take(&word);
-}
-
 /* The folder is named, since the sandbox's name would mean its copy. A folder may have two, of which the later goes first. */
 void report_checkpoints(const struct job *job)
 {
     for (size_t i = job->folders.len; i-- > 0;) {
         const struct job_folder *folder = &job->folders.items[i];
-        AUTO_FREE char *word = as_shell_word(folder->view->folder);
+        AUTO_FREE char *word = text_for_shell(folder->view->folder);
         if (folder->checkpoint > 0 && !folder->view->is_repository)
             notice("to take this back: kitbox undo %s --to %jd", word, (intmax_t)folder->checkpoint);
     }

@@ -23,23 +23,22 @@ void places_free(struct places *places)
     free(take_ptr(&places->list.items));
 }
 
-static void add_place(struct places *places, const char *folder, const char *workspace, const char *repository)
+static struct place *find_or_add(struct places *places, const char *path, const char *work_tree)
 {
-    LIST_EACH(place, &places->list) {
-        if (!streq(place->folder, folder))
-            continue;
-        if (repository)
-            text_replace(&place->repository, xstrdup(repository));
-        return;
-    }
-    LIST_ADD(&places->list, { xstrdup(folder), xstrdup(workspace), repository ? xstrdup(repository) : NULL, -1 });
+    LIST_EACH(place, &places->list)
+        if (streq(place->folder, path))
+            return place;
+    LIST_ADD(&places->list, { .folder = xstrdup(path), .workspace = xstrdup(work_tree), .view = -1 });
+    return &places->list.items[places->list.len - 1];
 }
 
 void places_add_workspace(struct places *places, const char *workspace, const char *git_folder)
 {
-    add_place(places, workspace, workspace, git_folder);
-    if (git_folder)
-        add_place(places, git_folder, workspace, NULL);
+    struct place *place = find_or_add(places, workspace, workspace);
+    if (!git_folder)
+        return;
+    text_replace(&place->repository, xstrdup(git_folder));
+    find_or_add(places, git_folder, workspace);
 }
 
 /* "/" is the whole machine, which no checkpoint could hold. */
