@@ -56,7 +56,9 @@ def test_forks_start_alike_go_their_own_ways_and_outlive_their_source(kitbox):
     note(source, "before")
     source.sh("rm deleted; chmod 710 .; head -c 8M /dev/zero >~/large")
     one, two = fork(source, "one", "two")
-    assert usage(kitbox)["shared by forks"] > 8 << 20 > 8 * usage(kitbox)["one"]
+    # A VM's root is a disk, which is copied.
+    if kitbox.isolation == "ns":
+        assert usage(kitbox)["shared by forks"] > 8 << 20 > 8 * usage(kitbox)["one"]
 
     for box in (source, one, two):
         note(box, box.name)
@@ -73,7 +75,7 @@ def test_forks_start_alike_go_their_own_ways_and_outlive_their_source(kitbox):
     assert usage(kitbox)["one"] > 8 << 20
     kitbox("recreate", "one", "--yes")
     assert one.sh("cat notes /data/notes; ls ~/notes ~/large 2>/dev/null || true").out == "before\none\n" * 2
-    assert usage(kitbox)["one"] < 1 << 20
+    assert usage(kitbox)["one"] < (1 << 20 if kitbox.isolation == "ns" else 8 << 20)
     kitbox("rm", "-f", "one")
     assert frozen_layers(kitbox) == []
 

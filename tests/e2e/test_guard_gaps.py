@@ -242,3 +242,18 @@ def test_a_read_only_folder_that_the_host_replaces_does_not_keep_commands_out(ki
     on_host(kitbox, "mv vendor old; mkdir vendor; echo 2 > vendor/file")
     assert kitbox("exec", "dev", "sh", "-c", "cat vendor/file; ! touch vendor/new").out == "2\n"
     assert agent.poll() is None
+
+
+@pytest.mark.ns_only("it does what a VM's file server does")
+@pytest.mark.parametrize("path", ["plain", ".git/index.lock"])
+def test_a_new_file_never_has_the_inode_of_a_deleted_one_that_is_still_held(kitbox, path):
+    script = f"""import os
+numbers = set()
+for _ in range(20):
+    os.close(os.open("{path}", os.O_CREAT | os.O_EXCL | os.O_WRONLY))
+    numbers.add(os.fstat(os.open("{path}", os.O_PATH)).st_ino)
+    os.unlink("{path}")
+open("a", "w").close()
+os.link("a", "b")
+print(len(numbers), os.path.samefile("a", "b"))"""
+    assert kitbox.run("python3", "-c", script, options=["--hide", ".env"]).out == "20 True\n"

@@ -1,11 +1,20 @@
 #include "guard/helper/nodes.h"
 
+#include <search.h>
+
 #include "base/alloc.h"
 #include "guard/helper/layers.h"
 
 enum {
     ROOT_ID = 1, /* as FUSE has it. Any other id is the node's address */
     FIRST_BUCKETS = 256,
+    RENUMBERING_SHIFT = 40, /* above the bits that most filesystems use */
+};
+
+/* An inode number of the host's that some nodes have had. */
+struct inode_use {
+    ino_t inode, latest_number;
+    size_t nodes;
 };
 
 static struct {
@@ -14,6 +23,8 @@ static struct {
     struct node **buckets;
     size_t bucket_count, count;
     void (*on_free)(struct node *node);
+    void *inodes; /* a tsearch() tree of struct inode_use */
+    uint64_t renumbered;
 } nodes;
 
 void nodes_begin(const char *source, void (*on_free)(struct node *node))
@@ -117,11 +128,54 @@ static struct node *take_name(struct node *node)
     return take_ptr(&node->parent);
 }
 
+static int compare_inodes(const void *a, const void *b)
+{
+    ino_t first = ((const struct inode_use *)a)->inode, second = ((const struct inode_use *)b)->inode;
+    return (first > second) - (first < second);
+}
+
+/*
+ * A filesystem gives an inode's number to no other file while a program still holds the first. We keep no file open, so
+ * the host may do that, and a VM's file server would take the new file for the deleted one. So it gets another number,
+ * unless it is a hard link.
+ */
+static void give_number(struct node *node, const struct stat *st)
+{
+    struct inode_use *const *found = tfind(&(struct inode_use){ st->st_ino }, &nodes.inodes, compare_inodes);
+    struct inode_use *use = found ? *found : xmalloc(sizeof *use);
+    if (!found) {
+        *use = (struct inode_use){ .inode = st->st_ino, .latest_number = st->st_ino };
+        if (!tsearch(use, &nodes.inodes, compare_inodes))
+            abort();
+    } else if (S_ISDIR(st->st_mode) || st->st_nlink <= 1) {
+        use->latest_number = st->st_ino ^ (++nodes.renumbered << RENUMBERING_SHIFT);
+    }
+    use->nodes++;
+    node->use = use;
+    node->number = use->latest_number;
+}
+
+static void release_number(struct node *node)
+{
+    if (--node->use->nodes > 0)
+        return;
+    tdelete(node->use, &nodes.inodes, compare_inodes);
+    free(node->use);
+}
+
+struct stat node_as_shown(const struct node *node)
+{
+    struct stat st = node->seen;
+    st.st_ino = node->number ?: st.st_ino;
+    return st;
+}
+
 static void free_unused(struct node *node)
 {
     while (node && node != &nodes.root && node->lookups == 0 && node->children == 0) {
         struct node *parent = take_name(node);
         nodes.on_free(node);
+        release_number(node);
         strv_free(&node->absent);
         listing_free(&node->listing);
         free(node->name);
@@ -167,6 +221,7 @@ struct node *node_look_up(struct node *parent, const char *name, const struct st
         node_detach(node);
         node = xcalloc(1, sizeof *node);
         node_attach(node, parent, name);
+        give_number(node, st);
     }
     node->lookups++;
     node_update(node, st);

@@ -21,6 +21,8 @@ struct node {
     uint64_t lookups;  /* the kernel's references */
     size_t children;
 
+    struct inode_use *use;
+    ino_t number;        /* the inode that the sandbox sees; 0 for the root */
     struct stat seen;    /* what the kernel was last told */
     bool has_good_cache; /* the contents that the kernel keeps are those of `seen` */
     struct handle *handles;
@@ -46,6 +48,8 @@ struct node *node_look_up(struct node *parent, const char *name, const struct st
 bool node_is(const struct node *node, const struct stat *st);
 /* Notes what the kernel is about to be told. */
 void node_update(struct node *node, const struct stat *st);
+/* That, with the node's own number. */
+struct stat node_as_shown(const struct node *node);
 void node_forget(struct node *node, uint64_t lookups);
 /* Both accept null. */
 void node_detach(struct node *node);

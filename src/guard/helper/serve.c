@@ -82,7 +82,7 @@ static void make_entry(struct node *parent, const char *name, const char *path, 
     watch_folder(node, path, sight);
     *ret = (struct fuse_entry_param){
         .ino = node_id(node),
-        .attr = sight->st,
+        .attr = node_as_shown(node),
         .attr_timeout = attributes_last_s(node, &sight->verdict),
         .entry_timeout = name_lasts_s(parent, &sight->verdict),
     };
@@ -154,7 +154,8 @@ static void on_getattr(fuse_req_t request, fuse_ino_t id, UNUSED struct fuse_fil
         return;
     }
     node_update(node, &sight.st);
-    fuse_reply_attr(request, &sight.st, attributes_last_s(node, &sight.verdict));
+    struct stat shown = node_as_shown(node);
+    fuse_reply_attr(request, &shown, attributes_last_s(node, &sight.verdict));
 }
 
 static int truncate_node(const char *path, struct handle *handle, off_t size)
