@@ -45,8 +45,11 @@ static bool take_section(struct slice *in, struct buf *section)
     return next_char(in) == ']';
 }
 
-/* `c` follows a backslash. A newline there continues the value on the next line. */
-static void add_escaped(struct buf *value, char c)
+/*
+ * `c` follows a backslash. A newline there continues the value on the next line. Git refuses a lone CR, and so must we:
+ * at the end of a file, a line that is added after it would turn it into a newline.
+ */
+static bool add_escaped(struct buf *value, char c)
 {
     if (c == 'n')
         buf_add_char(value, '\n');
@@ -56,6 +59,7 @@ static void add_escaped(struct buf *value, char c)
         buf_add_char(value, '\b');
     else if (c != '\n')
         buf_add_char(value, c);
+    return c != '\r';
 }
 
 static bool take_value(struct slice *in, struct buf *value)
@@ -74,8 +78,8 @@ static bool take_value(struct slice *in, struct buf *value)
             quoted = !quoted;
         else if (c != '\\')
             buf_add_char(value, c);
-        else
-            add_escaped(value, next_char(in));
+        else if (!add_escaped(value, next_char(in)))
+            return false;
     }
     return !quoted;
 }
