@@ -96,17 +96,9 @@ static char *target_of(const struct link_search *search, const char *name)
     char target[PATH_MAX] = "";
     if (readlinkat(dir, name, target, sizeof target - 1) <= 0)
         return NULL;
-    AUTO_BUF struct buf whole = { 0 };
-    buf_add_str(&whole, target[0] == '/' ? "" : search->folder_path);
-    if (target[0] != '/' && search->path.len > 0)
-        buf_printf(&whole, "/%s", search->path.data);
-    for (char *rest = target, *part; (part = strsep(&rest, "/"));) {
-        if (streq(part, ".."))
-            path_leave(&whole, (size_t)((strrchr(whole.data, '/') ?: whole.data) - whole.data));
-        else if (*part && !streq(part, "."))
-            buf_printf(&whole, "/%s", part);
-    }
-    const char *below = after_prefix(whole.data, search->folder_path);
+    AUTO_FREE char *from = path_follow_text(search->folder_path, buf_str(&search->path));
+    AUTO_FREE char *whole = path_follow_text(from, target);
+    const char *below = after_prefix(whole, search->folder_path);
     return below && *below == '/' ? xstrdup(below + 1) : NULL;
 }
 

@@ -2,10 +2,8 @@
 
 #include <dirent.h>
 #include <limits.h>
-#include <linux/openat2.h>
 #include <stdatomic.h>
 #include <stdio.h>
-#include <sys/syscall.h>
 #include <time.h>
 
 #include "base/alloc.h"
@@ -38,9 +36,7 @@ struct folder_task {
 
 int open_below(int folder, const char *path, int flags)
 {
-    struct open_how how = { .flags = (unsigned)flags | O_CLOEXEC, .resolve = RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS };
-    long fd = syscall(SYS_openat2, folder, *path ? path : ".", &how, sizeof how);
-    return fd < 0 ? negative_errno() : (int)fd;
+    return open_beneath(folder, *path ? path : ".", flags);
 }
 
 int read_file_below(int folder, const char *path, size_t limit, struct buf *out)

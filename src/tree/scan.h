@@ -33,7 +33,7 @@ bool scan_must_cover(const struct scan *scan, const struct node *cover, const ch
 /* The node of `scan->cover` for a child. A leaf there stands for everything below a folder that has taken its name. */
 const struct node *scan_cover_below(const struct node *cover, const char *name);
 
-/* Opens `path` below `folder`, and refuses every link. */
+/* open_beneath() for a tree's path, in which "" is the top. */
 int open_below(int folder, const char *path, int flags);
 /* Appends a regular file that is opened so, and gives -ESTALE for anything else. */
 int read_file_below(int folder, const char *path, size_t limit, struct buf *out);

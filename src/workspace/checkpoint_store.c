@@ -166,12 +166,6 @@ static int lock_by_name(const char *name, int how)
     return TEMP_FAILURE_RETRY(flock(store, LOCK_EX | how)) < 0 ? negative_errno() : take_fd(&store);
 }
 
-int checkpoint_store_lock(const char *name, struct error *err)
-{
-    int store = lock_by_name(name, 0);
-    return store < 0 ? error_code(err, store, "cannot lock the checkpoints") : store;
-}
-
 /* It is set aside first, so that a kill leaves no store with a part of its objects. */
 static int remove_locked(const char *name)
 {
@@ -196,9 +190,9 @@ int checkpoint_store_remove(const char *folder, struct error *err)
 {
     checkpoint_stores_sweep();
     AUTO_FREE char *name = name_for(folder);
-    AUTO_CLOSE int store = checkpoint_store_lock(name, err);
+    AUTO_CLOSE int store = lock_by_name(name, 0);
     if (store < 0)
-        return store;
+        return error_code(err, store, "cannot lock the checkpoints");
     if (has_views(store))
         return error_refuse(err, "a private sandbox of %s needs what is stored for it; remove that first", folder);
     int r = remove_locked(name);

@@ -15,8 +15,6 @@ char *checkpoint_view_name(const char *sandbox_id, const char *folder) __attribu
 
 /* [{name, path}] for every store. `name` is relative to the data folder. `path` is "" if it is not known. */
 json_t *checkpoint_stores_list(void);
-/* Waits for the lock, which lasts until the result is closed. */
-int checkpoint_store_lock(const char *name, struct error *err);
 int checkpoint_store_remove(const char *folder, struct error *err);
 
 /* Whether the store has had no checkpoint for CHECKPOINT_MAX_DAYS, and holds no named one and no base. */

@@ -105,23 +105,6 @@ int scope_choose_checkpoint(struct scope *scope, const char *wanted, struct erro
     return 0;
 }
 
-/* By the text alone, since the path may be gone or be a link by now. */
-static char *cleaned(const char *from, const char *path)
-{
-    struct buf result = { 0 };
-    buf_add_str(&result, path[0] == '/' || streq(from, "/") ? "" : from);
-    for (struct slice rest = slice_of(path), part; slice_take_field(&rest, '/', &part);) {
-        char *last = result.len > 0 ? strrchr(result.data, '/') : NULL;
-        if (slice_is(part, "..") && last) {
-            *last = '\0';
-            result.len = (size_t)(last - result.data);
-        } else if (part.len > 0 && !slice_is(part, ".") && !slice_is(part, "..")) {
-            buf_printf(&result, "/%.*s", SLICE_ARGS(part));
-        }
-    }
-    return buf_take(&result);
-}
-
 static struct place *innermost_place(const struct places *places, const char *path)
 {
     struct place *found = NULL;
@@ -132,14 +115,18 @@ static struct place *innermost_place(const struct places *places, const char *pa
     return found;
 }
 
-/* As with git, a path starts at the current folder if that lies in the workspace. Otherwise it starts at its top. */
+/*
+ * As with git, a path starts at the current folder if that lies in the workspace. Otherwise it starts at its top. It
+ * is taken by its text alone, since it may be gone or be a link by now.
+ */
 static int add_path(struct scope *scope, const char *path, struct error *err)
 {
     const char *top = scope->places.list.items[0].folder;
     AUTO_FREE char *current = getcwd(NULL, 0), *named = scope->below ? path_join(top, scope->below) : xstrdup(top);
-    AUTO_FREE char *absolute = cleaned(current && innermost_place(&scope->places, current) ? current : named, path);
+    AUTO_FREE char *absolute =
+        path_follow_text(current && innermost_place(&scope->places, current) ? current : named, path);
     if (!innermost_place(&scope->places, absolute) && current)
-        text_replace(&absolute, cleaned(current, path));
+        text_replace(&absolute, path_follow_text(current, path));
     struct place *place = innermost_place(&scope->places, absolute);
     if (!place || !*path)
         return error_set(err, -EINVAL, "'%s' does not lie in %s", path, top);
