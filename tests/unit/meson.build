@@ -27,6 +27,7 @@ unit_tests = {
   'settings': [store],
   'setup': [caps],
   'ssh': [ssh_helper],
+  'tree': [tree],
   'vm': [sandbox],
   'walk': [wire],
 }
