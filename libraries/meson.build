@@ -17,11 +17,14 @@ oldest_versions = {
   'libnghttp2': '1.20', # nghttp2_option_set_no_closed_streams()
   'libseccomp': '2.5', # SCMP_ACT_NOTIFY
   'libsecret-1': '0.7',
+  'libssh': '0.9',
   'libssl': '3.0',
   'libuv': '1.4.2',
   'libzstd': '1.3.8', # ZSTD_MAGIC_SKIPPABLE_MASK
+  'ncursesw': '6.0',
   're2': '0', # any; until 2023 every release called itself 0.0.0
   'sqlite3': '3.36', # sqlite3_serialize()
+  'vterm': '0.1',
   'yaml-0.1': '0', # any
   'zlib': '1.2.5', # inflateReset2()
 }

@@ -1,5 +1,5 @@
 /*
- * Writes a command's output to the caller's streams. A pipe or a file gets every byte, and a terminal what terminal_filter.h
+ * Writes a command's output to the caller's streams. A pipe or a file gets every byte, and a terminal what terminal/filter.h
  * passes. At the end the terminal is left fit for our own lines.
  */
 #pragma once
@@ -7,7 +7,7 @@
 #include "base/error.h"
 #include "base/terminal_state.h"
 #include "sandbox/streams.h"
-#include "sandbox/terminal_filter.h"
+#include "terminal/filter.h"
 
 enum command_stream {
     COMMAND_OUTPUT,

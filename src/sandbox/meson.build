@@ -105,11 +105,10 @@ sandbox_sources = files(
   'start.c',
   'started.c',
   'sweep.c',
-  'terminal_filter.c',
   'trust.c',
   'usage.c',
 )
-sandbox_needs = [planner]
+sandbox_needs = [planner, terminal]
 sandbox = declare_dependency(
   link_with: static_library('sandbox', sandbox_sources, dependencies: sandbox_needs),
   dependencies: sandbox_needs,

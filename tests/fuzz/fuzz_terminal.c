@@ -1,6 +1,6 @@
 /* Input: the size of the pieces, and a command's output. What passes holds only whole, harmless sequences. */
 #include "fuzz.h"
-#include "sandbox/terminal_filter.h"
+#include "terminal/filter.h"
 
 static void filter_in_pieces(struct slice output, size_t step, struct buf *out)
 {

@@ -1,5 +1,5 @@
 /* The grammar is that of ECMA-48, section 5, and the numbers are those of "XTerm Control Sequences". */
-#include "sandbox/terminal_filter.h"
+#include "terminal/filter.h"
 
 #define DIGITS "0123456789"
 #define STRING_TERMINATOR "\033\\"
