@@ -1,6 +1,8 @@
 /* The grammar is that of ECMA-48, section 5, and the numbers are those of "XTerm Control Sequences". */
 #include "terminal/filter.h"
 
+#include "terminal/questions.h"
+
 #define DIGITS "0123456789"
 #define STRING_TERMINATOR "\033\\"
 
@@ -106,12 +108,17 @@ static void release(struct terminal_filter *filter, bool is_safe, struct buf *ou
     filter->state = TERMINAL_GROUND;
 }
 
+static bool is_dropped_control(const struct terminal_filter *filter, uint8_t byte)
+{
+    return byte == ENQ || (byte == BEL && filter->drops_questions);
+}
+
 static void in_ground(struct terminal_filter *filter, uint8_t byte, struct buf *out)
 {
     if (byte == ESC || is_between(byte, 0xc2, 0xf4)) {
         filter->state = byte == ESC ? TERMINAL_ESCAPE : TERMINAL_CHARACTER;
         hold(filter, byte);
-    } else if (byte != ENQ && !is_c1(byte)) {
+    } else if (!is_dropped_control(filter, byte) && !is_c1(byte)) {
         buf_add_char(out, (char)byte);
     }
 }
@@ -135,7 +142,10 @@ static void in_character(struct terminal_filter *filter, uint8_t byte, struct bu
 {
     uint8_t lead = (uint8_t)filter->held.data[0];
     if (filter->held.len == 1 ? !is_second_byte(lead, byte) : !is_between(byte, 0x80, 0xbf)) {
-        release_as_bytes(filter, out);
+        if (byte == CAN)
+            release(filter, false, out);
+        else
+            release_as_bytes(filter, out);
         in_ground(filter, byte, out);
         return;
     }
@@ -154,10 +164,20 @@ static bool interrupts(struct terminal_filter *filter, uint8_t byte, struct buf 
         in_ground(filter, byte, out);
     } else if (byte == CAN || byte == SUB) {
         release(filter, false, out);
-    } else if (byte != ENQ && byte != DEL) {
+    } else if (!is_dropped_control(filter, byte) && byte != DEL) {
         buf_add_char(out, (char)byte);
     }
     return true;
+}
+
+static bool is_safe_escape(const struct terminal_filter *filter)
+{
+    char first = filter->held.data[1];
+    /* ESC Z asks which terminal this is, and ESC g is screen's bell. */
+    if (filter->drops_questions && (first == 'Z' || first == 'g'))
+        return false;
+    /* ESC % leaves UTF-8, after which a byte within a character can be a control. */
+    return first != '%' && first != '\\';
 }
 
 static void in_escape(struct terminal_filter *filter, uint8_t byte, struct buf *out)
@@ -171,8 +191,8 @@ static void in_escape(struct terminal_filter *filter, uint8_t byte, struct buf *
         filter->state = TERMINAL_STRING;
     else if (is_introducer && byte == '[')
         filter->state = TERMINAL_CONTROL;
-    else if (byte >= '0') /* ESC % leaves UTF-8, after which a byte within a character can be a control. */
-        release(filter, filter->held.data[1] != '%' && filter->held.data[1] != '\\', out);
+    else if (byte >= '0')
+        release(filter, is_safe_escape(filter), out);
 }
 
 static void in_control(struct terminal_filter *filter, uint8_t byte, struct buf *out)
@@ -180,8 +200,12 @@ static void in_control(struct terminal_filter *filter, uint8_t byte, struct buf 
     if (interrupts(filter, byte, out))
         return;
     hold(filter, byte);
-    if (byte >= '@')
-        release(filter, is_safe_control(held_body(filter), (char)byte), out);
+    if (byte < '@')
+        return;
+    bool is_safe = is_safe_control(held_body(filter), (char)byte);
+    if (is_safe && filter->drops_questions && !filter->is_spoiled)
+        questions_strip_control(slice_of(held_body(filter)), out);
+    release(filter, is_safe && !filter->drops_questions, out);
 }
 
 /* A string is passed on only as valid UTF-8 without controls, which is what the filter leaves of plain text. */
@@ -199,6 +223,8 @@ static void end_string(struct terminal_filter *filter, const char *terminator, s
 {
     bool is_safe = filter->held.data[1] == ']' && is_safe_command(held_body(filter), &filter->dropped_clipboard) &&
                    is_plain_text(held_body(filter));
+    if (filter->drops_questions && questions_has_command(held_body(filter)))
+        is_safe = false;
     buf_add_str(&filter->held, terminator);
     release(filter, is_safe, out);
 }
@@ -250,10 +276,15 @@ static void in_sixel(struct terminal_filter *filter, uint8_t byte, struct buf *o
     }
 }
 
+static bool is_plain_byte(char byte)
+{
+    return is_between((uint8_t)byte, ' ', '~') || byte == '\r' || byte == '\n';
+}
+
 static size_t count_plain_bytes(struct slice bytes)
 {
     size_t count = 0;
-    while (count < bytes.len && is_between((uint8_t)bytes.data[count], ' ', '~'))
+    while (count < bytes.len && is_plain_byte(bytes.data[count]))
         count++;
     return count;
 }
@@ -274,6 +305,11 @@ void terminal_filter_feed(struct terminal_filter *filter, struct slice bytes, st
         else
             steps[filter->state](filter, (uint8_t)piece.data[0], out);
     }
+}
+
+bool terminal_filter_is_between(const struct terminal_filter *filter)
+{
+    return filter->state != TERMINAL_SIXEL;
 }
 
 void terminal_filter_finish(struct terminal_filter *filter, struct buf *out)

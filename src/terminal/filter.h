@@ -24,6 +24,8 @@ enum terminal_filter_state {
 };
 
 struct terminal_filter {
+    /* Set before first use, to replay old output: also drops what makes a terminal type, ring or notify. */
+    bool drops_questions;
     enum terminal_filter_state state;
     struct buf held; /* the sequence or character so far */
     bool is_spoiled; /* it is too long, or holds a byte that it must not */
@@ -33,5 +35,7 @@ struct terminal_filter {
 void terminal_filter_free(struct terminal_filter *filter);
 /* Appends to `out` what may be shown of the next piece of output. */
 void terminal_filter_feed(struct terminal_filter *filter, struct slice bytes, struct buf *out);
+/* Whether a sequence of the caller's own may be written after the output so far. */
+bool terminal_filter_is_between(const struct terminal_filter *filter);
 /* At the end of the output. An unfinished sequence is dropped. */
 void terminal_filter_finish(struct terminal_filter *filter, struct buf *out);
