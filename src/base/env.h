@@ -16,6 +16,7 @@
     X(KITBOX_DISK_RESERVE)    /* the disk space that sandboxes must leave free */                                      \
     X(KITBOX_ENGINE_TIMEOUT)  /* how long Docker may take to start in a sandbox */                                     \
     X(KITBOX_KERNEL)          /* a VM's kernel */                                                                      \
+    X(KITBOX_NOTIFY)          /* how the user hears of a blocked request */                                            \
     X(KITBOX_TERMINAL_FILTER) /* whether a sandbox's escape sequences are filtered */                                  \
     X(KITBOX_WATCH)           /* whether a VM hears of changes to the host's files */                                  \
     /* From a supervisor to its helpers: see base/programs.c. */                                                       \
@@ -31,6 +32,8 @@
     X(ALL_PROXY) X(HTTP_PROXY) X(HTTPS_PROXY) X(NO_PROXY) X(all_proxy) X(http_proxy) X(https_proxy) X(no_proxy)        \
     /* The user's SSH agent, and the program that confirms a signature. */                                             \
     X(SSH_AUTH_SOCK) X(SSH_ASKPASS)                                                                                    \
+    /* The way to the desktop's notifications. */                                                                      \
+    X(DBUS_SESSION_BUS_ADDRESS)                                                                                        \
     /* The terminal, locale and time zone, which a command in a sandbox gets too. */                                   \
     X(TERM) X(TERMINFO) X(TERMINFO_DIRS) X(TERM_PROGRAM) X(TERM_PROGRAM_VERSION) X(VTE_VERSION)                        \
     X(CLICOLOR) X(CLICOLOR_FORCE) X(COLORFGBG) X(COLORTERM) X(FORCE_COLOR) X(NO_COLOR)                                 \

@@ -12,6 +12,7 @@ extern const struct command command_create;
 extern const struct command command_exec;
 extern const struct command command_df;
 extern const struct command command_prune;
+extern const struct command command_requests;
 extern const struct command command_reset;
 extern const struct command command_completion;
 extern const struct command command_complete;

@@ -38,6 +38,7 @@ static const struct command *const commands[] = {
     &command_skills,
     &command_secret,
     &command_network,
+    &command_requests,
     &command_ssh_log,
     &command_kit,
     &command_approval,

@@ -38,6 +38,8 @@ cli_sources = files(
   'network/log.c',
   'network/network.c',
   'network/proxy.c',
+  'network/requests.c',
+  'network/sbx_approval.c',
   'network/sbx_policy.c',
   'other_names.c',
   'output.c',

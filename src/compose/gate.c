@@ -69,7 +69,8 @@ bool gate_user_allows(const json_t *user_rules)
 {
     return streq(json_get_str(user_rules, "policy"), "allow") ||
            json_array_size(json_object_get(user_rules, "allow-host")) > 0 ||
-           json_array_size(json_object_get(user_rules, "allow-cidr")) > 0;
+           json_array_size(json_object_get(user_rules, "allow-cidr")) > 0 ||
+           json_array_size(json_object_get(user_rules, "allow-request")) > 0;
 }
 
 bool gate_widens(const json_t *changes)

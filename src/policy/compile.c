@@ -3,6 +3,7 @@
 #include "base/buf.h"
 #include "policy/address.h"
 #include "policy/path.h"
+#include "policy/request_rule.h"
 #include "policy/rules.h"
 
 enum {
@@ -183,6 +184,29 @@ static int add_kit_list(struct policy *policy, const json_t *list, bool allow, s
     return 0;
 }
 
+static int add_request_rules(struct policy *policy, const json_t *texts, struct error *err)
+{
+    if (check_strings(texts, REQUEST_RULE_KEY, err) < 0)
+        return -EINVAL;
+    JSON_EACH(text, texts) {
+        struct request_rule request;
+        const char *problem = request_rule_parse(json_string_value(text), &request);
+        if (problem)
+            return error_set(err, -EINVAL, "network rule \"%s\": %s", json_string_value(text), problem);
+
+        struct entry *entry = add_entry(policy);
+        entry->may_open_loopback = true;
+        entry->exact_path = xstrdup(request.path);
+        strv_add(&entry->methods, request.method);
+        AUTO_FREE char *host = host_with_port(request.host.name, request.port);
+        AUTO_JSON json_t *hosts = json_pack("[s]", host);
+        AUTO_FREE char *before = xasprintf("--" REQUEST_RULE_KEY " %s", request.method);
+        if (add_rules(policy, entry, RULE_USER_REQUEST, hosts, before, request.path, err) < 0)
+            return -EINVAL;
+    }
+    return 0;
+}
+
 static int add_user_rules(struct policy *policy, const json_t *user, struct error *err)
 {
     TABLE_EACH(list, user_lists) {
@@ -194,6 +218,8 @@ static int add_user_rules(struct policy *policy, const json_t *user, struct erro
             add_rules(policy, entry, list->kind, patterns, option, "", err) < 0)
             return -EINVAL;
     }
+    if (add_request_rules(policy, json_object_get(user, REQUEST_RULE_KEY), err) < 0)
+        return -EINVAL;
     policy->inspect = json_get_bool(user, "inspect");
 
     const char *mode = json_object_get(user, "policy") ? json_get_text(user, "policy") : mode_names[MODE_KIT];
@@ -230,6 +256,7 @@ static void entry_free(struct entry *entry)
     strv_free(&entry->methods);
     free(entry->rules);
     free(entry->globs);
+    free(entry->exact_path);
     free(entry->kit);
     free(entry);
 }

@@ -19,7 +19,9 @@ struct survey {
 
 struct request_survey {
     uint16_t port;
+    bool is_loopback;
     bool allows_ignore_port;
+    bool kits_admit; /* not on a host that only the user's rules for single requests open */
     struct slice method;
     struct slice target;
     struct strv readings; /* made when the first glob needs them */
@@ -61,9 +63,14 @@ static void keep_first(const struct rule **slot, const struct rule *rule, bool w
         *slot = rule;
 }
 
+static bool is_users_grant(const struct rule *rule)
+{
+    return rule->kind == RULE_USER_ALLOW || rule->kind == RULE_USER_REQUEST;
+}
+
 static bool grants(const struct rule *rule)
 {
-    return rule->kind == RULE_KIT_ALLOW || rule->kind == RULE_BOUNDED_ALLOW || rule->kind == RULE_USER_ALLOW;
+    return rule->kind == RULE_KIT_ALLOW || rule->kind == RULE_BOUNDED_ALLOW || is_users_grant(rule);
 }
 
 static void note_rule(const struct index_item *item, void *context)
@@ -77,6 +84,10 @@ static void note_rule(const struct index_item *item, void *context)
     /* A wildcard does not open the host's loopback, so it does not lift a bound there either. */
     if (survey->is_loopback && rule->kind == RULE_KIT_ALLOW && !rule->opens_loopback)
         return;
+    if (rule->kind == RULE_USER_REQUEST) {
+        keep_first(&survey->found[rule->kind], rule, !survey->is_loopback || rule->opens_loopback);
+        return;
+    }
     keep_first(&survey->found[rule->kind], rule, true);
     keep_first(&survey->user_range, rule, rule->kind == RULE_USER_ALLOW && rule->is_range);
     keep_first(rule->kind == RULE_USER_ALLOW ? &survey->user_loopback : &survey->kit_loopback, rule,
@@ -148,6 +159,16 @@ static bool needs_admission(const struct survey *survey)
     return survey->bound_on_any_port && !survey->found[RULE_KIT_ALLOW];
 }
 
+/* For a host that nothing else opens. */
+static struct verdict grant_for_requests(const struct survey *survey)
+{
+    struct verdict verdict = decided_by(survey->found[RULE_USER_REQUEST], POLICY_GRANTED);
+    verdict.action = POLICY_BOUNDED;
+    verdict.by_requests = true;
+    verdict.host_loopback = survey->is_loopback;
+    return verdict;
+}
+
 static struct verdict judge_connection(const struct policy *policy, const struct host *host, struct survey *survey)
 {
     survey->is_loopback = policy_is_host_loopback(host);
@@ -157,7 +178,7 @@ static struct verdict judge_connection(const struct policy *policy, const struct
         return verdict;
     verdict = survey->is_loopback ? find_loopback_grant(policy, survey) : find_grant(policy, survey);
     if (verdict.action == POLICY_DENY)
-        return verdict;
+        return survey->found[RULE_USER_REQUEST] ? grant_for_requests(survey) : verdict;
 
     if (needs_admission(survey) || survey->found[RULE_BOUNDED_DENY])
         verdict.action = POLICY_BOUNDED;
@@ -188,7 +209,7 @@ static void note_granted_port(const struct index_item *item, void *context)
 {
     const struct rule *rule = (const struct rule *)item;
     struct port_search *search = context;
-    if (search->is_open || !(search->kits_count ? grants(rule) : rule->kind == RULE_USER_ALLOW))
+    if (search->is_open || !(search->kits_count ? grants(rule) : is_users_grant(rule)))
         return;
     search->port = rule->port;
     search->is_open = !(search->vetoed[rule->port / 8] & 1U << rule->port % 8);
@@ -213,6 +234,13 @@ bool policy_needs_admission(const struct policy *policy, const struct host *host
 {
     struct survey survey = { .port = port };
     return judge_connection(policy, host, &survey).action == POLICY_BOUNDED && needs_admission(&survey);
+}
+
+bool policy_is_bounded_by_kits(const struct policy *policy, const struct host *host, uint16_t port)
+{
+    struct survey survey = { .port = port };
+    judge_connection(policy, host, &survey);
+    return needs_admission(&survey);
 }
 
 static void note_narrowest_grant(const struct index_item *item, void *context)
@@ -272,10 +300,12 @@ static bool method_matches(const struct entry *entry, struct slice method, bool 
 
 static bool path_matches(const struct entry *entry, struct request_survey *request, bool deny)
 {
-    if (entry->glob_count == 0)
+    if (entry->glob_count == 0 && !entry->exact_path)
         return true;
     if (request->readings.len == 0)
         request->ambiguous = !path_read(request->target, &request->readings);
+    if (entry->exact_path)
+        return streq(entry->exact_path, request->readings.items[0]);
     for (size_t i = 0; i < entry->glob_count && !request->ambiguous; i++)
         if ((deny ? path_could_match : path_must_match)(&entry->globs[i], &request->readings))
             return true;
@@ -286,11 +316,14 @@ static void note_request_rule(const struct index_item *item, void *context)
 {
     const struct rule *rule = (const struct rule *)item;
     struct request_survey *request = context;
-    if (rule->kind != RULE_BOUNDED_DENY && rule->kind != RULE_BOUNDED_ALLOW)
+    bool deny = rule->kind == RULE_BOUNDED_DENY;
+    bool is_kits_allow = rule->kind == RULE_BOUNDED_ALLOW && request->kits_admit;
+    bool is_users_allow = rule->kind == RULE_USER_REQUEST && (!request->is_loopback || rule->opens_loopback);
+    if (!deny && !is_kits_allow && !is_users_allow)
         return;
 
-    bool deny = rule->kind == RULE_BOUNDED_DENY;
-    bool port_matches = rule->port == 0 || rule->port == request->port || (!deny && request->allows_ignore_port);
+    bool port_matches =
+        rule->port == 0 || rule->port == request->port || (is_kits_allow && request->allows_ignore_port);
     const struct rule **slot = deny ? &request->denied : &request->admitted;
     if (!*slot && port_matches && method_matches(rule->entry, request->method, deny) &&
         path_matches(rule->entry, request, deny))
@@ -310,6 +343,8 @@ struct verdict policy_check_request(const struct policy *policy, const struct ho
     struct request_survey request = {
         .port = port,
         .allows_ignore_port = !survey.found[RULE_BOUNDED_ALLOW],
+        .is_loopback = survey.is_loopback,
+        .kits_admit = !verdict.by_requests,
         .method = method,
         .target = target,
     };
@@ -320,7 +355,12 @@ struct verdict policy_check_request(const struct policy *policy, const struct ho
         return decided_by(request.denied, POLICY_KIT_DENIED);
     if (request.ambiguous)
         return refusal(POLICY_AMBIGUOUS, "the path is past the limit of 64 readings");
-    if (!needs_admission(&survey))
+    if (verdict.by_requests && !request.admitted) {
+        verdict = refusal(POLICY_OUT_OF_BOUNDS, "only single requests are allowed");
+        verdict.by_requests = true;
+        return verdict;
+    }
+    if (!verdict.by_requests && !needs_admission(&survey))
         return verdict;
     if (!request.admitted) {
         const struct rule *bound = survey.found[RULE_BOUNDED_ALLOW] ?: survey.bound_on_any_port;

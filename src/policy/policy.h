@@ -39,9 +39,17 @@ struct verdict {
     const char *rule;   /* never null: the deciding rule, or why there is none. For the log and the 403 */
     const char *kit;    /* the Kit that stated the rule, or null */
     bool bypass;        /* --bypass-host: never terminate TLS, not even for a credential. Only with TUNNEL */
+    bool by_requests;   /* only the user's rules for single requests open the host, so --allow-host would open more */
     bool host_loopback; /* dial this port on the host's 127.0.0.1 or ::1, with no lookup and no address check
                          */
 };
+
+/* Whether it is a refusal that no allow overrules. */
+static inline bool verdict_is_final(const struct verdict *verdict)
+{
+    return verdict->reason == POLICY_KIT_DENIED || verdict->reason == POLICY_USER_BLOCKED ||
+           verdict->reason == POLICY_AMBIGUOUS || verdict->reason == POLICY_OFFLINE;
+}
 
 struct policy;
 
@@ -49,7 +57,8 @@ struct policy;
  * The rules of one phase, as policy_compile() takes them and as they travel to the proxy:
  *   {allow, deny: as in the plan's `network`, offline: bool,
  *    user: {policy: "kit"|"deny"|"allow", inspect: bool,
- *           allow-host, block-host, allow-cidr, block-cidr, bypass-host: [pattern]}}
+ *           allow-host, block-host, allow-cidr, block-cidr, bypass-host: [pattern],
+ *           allow-request: [as in policy/request_rule.h]}}
  * Every key is optional, so {} refuses everything.
  */
 json_t *policy_rules(const json_t *plan, const char *phase, const json_t *user, bool offline);
@@ -65,6 +74,8 @@ struct verdict policy_check_name(const struct policy *policy, const struct host 
 bool policy_user_allows(const struct policy *policy, const struct host *host, uint16_t port);
 /* Whether the host is open only to requests that a bounded allow admits. */
 bool policy_needs_admission(const struct policy *policy, const struct host *host, uint16_t port);
+/* Whether it would be so once the user has allowed the host. */
+bool policy_is_bounded_by_kits(const struct policy *policy, const struct host *host, uint16_t port);
 /* Whether an allow names this address, or a range around it that is no wider than /8 (/16 for IPv6). */
 bool policy_claims_address(const struct policy *policy, const struct address *address);
 

@@ -25,7 +25,7 @@ static char *remedy_for_address(const struct host *host)
 
 char *remedy_for_verdict(const struct verdict *verdict, const struct host *host, uint16_t port)
 {
-    switch (verdict->reason) {
+    switch (verdict->by_requests && verdict->reason == POLICY_OUT_OF_BOUNDS ? POLICY_UNLISTED : verdict->reason) {
     case POLICY_UNLISTED:
     case POLICY_CLOSED:
         if (!policy_is_host_loopback(host))

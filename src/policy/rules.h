@@ -11,6 +11,7 @@ enum rule_kind {
     RULE_BOUNDED_ALLOW,
     RULE_USER_BLOCK,
     RULE_USER_ALLOW,
+    RULE_USER_REQUEST,
     RULE_USER_BYPASS,
     RULE_KIND_COUNT,
 };
@@ -36,6 +37,7 @@ struct entry {
     struct strv methods;    /* empty for every method */
     struct strv *globs;     /* the readings of each; none for every path */
     size_t glob_count;
+    char *exact_path; /* of the user's rule for one request, which has no globs */
     struct rule *rules;
     size_t rule_count;
 };

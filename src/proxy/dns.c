@@ -1,7 +1,7 @@
 #include "proxy/dns.h"
 
 #include "base/netplan.h"
-#include "proxy/dns_prefix.h"
+#include "policy/dns_prefix.h"
 #include "proxy/dns_records.h"
 
 enum {

@@ -2,7 +2,7 @@
 #include "proxy/dns_relay.h"
 
 #include "base/alloc.h"
-#include "proxy/dns_prefix.h"
+#include "policy/dns_prefix.h"
 #include "proxy/dns_records.h"
 #include "proxy/events.h"
 #include "proxy/lookup.h"
@@ -22,22 +22,17 @@ struct dns_relay {
 
 static size_t lookup_count;
 
-static bool is_vetoed(const struct verdict *verdict)
-{
-    return verdict->reason == POLICY_KIT_DENIED || verdict->reason == POLICY_USER_BLOCKED;
-}
-
 /* A deny of either the whole name or the host behind its prefix holds. */
 static bool judge(const struct host *name, struct verdict *ret, struct refusal *refusal)
 {
     struct host base = dns_prefix_remove(name);
     struct verdict of_base;
     bool base_allowed = enforcer_name(&base, &of_base, refusal);
-    if (is_vetoed(&of_base))
+    if (verdict_is_final(&of_base))
         return false;
     if (enforcer_name(name, ret, refusal))
         return true;
-    if (is_vetoed(ret) || !base_allowed || !dns_prefix_is_known(name))
+    if (verdict_is_final(ret) || !base_allowed || !dns_prefix_is_known(name))
         return false;
     *ret = of_base;
     return true;

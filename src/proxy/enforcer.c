@@ -7,6 +7,7 @@
 #include "policy/override.h"
 #include "policy/remedy.h"
 #include "proxy/resolver.h"
+#include "wire/proxy.h"
 
 #define RULE_NAMES_AGREE "names must agree"
 
@@ -30,6 +31,9 @@ bool refusal_set(struct refusal *refusal, unsigned status, const char *rule, con
     refusal->names_disagree = false;
     refusal->kit[0] = '\0';
     refusal->remedy[0] = '\0';
+    refusal->wants = NULL;
+    refusal->judged_host[0] = '\0';
+    refusal->judged_method[0] = '\0';
     copy_text(refusal->rule, sizeof refusal->rule, rule);
     copy_text(refusal->reason, sizeof refusal->reason, reason);
     return false;
@@ -69,8 +73,10 @@ void refusal_describe(const struct refusal *refusal, const struct target *target
                    "On the host, `kitbox network proxy %s %s` lets it through. `kitbox run` and `kitbox create` take "
                    "the same option.\n",
                    sandbox_name, refusal->remedy);
-    else if (!is_failure)
+    else if (!is_failure && !refusal->wants)
         buf_printf(out, "On the host, `kitbox network log %s` lists what was refused.\n", sandbox_name);
+    if (refusal->wants && !is_failure)
+        buf_add_str(out, "Ask the user to answer it with `kitbox requests` on the host, and then try again.\n");
 }
 
 static int use_rules(const json_t *rules, struct error *err)
@@ -138,6 +144,9 @@ static bool passes(const struct host *host, uint16_t port, const struct verdict 
     refusal->cause = verdict->reason;
     refusal_cite(refusal, verdict);
     refusal_advise(refusal, remedy_for_verdict(verdict, host, port));
+    if (*refusal->remedy)
+        refusal->wants = verdict->reason == POLICY_PRIVATE ? PROXY_WANTS_ADDRESS : PROXY_WANTS_RULE;
+    copy_text(refusal->judged_host, sizeof refusal->judged_host, host->name);
     return false;
 }
 
@@ -188,6 +197,7 @@ bool enforcer_unresolved(const struct target *target, struct refusal *refusal)
     refusal_set(refusal, HTTP_FORBIDDEN, "private name",
                 "the name belongs to a private network, and only the host's upstream proxy can resolve it");
     refusal_advise(refusal, remedy_for_host(REMEDY_ALLOW_HOST, &target->host, target->port));
+    refusal->wants = PROXY_WANTS_NAME;
     return false;
 }
 
@@ -213,6 +223,7 @@ bool enforcer_opaque(const struct verdict *verdict, struct refusal *refusal)
         return true;
     refusal_set(refusal, HTTP_FORBIDDEN, "", "the host has method or path rules, and this traffic cannot be inspected");
     refusal_cite(refusal, verdict);
+    refusal->wants = verdict->by_requests ? PROXY_WANTS_HOST : NULL;
     return false;
 }
 
@@ -283,7 +294,10 @@ static bool check_method_override(const struct host *host, uint16_t port, const 
     if (!http_is_token(method))
         return refusal_set(refusal, HTTP_BAD_REQUEST, "malformed", "its method override is not one method");
     struct verdict verdict = policy_check_request(policy, host, port, method, head->path);
-    return passes(host, port, &verdict, refusal);
+    if (passes(host, port, &verdict, refusal))
+        return true;
+    (void)snprintf(refusal->judged_method, sizeof refusal->judged_method, "%.*s", SLICE_ARGS(method));
+    return false;
 }
 
 static bool check_request(const struct host *host, uint16_t port, const struct http_head *head, struct verdict *ret,

@@ -30,6 +30,11 @@ struct refusal {
     char kit[200];
     char reason[600];
     char remedy[300]; /* policy/remedy.h; empty when there is none */
+
+    /* For the queue of blocked requests, as in wire/proxy.h. Null and empty where they do not apply. */
+    const char *wants;
+    char judged_host[HOST_MAX_NAME + 1];
+    char judged_method[32];
 };
 
 /* Returns false, as the checks below do when they refuse. */

@@ -24,6 +24,9 @@ enum text_key {
     KIT,
     REASON,
     REMEDY,
+    WANTS,
+    JUDGED_HOST,
+    JUDGED_METHOD,
     TEXT_COUNT
 };
 
@@ -73,7 +76,8 @@ static bool is_backed_up(void)
 
 static void release_held(void)
 {
-    static const char *const keys[TEXT_COUNT] = { "host", "method", "path", "rule", "kit", "reason", "remedy" };
+    static const char *const keys[TEXT_COUNT] = { "host",   "method", "path",  "rule",       "kit",
+                                                  "reason", "remedy", "wants", "judgedHost", "judgedMethod" };
     json_int_t count = held.count;
     held.count = 0;
     if (count == 0)
@@ -178,6 +182,11 @@ void events_log_refusal(const struct target *target, const struct http_head *req
     entry.text[KIT] = slice_of(refusal->kit);
     entry.text[REASON] = slice_of(refusal->reason);
     entry.text[REMEDY] = slice_of(refusal->remedy);
+    if (refusal->wants && !entry.allowed) {
+        entry.text[WANTS] = slice_of(refusal->wants);
+        entry.text[JUDGED_HOST] = slice_of(streq(refusal->judged_host, target->host.name) ? "" : refusal->judged_host);
+        entry.text[JUDGED_METHOD] = slice_of(refusal->judged_method);
+    }
     record(&entry, target, request);
 }
 

@@ -6,7 +6,6 @@ proxy_sources = files(
   'conn.c',
   'dial.c',
   'dns.c',
-  'dns_prefix.c',
   'dns_records.c',
   'dns_relay.c',
   'enforcer.c',

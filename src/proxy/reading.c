@@ -4,6 +4,7 @@
 
 #include "base/alloc.h"
 #include "policy/remedy.h"
+#include "wire/proxy.h"
 
 static bool issues_tokens(const struct target *target)
 {
@@ -79,6 +80,7 @@ void reading_advise_bypass(const struct target *target, struct refusal *refusal)
     if (credential_intercepts(enforcer_credentials(), target->host.name, target->port))
         add_to_reason(refusal, "a bypassed host gets no credential");
     refusal_advise(refusal, remedy_for_host(REMEDY_BYPASS_HOST, &target->host, target->port));
+    refusal->wants = PROXY_WANTS_BYPASS;
 }
 
 void reading_advise_on_authority(const struct target *target, struct slice authority, struct refusal *refusal)

@@ -145,6 +145,28 @@ struct learn_request {
 /* Writes a mixin that allows what the sandbox tried in vain. `written` gets its folder, unless there is nothing to allow. */
 int kitbox_learn_network(const struct learn_request *request, const struct results *written, struct error *err);
 
+/*
+ * The blocked requests that wait for an answer, oldest first within each sandbox. `sandbox` may be null for all.
+ *   [{id, sandbox, host, port, method, path, count, first, last, request, rule, note, needsApproval, dismissed}]
+ * `method` and `path` are "" unless it is for one HTTP request. `request` is all of it in words, and `note`, unless it is
+ * "", must be shown with it.
+ */
+int kitbox_list_requests(const struct sandbox *sandbox, json_t **ret, struct error *err);
+/* {requests: as above, missed: [{sandbox, count}]}, the latter for refusals that found no room in a queue. */
+int kitbox_survey_requests(const struct sandbox *sandbox, bool with_dismissed, json_t **ret, struct error *err);
+
+struct requests_answer {
+    const struct strv *ids;
+    bool allow;      /* or else dismiss */
+    bool whole_host; /* for every method and path */
+    bool yes;        /* approves those that have `needsApproval`, for which base/ui.h is asked otherwise */
+};
+
+/* An unknown id or a refusal changes nothing. A notice names each rule that is added. `answered` may be null. */
+int kitbox_respond_to_requests(const struct requests_answer *answer, const struct results *answered, struct error *err);
+/* The same, without `whole_host` and `yes`. */
+int kitbox_answer_requests(const struct strv *ids, bool allow, const struct results *answered, struct error *err);
+
 /* [{origin, time, surfaces}] */
 int kitbox_list_approvals(json_t **ret, struct error *err);
 /* A Kit's reference or origin. Running sandboxes that have the Kit lose its grants. */

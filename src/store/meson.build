@@ -1,5 +1,6 @@
 store_sources = files(
   'approvals.c',
+  'blocked_queue.c',
   'builtin.c',
   'ca.c',
   'codec.c',

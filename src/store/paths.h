@@ -32,6 +32,8 @@
 #define APPLY_STAGES_FOLDER "apply"         /* scratch repositories, while an apply runs */
 #define APPLY_BASES_FOLDER "apply-bases-v1" /* versions of files, until an apply has finished */
 #define ENGINE_DISK_FILE "docker.ext4"
+#define BLOCKED_QUEUE_FILE "requests.json"
+#define BLOCKED_QUEUE_LOCK_FILE "requests.lock"
 #define CA_FILE "ca.json"
 #define DISK_STOPS_FILE "disk-stops.json"
 #define GIT_SEARCH_FORMAT "git-search-v1-%.16s" /* these two with a digest of a shared folder's path */

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "base/ui.h"
 #include "caps/launch.h"
+#include "compose/gate.h"
 #include "compose/plan.h"
 #include "control/control.h"
 #include "store/hook_logs.h"
@@ -32,9 +33,7 @@ static bool reaches_a_host(const struct sandbox *sandbox, const char *phase)
     AUTO_JSON json_t *rules = network_rules(sandbox, phase);
     const json_t *user = json_object_get(rules, "user");
     return !json_get_bool(rules, "offline") &&
-           (json_array_size(json_object_get(rules, "allow")) > 0 || streq(json_get_str(user, "policy"), "allow") ||
-            json_array_size(json_object_get(user, "allow-host")) > 0 ||
-            json_array_size(json_object_get(user, "allow-cidr")) > 0);
+           (json_array_size(json_object_get(rules, "allow")) > 0 || gate_user_allows(user));
 }
 
 /*

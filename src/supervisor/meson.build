@@ -1,8 +1,11 @@
 supervisor_sources = files(
+  'blocked.c',
+  'blocked_news.c',
   'boot.c',
   'boot_process.c',
   'checkpoints.c',
   'credentials.c',
+  'desktop.c',
   'guard_watch.c',
   'handover_walk.c',
   'hooks.c',

@@ -12,6 +12,7 @@
 #include "store/network_log.h"
 #include "store/network_rules.h"
 #include "store/paths.h"
+#include "supervisor/blocked.h"
 #include "supervisor/credentials.h"
 #include "supervisor/proxy_files.h"
 #include "supervisor/proxy_inside.h"
@@ -35,6 +36,7 @@ struct proxy_client {
     char *phase_in_force; /* the one that the proxy has acknowledged, and so the one of its events */
     struct credentials *credentials;
     struct network_log *log;
+    struct blocked *blocked;
 
     json_t *ca; /* null until the first proxy has made one */
     json_t *names;
@@ -63,6 +65,7 @@ static void log_event(struct proxy_client *proxy, const json_t *event)
 {
     if (!network_log_add(proxy->log, event, proxy->phase_in_force) && !uv_is_active((uv_handle_t *)&proxy->drops_timer))
         uv_timer_start(&proxy->drops_timer, on_drops_due, DROPS_NOTED_EVERY_MS, 0);
+    blocked_note(proxy->blocked, event, proxy->phase_in_force);
 }
 
 static void on_files_due(uv_timer_t *timer);
@@ -272,6 +275,7 @@ int proxy_client_start(uv_loop_t *loop, const struct sandbox *sandbox, int dir, 
         .phase_in_force = xstrdup(phase),
         .credentials = credentials_open(loop, sandbox, on_credentials_changed, proxy),
         .log = network_log_open(dir),
+        .blocked = blocked_open(loop, sandbox, dir),
         .ca = ca_load(dir),
         .names = json_array(),
         .streams_wanted = json_array(),
@@ -332,6 +336,7 @@ void proxy_client_stop(struct proxy_client *proxy)
     link_close(&proxy->link);
     credentials_close(proxy->credentials);
     network_log_close(proxy->log);
+    blocked_close(proxy->blocked);
 
     TABLE_EACH(fd, proxy->listeners.fd)
         close_fd(fd);

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "caps/table.h"
 #include "compose/plan.h"
+#include "supervisor/blocked_news.h"
 #include "supervisor/boot_process.h"
 #include "supervisor/guard_watch.h"
 #include "supervisor/handover_walk.h"
@@ -147,6 +148,11 @@ static int do_settle(struct call *call, UNUSED struct error *err)
     return ANSWER_LATER;
 }
 
+static int do_news(struct call *call, struct error *err)
+{
+    return blocked_news_subscribe(call->request, &call->received, err);
+}
+
 static int do_reload(struct call *call, struct error *err)
 {
     struct supervisor *supervisor = call->supervisor;
@@ -276,11 +282,11 @@ static const struct {
     const char *op;
     int (*handle)(struct call *call, struct error *err);
 } operations[] = {
-    { "stay", do_stay },     { "open", do_open },           { "hold", do_hold },         { "pin", do_pin },
-    { "settle", do_settle }, { "reload", do_reload },       { "ready", do_ready },       { "publish", do_publish },
-    { "record", do_record }, { "installed", do_installed }, { "services", do_services }, { "apply", do_apply },
-    { "idle", do_idle },     { "unpin", do_unpin },         { "socket", do_socket },     { "relay", do_relay },
-    { "view", do_view },
+    { "stay", do_stay },       { "open", do_open },     { "hold", do_hold },           { "pin", do_pin },
+    { "settle", do_settle },   { "reload", do_reload }, { "news", do_news },           { "ready", do_ready },
+    { "publish", do_publish }, { "record", do_record }, { "installed", do_installed }, { "services", do_services },
+    { "apply", do_apply },     { "idle", do_idle },     { "unpin", do_unpin },         { "socket", do_socket },
+    { "relay", do_relay },     { "view", do_view },
 };
 
 static int dispatch(struct call *call, struct error *err)

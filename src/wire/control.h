@@ -20,6 +20,8 @@
  *   idle     fails unless the sandbox is only waiting to stop itself
  *   settle   hands files that other users made in a workspace to the host user
  *   reload   applies the stored rules and secrets
+ *   news     {suffices}: takes a packet socket, on which each notification of blocked requests is then sent as text.
+ *            With `suffices`, the desktop is not told while that socket is open
  *   apply    {sshAuthSock}: the same, with the stored plan in place of the one that it has (sandbox/started.h). A
  *            service that it changes or removes is dead before the reply. A new one gets the sender's SSH_AUTH_SOCK
  *   publish  {ports}: makes these the published ports (caps/ports.h)

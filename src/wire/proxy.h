@@ -29,7 +29,9 @@
  *       "host" is a canonical name or address. "port" is 0 for a DNS query. "path" has no query. "count"
  *       says how many equal entries in a row this one stands for. "reason" is a sentence for a person: why
  *       it was refused, or with "allow", why it failed or was not read. A denial is sent at once, and
- *       others within PROXY_LOG_DELAY_MS.
+ *       others within PROXY_LOG_DELAY_MS. A denial that a rule of the user's might lift also has "wants", with one of
+ *       the values below, and "judgedHost" or "judgedMethod" if what was refused is another than the entry's: the
+ *       address behind a name, the name given to an address, or a method override.
  *   {"event": "dropped", "count"}
  *       So many log entries were lost because the supervisor did not read them in time.
  *   {"event": "name", "name"}
@@ -49,6 +51,12 @@
  * log nothing else marks such an entry, so these words are a stored value, and must not be reworded.
  */
 #define PROXY_REASON_UNUSED "the client connected and sent no request"
+
+#define PROXY_WANTS_RULE "rule"       /* no rule allows it */
+#define PROXY_WANTS_HOST "host"       /* it cannot be read, and only single requests are allowed */
+#define PROXY_WANTS_ADDRESS "address" /* the address is not public */
+#define PROXY_WANTS_NAME "name"       /* the name is not public */
+#define PROXY_WANTS_BYPASS "bypass"   /* it is not HTTP, on a port of the web */
 
 enum lookup_file {
     LOOKUP_RESOLV_CONF,

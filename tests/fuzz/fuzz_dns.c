@@ -10,7 +10,7 @@
 #include "base/netplan.h"
 #include "fuzz.h"
 #include "policy/address.h"
-#include "proxy/dns_prefix.h"
+#include "policy/dns_prefix.h"
 #include "proxy/dns_records.h"
 
 enum {

@@ -13,6 +13,7 @@ init_json = declare_dependency(
 fuzz_targets = {
   'acp': [sandbox],
   'archive': [image_helper, scratch],
+  'blocked': [sandbox],
   'descriptor': [compose],
   'dns': [proxy],
   'files': [sandbox, building],

@@ -438,6 +438,47 @@ static void patterns_overlap_when_a_host_matches_both(UNUSED void **state)
     }
 }
 
+static void a_rule_for_one_request_opens_nothing_else(UNUSED void **state)
+{
+    AUTO_POLICY struct policy *policy = compile(
+        "{'allow': [{'hosts': ['closed.test'], 'methods': ['GET']}],"
+        " 'deny': [{'hosts': ['a.test'], 'methods': ['GET'], 'paths': ['/secret']}, {'hosts': ['denied.test']}],"
+        " 'user': {'policy': 'deny', 'bypass-host': ['a.test'], 'allow-request': ['GET a.test:443/x/*',"
+        "  'GET a.test:443/x/../secret', 'GET denied.test:443/', 'PUT closed.test:443/', 'GET localhost:8080/',"
+        "  'GET 127.0.0.1:81/', 'GET 10.0.0.1:443/']}}");
+    assert_int_equal(request(policy, "GET", "a.test", "/x/*?any=query").action, POLICY_BOUNDED);
+    assert_false(connect_to(policy, "a.test:443").bypass);
+    assert_int_equal(connect_to(policy, "a.test:80").action, POLICY_DENY);
+    static const char *const others[] = { "/x/y", "/x/*/", "/X/*", "/x/%2A", "/x/*/..", "/", "*" };
+    TABLE_EACH(path, others)
+        assert_int_equal(request(policy, "GET", "a.test", *path).reason, POLICY_OUT_OF_BOUNDS);
+    assert_int_equal(request(policy, "POST", "a.test", "/x/*").reason, POLICY_OUT_OF_BOUNDS);
+
+    assert_int_equal(request(policy, "GET", "a.test", "/x/../secret").reason, POLICY_KIT_DENIED);
+    assert_int_equal(request(policy, "GET", "denied.test", "/").reason, POLICY_KIT_DENIED);
+    assert_int_equal(request(policy, "PUT", "closed.test", "/").reason, POLICY_GRANTED);
+    assert_int_equal(request(policy, "GET", "closed.test", "/").reason, POLICY_OUT_OF_BOUNDS);
+
+    assert_true(request(policy, "GET", "host.docker.internal:8080", "/").host_loopback);
+    assert_int_equal(request(policy, "GET", "host.docker.internal:8080", "/x").action, POLICY_DENY);
+    assert_int_equal(connect_to(policy, "host.docker.internal:81").reason, POLICY_HOST_LOOPBACK);
+    assert_int_equal(dial(policy, "10.0.0.1:443").reason, POLICY_PRIVATE);
+}
+
+static void a_rule_for_one_request_widens_a_bound_and_narrows_no_allow(UNUSED void **state)
+{
+    AUTO_POLICY struct policy *policy =
+        compile("{'allow': [{'hosts': ['a.test:443'], 'methods': ['GET']}, {'hosts': ['open.test']}],"
+                " 'user': {'allow-request': ['PUT a.test:443/x', 'POST a.test:80/x', 'GET open.test:443/x']}}");
+    assert_int_equal(request(policy, "PUT", "a.test", "/x").reason, POLICY_GRANTED);
+    assert_int_equal(request(policy, "GET", "a.test", "/y").reason, POLICY_GRANTED);
+    assert_int_equal(request(policy, "PUT", "a.test", "/y").reason, POLICY_OUT_OF_BOUNDS);
+    assert_int_equal(request(policy, "POST", "a.test", "/x").reason, POLICY_OUT_OF_BOUNDS);
+    assert_int_equal(request(policy, "POST", "a.test:80", "/x").reason, POLICY_GRANTED);
+    assert_int_equal(request(policy, "GET", "a.test:80", "/x").reason, POLICY_OUT_OF_BOUNDS);
+    assert_int_equal(connect_to(policy, "open.test:443").action, POLICY_TUNNEL);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -452,6 +493,8 @@ int main(void)
         cmocka_unit_test(addresses_that_are_not_public_need_the_user),
         cmocka_unit_test(ranges_open_and_close_addresses),
         cmocka_unit_test(requests_need_one_entry_that_admits_them),
+        cmocka_unit_test(a_rule_for_one_request_opens_nothing_else),
+        cmocka_unit_test(a_rule_for_one_request_widens_a_bound_and_narrows_no_allow),
         cmocka_unit_test(a_deny_needs_one_reading_and_an_allow_all),
         cmocka_unit_test(no_path_is_both_admitted_and_missed_by_the_same_deny),
         cmocka_unit_test(hostile_paths_end_quickly),

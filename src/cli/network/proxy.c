@@ -103,7 +103,7 @@ const struct command command_network_proxy = {
     .completion.sandboxes = true,
     .details = "With no option, prints the rules in force. Changes apply at once, also to open connections, and\n"
                "outlast a restart. A Kit's deny and your block always win, and a host that a Kit bounds by method\n"
-               "or path stays bounded.\n\n"
+               "or path stays bounded, except for a request that --allow-request names.\n\n"
                "HOST is a name or an address, with or without :PORT. *.a.test is one more label and **.a.test one\n"
                "or more. localhost:PORT opens that port of this host as " NET_GATEWAY_NAME ":PORT.",
     .options = network_edit_options,

@@ -134,6 +134,7 @@ static const struct command *const subcommands[] = {
     ON_NETWORK("check", "Say whether a connection would pass", "URL|HOST[:PORT]", check_options, run_check),
     &command_network_log,
     &command_policy_ls,
+    &command_sbx_approval,
     NULL,
 };
 

@@ -1,5 +1,6 @@
 #include "sandbox/network/attempt.h"
 
+#include <ifaddrs.h>
 #include <poll.h>
 
 #include "control/control.h"
@@ -30,6 +31,19 @@ struct verdict attempt_judge(const struct policy *policy, const struct attempt *
         return policy_check_connection(policy, &attempt->host, attempt->port);
     return policy_check_request(policy, &attempt->host, attempt->port, slice_of(attempt->method),
                                 slice_of(attempt->target));
+}
+
+bool attempt_is_own_address(const struct host *address)
+{
+    struct ifaddrs *list = NULL;
+    if (getifaddrs(&list) < 0)
+        return false;
+    bool found = false;
+    struct host own;
+    for (const struct ifaddrs *at = list; at && !found; at = at->ifa_next)
+        found = at->ifa_addr && host_from_sockaddr(at->ifa_addr, &own) && host_equal(&own, address);
+    freeifaddrs(list);
+    return found;
 }
 
 void network_await_log(const struct sandbox *sandbox)

@@ -20,6 +20,8 @@ struct attempt {
 bool attempt_from_entry(const json_t *entry, struct attempt *ret);
 /* By the name alone: the addresses behind it are not looked at. */
 struct verdict attempt_judge(const struct policy *policy, const struct attempt *attempt);
+/* Whether one of this machine's interfaces has it. */
+bool attempt_is_own_address(const struct host *address);
 
 /* Gives a running sandbox's proxy the time to report what has just happened. */
 void network_await_log(const struct sandbox *sandbox);

@@ -3,7 +3,9 @@
 #include "base/alloc.h"
 #include "base/netplan.h"
 #include "control/control.h"
+#include "sandbox/blocked/queue.h"
 #include "sandbox/network/attempt.h"
+#include "sandbox/network/edit_requests.h"
 #include "secret/binding.h"
 #include "store/state.h"
 
@@ -13,6 +15,8 @@ const struct option network_rule_options[] = {
     { "policy", 0, "kit|deny|allow", "Reach what the Kits were granted, none of it, or every public host",
       .completion.words = WORDS("kit", "deny", "allow"), FIELD(policy), .reuse = REUSE_APPLIED },
     { "allow-host", 0, "HOST", "Allow a host; repeatable, like the options below", FIELD(allow_hosts),
+      .reuse = REUSE_APPLIED },
+    { "allow-request", 0, "REQUEST", "Allow one method and path, as in 'GET a.test:443/status'", FIELD(allow_requests),
       .reuse = REUSE_APPLIED },
     { "block-host", 0, "HOST", "Refuse a host", FIELD(block_hosts), .reuse = REUSE_APPLIED },
     { "allow-cidr", 0, "RANGE", "Allow these addresses, private ones too", FIELD(allow_ranges),
@@ -26,7 +30,7 @@ const struct option network_rule_options[] = {
 
 const struct option network_edit_options[] = {
     { "", .include = network_rule_options },
-    { "remove", 0, "RULE", "Remove your rules for this HOST or RANGE", FIELD(removed) },
+    { "remove", 0, "RULE", "Remove your rules for this HOST, RANGE or REQUEST", FIELD(removed) },
     { "inspect", 0, NULL, "Also read TLS that only might be HTTPS, and have 'learn' narrow by method and path",
       FIELD(inspect) },
     { "no-inspect", 0, NULL, "Undo --inspect. HTTPS is still read, unless --bypass-host names the host",
@@ -41,6 +45,7 @@ void network_edit_free(struct network_edit *edit)
     strv_free(&edit->allow_ranges);
     strv_free(&edit->block_ranges);
     strv_free(&edit->bypass_hosts);
+    strv_free(&edit->allow_requests);
     strv_free(&edit->removed);
 }
 
@@ -212,8 +217,11 @@ static int remove_rule(struct sandbox *sandbox, const char *text, struct error *
 
 static int edit_lists(struct change *change, struct error *err)
 {
-    AUTO_STRV struct strv removed = { 0 };
-    split_at_commas(&change->edit->removed, &removed);
+    AUTO_STRV struct strv others = { 0 }, removed = { 0 };
+    int edited = edit_requests(change->edit, change->sandbox, &others, err);
+    if (edited < 0)
+        return edited;
+    split_at_commas(&others, &removed);
     STRV_EACH(text, &removed) {
         int r = remove_rule(change->sandbox, text, err);
         if (r < 0)
@@ -274,6 +282,7 @@ static int edit_rules(struct change *change, struct error *err)
     split_at_commas(&edit->allow_hosts, &allowed);
     STRV_EACH(text, &allowed)
         explain_allowed(change, policy, text);
+    edit_requests_explain(edit, policy, &change->in_vain);
     if (change->sandbox->settings.offline)
         strv_add(&change->notices, "this sandbox was made with --offline, so it reaches nothing under any rules");
     return 0;
@@ -307,6 +316,7 @@ int network_edit_stored(const struct network_edit *edit, bool quiet, struct sand
     if (r < 0)
         return r;
     r = control_reload(sandbox, err);
+    queue_prune_stored(sandbox);
     if (r < 0)
         return error_wrap(err, r, "the rules are stored, but the running sandbox has not taken them; stop it");
     if (!quiet)
@@ -319,6 +329,8 @@ static const char *given_rule_option(const struct network_edit *edit)
 {
     if (edit->policy)
         return "policy";
+    if (edit->allow_requests.len > 0)
+        return REQUEST_RULE_KEY;
     TABLE_EACH(list, lists)
         if (values_of(edit, list)->len > 0)
             return list->option;

@@ -7,6 +7,7 @@
 struct network_edit {
     const char *policy; /* "kit", "deny" or "allow"; null leaves it */
     struct strv allow_hosts, block_hosts, allow_ranges, block_ranges, bypass_hosts;
+    struct strv allow_requests; /* policy/request_rule.h. A comma in one is part of its path */
 
     /* Only for a sandbox that exists. */
     struct strv removed;

@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 #include "kit/capability.h"
 #include "policy/policy.h"
+#include "policy/request_rule.h"
 #include "sandbox/packages/sources.h"
 
 enum {
@@ -70,11 +71,24 @@ static bool add_bounded(const struct sandbox *sandbox, const struct policy *poli
     return lines->len > before;
 }
 
+static void add_request_rules(const json_t *texts, struct strv *lines)
+{
+    JSON_EACH(text, texts) {
+        struct request_rule rule;
+        if (!json_is_string(text) || request_rule_parse(json_string_value(text), &rule))
+            continue;
+        AUTO_FREE char *host = host_with_port(rule.host.name, rule.port);
+        const char *allow = policy_is_host_loopback(&rule.host) ? "host" : "allow";
+        strv_add_owned(lines, xasprintf("network runtime %s %s %s %s", allow, host, rule.method, rule.path));
+    }
+}
+
 static void add_user_rules(const struct sandbox *sandbox, const struct policy *policy, struct strv *lines)
 {
     const json_t *user_rules = sandbox->network;
     if (streq(json_get_str(user_rules, "policy"), "allow"))
         strv_add(lines, "network runtime allow *");
+    add_request_rules(json_object_get(user_rules, REQUEST_RULE_KEY), lines);
     TABLE_EACH(list, user_lists) {
         JSON_EACH(item, json_object_get(user_rules, list->option)) {
             const char *pattern = json_string_value(item);

@@ -1,5 +1,4 @@
 /* Whether a request or connection would pass a sandbox's rules. */
-#include <ifaddrs.h>
 #include <netdb.h>
 
 #include "policy/remedy.h"
@@ -70,19 +69,6 @@ static int parse_question(const char *method, const char *text, struct network_a
     return 0;
 }
 
-static bool is_own_address(const struct host *address)
-{
-    struct ifaddrs *list = NULL;
-    if (getifaddrs(&list) < 0)
-        return false;
-    bool found = false;
-    struct host own;
-    for (const struct ifaddrs *at = list; at && !found; at = at->ifa_next)
-        found = at->ifa_addr && host_from_sockaddr(at->ifa_addr, &own) && host_equal(&own, address);
-    freeifaddrs(list);
-    return found;
-}
-
 /* Like the proxy, this looks up only a name that is allowed, and needs one address that is allowed too. */
 static void check_addresses(const struct policy *policy, const struct attempt *attempt, struct network_answer *answer)
 {
@@ -94,7 +80,7 @@ static void check_addresses(const struct policy *policy, const struct attempt *a
     struct host address = { 0 };
     struct verdict verdict = answer->verdict;
     for (const struct addrinfo *at = list; at && host_from_sockaddr(at->ai_addr, &address); at = at->ai_next) {
-        verdict = policy_check_address(policy, &address, attempt->port, is_own_address(&address));
+        verdict = policy_check_address(policy, &address, attempt->port, attempt_is_own_address(&address));
         if (verdict.action != POLICY_DENY)
             break;
     }

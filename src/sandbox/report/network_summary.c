@@ -96,6 +96,8 @@ static void advise_for_kept(const struct summary *summary, const char *name, str
     add_options(&summary->other_options, &options);
 
     bool should_learn = has_many || summary->needs_kit;
+    if (should_learn)
+        buf_printf(line, "to answer one by one: kitbox requests %s; ", name);
     if (options.len > 0)
         buf_printf(line, "to allow: kitbox network proxy %s%s", name, buf_str(&options));
     if (should_learn)

@@ -1,4 +1,4 @@
-#include "proxy/dns_prefix.h"
+#include "policy/dns_prefix.h"
 
 /* clang-format off */
 static const char *const services[] = {
