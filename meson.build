@@ -85,6 +85,7 @@ subdir('src/sandbox')
 # The programs, which nothing else uses.
 subdir('src/cli')
 subdir('src/init')
+subdir('src/job')
 subdir('src/monitor')
 subdir('src/proxy')
 subdir('src/supervisor')

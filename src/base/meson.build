@@ -20,6 +20,7 @@ base_sources = base_shared_sources + files(
   'digest.c',
   'dirs.c',
   'distro.c',
+  'duration.c',
   'env.c',
   'idmap.c',
   'log_rate.c',

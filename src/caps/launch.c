@@ -84,6 +84,7 @@ static void add_wrapper(struct launch *launch)
 {
     STRV_EACH(word, &launch->wrapper)
         strv_add(&launch->argv, word);
+    launch->wrapped = launch->wrapper.len;
 }
 
 int launch_add_workload(const struct sandbox *sandbox, const struct invocation *invocation, const struct strv *args,

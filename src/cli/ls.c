@@ -1,19 +1,29 @@
+#include "base/alloc.h"
 #include "cli/commands.h"
 #include "cli/output.h"
 #include "cli/table.h"
 #include "sandbox/kitbox.h"
 #include "sandbox/report/warnings.h"
 
+/* One word, so that the columns can still be counted. */
+static char *describe_job(const json_t *job)
+{
+    if (json_get_int(job, "exitCode") != 0)
+        return xasprintf("%s(%d)", json_get_text(job, "state"), (int)json_get_int(job, "exitCode"));
+    return job ? xstrdup(json_get_text(job, "state")) : NULL;
+}
+
 static void print_table(const json_t *sandboxes)
 {
     AUTO_TABLE struct table table = { 0 };
-    table_add(&table, "NAME", "AGENT", "STATUS", "ISOLATION", "WORKSPACES");
+    table_add(&table, "NAME", "AGENT", "STATUS", "ISOLATION", "JOB", "WORKSPACES");
     JSON_EACH(sandbox, sandboxes) {
         AUTO_STRV struct strv paths = { 0 };
         json_to_strv(json_object_get(sandbox, "workspaces"), &paths);
         AUTO_FREE char *workspaces = paths.len > 0 ? strv_join(&paths, ", ") : NULL;
+        AUTO_FREE char *job = describe_job(json_object_get(sandbox, "job"));
         table_add(&table, json_get_str(sandbox, "name"), json_get_str(sandbox, "agent"),
-                  json_get_str(sandbox, "status"), json_get_str(sandbox, "isolation"), workspaces);
+                  json_get_str(sandbox, "status"), json_get_str(sandbox, "isolation"), job, workspaces);
     }
     table_print(&table);
 }

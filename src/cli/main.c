@@ -13,6 +13,11 @@ static const struct command *const commands[] = {
     &command_run,
     &command_create,
     &command_exec,
+    &command_ps,
+    &command_attach,
+    &command_logs,
+    &command_wait,
+    &command_kill,
     &command_sessions,
     &command_acp,
     &command_cp,
@@ -32,7 +37,6 @@ static const struct command *const commands[] = {
     &command_inspect,
     &command_warnings,
     &command_ports,
-    &command_logs,
     &command_recreate,
     &command_volume,
     &command_skills,
@@ -81,5 +85,6 @@ int main(UNUSED int argc, char **argv)
     isolate_sweep();
     int status = argv[0] && fill_standard_fds() ? other_names_main(&root, argv) : EXIT_FAILED;
     warnings_show_at_exit();
+    kitbox_pass_on_signal();
     return status;
 }

@@ -17,10 +17,10 @@ void launch_free(struct launch *launch)
 
 json_t *exec_request(const struct launch *launch, const struct exec_mode *mode)
 {
-    return json_pack("{s:s, s:I, s:o, s:s, s:s*, s:b, s:b, s:O*, s:b, s:O}", "op", "exec", "argc",
+    return json_pack("{s:s, s:I, s:o, s:s, s:s*, s:b, s:O*, s:b, s:O}", "op", "exec", "argc",
                      (json_int_t)launch->argv.len, "env", json_copy(launch->env), "user", launch->user, "cwd",
-                     launch->cwd, "stdin", mode->input, "detached", mode->detached, "declared", launch->declared,
-                     "logged", mode->logged, "workspaces", launch->workspaces);
+                     launch->cwd, "stdin", mode->input, "declared", launch->declared, "logged", mode->logged,
+                     "workspaces", launch->workspaces);
 }
 
 void exec_add_umask(const struct launch *launch, json_t *request)
@@ -45,7 +45,8 @@ int exec_send(int stream, const json_t *request, const struct strv *argv, struct
     r = message_receive_reply(stream, "the sandbox", &reply, NULL, err);
     if (r < 0)
         return r;
-    *ret = (struct exec_start){ .pid = (int)(json_get_int(reply, "pid") & INT32_MAX) };
+    *ret = (struct exec_start){ .pid = (int)(json_get_int(reply, "pid") & INT32_MAX),
+                                .server = (int)(json_get_int(reply, "server") & INT32_MAX) };
     const char *failure = json_get_str(reply, "failure");
     if (failure) {
         error_format(err, false, 0, "%s", failure);

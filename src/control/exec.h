@@ -8,6 +8,7 @@ struct launch {
     const struct sandbox *sandbox;
     struct strv argv;
     struct strv wrapper; /* as in caps/setup.h; it is not part of `argv` yet */
+    size_t wrapped;      /* how many words of `argv` are the wrapper's */
     json_t *env;
     json_t *declared;   /* for a hook, the variables that it may see */
     json_t *workspaces; /* each folder at which the sandbox sees one */
@@ -19,10 +20,8 @@ void launch_free(struct launch *launch);
 #define AUTO_LAUNCH CLEANUP(launch_free)
 
 struct exec_mode {
-    bool input;    /* our standard input goes to the command */
-    bool terminal; /* the command gets a terminal of the sandbox's own */
-    bool detached; /* return as soon as it has started */
-    bool logged;   /* for exec_open(): the stream carries its output alone, and it outlives the stream */
+    bool input;  /* our standard input goes to the command */
+    bool logged; /* for exec_open(): the stream carries its output alone, and it outlives the stream */
 };
 
 /* The request, with a copy of the variables. A caller may add a terminal and preferences to it. */
@@ -37,6 +36,7 @@ void exec_add_umask(const struct launch *launch, json_t *request);
 struct exec_start {
     int status; /* 0 once it runs; 126 or 127 for a program that could not start, with the reason in `err` */
     int pid;    /* in the sandbox */
+    int server; /* the process of init that relays it */
 };
 /* Sends the request and the arguments on a new stream to init, and waits for the reply. */
 int exec_send(int stream, const json_t *request, const struct strv *argv, struct exec_start *ret, struct error *err);

@@ -5,12 +5,12 @@
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
-#include <utmp.h>
 
 #include "base/alloc.h"
 #include "base/fs.h"
 #include "base/message.h"
 #include "base/text.h"
+#include "init/descendants.h"
 #include "init/preferences.h"
 #include "init/relay.h"
 #include "init/trust_command.h"
@@ -81,27 +81,53 @@ static int open_pipes(struct launch *launch, struct relay *relay)
     return 0;
 }
 
+/* The host's input is one that cannot be read, such as nohup leaves. The command finds that out only if it tries. */
+static int open_unreadable_input(struct launch *launch)
+{
+    json_int_t fault = json_get_int(launch->request, "stdinFault");
+    if (fault == 0)
+        return 0;
+    close_fd(&launch->stdio[0]);
+    launch->stdio[0] = fault == EISDIR ? open("/", O_RDONLY | O_CLOEXEC) : open("/dev/null", O_WRONLY | O_CLOEXEC);
+    return launch->stdio[0] < 0 ? negative_errno() : 0;
+}
+
+/*
+ * We lead the session, as a shell would, and the command gets a process group in it. The kernel ignores Ctrl-Z for a group
+ * that has no parent in its session. The command's orphans come to us, so that all its processes can be found.
+ */
+static int begin_session(const struct launch *launch, const struct relay *relay)
+{
+    if (setsid() < 0 || (relay->is_job && prctl(PR_SET_CHILD_SUBREAPER, 1) < 0))
+        return negative_errno();
+    return relay->terminal && ioctl(launch->stdio[0], TIOCSCTTY, 0) < 0 ? negative_errno() : 0;
+}
+
 static int open_stdio(struct launch *launch, struct relay *relay, struct error *err)
 {
     const json_t *tty = json_object_get(launch->request, "tty");
     int r = tty ? open_terminal(launch, tty, relay) : open_pipes(launch, relay);
+    if (r == 0)
+        r = begin_session(launch, relay);
     if (r < 0)
         return error_code(err, r, "cannot make the command's %s", tty ? "terminal" : "pipes");
     /* Reopening /dev/stdout checks the owner. An id that cannot be given is reported on becoming it. */
     TABLE_EACH(fd, launch->stdio)
         if (*fd >= 0)
             (void)!fchown(*fd, launch->user.uid, (gid_t)-1);
-    return 0;
+    r = tty ? 0 : open_unreadable_input(launch);
+    return r < 0 ? error_code(err, r, "cannot make the command's input") : 0;
 }
 
 static int adopt_stdio(const struct launch *launch)
 {
-    if (launch->stdio[1] < 0)
-        return login_tty(launch->stdio[0]);
+    bool is_terminal = launch->stdio[1] < 0;
     for (int fd = 0; fd < 3; fd++)
-        if (dup2(launch->stdio[fd], fd) < 0)
+        if (dup2(launch->stdio[is_terminal ? 0 : fd], fd) < 0)
             return -1;
-    return setsid();
+    if (setpgid(0, 0) < 0)
+        return -1;
+    return is_terminal ? tcsetpgrp(STDIN_FILENO, getpid()) : 0;
 }
 
 static void adopt_environment(const struct launch *launch)
@@ -175,12 +201,33 @@ static int start_error(int code, struct error *err)
     return error_code(err, code, "cannot start a process in the sandbox");
 }
 
+int exec_signal(const json_t *request, struct error *err)
+{
+    pid_t pid = (pid_t)json_get_int(request, "pid"), server = (pid_t)json_get_int(request, "server");
+    int number = (int)json_get_int(request, "signal");
+    if (pid <= 1 || server <= 1)
+        return error_set(err, -EINVAL, "that is not a command");
+    if (number != SIGKILL)
+        return kill(-pid, number) < 0 ? error_errno(err, "cannot signal the command") : 0;
+    /* The server would end with the command, and the command's other processes could then no longer be found. */
+    if (kill(server, SIGSTOP) < 0)
+        return error_errno(err, "cannot kill the command");
+    descendants_kill(server);
+    kill(server, SIGCONT);
+    return 0;
+}
+
 void exec_refuse(int stream, int code)
 {
     AUTO_JSON json_t *request = NULL;
     AUTO_ERROR struct error err = { 0 };
     setsockopt(stream, SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){ .tv_sec = 1 }, sizeof(struct timeval));
-    if (message_receive(stream, &request, NULL) < 0 || !streq(json_get_str(request, "op"), "exec"))
+    if (message_receive(stream, &request, NULL) < 0)
+        return;
+    /* The command that has taken all the processes is the one that the user wants to kill. */
+    if (streq(json_get_str(request, "op"), "signal"))
+        message_send_result(stream, exec_signal(request, &err), &err);
+    if (!streq(json_get_str(request, "op"), "exec"))
         return;
     CLEANUP(launch_free) struct launch launch = { .request = request, .stdio = { -1, -1, -1 } };
     message_send_result(stream, receive_argv(stream, &launch, &err) ?: start_error(code, &err), &err);
@@ -209,9 +256,14 @@ void exec_serve(int stream, const json_t *request)
 {
     CLEANUP(launch_free) struct launch launch = { .request = request, .stdio = { -1, -1, -1 } };
     struct relay relay = {
-        .stream = stream, .input = -1, .output = { -1, -1 }, .logged = json_get_bool(request, "logged")
+        .stream = stream,
+        .input = -1,
+        .output = { -1, -1 },
+        .user = &launch.user,
+        .logged = json_get_bool(request, "logged"),
+        .is_job = json_get_bool(request, "job"),
+        .timeout_ms = json_get_int(request, "timeoutMs"),
     };
-    relay.detached = relay.logged || json_get_bool(request, "detached");
     AUTO_ERROR struct error err = { 0 };
     int r = receive_argv(stream, &launch, &err);
     if (r == 0)
@@ -224,7 +276,7 @@ void exec_serve(int stream, const json_t *request)
         message_send_result(stream, r, &err);
     if (r <= 0)
         return;
-    AUTO_JSON json_t *reply = json_pack("{s:i}", "pid", (int)relay.pid);
+    AUTO_JSON json_t *reply = json_pack("{s:i, s:i}", "pid", (int)relay.pid, "server", (int)getpid());
     message_send(stream, reply, NULL);
     relay_run(&relay);
 }

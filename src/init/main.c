@@ -41,6 +41,7 @@ static const struct {
     { "trust", .apply = trust_install },
     { "files", .apply = files_write },
     { "exec", .converse = exec_serve },
+    { "signal", .apply = exec_signal },
     { "get", .converse = copy_serve_get },
     { "put", .converse = copy_serve_put },
     { "save", .converse = copy_serve_save },

@@ -2,6 +2,7 @@ init_sources = files(
   'accept.c',
   'allow_list.c',
   'copy.c',
+  'descendants.c',
   'edit.c',
   'engine.c',
   'engine_runc.c',

@@ -4,17 +4,26 @@
 #include <sys/types.h>
 
 #include "base/buf.h"
+#include "init/user.h"
 
 struct relay {
     int stream;
-    pid_t pid;     /* our child, and the leader of its session */
+    pid_t pid;     /* our child, and the leader of its process group */
     int input;     /* -1 where there is none */
     int output[2]; /* standard output and error; a terminal has only the first */
+    const struct account *user;
     bool terminal;
-    bool detached; /* output is dropped, and the command outlives the stream */
-    bool logged;   /* detached, but its output goes to the stream as it is */
+    bool logged; /* the command outlives the stream, to which its output goes as it is */
+    bool is_job;
+    int64_t timeout_ms; /* 0 for none */
 
-    struct buf pending; /* input that the command has not taken yet */
+    int signals;
+    struct buf pending;  /* input that the command has not taken yet */
+    struct buf outgoing; /* what the host has not taken yet. No more output is read meanwhile */
+    size_t forwarded;    /* bytes of output */
+    int64_t deadline_ms; /* of the timeout, and then of its grace */
+    bool timed_out;
+    bool is_hurried; /* the user has sent a signal since the command ended */
     bool ended;
     int status;
 };

@@ -84,7 +84,7 @@ static int ask(struct server *server, enum frame_type type, struct slice request
     int r = frame_send(server->stream, type, request);
     while (r >= 0 && r != FRAME_WATCH_RESULT)
         r = receive(server, &payload);
-    return r < 0 ? -EIO : (int)frame_number(&payload);
+    return r < 0 ? -EIO : (int)frame_number(buf_slice(&payload));
 }
 
 static void add_number(struct buf *request, uint32_t number)

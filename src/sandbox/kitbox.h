@@ -58,6 +58,7 @@ struct exec_request {
     const struct strv *argv;
     struct env_request env;
     const char *user, *workdir; /* null for the sandbox's own */
+    const char *timeout;        /* a duration, or null */
     bool interactive;           /* the command gets the input stream */
     bool tty, detach;
     bool yes, rescue; /* as in sandbox/attach.h */
@@ -76,10 +77,44 @@ int kitbox_list_sessions(struct sandbox *sandbox, int errors, struct session_lis
 int kitbox_acp(struct sandbox *sandbox, const char *agent, const struct env_request *env, const struct streams *streams,
                struct error *err);
 
+/*
+ * For the very end of a program. If Ctrl-C has ended a command, it ends the program in the same way, since only that stops
+ * the script or loop that has called it.
+ */
+void kitbox_pass_on_signal(void);
+
+/* Jobs: each run and exec. `id` is a job's number, or null for the latest run. None of these starts a sandbox. */
+
+/*
+ * [{id, sandbox, kind, command, status, exitCode, started, finished?, timedOut?, attachable}], oldest first. `sandbox` may
+ * be null for all.
+ */
+int kitbox_list_jobs(const struct sandbox *sandbox, json_t **ret, struct error *err);
+/* These two return the job's status. After the detach keys, which may be null for the usual ones, that is 0. */
+int kitbox_attach(const struct sandbox *sandbox, const char *id, const char *detach_keys, const struct streams *streams,
+                  struct error *err);
+int kitbox_wait(const struct sandbox *sandbox, const char *id, struct error *err);
+int kitbox_kill(const struct sandbox *sandbox, const char *id, int number, const struct results *signalled,
+                struct error *err);
+
+struct log_request {
+    bool follows; /* until the job ends */
+    bool has_tail;
+    uint64_t tail; /* lines */
+};
+
+/* Gives the `job` for the next two. With a null `id`, it leaves `ret` alone if there is no output to show. */
+int kitbox_find_logged_job(const struct sandbox *sandbox, const char *id, json_t **ret, struct error *err);
+int kitbox_show_job_output(const struct sandbox *sandbox, const json_t *job, const struct log_request *request,
+                           const struct streams *streams, struct error *err);
+/* {id, output} */
+int kitbox_read_job_output(const struct sandbox *sandbox, const json_t *job, const struct log_request *request,
+                           json_t **ret, struct error *err);
+
 /* Looking at sandboxes. The objects are those that --json prints. */
 
 struct sandbox_list {
-    json_t *listing;  /* {sandboxes: [{name, id, agent, status, isolation, workspaces, warnings?}], warnings?} */
+    json_t *listing;  /* {sandboxes: [{name, id, agent, status, isolation, workspaces, job?, warnings?}], warnings?} */
     json_t *warnings; /* for sandbox/report/warnings.h; those of sandboxes that are gone too */
     bool is_whole;    /* otherwise a notice has named what could not be read */
 };

@@ -8,6 +8,8 @@ store_sources = files(
   'exposed.c',
   'names.c',
   'hook_logs.c',
+  'job_output.c',
+  'jobs.c',
   'network_log.c',
   'network_log_reader.c',
   'paths.c',
@@ -17,7 +19,7 @@ store_sources = files(
   'state.c',
   'volumes.c',
 )
-store_needs = [compose, isolate, libraries['sqlite3']]
+store_needs = [compose, isolate, wire, libraries['sqlite3']]
 store = declare_dependency(
   link_with: static_library('store', store_sources, dependencies: store_needs),
   dependencies: store_needs,

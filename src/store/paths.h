@@ -42,6 +42,7 @@
 #define GIT_WATCH_FILE "git-watch-v1.json"
 #define SESSION_LOCK_FORMAT "sessions-%.16s.lock" /* with a digest of the agent's name */
 #define HOOK_LOGS_FOLDER "hooks"
+#define JOBS_FOLDER "jobs-v1"
 #define NETWORK_LOG_FILE "network.log"
 #define NETWORK_LOG_OLDER_FILE "network.log.1"
 #define PROXY_ERRORS_FILE "proxy.log"

@@ -78,7 +78,7 @@ static int collect(int stream, struct buf *output, struct error *err)
             buf_consume(output, HOOK_LOG_LIMIT / 2);
         buf_add(output, payload.data, payload.len);
     }
-    return type == FRAME_EXIT ? (int)MIN(frame_number(&payload), 255)
+    return type == FRAME_EXIT ? (int)MIN(frame_number(buf_slice(&payload)), 255)
                               : error_set(err, -EPIPE, "the sandbox stopped while it ran");
 }
 

@@ -17,6 +17,7 @@
 #include "supervisor/checkpoints.h"
 #include "supervisor/guard_watch.h"
 #include "supervisor/handover_walk.h"
+#include "supervisor/jobs.h"
 #include "supervisor/monitor.h"
 #include "supervisor/publish.h"
 #include "supervisor/spec.h"
@@ -190,6 +191,7 @@ static void stop(void)
                           err.message);
         monitor_stop();
     }
+    jobs_close();
     guards_stop(&supervisor.spec);
     proxy_client_stop(supervisor.proxy);
     /* Last, because a command that has waited too long for the stop kills us, and then does these itself. */
@@ -207,6 +209,7 @@ static void set_up_process(void)
     }
     AUTO_STRV struct strv programs = { 0 };
     strv_add(&programs, "kitbox-checkpoint");
+    strv_add(&programs, "kitbox-job");
     strv_add(&programs, "kitbox-keyring");
     strv_add(&programs, "kitbox-proxy");
     strv_add(&programs, "kitbox-secret");

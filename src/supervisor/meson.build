@@ -9,6 +9,7 @@ supervisor_sources = files(
   'guard_watch.c',
   'handover_walk.c',
   'hooks.c',
+  'jobs.c',
   'monitor.c',
   'proxy_client.c',
   'proxy_files.c',

@@ -10,27 +10,27 @@
 #include "supervisor/boot_process.h"
 #include "supervisor/guard_watch.h"
 #include "supervisor/handover_walk.h"
+#include "supervisor/jobs.h"
 #include "supervisor/monitor.h"
 #include "supervisor/publish.h"
 #include "supervisor/socket_relay.h"
 #include "supervisor/supervisor.h"
 #include "wire/control.h"
-#include "workspace/watch.h"
+#include "wire/job.h"
 
 enum {
     IDLE_STOP_MS = 30000,
     ANSWER_LATER = 1, /* from a handler */
 };
 
-/* A command's connection, or the stream of a detached command. */
+/* A command's connection. */
 struct client {
     uv_poll_t watch;
     struct supervisor *supervisor;
     int fd;
     bool uses_sandbox;
     bool starter;
-    bool detached;
-    int command;           /* of a detached one, for workspace/watch.h */
+    struct job *job;       /* that it relays itself, or null */
     uint64_t user_changes; /* the count when it connected */
     struct handover_walk_waiter waiter;
     struct services_waiter services_waiter;
@@ -44,21 +44,25 @@ struct call {
     struct message_fds received, reply;
 };
 
-static struct client *add_client(struct supervisor *supervisor, int fd);
-
 static void on_idle(uv_timer_t *timer)
 {
     uv_stop(timer->loop);
 }
 
-static void begin_use(struct client *client)
+void supervisor_begin_use(struct supervisor *supervisor)
 {
-    client->supervisor->users += !client->uses_sandbox;
-    client->uses_sandbox = true;
-    uv_timer_stop(&client->supervisor->idle);
+    supervisor->users++;
+    uv_timer_stop(&supervisor->idle);
 }
 
-static void end_use(struct supervisor *supervisor)
+static void begin_use(struct client *client)
+{
+    if (!client->uses_sandbox)
+        supervisor_begin_use(client->supervisor);
+    client->uses_sandbox = true;
+}
+
+void supervisor_end_use(struct supervisor *supervisor)
 {
     if (--supervisor->users > 0)
         return;
@@ -83,22 +87,35 @@ static int do_stay(struct call *call, struct error *err)
 static int do_open(struct call *call, struct error *err)
 {
     struct isolate *isolate = call->supervisor->isolate;
+    json_object_set_new(call->result, "hasJobs", json_true());
     int stream = isolate->backend->connect(isolate, err);
     if (stream >= 0)
         call->reply = (struct message_fds){ { stream }, 1 };
     return MIN(stream, 0);
 }
 
-static int do_hold(struct call *call, struct error *err)
+static int do_job(struct call *call, struct error *err)
 {
-    struct client *held =
-        call->received.count == 1 ? add_client(call->supervisor, take_fd(&call->received.fd[0])) : NULL;
-    if (!held)
-        return error_set(err, -EMFILE, "the supervisor cannot follow the detached command");
-    held->detached = true;
-    held->command = watch_command_begins(&call->supervisor->sandbox);
-    begin_use(held);
+    if (call->client->job)
+        return error_set(err, -EBUSY, "this connection has a job already");
+    return jobs_begin(call->supervisor, call->request, &call->received, call->result, &call->client->job, err);
+}
+
+static int do_jobs(struct call *call, UNUSED struct error *err)
+{
+    json_object_set_new(call->result, "jobs", jobs_list());
     return 0;
+}
+
+static int do_attach(struct call *call, struct error *err)
+{
+    return jobs_attach(call->request, &call->received, err);
+}
+
+static int do_wait(struct call *call, struct error *err)
+{
+    int r = jobs_await(call->request, call->client->fd, err);
+    return r < 0 ? r : ANSWER_LATER;
 }
 
 static int do_record(struct call *call, struct error *err)
@@ -135,6 +152,9 @@ static void on_settled(struct handover_walk_waiter *waiter, int result, const st
 /* A command has ended. It also hears now if one of its processes was killed for memory. */
 static int do_settle(struct call *call, UNUSED struct error *err)
 {
+    if (call->client->job)
+        jobs_end(take_ptr(&call->client->job), (int)json_get_int(call->request, "status"),
+                 json_get_bool(call->request, "timedOut"));
     monitor_collect();
     /* The end of the connection will be its answer, once the sandbox has stopped. */
     if (monitor_has_explained())
@@ -282,11 +302,12 @@ static const struct {
     const char *op;
     int (*handle)(struct call *call, struct error *err);
 } operations[] = {
-    { "stay", do_stay },       { "open", do_open },     { "hold", do_hold },           { "pin", do_pin },
-    { "settle", do_settle },   { "reload", do_reload }, { "news", do_news },           { "ready", do_ready },
-    { "publish", do_publish }, { "record", do_record }, { "installed", do_installed }, { "services", do_services },
-    { "apply", do_apply },     { "idle", do_idle },     { "unpin", do_unpin },         { "socket", do_socket },
-    { "relay", do_relay },     { "view", do_view },
+    { "stay", do_stay },     { "open", do_open },           { "job", do_job },           { "pin", do_pin },
+    { "settle", do_settle }, { "reload", do_reload },       { "ready", do_ready },       { "publish", do_publish },
+    { "record", do_record }, { "installed", do_installed }, { "services", do_services }, { "apply", do_apply },
+    { "idle", do_idle },     { "unpin", do_unpin },         { "socket", do_socket },     { "relay", do_relay },
+    { "news", do_news },     { "view", do_view },           { "jobs", do_jobs },         { "attach", do_attach },
+    { "wait", do_wait },
 };
 
 static int dispatch(struct call *call, struct error *err)
@@ -327,20 +348,18 @@ static void on_closed(uv_handle_t *watch)
 static void on_readable(uv_poll_t *watch, int status, UNUSED int events)
 {
     struct client *client = watch->data;
-    /* All that a detached command's stream says is that it has ended, so we read nothing from the sandbox. */
-    if (status == 0 && !client->detached && answer(client) == 0)
+    if (status == 0 && answer(client) == 0)
         return;
     handover_walk_cancel(&client->waiter);
     services_cancel(client->supervisor->services, &client->services_waiter);
-    if (client->detached)
-        watch_command_ends(&client->command);
-    if (client->detached && !client->supervisor->sandbox.settings.ephemeral)
-        watch_check_aside(&client->supervisor->sandbox);
+    jobs_cancel_waits(client->fd);
+    if (client->job)
+        jobs_end(client->job, JOB_STATUS_HUNG_UP, false);
     if (client->starter && !client->supervisor->ready) {
         boot_process_kill();
         uv_stop(watch->loop);
     } else if (client->uses_sandbox) {
-        end_use(client->supervisor);
+        supervisor_end_use(client->supervisor);
     }
     uv_close((uv_handle_t *)watch, on_closed);
 }

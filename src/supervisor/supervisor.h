@@ -21,11 +21,15 @@ struct supervisor {
 
     uv_poll_t listener;
     uv_timer_t idle;
-    unsigned users; /* connections and detached commands that keep the sandbox running */
+    unsigned users; /* connections and held jobs that keep the sandbox running */
     bool ready;
     bool stays_up; /* its plan keeps it from stopping itself */
     bool pinned;   /* the user has done that, with run -d */
 };
+
+/* From one call to the other, the sandbox does not stop itself. */
+void supervisor_begin_use(struct supervisor *supervisor);
+void supervisor_end_use(struct supervisor *supervisor);
 
 /* Makes the services of `sandbox`, in the present phase, those that run. */
 int supervisor_apply_services(struct supervisor *supervisor, const struct sandbox *sandbox, struct error *err);

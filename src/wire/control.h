@@ -11,14 +11,19 @@
  * The others come on any connection:
  *
  *   stay     this connection keeps the sandbox from stopping itself, as the starter's does. Answered with {edition}
- *   open     answered with a new stream to init
- *   hold     takes the stream of a detached command, which keeps the sandbox running until it ends
+ *   open     answered with a new stream to init, and {hasJobs}
+ *   job      {kind, command, terminal, pid, server, timeoutMs, hold?}: a command has started. Answered with its {id}. With
+ *            `hold` (wire/job.h) it takes the command's stream, and keeps the sandbox running until that ends. Otherwise
+ *            the job lasts until this connection says "settle", or closes
+ *   jobs     answered with those that run: {jobs: [{id, kind, command, started, terminal, held, pid, server}]}
+ *   attach   {id, size}: takes a socket, whose other end is then a viewer of that held job
+ *   wait     {id}: answered with {exitCode, timedOut} once the job has ended, and with ENOENT if it had already
  *   record   takes the stream of a background hook, and the file to which its output goes
  *   installed  ends the install phase: its rules, secrets and services give way to the runtime's
  *   pin      the sandbox no longer stops itself
  *   unpin    takes that back, unless the plan is long-running
  *   idle     fails unless the sandbox is only waiting to stop itself
- *   settle   hands files that other users made in a workspace to the host user
+ *   settle   {status, timedOut}: a command has ended. Hands files that other users made in a workspace to the host user
  *   reload   applies the stored rules and secrets
  *   news     {suffices}: takes a packet socket, on which each notification of blocked requests is then sent as text.
  *            With `suffices`, the desktop is not told while that socket is open

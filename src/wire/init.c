@@ -1,18 +1,50 @@
 #include "wire/init.h"
 
 #include <arpa/inet.h>
+#include <sys/socket.h>
 
 #include "base/fs.h"
 #include "base/message.h"
+
+void frame_add(struct buf *frames, enum frame_type type, struct slice payload)
+{
+    uint32_t header = htonl((uint32_t)type << 24 | (uint32_t)payload.len);
+    buf_add(frames, &header, sizeof header);
+    buf_add(frames, payload.data, payload.len);
+}
+
+void frame_add_number(struct buf *frames, enum frame_type type, uint32_t number)
+{
+    uint32_t bytes = htonl(number);
+    frame_add(frames, type, (struct slice){ (const char *)&bytes, sizeof bytes });
+}
+
+ssize_t frames_send_some(int stream, struct buf *frames)
+{
+    ssize_t n = frames->len > 0 ? send(stream, frames->data, frames->len, MSG_DONTWAIT | MSG_NOSIGNAL) : 0;
+    if (n < 0)
+        return errno == EAGAIN || errno == EINTR ? 0 : -EPIPE;
+    buf_consume(frames, (size_t)n);
+    return n;
+}
+
+ssize_t frames_receive_some(int stream, struct buf *frames)
+{
+    ssize_t n = recv(stream, buf_reserve(frames, FRAME_MAX_PAYLOAD), FRAME_MAX_PAYLOAD, MSG_DONTWAIT);
+    if (n < 0 && (errno == EAGAIN || errno == EINTR))
+        return 0;
+    if (n <= 0)
+        return -EPIPE;
+    buf_commit(frames, (size_t)n);
+    return n;
+}
 
 int frame_send(int stream, enum frame_type type, struct slice payload)
 {
     if (payload.len > FRAME_MAX_PAYLOAD)
         return -EMSGSIZE;
     AUTO_BUF struct buf frame = { 0 };
-    uint32_t header = htonl((uint32_t)type << 24 | (uint32_t)payload.len);
-    buf_add(&frame, &header, sizeof header);
-    buf_add(&frame, payload.data, payload.len);
+    frame_add(&frame, type, payload);
     return send_with_fds(stream, frame.data, frame.len, NULL);
 }
 
@@ -68,9 +100,8 @@ int frame_take_datagram(struct slice *bytes, struct slice *ret)
     return type > 0 ? 1 : type;
 }
 
-uint32_t frame_number(const struct buf *payload)
+uint32_t frame_number(struct slice payload)
 {
-    struct slice bytes = buf_slice(payload);
     uint32_t number;
-    return slice_take_uint(&bytes, sizeof number, &number) && bytes.len == 0 ? number : UINT32_MAX;
+    return slice_take_uint(&payload, sizeof number, &number) && payload.len == 0 ? number : UINT32_MAX;
 }

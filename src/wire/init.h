@@ -16,13 +16,15 @@
  *   put     {user, cwd?, path, name, umask?}: after the reply, the host sends a tree, and gets a second reply
  *   save    {user, ca}: after the reply, the host sends a FRAME_ARG for each file to leave out and a FRAME_LEAVE,
  *           and init sends the root filesystem
- *   exec    {argc, env, declared?, user, cwd?, stdin, detached, logged, tty?: {rows, columns, modes?},
+ *   signal  {pid, server, signal}: for the command whose exec had that reply. SIGKILL reaches all that it has started, and
+ *           any other signal its process group
+ *   exec    {argc, env, declared?, user, cwd?, stdin, stdinFault?, job?, timeoutMs?, logged, tty?: {rows, columns, modes?},
  *           umask?, workspaces, preferences?}: see init/trust_command.h and init/preferences.h for the last two
  *
- * An exec request is followed by `argc` FRAME_ARG frames, since arguments need not be UTF-8. Its reply is {pid},
- * or {status, failure} when the program cannot start. Then frames flow both ways until FRAME_EXIT.
- * A `logged` command is detached, and its output comes without frames. With `declared`, a list, USER and LOGNAME are
- * set only if they are in it.
+ * An exec request is followed by `argc` FRAME_ARG frames, since arguments need not be UTF-8. Its reply is {pid,
+ * server}, or {status, failure} when the program cannot start. Then frames flow both ways until FRAME_EXIT.
+ * A `logged` command outlives its stream, and its output comes without frames. With `declared`, a list, USER and LOGNAME
+ * are set only if they are in it. With `stdinFault`, EISDIR or EBADF, reading the input fails in that way.
  *
  *   forward {port, udp, addresses}: connects to the first address that accepts. There is no reply. For TCP the
  *           stream is then the connection, half-closes included; for UDP it carries FRAME_DATAGRAM both ways
@@ -46,6 +48,8 @@ enum {
     /* Where init finds the socket on which streams arrive, each as a descriptor with one byte. EOF means stop. */
     INIT_CONTROL_FD = 3,
     INIT_STOP_GRACE_MS = 3000,
+    TIMEOUT_GRACE_MS = 10000, /* from SIGTERM to SIGKILL */
+    TIMEOUT_STATUS = 124,
 
     FRAME_MAX_PAYLOAD = 128 << 10, /* the kernel's limit for one argument */
     FRAME_CHUNK = 64 << 10,
@@ -75,7 +79,23 @@ enum frame_type {
     FRAME_UNWATCH,
     FRAME_WATCH_RESULT,
     FRAME_WATCH_EVENTS,
+
+    /* These are only for a command that is a `job`. */
+    FRAME_CLOSE,     /* to init, a number: FRAME_STDOUT or FRAME_STDERR, whose reader has gone */
+    FRAME_STOPPED,   /* the command was stopped by a signal */
+    FRAME_TIMED_OUT, /* its time is up, so its status will be TIMEOUT_STATUS */
+    FRAME_CUT,       /* processes that it left behind still hold its output, which is dropped from here on */
+
+    /* See wire/job.h. */
+    FRAME_NOTICE,
+    FRAME_DETACH,
 };
+
+void frame_add(struct buf *frames, enum frame_type type, struct slice payload);
+void frame_add_number(struct buf *frames, enum frame_type type, uint32_t number);
+/* Neither waits. They return the bytes that were moved, which may be none, or -EPIPE once the peer is gone. */
+ssize_t frames_send_some(int stream, struct buf *frames);
+ssize_t frames_receive_some(int stream, struct buf *frames);
 
 /* These block, and return a negative errno; -EPIPE means that the peer is gone. */
 int frame_send(int stream, enum frame_type type, struct slice payload);
@@ -87,4 +107,4 @@ int frame_take(struct slice *bytes, struct slice *ret);
 /* Takes a FRAME_DATAGRAM off the front and returns 1, or 0 if it is not whole yet. Any other frame is an error. */
 int frame_take_datagram(struct slice *bytes, struct slice *ret);
 /* UINT32_MAX when the payload is not a number. */
-uint32_t frame_number(const struct buf *payload);
+uint32_t frame_number(struct slice payload);

@@ -61,7 +61,7 @@ SHAPING = {
 }
 # These only qualify another option, or hold for the one command.
 OTHERS = {"verify-issuer", "verify-without-log", "name", "yes", "quiet", "expose-home", "no-workspace", "detach",
-          "auto-stop", "prompt", "resume", "continue", "pick", "headless", "tty", "help"}
+          "auto-stop", "prompt", "resume", "continue", "pick", "headless", "tty", "timeout", "detach-keys", "help"}
 
 
 def test_the_table_has_every_option(kitbox):

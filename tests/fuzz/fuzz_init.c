@@ -55,7 +55,7 @@ static void fuzz_frames(struct slice input)
     AUTO_BUF struct buf payload = { 0 }, again = { 0 };
     int type;
     while ((type = frame_receive(stream, &payload)) >= 0) {
-        CHECK(frame_number(&payload) == UINT32_MAX || payload.len == sizeof(uint32_t));
+        CHECK(frame_number(buf_slice(&payload)) == UINT32_MAX || payload.len == sizeof(uint32_t));
         CHECK(frame_send(from, (enum frame_type)type, buf_slice(&payload)) >= 0);
         size_t len = sizeof(uint32_t) + payload.len;
         CHECK(read_exact(to, buf_reserve(&again, len), len) >= 0);

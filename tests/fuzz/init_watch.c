@@ -64,7 +64,7 @@ void fuzz_watch(struct slice input)
     for (int type; (type = frame_receive(guest, &payload)) >= 0;) {
         if (type == FRAME_WATCH_EVENTS)
             continue;
-        int result = (int)frame_number(&payload);
+        int result = (int)frame_number(buf_slice(&payload));
         CHECK(type == FRAME_WATCH_RESULT && result > -4096 && result <= (int)highest);
         answered++;
         CHECK(answered > ARRAY_LEN(inside) || result == (int)answered);

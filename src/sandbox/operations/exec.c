@@ -3,15 +3,16 @@
 #include "base/fs.h"
 #include "control/control.h"
 #include "sandbox/attach.h"
-#include "sandbox/exec_relay.h"
+#include "sandbox/command/start.h"
 #include "sandbox/kitbox.h"
 #include "sandbox/report/warnings.h"
 #include "secret/logins.h"
 #include "workspace/watch.h"
 
 /* Returns its exit status. */
-static int run_command(const struct exec_request *request, const struct sandbox *sandbox, const json_t *env,
-                       int control, const struct streams *streams, struct error *err)
+static int run_command(const struct exec_request *request, const struct command_options *options,
+                       const struct sandbox *sandbox, const json_t *env, int control, const struct streams *streams,
+                       struct error *err)
 {
     AUTO_LAUNCH struct launch launch = { 0 };
     int r = launch_prepare(sandbox, request->user, env, &launch, err);
@@ -26,9 +27,8 @@ static int run_command(const struct exec_request *request, const struct sandbox 
 
     warnings_show_new();
     int64_t began = realtime_ms();
-    struct exec_mode mode = { .input = request->interactive, .terminal = request->tty, .detached = request->detach };
     int command = watch_command_begins(sandbox);
-    int status = exec_relay(control, &launch, &mode, streams, err);
+    int status = command_execute(control, &launch, options, streams, &(struct command_result){ 0 }, err);
     watch_command_ends(&command);
     logins_report(sandbox, began);
     if (status == 0 && request->detach)
@@ -41,10 +41,15 @@ int kitbox_exec(const struct exec_request *request, const struct streams *stream
 {
     if (request->argv->len == 0)
         return error_set(err, -EINVAL, "missing command; see 'kitbox exec --help'");
-    if (request->detach && request->interactive)
-        return error_set(err, -EINVAL, "-d leaves nobody to pass input on; drop -i or -d");
+    if (request->detach && request->interactive && !request->tty)
+        return error_set(err, -EINVAL, "-d leaves nobody to pass input on; drop -i or -d, or add -t and attach later");
+    struct command_options options = { "exec", request->interactive && !request->detach, request->tty,
+                                       request->detach };
+    int r = command_options_read(request->timeout, NULL, &options, err);
+    if (r < 0)
+        return r;
     AUTO_SANDBOX struct sandbox sandbox = { 0 };
-    int r = kitbox_find(request->sandbox, &sandbox, err);
+    r = kitbox_find(request->sandbox, &sandbox, err);
     if (r < 0)
         return r;
     AUTO_JSON json_t *env = NULL;
@@ -55,5 +60,5 @@ int kitbox_exec(const struct exec_request *request, const struct streams *stream
     AUTO_CLOSE int control = attach_sandbox(&sandbox, &mode, err);
     if (control < 0)
         return control;
-    return run_command(request, &sandbox, env, control, streams, err);
+    return run_command(request, &options, &sandbox, env, control, streams, err);
 }

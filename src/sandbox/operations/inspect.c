@@ -1,6 +1,7 @@
 /* What there is to know of sandboxes, as data. */
 #include "caps/table.h"
 #include "control/control.h"
+#include "sandbox/jobs/find.h"
 #include "sandbox/kitbox.h"
 #include "sandbox/network/reach.h"
 #include "sandbox/report/warnings.h"
@@ -14,9 +15,10 @@ static json_t *summary_of(const struct sandbox *sandbox)
     json_t *workspaces = json_array();
     LIST_EACH(workspace, &sandbox->settings.workspaces)
         json_array_append_new(workspaces, json_sprintf("%s%s", workspace->path, workspace->read_only ? ":ro" : ""));
-    return json_pack("{s:s, s:s, s:s, s:s, s:s, s:o}", "name", sandbox->name, "id", sandbox->id, "agent",
+    return json_pack("{s:s, s:s, s:s, s:s, s:s, s:o, s:o*}", "name", sandbox->name, "id", sandbox->id, "agent",
                      sandbox->settings.agent, "status", control_is_running(sandbox) ? "running" : "stopped",
-                     "isolation", isolation_names[sandbox->settings.isolation], "workspaces", workspaces);
+                     "isolation", isolation_names[sandbox->settings.isolation], "workspaces", workspaces, "job",
+                     jobs_summary(sandbox));
 }
 
 /* Those of the workspaces that are linked worktrees. */

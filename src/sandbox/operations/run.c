@@ -3,15 +3,14 @@
 #include "control/control.h"
 #include "sandbox/attach.h"
 #include "sandbox/checkpoint/automatic.h"
+#include "sandbox/command/start.h"
 #include "sandbox/create/draft.h"
-#include "sandbox/exec_relay.h"
 #include "sandbox/kitbox.h"
 #include "sandbox/manage.h"
-#include "sandbox/report/network_summary.h"
+#include "sandbox/report/run_end.h"
 #include "sandbox/report/warnings.h"
 #include "sandbox/request/options.h"
 #include "sandbox/request/reuse.h"
-#include "secret/logins.h"
 #include "store/network_log.h"
 #include "workspace/watch.h"
 
@@ -119,11 +118,13 @@ struct workload_run {
     const struct streams *streams;
     const struct results *detached;
     struct invocation invocation;
+    struct command_options options;
     const json_t *env;
 };
 
 /* Returns its exit status. */
-static int run_workload(struct workload_run run, const struct sandbox *sandbox, int control, struct error *err)
+static int run_workload(struct workload_run run, const struct sandbox *sandbox, int control, struct command_result *ret,
+                        struct error *err)
 {
     const struct sandbox_request *request = run.request;
     run.invocation.terminal = wants_terminal(request, run.streams, sandbox->plan, run.invocation.verb);
@@ -139,11 +140,12 @@ static int run_workload(struct workload_run run, const struct sandbox *sandbox, 
     if (r < 0)
         return r;
 
-    struct exec_mode mode = { .input = !request->detach,
-                              .terminal = run.invocation.terminal,
-                              .detached = request->detach };
+    run.options.terminal = run.invocation.terminal;
+    run.options.session_lock = &session_lock;
     AUTO_WATCHED_COMMAND int command = watch_command_begins(sandbox);
-    int status = exec_relay(control, &launch, &mode, run.streams, err);
+    int status = command_execute(control, &launch, &run.options, run.streams, ret, err);
+    if (ret->end.how == COMMAND_DETACHED)
+        control_warn_if_tied(sandbox);
     if (status != 0 || !request->detach)
         return status;
     run.detached->add(run.detached->context, sandbox->name);
@@ -153,24 +155,24 @@ static int run_workload(struct workload_run run, const struct sandbox *sandbox, 
     return control_call(control, CONTROL_OP("pin"), NULL, err);
 }
 
-/* Tells the user what happened since `began`, and removes a sandbox that was made for this run alone. */
-static void finish(const struct sandbox_request *request, const struct sandbox *sandbox, int status, int64_t began,
-                   const json_t *checkpoints)
+/*
+ * Tells the user what has happened, and removes a sandbox that was made for this run alone. For a job that goes on, its
+ * holder and the supervisor do that later.
+ */
+static void finish(const struct sandbox_request *request, const struct sandbox *sandbox, int status, bool goes_on,
+                   const json_t *closing)
 {
     if (!request->remove)
         watch_check(sandbox);
-    if (status >= 0 && !request->detach && !request->quiet)
-        network_summary_report(sandbox, began, request->remove);
-    if (!request->quiet)
-        logins_report(sandbox, began);
-
-    bool goes_on = request->detach && status == 0;
+    if (goes_on)
+        return;
+    run_end_report_use(sandbox, closing);
     AUTO_ERROR struct error leftover = { 0 };
-    if (request->remove && !goes_on && manage_remove(sandbox, &leftover) < 0)
+    if (request->remove && manage_remove(sandbox, &leftover) < 0)
         error_print(&leftover);
     /* After the removal, when nothing of the sandbox's can write any more. */
-    if (status >= 0 && !request->detach)
-        checkpoints_end_run(sandbox, checkpoints, request->quiet);
+    if (status >= 0)
+        run_end_report_changes(sandbox, closing);
 }
 
 static int check_request(const struct sandbox_request *request, struct invocation *ret, struct error *err)
@@ -183,6 +185,8 @@ static int check_request(const struct sandbox_request *request, struct invocatio
     r = options_invocation(request, ret, err);
     if (r < 0)
         return r;
+    if (request->detach && request->detach_keys)
+        return error_set(err, -EINVAL, "-d attaches nothing; give --detach-keys to 'kitbox attach'");
     if (request->tty && request->headless)
         return error_set(err, -EINVAL, "--tty contradicts --headless");
     if (request->no_workspace && request->workspaces.len > 0)
@@ -195,6 +199,10 @@ int kitbox_run(const struct sandbox_request *request, const struct streams *stre
 {
     struct workload_run run = { request, streams, detached };
     int r = check_request(request, &run.invocation, err);
+    if (r < 0)
+        return r;
+    run.options = (struct command_options){ .kind = "run", .input = !request->detach, .detached = request->detach };
+    r = command_options_read(request->timeout, request->detach_keys, &run.options, err);
     if (r < 0)
         return r;
     AUTO_SANDBOX struct sandbox draft = { 0 }, existing = { 0 };
@@ -216,8 +224,12 @@ int kitbox_run(const struct sandbox_request *request, const struct streams *stre
     int status = checkpoints_begin_run(sandbox, began, &checkpoints, err);
     if (status == 0 && existing.id && !request->quiet)
         checkpoints_name_omissions(sandbox);
+    AUTO_JSON json_t *closing =
+        json_pack("{s:I, s:O*, s:b}", "began", (json_int_t)began, "checkpoints", checkpoints, "quiet", request->quiet);
+    run.options.closing = closing;
+    struct command_result result = { 0 };
     if (status == 0)
-        status = run_workload(run, sandbox, control, err);
-    finish(request, sandbox, status, began, checkpoints);
+        status = run_workload(run, sandbox, control, &result, err);
+    finish(request, sandbox, status, result.end.how != COMMAND_EXITED, closing);
     return status;
 }

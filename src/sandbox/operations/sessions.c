@@ -8,7 +8,7 @@
 #include "kit/names.h"
 #include "sandbox/acp_relay.h"
 #include "sandbox/attach.h"
-#include "sandbox/exec_relay.h"
+#include "sandbox/command/start.h"
 #include "sandbox/kitbox.h"
 #include "workspace/watch.h"
 
@@ -56,7 +56,8 @@ static int run_filtered(int control, const struct launch *launch, struct filter 
     close_fd(&to_command);
     close_fd(&from_command);
     struct streams streams = { our_input, our_output, filter->streams.errors };
-    int status = exec_relay(control, launch, &(struct exec_mode){ .input = true }, &streams, err);
+    int status = command_execute(control, launch, &(struct command_options){ .input = true }, &streams,
+                                 &(struct command_result){ 0 }, err);
     close_fd(&our_output);
     filter->has_succeeded = spawn_wait(pid) == 0;
     return status >= 0 && !filter->has_succeeded ? KITBOX_STATUS_FAILED : status;

@@ -39,6 +39,7 @@ struct sandbox_request {
     bool without_template, force, no_install;
 
     bool remove, detach, auto_stop, headless, tty;
+    const char *timeout, *detach_keys;
     const char *prompt, *resume;
     bool continue_latest, pick;
 

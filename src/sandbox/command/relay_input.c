@@ -1,0 +1,98 @@
+#include "base/clock.h"
+#include "sandbox/command/relay_state.h"
+
+enum {
+    /* Keys are read ahead, so that the detach keys work while the command takes none. */
+    TYPED_LIMIT = 1 << 20,
+    KEYS_PATIENCE_MS = 1000,
+    CONTROL_C = 3,
+};
+
+static bool watches_keys(const struct relay *relay)
+{
+    return relay->mode->keys && relay->keyboard.mode != KEYBOARD_LINES;
+}
+
+void relay_input_begin(struct relay *relay)
+{
+    const struct relay_mode *mode = relay->mode;
+    relay->keyboard.fd =
+        (mode->input || mode->is_visitor) && isatty(relay->streams->input) ? relay->streams->input : -1;
+    relay->input_ended = !mode->input && relay->keyboard.fd < 0;
+    if (relay->keyboard.fd < 0)
+        return;
+    if (mode->terminal)
+        relay->keyboard.mode = KEYBOARD_RAW;
+    else if (!mode->input)
+        relay->keyboard.mode = KEYBOARD_KEYS;
+    relay->is_in_background = !keyboard_claim(&relay->keyboard);
+}
+
+int relay_input_source(const struct relay *relay)
+{
+    if (relay->input_ended || relay->is_in_background || relay->status != STILL_RUNNING)
+        return -1;
+    bool has_room = watches_keys(relay) ? relay->input.len < TYPED_LIMIT : relay->input.len == 0 && !relay->awaits_done;
+    return has_room ? relay->streams->input : -1;
+}
+
+static void take_keys(struct relay *relay, struct slice typed)
+{
+    relay->typed_ms = monotonic_ms();
+    /* What a terminal reports, and a key's release, may follow the key. */
+    relay->typed_interrupt = typed_has_key(typed, CONTROL_C) || (relay->typed_interrupt && typed.data[0] == '\033');
+    if (!watches_keys(relay)) {
+        buf_add(&relay->input, typed.data, typed.len);
+        return;
+    }
+    bool detaches = detach_keys_feed(relay->mode->keys, typed, &relay->input);
+    relay->release_keys_ms = relay->mode->keys->held.len > 0 ? relay->typed_ms + KEYS_PATIENCE_MS : 0;
+    if (!detaches)
+        return;
+    relay->awaits_done = false;
+    relay_input_send(relay);
+    frame_add(&relay->outgoing, FRAME_DETACH, slice_of(""));
+    relay_leave(relay, 0);
+    relay->end->how = COMMAND_DETACHED;
+}
+
+int relay_input_read(struct relay *relay, struct error *err)
+{
+    char chunk[FRAME_CHUNK];
+    ssize_t n = read(relay->streams->input, chunk, sizeof chunk);
+    if (n < 0 && (errno == EAGAIN || errno == EINTR))
+        return 0;
+    bool is_terminal = relay->keyboard.fd >= 0;
+    if (n < 0 && !is_terminal) {
+        /* A pipe cannot carry the error, and the command must not take a part of its input for the whole. */
+        int r = error_errno(err, "the command was killed, since its input cannot be read");
+        frame_add_number(&relay->outgoing, FRAME_SIGNAL, SIGKILL);
+        return r;
+    }
+    if (n <= 0 && is_terminal && (n < 0 || !isatty(relay->keyboard.fd)))
+        relay_hang_up(relay);
+    else if (n == 0)
+        relay->input_ended = relay->owes_input_end = true;
+    else if (is_terminal)
+        take_keys(relay, (struct slice){ chunk, (size_t)n });
+    else
+        buf_add(&relay->input, chunk, (size_t)n);
+    return 0;
+}
+
+void relay_input_send(struct relay *relay)
+{
+    if (deadline_has_passed(relay->release_keys_ms)) {
+        relay->release_keys_ms = 0;
+        detach_keys_release(relay->mode->keys, &relay->input);
+    }
+    if (!relay->mode->input)
+        buf_consume(&relay->input, relay->input.len);
+    if (relay->awaits_done || !relay->mode->input || (relay->input.len == 0 && !relay->owes_input_end))
+        return;
+    size_t len = MIN(relay->input.len, FRAME_CHUNK);
+    frame_add(&relay->outgoing, FRAME_STDIN, (struct slice){ buf_str(&relay->input), len });
+    buf_consume(&relay->input, len);
+    relay->owes_input_end &= len > 0;
+    relay->awaits_done = true;
+}
