@@ -184,12 +184,27 @@ int control_ask_init(int control, json_t *request, int patience_s, struct error 
     return r < 0 ? r : take_fd(&stream);
 }
 
-int control_reload(const struct sandbox *sandbox, struct error *err)
+static int reload_by(const char *op, const struct sandbox *sandbox, struct error *err)
 {
     AUTO_CLOSE int control = control_connect(sandbox, err);
-    int r = control < 0 ? control : control_call(control, CONTROL_OP("reload"), NULL, err);
+    int r = control < 0 ? control : control_call(control, CONTROL_OP(op), NULL, err);
     /* A supervisor that hangs up has ended its proxy first. */
     return r == -ESRCH || r == -EPIPE ? 0 : r;
+}
+
+int control_reload(const struct sandbox *sandbox, struct error *err)
+{
+    return reload_by("reload", sandbox, err);
+}
+
+int control_reload_requests(const struct sandbox *sandbox, struct error *err)
+{
+    int r = reload_by("reload-requests", sandbox, err);
+    /* An older supervisor must still take the other rules, which may close something. */
+    AUTO_ERROR struct error ignored = { 0 };
+    if (r == -ENOSYS)
+        control_reload(sandbox, &ignored);
+    return r;
 }
 
 static bool end_process(int pidfd, int signal, int patience_ms)

@@ -17,6 +17,8 @@ void control_warn_if_tied(const struct sandbox *sandbox);
 
 /* Has a running sandbox apply its stored rules and secrets, and waits until it has. A stopped one is no error. */
 int control_reload(const struct sandbox *sandbox, struct error *err);
+/* The same, but fails if the supervisor is too old to know rules for single requests, which it would pass over. */
+int control_reload_requests(const struct sandbox *sandbox, struct error *err);
 
 /* Returns a connection, or -ESRCH when no supervisor listens. */
 int control_connect(const struct sandbox *sandbox, struct error *err);

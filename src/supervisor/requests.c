@@ -302,12 +302,17 @@ static const struct {
     const char *op;
     int (*handle)(struct call *call, struct error *err);
 } operations[] = {
-    { "stay", do_stay },     { "open", do_open },           { "job", do_job },           { "pin", do_pin },
-    { "settle", do_settle }, { "reload", do_reload },       { "ready", do_ready },       { "publish", do_publish },
-    { "record", do_record }, { "installed", do_installed }, { "services", do_services }, { "apply", do_apply },
-    { "idle", do_idle },     { "unpin", do_unpin },         { "socket", do_socket },     { "relay", do_relay },
-    { "news", do_news },     { "view", do_view },           { "jobs", do_jobs },         { "attach", do_attach },
-    { "wait", do_wait },
+    { "stay", do_stay },         { "open", do_open },
+    { "job", do_job },           { "pin", do_pin },
+    { "settle", do_settle },     { "reload", do_reload },
+    { "ready", do_ready },       { "publish", do_publish },
+    { "record", do_record },     { "installed", do_installed },
+    { "services", do_services }, { "apply", do_apply },
+    { "idle", do_idle },         { "unpin", do_unpin },
+    { "socket", do_socket },     { "relay", do_relay },
+    { "news", do_news },         { "view", do_view },
+    { "jobs", do_jobs },         { "attach", do_attach },
+    { "wait", do_wait },         { "reload-requests", do_reload },
 };
 
 static int dispatch(struct call *call, struct error *err)

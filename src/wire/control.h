@@ -25,8 +25,7 @@
  *   idle     fails unless the sandbox is only waiting to stop itself
  *   settle   {status, timedOut}: a command has ended. Hands files that other users made in a workspace to the host user
  *   reload   applies the stored rules and secrets
- *   news     {suffices}: takes a packet socket, on which each notification of blocked requests is then sent as text.
- *            With `suffices`, the desktop is not told while that socket is open
+ *   reload-requests  the same. Only a supervisor that knows --allow-request has it
  *   apply    {sshAuthSock}: the same, with the stored plan in place of the one that it has (sandbox/started.h). A
  *            service that it changes or removes is dead before the reply. A new one gets the sender's SSH_AUTH_SOCK
  *   publish  {ports}: makes these the published ports (caps/ports.h)
@@ -34,6 +33,8 @@
  *   socket   {index}: has init listen for that shared socket. Answered with the stream on which init replies
  *   relay    init listens for all of them, so their clients can be served
  *   view     {folder}: answered with the mount of that private workspace
+ *   news     {suffices}: takes a packet socket, on which each notification of blocked requests is then sent as text.
+ *            With `suffices`, the desktop is not told while that socket is open
  *   ready    from the boot process: the start is complete
  */
 #pragma once

@@ -66,6 +66,7 @@ def test_allowing_a_request_opens_that_request_at_once(kitbox, origins):
 
     # The queue outlasts a stop, and goes with its sandbox.
     kitbox("stop", sandbox.name)
+    kitbox("fork", sandbox.name, "forked")
     kitbox("rm", "-f", other.name)
     assert {entry["sandbox"] for entry in kitbox("requests", "--json").json()["requests"]} == {sandbox.name}
     kitbox("requests", "allow", "--whole-host", waiting(kitbox)["PUT site.test:443/a,b/*"]["id"])
@@ -90,6 +91,18 @@ def test_connections_and_lookups_join_the_queue_once(kitbox, origins):
     for name in ("_mongodb._tcp.db.test", "records.test"):
         assert sandbox.exec("python3", "-c", LOOK_UP, name).out != DNS_REFUSED
     assert status(sandbox, "https://records.test/") == status(sandbox, "https://db.test/") == "403"
+
+    sandbox.exec("python3", "-c", LOOK_UP, "no.test")
+    connect(sandbox, "no.test", 5432)
+    kitbox("requests", "dismiss", queued(kitbox, "no.test:5432")["id"])
+    assert waiting(kitbox, "--all")["DNS records of no.test"]["dismissed"]
+
+    # A host of which single requests are allowed takes nothing else, and that joins the queue too.
+    kitbox("network", "proxy", sandbox.name, "--allow-request", "GET one.test:81/")
+    connect(sandbox, "one.test", 81)
+    assert queued(kitbox, "one.test:81")["rule"] == "--allow-host 'one.test:81'"
+    for bad in ("GET one.test/", "get one.test:81/", "GET *.test:81/", "GET one.test:81/?a"):
+        assert "--allow-request" in kitbox("network", "proxy", sandbox.name, "--allow-request", bad, status=1).err
 
 
 def test_a_kits_bound_is_lifted_for_one_request_and_its_deny_never(kitbox, origins):

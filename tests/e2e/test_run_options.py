@@ -1,6 +1,7 @@
 """Each option of `run` can be repeated, and either takes effect or is refused by name."""
 
 import re
+import shlex
 
 import pytest
 
@@ -53,6 +54,7 @@ SHAPING = {
     "verify-key": ("", [], "--verify-key same.env"),
     "verify-identity": ("", [], "--verify-identity a --verify-issuer b"),
     "allow-host": ("--allow-host b.test --allow-host c.test", ["--allow-host c.test --allow-host B.test"], None),
+    "allow-request": ("--allow-request 'GET f.test:443/a'", [], None),
     "block-host": ("--block-host d.test", [], None),
     "bypass-host": ("--bypass-host e.test", [], None),
     "allow-cidr": ("--allow-cidr 10.1.0.0/16", [], None),
@@ -71,7 +73,7 @@ def test_the_table_has_every_option(kitbox):
 
 def test_each_option_can_be_repeated_and_a_change_is_refused_by_name(kitbox):
     def run(words, **how):
-        return kitbox("run", "--name", "box", *words.format(home=kitbox.home).split(), "host", "--", "true", **how)
+        return kitbox("run", "--name", "box", *shlex.split(words.format(home=kitbox.home)), "host", "--", "true", **how)
 
     kitbox.spawn("ssh-agent", "-D", "-a", kitbox.home / "agent")
     wait_for((kitbox.home / "agent").exists, "the agent")

@@ -6,9 +6,10 @@
 #include "sandbox/blocked/notifier.h"
 #include "sandbox/blocked/queue.h"
 
-static const char plan[] = "{\"network\": {\"runtime\": {"
-                           "\"allow\": [{\"hosts\": [\"open.test\"]}, {\"hosts\": [\"bound.test\"], \"methods\": [\"GET\"]}],"
-                           "\"deny\": [{\"hosts\": [\"denied.test\"]}, {\"hosts\": [\"*.test\"], \"paths\": [\"/no/**\"]}]}}}";
+static const char plan[] =
+    "{\"network\": {\"runtime\": {"
+    "\"allow\": [{\"hosts\": [\"open.test\"]}, {\"hosts\": [\"bound.test\"], \"methods\": [\"GET\"]}],"
+    "\"deny\": [{\"hosts\": [\"denied.test\"]}, {\"hosts\": [\"*.test\"], \"paths\": [\"/no/**\"]}]}}}";
 
 static json_t *event_of(struct slice line)
 {
@@ -17,7 +18,8 @@ static json_t *event_of(struct slice line)
     TABLE_EACH(key, keys) {
         AUTO_FREE char *text = take_text(&line, '|');
         if (*text)
-            json_object_set_new(event, *key, streq(*key, "port") ? json_integer(strtoll(text, NULL, 10)) : json_string(text));
+            json_object_set_new(event, *key,
+                                streq(*key, "port") ? json_integer(strtoll(text, NULL, 10)) : json_string(text));
     }
     return event;
 }

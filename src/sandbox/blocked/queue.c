@@ -47,6 +47,21 @@ json_t *queue_find(const struct blocked_queue *queue, const char *id)
     return NULL;
 }
 
+/* For the entry of a DNS query: one of a connection to that name, whose rule would answer the query too. Else null. */
+static const json_t *find_connection_for(const struct blocked_queue *queue, const json_t *entry)
+{
+    struct need need;
+    if (json_get_int(entry, "port") != 0 || !need_decode(entry, &need))
+        return NULL;
+    struct host base = dns_prefix_is_known(&need.host) ? dns_prefix_remove(&need.host) : need.host;
+    JSON_EACH(other, queue->entries) {
+        const char *host = json_get_str(other, "host");
+        if (json_get_int(other, "port") != 0 && (streq(host, need.host.name) || streq(host, base.name)))
+            return other;
+    }
+    return NULL;
+}
+
 static size_t count_entries(const struct blocked_queue *queue, bool dismissed)
 {
     size_t count = 0;
@@ -109,7 +124,7 @@ bool queue_add(struct blocked_queue *queue, struct need_judge *judge, const stru
                struct strv *new_ids)
 {
     AUTO_JSON json_t *entry = entry_for(queue, judge, need);
-    if (is_dismissed(entry))
+    if (!queue_awaits_answer(queue, entry))
         return false;
     if (!json_object_get(entry, "id")) {
         if (!has_room_for(queue, entry)) {
@@ -162,18 +177,7 @@ void queue_prune_stored(const struct sandbox *sandbox)
 
 bool queue_awaits_answer(const struct blocked_queue *queue, const json_t *entry)
 {
-    struct need need;
-    if (is_dismissed(entry) || !need_decode(entry, &need))
-        return false;
-    if (need.kind != NEED_RECORDS)
-        return true;
-    struct host base = dns_prefix_is_known(&need.host) ? dns_prefix_remove(&need.host) : need.host;
-    JSON_EACH(other, queue->entries) {
-        const char *host = json_get_str(other, "host");
-        if (json_get_int(other, "port") != 0 && (streq(host, need.host.name) || streq(host, base.name)))
-            return false;
-    }
-    return true;
+    return !is_dismissed(entry) && !find_connection_for(queue, entry);
 }
 
 static void forget_oldest_dismissed(struct blocked_queue *queue)
@@ -206,6 +210,10 @@ void queue_dismiss(struct blocked_queue *queue, json_t *entry, bool whole_host)
     json_object_set_new(entry, "dismissed", json_true());
     if (whole_host && need_decode(entry, &need) && (need.kind == NEED_REQUEST || need.kind == NEED_HOST))
         dismiss_whole_host(queue, &need);
+    /* A query that is not listed would otherwise keep its place in the queue for ever. */
+    JSON_EACH(query, queue->entries)
+        if (is_dismissed(find_connection_for(queue, query)))
+            json_object_set_new(query, "dismissed", json_true());
     forget_oldest_dismissed(queue);
     queue->missed = 0;
 }

@@ -315,7 +315,7 @@ int network_edit_stored(const struct network_edit *edit, bool quiet, struct sand
     int r = state_transaction(edit_record, &change, err);
     if (r < 0)
         return r;
-    r = control_reload(sandbox, err);
+    r = edit->allow_requests.len > 0 ? control_reload_requests(sandbox, err) : control_reload(sandbox, err);
     queue_prune_stored(sandbox);
     if (r < 0)
         return error_wrap(err, r, "the rules are stored, but the running sandbox has not taken them; stop it");
