@@ -132,6 +132,8 @@ int command_output_add(struct command_output *output, enum frame_type type, stru
     if (stream->is_filtered) {
         terminal_filter_feed(&stream->filter, bytes, &kept);
         bytes = buf_slice(&kept);
+    } else if (stream->is_terminal) {
+        terminal_filter_feed(&output->unfiltered, bytes, &kept);
     }
     ssize_t n = output->waiting.len == 0 ? write_briefly(output, stream, bytes) : 0;
     if (n < 0)
@@ -140,6 +142,19 @@ int command_output_add(struct command_output *output, enum frame_type type, stru
         terminal_follow(&output->state, bytes);
     put_in_line(output, type, (struct slice){ bytes.data + n, bytes.len - (size_t)n });
     return 0;
+}
+
+bool command_output_is_between(const struct command_output *output)
+{
+    TABLE_EACH(stream, output->streams)
+        if (!terminal_filter_is_between(&stream->filter))
+            return false;
+    return output->waiting.len == 0 && output->unfiltered.state == TERMINAL_GROUND;
+}
+
+void command_output_interject(struct command_output *output, struct slice sequences)
+{
+    put_in_line(output, FRAME_STDOUT, sequences);
 }
 
 int command_output_blocker(const struct command_output *output)
@@ -181,6 +196,7 @@ void command_output_close(struct command_output *output)
         dropped_clipboard |= filter->dropped_clipboard && !filter->drops_questions;
         terminal_filter_free(filter);
     }
+    terminal_filter_free(&output->unfiltered);
     command_output_pause(output);
     STRV_EACH(text, &output->notices)
         notice("%s", text);

@@ -33,6 +33,7 @@ struct command_output {
     } streams[2]; /* by enum command_stream */
     int terminal; /* the descriptor on which our own lines will follow the command's, or -1 */
     struct terminal_state state;
+    struct terminal_filter unfiltered; /* only follows what a terminal gets with the filter off */
 
     struct buf waiting;  /* frames */
     size_t written;      /* of the first one's payload */
@@ -49,6 +50,10 @@ void command_output_replay(struct command_output *output);
 
 /* Takes a FRAME_STDOUT, FRAME_STDERR or FRAME_NOTICE, and writes what can be written now. */
 int command_output_add(struct command_output *output, enum frame_type type, struct slice bytes, struct error *err);
+/* Whether the terminal has had only whole characters and sequences, and nothing waits for it. */
+bool command_output_is_between(const struct command_output *output);
+/* At such a time, puts sequences of our own in line for standard output. They are not filtered. */
+void command_output_interject(struct command_output *output, struct slice sequences);
 /* The descriptor for which bytes wait, or -1. */
 int command_output_blocker(const struct command_output *output);
 /* Writes more of them. Returns how many. */

@@ -17,6 +17,7 @@ enum {
     WATCH_STREAM,
     WATCH_INPUT,
     WATCH_BLOCKER,
+    WATCH_NEWS,
     WATCH_READERS, /* two */
     WATCH_COUNT = WATCH_READERS + 2,
 };
@@ -97,6 +98,8 @@ static int wait_for_events(const struct relay *relay, struct pollfd *watch)
     watch[WATCH_STREAM] = (struct pollfd){ is_running && wanted ? relay->stream : -1, wanted };
     watch[WATCH_INPUT] = (struct pollfd){ relay_input_source(relay), POLLIN };
     watch[WATCH_BLOCKER] = (struct pollfd){ command_output_blocker(output), POLLOUT };
+    watch[WATCH_NEWS] =
+        (struct pollfd){ command_output_is_between(output) ? notifier_fd(relay->notifier) : -1, POLLIN };
     for (size_t i = 0; i < ARRAY_LEN(output->streams); i++) {
         const struct output_stream *stream = &output->streams[i];
         watch[WATCH_READERS + i] =
@@ -127,6 +130,13 @@ static void send_and_tend(struct relay *relay)
         relay_leave(relay, 128 + SIGHUP);
 }
 
+static void pass_on_news(struct relay *relay)
+{
+    AUTO_BUF struct buf sequences = { 0 };
+    notifier_take(relay->notifier, &sequences);
+    command_output_interject(relay->output, buf_slice(&sequences));
+}
+
 /* Returns 1 while there is more to do. */
 static int step(struct relay *relay, struct error *err)
 {
@@ -142,6 +152,8 @@ static int step(struct relay *relay, struct error *err)
     if (ready == 0 && has_ended && output->is_hurried)
         return 0;
 
+    if (watch[WATCH_NEWS].revents)
+        pass_on_news(relay);
     for (int number; watch[WATCH_SIGNALS].revents && (number = signals_take(&relay->signals)) != 0;)
         relay_take_signal(relay, number);
     for (size_t i = 0; i < ARRAY_LEN(output->streams); i++)
@@ -172,11 +184,14 @@ int relay_follow(int stream, const struct relay_mode *mode, const struct streams
     int r = relay_signals_begin(&relay, err);
     if (r == 0) {
         relay_input_begin(&relay);
+        if ((mode->terminal || mode->keys) && output->streams[COMMAND_OUTPUT].is_terminal)
+            relay.notifier = notifier_open(mode->sandbox);
         /* The size may have changed before we watched for that. */
         relay_take_signal(&relay, SIGWINCH);
         while ((r = step(&relay, err)) > 0) {
         }
     }
+    notifier_close(&relay.notifier);
     send_last_frames(&relay);
     keyboard_release(&relay.keyboard);
     command_output_close(output);

@@ -7,13 +7,16 @@
 #include "sandbox/command/output.h"
 #include "terminal/detach_keys.h"
 
+struct sandbox;
+
 struct relay_mode {
     bool terminal; /* the command has one */
     bool input;    /* it gets ours */
     bool outlives_terminal;
-    bool is_visitor;          /* we have not started it, so SIGTERM ends only us */
-    struct detach_keys *keys; /* for a job that is held; otherwise null */
-    int64_t deadline_ms;      /* when its timeout comes, or 0 */
+    bool is_visitor;               /* we have not started it, so SIGTERM ends only us */
+    struct detach_keys *keys;      /* for a job that is held; otherwise null */
+    int64_t deadline_ms;           /* when its timeout comes, or 0 */
+    const struct sandbox *sandbox; /* whose blocked requests a terminal is told of */
 };
 
 struct command_end {

@@ -1,6 +1,7 @@
 /* Shared by the parts of the relay. */
 #pragma once
 
+#include "sandbox/blocked/notifier.h"
 #include "sandbox/command/keyboard.h"
 #include "sandbox/command/relay.h"
 #include "sandbox/command/signals.h"
@@ -18,6 +19,7 @@ struct relay {
     struct buf incoming, outgoing; /* frames */
     int status;                    /* STILL_RUNNING until the command has exited, or we leave it */
     int64_t deadline_ms;
+    struct notifier *notifier;
 
     struct keyboard keyboard;
     bool is_in_background;

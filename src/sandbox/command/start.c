@@ -120,6 +120,7 @@ static int follow(const struct command *command, struct command_output *output, 
         .outlives_terminal = command->is_held && !command->launch->sandbox->settings.ephemeral,
         .keys = command->is_held ? &keys : NULL,
         .deadline_ms = options->timeout_ms > 0 ? monotonic_ms() + options->timeout_ms : 0,
+        .sandbox = command->launch->sandbox,
     };
     return relay_follow(command->stream, &mode, command->streams, output, &command->result->end, err);
 }

@@ -183,8 +183,8 @@ static int view(int control, int socket, const struct sandbox *sandbox, const js
     /* Such a job cannot read an answer, which would be left for the user's shell. */
     if (!terminal)
         command_output_replay(&output);
-    struct relay_mode mode = { terminal, .input = terminal, .outlives_terminal = true, .is_visitor = true,
-                               .keys = keys };
+    struct relay_mode mode = { terminal,           .input = terminal, .outlives_terminal = true,
+                               .is_visitor = true, .keys = keys,      .sandbox = sandbox };
     struct command_result result = { .job = job_id(job) };
     int status = relay_follow(socket, &mode, streams, &output, &result.end, err);
     command_tell_of_end(sandbox, &result);
