@@ -81,6 +81,7 @@ subdir('src/workspace')
 subdir('src/caps')
 subdir('src/planner')
 subdir('src/sandbox')
+subdir('src/ssh')
 
 # The programs, which nothing else uses.
 subdir('src/cli')

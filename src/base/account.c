@@ -8,6 +8,7 @@ enum {
     ID = 2,
     USER_GID = 3,
     USER_HOME = 5,
+    USER_SHELL = 6,
     GROUP_MEMBERS = 3,
     COLUMNS = 7
 };
@@ -21,6 +22,7 @@ void account_free(struct account *account)
 {
     free(account->name);
     free(account->home);
+    free(account->shell);
     *account = (struct account){ 0 };
 }
 
@@ -67,6 +69,7 @@ static bool find_user(struct slice passwd, const char *user, struct account *acc
             account->uid = row.id;
             account->name = slice_dup(row.column[NAME]);
             account->home = slice_dup(home);
+            account->shell = row.column[USER_SHELL].len > 0 ? slice_dup(row.column[USER_SHELL]) : NULL;
             return true;
         }
     }
@@ -112,4 +115,12 @@ int account_resolve(struct slice passwd, struct slice group, const char *spec, s
     *ret = account;
     account = (struct account){ 0 };
     return 0;
+}
+
+struct slice account_name_of(struct slice file, uint32_t id)
+{
+    for (struct row row; take_row(&file, &row);)
+        if (row.id == id)
+            return row.column[NAME];
+    return slice_of("");
 }

@@ -49,6 +49,8 @@ static const struct command *const commands[] = {
     &command_df,
     &command_prune,
     &command_reset,
+    &command_setup,
+    &command_ssh_proxy,
     &command_completion,
     &command_complete,
     &command_manual,

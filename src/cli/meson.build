@@ -50,6 +50,7 @@ cli_sources = files(
   'run.c',
   'secret.c',
   'sessions.c',
+  'setup/ssh.c',
   'skills.c',
   'ssh_log.c',
   'start_stop.c',
@@ -60,7 +61,7 @@ cli_sources = files(
   'volume.c',
   'warnings.c',
 )
-cli_needs = [sandbox]
+cli_needs = [sandbox, ssh_setup]
 cli = declare_dependency(
   link_with: static_library('cli', cli_sources, dependencies: cli_needs),
   dependencies: cli_needs,

@@ -23,11 +23,17 @@ static int dial(const json_t *request, size_t index, int type)
     return r < 0 ? -1 : take_fd(&sock);
 }
 
-static void forward_tcp(int stream, const json_t *request, size_t address_count)
+static int dial_any(const json_t *request)
 {
-    AUTO_CLOSE int service = -1;
-    for (size_t i = 0; service < 0 && i < address_count; i++)
+    int service = -1;
+    for (size_t i = 0; service < 0 && i < json_array_size(json_object_get(request, "addresses")); i++)
         service = dial(request, i, SOCK_STREAM);
+    return service;
+}
+
+static void forward_tcp(int stream, const json_t *request)
+{
+    AUTO_CLOSE int service = dial_any(request);
     if (service >= 0)
         pump_run(stream, service);
 }
@@ -77,5 +83,13 @@ void forward_serve(int stream, const json_t *request)
     if (json_get_bool(request, "udp"))
         forward_udp(stream, request, address_count);
     else
-        forward_tcp(stream, request, address_count);
+        forward_tcp(stream, request);
+}
+
+void forward_serve_connect(int stream, const json_t *request)
+{
+    forward_end_at_stop();
+    AUTO_CLOSE int service = dial_any(request);
+    if (service >= 0 && write(stream, "", 1) == 1)
+        pump_run(stream, service);
 }

@@ -19,7 +19,9 @@
 #include "init/listeners.h"
 #include "init/relay.h"
 #include "init/setup.h"
+#include "init/sftp/serve.h"
 #include "init/trust.h"
+#include "init/user.h"
 #include "init/watch.h"
 #include "linux/modules.h"
 #include "wire/init.h"
@@ -46,6 +48,9 @@ static const struct {
     { "put", .converse = copy_serve_put },
     { "save", .converse = copy_serve_save },
     { "forward", .converse = forward_serve },
+    { "connect", .converse = forward_serve_connect },
+    { "login", .converse = user_serve_login },
+    { "sftp", .converse = sftp_serve },
     { "sync", .apply = files_sync },
     { "kill", .apply = kill_everything },
     { "engine", .apply = engine_await },

@@ -22,6 +22,7 @@ init_sources = files(
   'qemu_events.c',
   'relay.c',
   'setup.c',
+  'sftp/serve.c',
   'shared_socket.c',
   'trust.c',
   'trust_browsers.c',
@@ -39,7 +40,15 @@ init_sources = files(
 )
 # It links nothing but the C library, the only one of which every distribution has an archive.
 init_json_sources = files('json/dump.c', 'json/load.c', 'json/object.c', 'json/pack.c', 'json/value.c')
-init_code = static_library('init', init_sources, init_json_sources, kwargs: for_init)
+init_sftp_sources = files(
+  'sftp/attributes.c',
+  'sftp/handles.c',
+  'sftp/listing.c',
+  'sftp/packet.c',
+  'sftp/paths.c',
+  'sftp/server.c',
+)
+init_code = static_library('init', init_sources, init_json_sources, init_sftp_sources, kwargs: for_init)
 init_needs = [base_for_init, linux_for_init, trust_for_init, wire_for_init]
 
 # For tests: the parts that run on the host, and the JSON library under names that let one program hold jansson too.
@@ -47,6 +56,7 @@ init_host_parts = declare_dependency(
   link_with: static_library(
     'init-host-parts',
     files('allow_list.c', 'qemu_events.c', 'watch_host.c'),
+    init_sftp_sources,
     dependencies: wire,
     build_by_default: false,
   ),

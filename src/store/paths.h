@@ -18,6 +18,7 @@
 #define PACKAGES_FOLDER "package-sources/v1"
 #define NOTES_FOLDER "notes-v1"
 #define OLD_NOTICES_FOLDER "notices-v1" /* where earlier releases kept warnings */
+#define SSH_HOST_KEY_FILE "ssh-host-key-v1"
 #define TEMPORARIES_FOLDER "temporaries-v1"
 
 /* In the config folder, which is the data folder too when KITBOX_HOME is set. */

@@ -28,6 +28,9 @@
  *
  *   forward {port, udp, addresses}: connects to the first address that accepts. There is no reply. For TCP the
  *           stream is then the connection, half-closes included; for UDP it carries FRAME_DATAGRAM both ways
+ *   connect {port, addresses}: the same for TCP, but one byte comes first. If no address accepts, the stream just ends
+ *   login   {user, home?}: answered with the {shell, home} that an SSH session of that user gets
+ *   sftp    {user, home, umask?}: after the reply, the stream is an SFTP session with that user's rights
  *   endpoint {listener, port, udp} or {listener, path}: for a service. Keeps that port on 127.0.0.1, or that Unix
  *           socket, open until the stream ends. The reply is one byte: 0, or an errno
  *   listen  {listener, path, datagram, links: [{path, target}], grafts?}: the same for a shared socket, with the usual

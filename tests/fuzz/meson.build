@@ -33,6 +33,7 @@ fuzz_targets = {
   'refs': [sandbox],
   'registry': [registry_helper, scratch],
   'service': [ssh_helper],
+  'sftp': [init_host_parts, scratch],
   'ssh': [ssh_helper],
   'terminal': [sandbox],
   'tree': [tree_text, scratch],

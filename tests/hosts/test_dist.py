@@ -8,7 +8,7 @@ import pytest
 from world import bare, github, tarball
 
 OURS = ["libarchive", "libcares", "libcurl", "libisal", "libjansson", "libmnl", "libnftnl", "libnghttp2", "libre2",
-        "libfuse3", "libgit2", "libsecret", "libuv", "libyaml"]
+        "libfuse3", "libgit2", "libsecret", "libssh", "libuv", "libyaml"]
 
 
 @pytest.fixture(scope="module")

@@ -23,7 +23,7 @@ ASK = r"""ask() (exec 3<>"/dev/tcp/$1/80"; printf 'GET /%s HTTP/1.0\r\nHost: %s\
 KEPT = re.compile(r"""
     checkpoints(/v1(/[0-9a-f]{32}(/(cache|folders|folder\.json|objects|records|swept|views))?)?)? |
     state\.db(-wal|-shm)? | reserve | cgroups(/kitbox-\w+)? | temporaries-v1 | skills
-  | notices-v1 | warnings | notes-v1(/\w{64})?
+  | notices-v1 | ssh-host-key-v1 | warnings | notes-v1(/\w{64})?
   | secrets(/(\.lock | [\w@]+\.(key|login)))?
   | templates(/\w+\.json)?
   | volumes(/\w{32}(/data)?)?

@@ -34,10 +34,10 @@ int check_kernel(char **ret_finding, struct error *err)
 
 int check_programs(char **ret_finding, struct error *err)
 {
-    static const char *const own[] = { "kitbox-broker",    "kitbox-checkpoint", "kitbox-diff", "kitbox-guard",
-                                       "kitbox-image",     "kitbox-init",       "kitbox-job",  "kitbox-keyring",
-                                       "kitbox-monitor",   "kitbox-proxy",      "kitbox-refs", "kitbox-secret",
-                                       "kitbox-supervisor" };
+    static const char *const own[] = { "kitbox-broker",  "kitbox-checkpoint", "kitbox-diff", "kitbox-guard",
+                                       "kitbox-image",   "kitbox-init",       "kitbox-job",  "kitbox-keyring",
+                                       "kitbox-monitor", "kitbox-proxy",      "kitbox-refs", "kitbox-secret",
+                                       "kitbox-ssh",     "kitbox-supervisor" };
     AUTO_STRV struct strv helpers = { 0 };
     TABLE_EACH(name, own)
         strv_add(&helpers, *name);
