@@ -1,5 +1,5 @@
 .PHONY: all packages demo test unit e2e e2e-vm e2e-agents e2e-clients conformance-vm conformance-page
-.PHONY: e2e-sanitized hosts pristine fuzz faults lint bench install deb dist e2e-dist apparmor format clean
+.PHONY: e2e-sanitized hosts pristine fuzz faults lint bench picture install deb dist e2e-dist apparmor format clean
 .NOTPARALLEL:
 MAKEFLAGS += --no-print-directory
 
@@ -127,6 +127,12 @@ bench:
 	@$(MAKE) all
 	@ninja -C build bench/bench-matcher
 	@scripts/world --debian /usr/bin/python3 bench/harness.py $(ONLY)
+
+picture:
+	@$(INSTALL_PACKAGES) world clients
+	@$(MAKE) all
+	@scripts/world /usr/bin/python3 -m world.picture >build/top.svg
+	cp build/top.svg docs/top.svg
 
 install: all
 	packaging/install "$(PREFIX)" "$(DESTDIR)"

@@ -90,6 +90,7 @@ subdir('src/job')
 subdir('src/monitor')
 subdir('src/proxy')
 subdir('src/supervisor')
+subdir('src/top')
 
 foreach name, program : programs
   executable(name, link_whole: program['main'], dependencies: program['needs'])

@@ -52,6 +52,7 @@ extern const struct command command_secret;
 extern const struct command command_network;
 extern const struct command command_capabilities;
 extern const struct command command_conformance;
+extern const struct command command_top;
 extern const struct command command_version;
 extern const struct command command_warnings;
 

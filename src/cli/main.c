@@ -34,6 +34,7 @@ static const struct command *const commands[] = {
     &command_fetch,
     &command_fork,
     &command_ls,
+    &command_top,
     &command_inspect,
     &command_warnings,
     &command_ports,

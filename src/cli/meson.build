@@ -57,6 +57,7 @@ cli_sources = files(
   'table.c',
   'template.c',
   'terminal_ui.c',
+  'top.c',
   'version.c',
   'volume.c',
   'warnings.c',

@@ -44,10 +44,15 @@ static pid_t lock_holder(int dir)
     return fd >= 0 && fcntl(fd, F_GETLK, &lock) == 0 && lock.l_type != F_UNLCK ? lock.l_pid : -1;
 }
 
-bool control_is_running(const struct sandbox *sandbox)
+pid_t control_supervisor_pid(const struct sandbox *sandbox)
 {
     AUTO_CLOSE int dir = open_existing_dir(sandbox);
-    return lock_holder(dir) >= 0;
+    return lock_holder(dir);
+}
+
+bool control_is_running(const struct sandbox *sandbox)
+{
+    return control_supervisor_pid(sandbox) >= 0;
 }
 
 void control_warn_if_tied(const struct sandbox *sandbox)

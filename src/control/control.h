@@ -12,6 +12,8 @@
 
 /* Never waits for the sandbox. */
 bool control_is_running(const struct sandbox *sandbox);
+/* The same, by its supervisor's pid: -1 when there is none, and 0 when it is in a pid namespace that we cannot see. */
+pid_t control_supervisor_pid(const struct sandbox *sandbox);
 /* For a command that leaves work running: warns if the sandbox will end with the systemd service that started it. */
 void control_warn_if_tied(const struct sandbox *sandbox);
 

@@ -8,7 +8,7 @@ import pytest
 from world import bare, github, tarball
 
 OURS = ["libarchive", "libcares", "libcurl", "libisal", "libjansson", "libmnl", "libnftnl", "libnghttp2", "libre2",
-        "libfuse3", "libgit2", "libsecret", "libssh", "libuv", "libyaml"]
+        "libfuse3", "libgit2", "libncursesw", "libsecret", "libssh", "libuv", "libyaml"]
 
 
 @pytest.fixture(scope="module")
@@ -29,3 +29,9 @@ def test_the_example_runs_in_a_bare_root(kitbox, origins, debian, packed, tmp_pa
     script = 'kitbox run --rm --yes "$WORKLOAD" . -- sudo id -u; kitbox run --rm host . -- cat /etc/debian_version'
     shown = bare.shell(root, "user", script, kitbox.workspace, kitbox.env | {"WORKLOAD": debian})
     assert shown == "0\n" + (root / "etc/debian_version").read_text()
+
+    # The bundled ncurses must find this host's description of the terminal.
+    script = """
+        { until grep -qs quit screen; do sleep 0.1; done; printf q; } | TERM=screen script -qefc 'kitbox top' screen"""
+    shown = bare.shell(root, "user", script, kitbox.workspace, kitbox.env)
+    assert "SANDBOX" in shown and "no description" not in shown, shown

@@ -5,6 +5,7 @@ unit_tests = {
   'allow_list': [init_host_parts],
   'base': [base],
   'build': [building],
+  'cells': [top],
   'citations': [judge, compose],
   'compose': [compose],
   'descriptor': [compose],

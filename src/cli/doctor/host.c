@@ -37,7 +37,7 @@ int check_programs(char **ret_finding, struct error *err)
     static const char *const own[] = { "kitbox-broker",  "kitbox-checkpoint", "kitbox-diff", "kitbox-guard",
                                        "kitbox-image",   "kitbox-init",       "kitbox-job",  "kitbox-keyring",
                                        "kitbox-monitor", "kitbox-proxy",      "kitbox-refs", "kitbox-secret",
-                                       "kitbox-ssh",     "kitbox-supervisor" };
+                                       "kitbox-ssh",     "kitbox-supervisor", "kitbox-top" };
     AUTO_STRV struct strv helpers = { 0 };
     TABLE_EACH(name, own)
         strv_add(&helpers, *name);

@@ -1,0 +1,80 @@
+#include "top/dialog.h"
+
+#include <curses.h>
+
+#include "base/alloc.h"
+#include "base/buf.h"
+#include "top/board.h"
+#include "top/rows.h"
+
+enum {
+    ROOM_IN_RULE = 400 /* cells, beside those of the host */
+};
+
+static const char help[] = "Up, Down   Select; also k, j, Page Up, Page Down, Home and End\n"
+                           "Tab        Go between the sandboxes and the waiting requests\n"
+                           "Enter      Attach to the job, or show the output of one that has ended\n"
+                           "s          Open a shell in the sandbox, which starts it\n"
+                           "d          Show the changes to its workspace\n"
+                           "z          Stop it\n"
+                           "a          Allow the request\n"
+                           "x          Dismiss it\n"
+                           "w          Show the warnings\n"
+                           "Ctrl-L     Draw the screen again\n"
+                           "q          Quit; sandboxes and jobs run on";
+
+/* Only the rule can be cut. What is then lost is the end of a path, which narrows it. */
+static char *describe_request(const json_t *request)
+{
+    AUTO_FREE char *host = rows_host_of(request);
+    AUTO_FREE char *rule = cells_fit(json_get_text(request, "rule"), cells_width(host) + ROOM_IN_RULE, CUT_END);
+    struct buf text = { 0 };
+    buf_printf(&text, "Let %s reach this host?\n%s\nThat adds %s", json_get_text(request, "sandbox"), host, rule);
+    if (*json_get_text(request, "note"))
+        buf_printf(&text, "\nTake care: it %s.", json_get_text(request, "note"));
+    return buf_take(&text);
+}
+
+static char *describe_stop(const json_t *sandbox)
+{
+    size_t working = board_count_working(sandbox);
+    return xasprintf("Stop %s? That ends %zu working job%s%s.", json_get_text(sandbox, "name"), working,
+                     working == 1 ? "" : "s",
+                     json_get_bool(sandbox, "ephemeral") ? ", and removes the sandbox, which was run with --rm" : "");
+}
+
+static char *text_of(const struct dialog *dialog)
+{
+    if (dialog->kind == DIALOG_ALLOW)
+        return describe_request(dialog->subject);
+    return dialog->kind == DIALOG_STOP ? describe_stop(dialog->subject) : xstrdup(help);
+}
+
+void dialog_draw(void)
+{
+    static const char *const prompts[] = {
+        [DIALOG_HELP] = "Any key goes back.",
+        [DIALOG_ALLOW] = "y allows it; any other key goes back.",
+        [DIALOG_STOP] = "y stops it; any other key goes back.",
+    };
+    struct dialog *dialog = &board.dialog;
+    if (dialog->kind == DIALOG_NONE)
+        return;
+    struct pen last = pen_start(LINES - 1, false);
+    int width = pen_room(&last);
+    AUTO_FREE char *text = text_of(dialog);
+    AUTO_STRV struct strv lines = { 0 };
+    cells_wrap(text, width, &lines);
+    dialog->is_readable = (int)lines.len < LINES && width > 1;
+
+    int top = MAX(LINES - 1 - (int)lines.len, 0);
+    if (top > 0) {
+        pen_start(top - 1, false);
+        mvhline(top - 1, 0, '-', COLS);
+    }
+    for (int y = top; y < LINES - 1; y++) {
+        struct pen pen = pen_start(y, false);
+        pen_write(&pen, dialog->kind == DIALOG_HELP ? STYLE_PLAIN : STYLE_STRONG, "%s", lines.items[y - top]);
+    }
+    pen_write(&last, STYLE_NOTABLE, "%s", dialog->is_readable ? prompts[dialog->kind] : "Too small to show it all.");
+}
