@@ -28,6 +28,7 @@ base_sources = base_shared_sources + files(
   'programs.c',
   'secrecy.c',
   'spelling.c',
+  'terminal_changes.c',
   'terminal_state.c',
   'warnings.c',
 )

@@ -41,6 +41,7 @@ static void fuzz_terminal_state(struct slice input)
     CHECK(slice_equal(buf_slice(&undo), buf_slice(&same)));
     terminal_follow(&whole, buf_slice(&undo));
     CHECK(whole.place == IN_TEXT);
+    CHECK(whole.colors_set == 0 && whole.titles_pushed == 0);
 }
 
 void fuzz(struct slice input)
