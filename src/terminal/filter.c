@@ -1,7 +1,8 @@
-/* The grammar is that of ECMA-48, section 5, and the numbers are those of "XTerm Control Sequences". */
+/* The grammar is that of ECMA-48, section 5. reach.c and questions.c judge the sequences that this finds. */
 #include "terminal/filter.h"
 
 #include "terminal/questions.h"
+#include "terminal/reach.h"
 
 #define DIGITS "0123456789"
 #define STRING_TERMINATOR "\033\\"
@@ -27,64 +28,6 @@ static bool is_c1(uint8_t byte)
     return is_between(byte, 0x80, 0x9f);
 }
 
-/* Reads the number at the start of a sequence's body, which a ";" or `end` must follow. */
-static bool take_number(const char **body, char end, unsigned *ret)
-{
-    size_t len = strspn(*body, DIGITS);
-    uint64_t number;
-    if (((*body)[len] != ';' && (*body)[len] != end) || !slice_to_uint((struct slice){ *body, len }, 99999, &number))
-        return false;
-    *body += len + ((*body)[len] == ';');
-    *ret = (unsigned)number;
-    return true;
-}
-
-static bool is_safe_control(const char *body, char final)
-{
-    static const unsigned size_reports_and_title_stack[] = { 14, 16, 18, 22, 23 };
-    if (final == 'i')
-        return false; /* the printer */
-    if (final != 't')
-        return true;
-    unsigned operation;
-    if (!take_number(&body, final, &operation))
-        return false;
-    TABLE_EACH(safe, size_reports_and_title_stack)
-        if (operation == *safe)
-            return true;
-    return false;
-}
-
-static bool is_safe_command(const char *body, bool *ret_is_clipboard)
-{
-    static const struct {
-        unsigned first, last;
-    } safe_commands[] = {
-        { 0, 2 },     /* the title */
-        { 4, 5 },     /* the palette */
-        { 8, 8 },     /* links */
-        { 10, 19 },   /* colours */
-        { 21, 22 },   /* colours, and the pointer's shape */
-        { 66, 66 },   /* text of another size */
-        { 99, 99 },   /* notifications */
-        { 104, 119 }, /* resetting colours */
-        { 133, 133 }, /* marks at a prompt */
-    };
-    unsigned command;
-    if (!take_number(&body, '\0', &command))
-        return false;
-    *ret_is_clipboard |= command == 52 || command == 5522;
-    /* 9 is a notification, or a progress bar as 9;4. ConEmu's other numbers there run programs. */
-    if (command == 9)
-        return body[strspn(body, DIGITS)] != ';' || after_prefix(body, "4;");
-    if (command == 777)
-        return after_prefix(body, "notify;") != NULL;
-    TABLE_EACH(range, safe_commands)
-        if (is_between(command, range->first, range->last))
-            return true;
-    return false;
-}
-
 static void hold(struct terminal_filter *filter, uint8_t byte)
 {
     if (filter->held.len < TERMINAL_SEQUENCE_LIMIT)
@@ -108,9 +51,10 @@ static void release(struct terminal_filter *filter, bool is_safe, struct buf *ou
     filter->state = TERMINAL_GROUND;
 }
 
+/* CAN has nothing to cancel in what is passed on, and some terminals draw it. */
 static bool is_dropped_control(const struct terminal_filter *filter, uint8_t byte)
 {
-    return byte == ENQ || (byte == BEL && filter->drops_questions);
+    return byte == ENQ || byte == CAN || (byte == BEL && filter->drops_questions);
 }
 
 static void in_ground(struct terminal_filter *filter, uint8_t byte, struct buf *out)
@@ -176,8 +120,7 @@ static bool is_safe_escape(const struct terminal_filter *filter)
     /* ESC Z asks which terminal this is, and ESC g is screen's bell. */
     if (filter->drops_questions && (first == 'Z' || first == 'g'))
         return false;
-    /* ESC % leaves UTF-8, after which a byte within a character can be a control. */
-    return first != '%' && first != '\\';
+    return reach_allows_escape(filter->held.data + 1);
 }
 
 static void in_escape(struct terminal_filter *filter, uint8_t byte, struct buf *out)
@@ -202,7 +145,7 @@ static void in_control(struct terminal_filter *filter, uint8_t byte, struct buf 
     hold(filter, byte);
     if (byte < '@')
         return;
-    bool is_safe = is_safe_control(held_body(filter), (char)byte);
+    bool is_safe = reach_allows_control(slice_of(held_body(filter)));
     if (is_safe && filter->drops_questions && !filter->is_spoiled)
         questions_strip_control(slice_of(held_body(filter)), out);
     release(filter, is_safe && !filter->drops_questions, out);
@@ -221,7 +164,7 @@ static bool is_plain_text(const char *text)
 
 static void end_string(struct terminal_filter *filter, const char *terminator, struct buf *out)
 {
-    bool is_safe = filter->held.data[1] == ']' && is_safe_command(held_body(filter), &filter->dropped_clipboard) &&
+    bool is_safe = filter->held.data[1] == ']' && reach_allows_command(held_body(filter), &filter->dropped_clipboard) &&
                    is_plain_text(held_body(filter));
     if (filter->drops_questions && questions_has_command(held_body(filter)))
         is_safe = false;

@@ -1,4 +1,4 @@
-terminal_sources = files('detach_keys.c', 'filter.c', 'questions.c', 'sequence.c')
+terminal_sources = files('detach_keys.c', 'filter.c', 'questions.c', 'reach.c', 'sequence.c')
 terminal_needs = [base]
 terminal = declare_dependency(
   link_with: static_library('terminal', terminal_sources, dependencies: terminal_needs),

@@ -8,7 +8,7 @@ CLIPBOARD = ["\033]52;c;bWFkZS11cA==\a", "\033]52;c;?\033\\", "\033]052;c;?\a", 
              "\033Ptmux;\033\033]52;c;?\a\033\\", "\033]5\0002;c;?\a", "\033]5522;type=read\033\\"]
 OTHERS = ["\033[21t", "\033[021;0t", "\033[5i", "\033]1337;File=:eA==\a", "\033_Ga=T,t=f;L2V0Yy9ob3N0cw==\033\\",
           "\033P@kitty-cmd{}\033\\", "\033P1000p\033\\", "\033]9;7;calc\a", "\033%@", "\005", "\u009d",
-          "\033]0;a\u009c\u009d52;c;?\a"]
+          "\033]0;a\u009c\u009d52;c;?\a", "\033[1;1;1;1;1;1*y", "\033[?3h"]
 
 
 def write_output(kitbox, sequences):
@@ -41,3 +41,13 @@ def test_a_pipe_gets_every_byte_and_so_does_a_terminal_whose_user_asks(kitbox):
 def test_a_sequence_that_is_never_closed_hides_no_later_line(kitbox):
     terminal = kitbox.terminal("exec", kitbox.create().name, "printf", r"\033]0;open\nnext line\n")
     assert terminal.wait() == 0 and "next line" in terminal.output and "open" not in terminal.output
+
+
+def test_modes_that_a_command_leaves_on_are_turned_off(kitbox):
+    sandbox = kitbox.create()
+    on = "\033[?1002;1006;2004h\033[>1u\033[?1049h\033[>1u\033="
+    off = "\033[<1u\033[?1049l\033[<1u\033[?1002l\033[?1006l\033[?2004l\033>"
+    for written in [on, on + off]:
+        kitbox.write("output", written)
+        terminal = kitbox.terminal("exec", sandbox.name, "cat", "output")
+        assert terminal.wait() == 0 and terminal.output == on + off
