@@ -38,7 +38,7 @@ struct screen_view {
     uint64_t lines_seen; /* of those that have scrolled off the screen */
     uint64_t clears_seen, switches_seen, title_seen;
     bool is_marked; /* it has had the job's own bytes since its last paint */
-    bool has_margins;
+    bool has_margins, has_saved_origin;
     unsigned rows, columns;
     unsigned primary_row; /* how far the cursor is below the job's first row, on the primary screen */
     uint64_t cursor;      /* where the last paint left it */

@@ -32,10 +32,11 @@ fuzz_targets = {
   'recipe': [building],
   'refs': [sandbox],
   'registry': [registry_helper, scratch],
+  'screen': [terminal_screen],
   'service': [ssh_helper],
   'sftp': [init_host_parts, scratch],
   'ssh': [ssh_helper],
-  'terminal': [sandbox],
+  'terminal': [terminal],
   'tree': [tree_text, scratch],
   'tunnel': [proxy],
 }

@@ -18,10 +18,10 @@ void answer_identity(struct buf *answers)
 static unsigned state_of_mode(const struct screen *screen, bool is_private, unsigned mode)
 {
     bool is_on = false;
-    if (!is_private && mode == 4)
-        is_on = screen->inserts;
-    else if (!is_private || mode == 2027 || mode == 2031 || mode == 2048)
+    if (is_private ? mode == 2027 || mode == 2031 || mode == 2048 : mode != 4)
         return MODE_UNKNOWN;
+    if (!is_private)
+        is_on = screen->inserts;
     else if (mode == 6)
         is_on = screen->cursor.has_origin;
     else if (mode == 7)

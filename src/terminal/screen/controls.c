@@ -7,9 +7,12 @@ enum {
 
 static void move_to(struct screen *screen, unsigned row, unsigned column)
 {
-    struct margins area = screen->cursor.has_origin ? screen->margins : no_margins(screen);
-    screen->cursor.row = MIN(MAX(row, area.top), area.bottom - 1);
-    screen->cursor.column = MIN(MAX(column, area.left), area.right - 1);
+    if (screen->cursor.has_origin) {
+        row = MIN(MAX(row, screen->margins.top), screen->margins.bottom - 1);
+        column = MIN(MAX(column, screen->margins.left), screen->margins.right - 1);
+    }
+    screen->cursor.row = MIN(row, screen->rows - 1);
+    screen->cursor.column = MIN(column, screen->columns - 1);
     screen->cursor.wrap_is_pending = false;
     screen->last_character = 0;
 }
@@ -44,9 +47,23 @@ static void edit(struct screen *screen, unsigned count, const char *name)
     move_to(screen, row, column);
 }
 
+/* xterm would also erase the character that filled the row. tmux keeps it, and top and grep count on that. */
+static void erase_after_full_row(struct screen *screen, unsigned end_row)
+{
+    for (unsigned i = screen->cursor.row + 1; i < end_row; i++)
+        row_erase(&shown_grid(screen)->rows[i], 0, screen->columns, screen->columns, screen->cursor.pen.background);
+}
+
+/* A wrap at a side margin does not outlast that margin. */
+static void forget_wrap_at_margin(const struct screen *screen, struct cursor *cursor)
+{
+    cursor->wrap_is_pending = cursor->wrap_is_pending && cursor->column == screen->columns - 1;
+}
+
 static void save_cursor(struct screen *screen)
 {
     shown_grid(screen)->saved = screen->cursor;
+    forget_wrap_at_margin(screen, &shown_grid(screen)->saved);
     shown_grid(screen)->has_saved = true;
 }
 
@@ -55,7 +72,8 @@ static void restore_cursor(struct screen *screen)
     const struct cursor *saved = &shown_grid(screen)->saved;
     screen->cursor = *saved;
     move_to(screen, saved->row, saved->column);
-    screen->cursor.wrap_is_pending = saved->wrap_is_pending && screen->cursor.column == screen->columns - 1;
+    screen->cursor.wrap_is_pending = saved->wrap_is_pending;
+    forget_wrap_at_margin(screen, &screen->cursor);
 }
 
 static void switch_screens(struct screen *screen, unsigned mode, bool to_alternate)
@@ -80,10 +98,13 @@ static void set_private_mode(struct screen *screen, unsigned mode, bool is_on)
         move_to(screen, 0, 0);
     } else if (mode == 7) {
         screen->never_wraps = !is_on;
+    } else if (mode == 69 && is_on) {
+        screen->allows_side_margins = true;
     } else if (mode == 69) {
-        screen->allows_side_margins = is_on;
-        screen->margins.left = is_on ? screen->margins.left : 0;
-        screen->margins.right = is_on ? screen->margins.right : screen->columns;
+        screen->allows_side_margins = false;
+        screen->margins.left = 0;
+        screen->margins.right = screen->columns;
+        forget_wrap_at_margin(screen, &screen->cursor);
     } else if (mode == 47 || mode == 1047 || mode == 1049) {
         switch_screens(screen, mode, is_on);
     } else if (mode == 1048) {
@@ -209,6 +230,8 @@ static bool run_plain_sequence(struct screen *screen, const struct sequence *seq
         move_to(screen, row_named(screen, first), screen->cursor.column);
     else if (final == 'J' && first == 3)
         history_clear(&screen->history);
+    else if ((final == 'J' || final == 'K') && first == 0 && screen->cursor.wrap_is_pending)
+        erase_after_full_row(screen, final == 'J' ? screen->rows : 0);
     else if (strchr("STg", final))
         editor_control(screen, first, (char[]){ final, '\0' });
     else if (strchr("@ABCDEFIJKLMPXZaejk", final))

@@ -165,6 +165,8 @@ void text_put(struct screen *screen, uint32_t character);
 void text_repeat(struct screen *screen, unsigned count);
 /* The column of the character that the cursor has just passed, if there is one. */
 bool text_find_last(struct screen *screen, unsigned *ret_column);
+/* Appends the bytes that give this cell with the cursor's pen and character set. False if there are none. */
+bool text_encode_again(const struct cursor *cursor, const struct cell *cell, struct buf *out);
 
 /* controls.c */
 void controls_run_byte(struct screen *screen, char byte);
@@ -194,9 +196,9 @@ unsigned bounded_rows(unsigned rows);
 unsigned bounded_columns(unsigned columns);
 
 /* resume.c */
-/* Appends what sets the style and the character sets, from the plain ones. */
-void resume_pen(const struct cursor *cursor, struct buf *out);
+/* Appends what gives a terminal with these margins and the plain style this cursor, which is in `row`. */
+void resume_cursor(const struct cursor *cursor, const struct row *row, struct margins margins, struct buf *out);
 /* The margins, the saved cursor and the cursor. */
-void resume_drawing(struct screen *screen, struct buf *out);
+void resume_drawing(struct screen *screen, struct screen_view *view, struct buf *out);
 /* What must come last: the modes that would disturb the paint, and the unfinished sequence. */
 void resume_output(struct screen *screen, struct buf *out);

@@ -56,6 +56,7 @@ void screen_mark(const struct screen *screen, struct screen_view *view)
         .title_seen = hash_of_title(screen),
         .is_marked = true,
         .has_margins = has_margins(screen) || screen->cursor.has_origin || screen->allows_side_margins,
+        .has_saved_origin = screen->grids[0].saved.has_origin,
         .rows = screen->rows,
         .columns = screen->columns,
         .primary_row = primary_cursor(screen)->row,
@@ -81,6 +82,10 @@ static void leave_alternate(struct painter *painter)
     modes_paint_keyboard(&modes->keyboards[1], &(struct screen_keyboard){ 0 }, painter->out);
     buf_add_str(painter->out, CSI "?1049l" PLAIN_STYLE);
     modes->is_alternate = false;
+    if (painter->view->has_saved_origin) {
+        buf_add_str(painter->out, CSI "?6l");
+        painter->view->primary_row = 0;
+    }
 }
 
 static void add_line_feeds(unsigned count, struct buf *out)
@@ -146,14 +151,14 @@ static bool wraps_into(const struct painter *painter, const struct row *row, con
 
 static void paint_rows(struct painter *painter, const struct grid *grid, unsigned top)
 {
+    const struct row *rows = grid->rows + top;
     unsigned count = MIN(painter->rows, painter->screen->rows - top);
     AUTO_BUF struct buf text = { 0 };
     bool continues = false;
     for (unsigned i = 0; i < painter->rows; i++) {
         buf_consume(&text, text.len);
-        const struct row *row = i < count ? &grid->rows[top + i] : NULL;
-        unsigned covered = row ? row_encode(row, painter->columns, &text) : 0;
-        bool wraps = i + 1 < count && wraps_into(painter, row, row + 1);
+        unsigned covered = i < count ? row_encode(&rows[i], painter->columns, &text) : 0;
+        bool wraps = i + 1 < count && wraps_into(painter, &rows[i], &rows[i + 1]);
         uint64_t hash = hash_of(buf_slice(&text)) + wraps;
         if (hash == painter->view->row_hashes[i] && !continues)
             continue;
@@ -200,11 +205,15 @@ static void paint_primary(struct painter *painter, bool is_known)
 static void enter_alternate(struct painter *painter)
 {
     struct screen *screen = painter->screen;
-    const struct cursor *saved = &screen->grids[0].saved;
+    struct cursor saved = screen->grids[0].saved;
+    const struct row *row = &screen->grids[0].rows[saved.row];
+    saved.row = painter->view->primary_row;
+    saved.wrap_is_pending = saved.wrap_is_pending && painter->columns == screen->columns;
     modes_paint_keyboard(&painter->view->modes.keyboards[0], &screen->modes.keyboards[0], painter->out);
-    move_cursor(painter, saved, saved->row - painter->view->primary_row);
-    resume_pen(saved, painter->out);
+    resume_cursor(&saved, row, no_margins(screen), painter->out);
     buf_add_str(painter->out, CSI "?1049h" PLAIN_STYLE);
+    buf_add_str(painter->out, saved.has_origin ? CSI "?6l" : "");
+    painter->view->has_saved_origin = saved.has_origin;
     painter->view->modes.is_alternate = true;
     set_hashes(painter, 0, UNKNOWN_ROW);
 }
@@ -250,7 +259,7 @@ void screen_paint(struct screen *screen, struct screen_view *view, unsigned rows
     bool has_drawn = changes.len > 0;
     uint64_t cursor = (uint64_t)(screen->cursor.row - top) << 32 | screen->cursor.column;
     if (resumes)
-        resume_drawing(screen, &changes);
+        resume_drawing(screen, view, &changes);
     else if (has_drawn || cursor != view->cursor)
         move_cursor(&painter, &screen->cursor, top);
     paint_title(&painter);

@@ -61,8 +61,9 @@ static void place(const struct layout *layout, int distance, struct cursor *curs
 static void lay_out_row(struct layout *layout, const struct row *row, const struct cursor *cursor, bool has_cursor,
                         struct cursor *moved)
 {
-    unsigned length = row_length(row);
     unsigned target = cursor->column + cursor->wrap_is_pending;
+    /* Blanks before the cursor count, such as the one that ends a prompt. */
+    unsigned length = MAX(row_length(row), has_cursor ? MIN(target, row->used) : 0);
     for (unsigned i = 0; i < length; i += row->cells[i].width) {
         add_character(layout, &row->cells[i]);
         if (has_cursor && target >= i && target < i + row->cells[i].width)

@@ -1,7 +1,7 @@
 /* The last part of a paint after which a terminal gets the job's own bytes: all else that those bytes rely on. */
 #include "terminal/screen/model.h"
 
-void resume_pen(const struct cursor *cursor, struct buf *out)
+static void resume_pen(const struct cursor *cursor, struct buf *out)
 {
     style_encode(&cursor->pen, out);
     if (cursor->draws_lines[0])
@@ -23,44 +23,55 @@ static void resume_margins(const struct screen *screen, struct buf *out)
         buf_printf(out, CSI "%u;%us", margins->left + 1, margins->right);
 }
 
-static void go_to(const struct screen *screen, const struct cursor *cursor, unsigned column, struct buf *out)
+static void go_to(struct margins margins, const struct cursor *cursor, unsigned column, struct buf *out)
 {
-    struct margins area = cursor->has_origin ? screen->margins : no_margins(screen);
+    struct margins area = cursor->has_origin ? margins : (struct margins){ 0 };
     if (cursor->has_origin)
         buf_add_str(out, CSI "?6h");
     buf_printf(out, CSI "%u;%uH", cursor->row - MIN(area.top, cursor->row) + 1, column - MIN(area.left, column) + 1);
 }
 
 /* No sequence makes a wrap pending. Only writing the last cell again does. */
-static void resume_cursor(struct screen *screen, const struct cursor *cursor, struct buf *out)
+void resume_cursor(const struct cursor *cursor, const struct row *row, struct margins margins, struct buf *out)
 {
-    const struct row *row = &shown_grid(screen)->rows[cursor->row];
     if (!cursor->wrap_is_pending) {
-        go_to(screen, cursor, cursor->column, out);
+        go_to(margins, cursor, cursor->column, out);
     } else if (cursor->column < row->used) {
         unsigned column = cursor->column - (row->cells[cursor->column].width == 0);
-        go_to(screen, cursor, column, out);
+        go_to(margins, cursor, column, out);
         style_encode(&row->cells[column].style, out);
         buf_printf(out, "%.*s", CELL_BYTES, row->cells[column].text);
     } else {
-        go_to(screen, cursor, cursor->column, out);
+        go_to(margins, cursor, cursor->column, out);
         style_encode(&(struct style){ .background = row->fill }, out);
         buf_add_char(out, ' ');
     }
     resume_pen(cursor, out);
 }
 
-void resume_drawing(struct screen *screen, struct buf *out)
+/* Flags that were left on the alternate screen hold again when the program returns to it. */
+static void resume_hidden_keyboard(const struct screen *screen, struct screen_keyboard *shown, struct buf *out)
+{
+    const struct screen_keyboard *wanted = &screen->modes.keyboards[1];
+    if (screen->modes.is_alternate || memcmp(shown, wanted, sizeof *shown) == 0)
+        return;
+    buf_add_str(out, CSI "?1049h");
+    modes_paint_keyboard(shown, wanted, out);
+    buf_add_str(out, CSI "?1049l");
+}
+
+void resume_drawing(struct screen *screen, struct screen_view *view, struct buf *out)
 {
     const struct grid *grid = shown_grid(screen);
-    resume_margins(screen, out);
+    resume_hidden_keyboard(screen, &view->modes.keyboards[1], out);
     if (grid->has_saved) {
-        resume_cursor(screen, &grid->saved, out);
+        resume_cursor(&grid->saved, &grid->rows[grid->saved.row], no_margins(screen), out);
         buf_add_str(out, ESC "7" PLAIN_STYLE);
         if (grid->saved.has_origin)
             buf_add_str(out, CSI "?6l");
     }
-    resume_cursor(screen, &screen->cursor, out);
+    resume_margins(screen, out);
+    resume_cursor(&screen->cursor, &grid->rows[screen->cursor.row], screen->margins, out);
 }
 
 /* The next bytes may repeat the last character, or add a mark to it, which works only if it was the last thing written. */
@@ -70,11 +81,11 @@ static void rewrite_last_character(struct screen *screen, struct buf *out)
     unsigned column;
     if (!screen->last_character || !text_find_last(screen, &column))
         return;
-    const struct cell *cell = &shown_grid(screen)->rows[cursor->row].cells[column];
-    if (!style_equal(&cell->style, &cursor->pen) || cursor->draws_lines[cursor->is_shifted])
+    AUTO_BUF struct buf text = { 0 };
+    if (!text_encode_again(cursor, &shown_grid(screen)->rows[cursor->row].cells[column], &text))
         return;
-    go_to(screen, cursor, column, out);
-    buf_printf(out, "%.*s", CELL_BYTES, cell->text);
+    go_to(screen->margins, cursor, column, out);
+    buf_add(out, text.data, text.len);
 }
 
 void resume_output(struct screen *screen, struct buf *out)

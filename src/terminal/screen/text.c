@@ -2,7 +2,11 @@
 #include <locale.h>
 #include <wchar.h>
 
+#include "base/text.h"
 #include "terminal/screen/model.h"
+
+/* DEC's graphics, for the bytes from "`" to "~". */
+static const wchar_t line_drawing[] = L"◆▒␉␌␍␊°±␤␋┘┐┌└┼⎺⎻─⎼⎽├┤┴┬│≤≥π≠£·";
 
 static locale_t unicode;
 
@@ -123,9 +127,8 @@ void text_put(struct screen *screen, uint32_t character)
 
 static void put_line_drawing(struct screen *screen, struct slice text)
 {
-    static const wchar_t from_backquote[] = L"◆▒␉␌␍␊°±␤␋┘┐┌└┼⎺⎻─⎼⎽├┤┴┬│≤≥π≠£·";
     for (size_t i = 0; i < text.len; i++)
-        text_put(screen, (uint32_t)(text.data[i] >= '`' ? from_backquote[text.data[i] - '`'] : text.data[i]));
+        text_put(screen, (uint32_t)(text.data[i] >= '`' ? line_drawing[text.data[i] - '`'] : text.data[i]));
 }
 
 void text_put_ascii(struct screen *screen, struct slice text)
@@ -152,4 +155,23 @@ void text_repeat(struct screen *screen, unsigned count)
 {
     for (unsigned i = 0; i < MIN(count, screen->columns) && screen->last_character; i++)
         text_put(screen, screen->last_character);
+}
+
+bool text_encode_again(const struct cursor *cursor, const struct cell *cell, struct buf *out)
+{
+    struct slice text = { cell->text, strnlen(cell->text, CELL_BYTES) }, marks = text;
+    uint32_t character;
+    if (!style_equal(&cell->style, &cursor->pen) || !text_take_utf8(&marks, &character))
+        return false;
+    if (cursor->draws_lines[cursor->is_shifted]) {
+        const wchar_t *found = wcschr(line_drawing, (wchar_t)character);
+        if (character >= '`' && character <= '~')
+            return false;
+        if (found) {
+            buf_add_char(out, (char)('`' + (found - line_drawing)));
+            text = marks;
+        }
+    }
+    buf_add(out, text.data, text.len);
+    return true;
 }
