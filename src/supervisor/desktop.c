@@ -105,9 +105,9 @@ void desktop_notify(uv_loop_t *loop, const char *title, const char *body)
         return;
     /* gdbus reads each argument as a GVariant. */
     AUTO_FREE char *quoted_title = xasprintf("'%s'", title), *quoted_text = xasprintf("'%s'", text);
-    start(loop, (const char *const[]){ "gdbus", "call", "--session", "--dest=" SERVICE, "--object-path=" OBJECT,
-                                       "--method=" SERVICE ".Notify", "'kitbox'", "uint32 0", "''", quoted_title,
-                                       quoted_text, "@as []", "@a{sv} {}", "int32 -1", NULL });
+    start(loop, (const char *const[]){ "gdbus", "call", "--session", "--dest", SERVICE, "--object-path", OBJECT,
+                                       "--method", "org.freedesktop.Notifications.Notify", "'kitbox'", "uint32 0", "''",
+                                       quoted_title, quoted_text, "@as []", "@a{sv} {}", "int32 -1", NULL });
 }
 
 void desktop_end(void)

@@ -77,7 +77,10 @@ def test_a_private_name_that_only_it_can_resolve_needs_the_users_own_allow(kitbo
     sandbox = kitbox.create(kits=[allowing(kitbox, "*")])
     for name in ("wiki", "wiki.internal", "nas.home.arpa"):
         assert f"--allow-host {name}:80" in sandbox.exec("curl", "-s", f"http://{name}/").out
+    waiting = kitbox("requests", "--json").json()["requests"]
+    assert waiting[1]["rule"] == "--allow-host 'wiki.internal:80'" and waiting[1]["needsApproval"]
     kitbox("network", "proxy", sandbox.name, "--allow-host", "wiki.internal:80")
+    assert [entry["host"] for entry in kitbox("requests", "--json").json()["requests"]] == ["wiki", "nas.home.arpa"]
     sandbox.exec("curl", "-fs", "http://wiki.internal/", "http://outside.test/")
     assert company.seen == ["GET http://wiki.internal/", "GET http://outside.test/"]
 

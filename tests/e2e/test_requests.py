@@ -9,7 +9,12 @@ from world.credentials import bearer_key
 from world.kitbox import PROGRAM, WITHOUT_PROXY_VARIABLES
 from world.network import wait_for
 
-CONNECT = "import socket, sys; s = socket.create_connection((sys.argv[1], int(sys.argv[2]))); s.send(b'\\0hi'); print(s.recv(9))"
+CONNECT = """
+import socket, sys
+client = socket.create_connection((sys.argv[1], int(sys.argv[2])))
+client.send(b"\\0hi")
+print(client.recv(9))
+"""
 # Prints the code of the answer to a query for TXT records.
 LOOK_UP = """
 import socket, sys
@@ -149,6 +154,20 @@ def test_this_machine_and_private_addresses_take_approval(kitbox, origins):
     kitbox("requests", "allow", "-y", private["id"])
     assert [status(sandbox, url) for url in urls] == ["200", "200", "403"]
     assert status(sandbox, "http://host.docker.internal:8080/b") == "403"
+    assert "GET localhost:8080/a" in kitbox("inspect", sandbox.name).out
+
+
+def test_the_entry_names_what_was_refused_in_the_phase_of_the_refusal(kitbox, origins):
+    address = origins.host("named.test")
+    origins.http("named.test")
+    origins.http("site.test")
+    hooks = oci.capability("lifecycle@1", {"install": [{"command": ["curl", "-s", "http://site.test/"]}]})
+    sandbox = kitbox.create(kits=[policy_kit(kitbox, "site.test", address), kitbox.mixin(oci.descriptor(hooks))])
+    by_address = ["https://named.test/", "--noproxy", "*", "--resolve", f"named.test:443:{address}"]
+    assert status(sandbox, *by_address) == "403"
+    kitbox("requests", "allow", queued(kitbox, "named.test:443")["id"])
+    assert status(sandbox, *by_address) == "200"
+    assert list(waiting(kitbox)) == ["GET site.test:80/"]
 
 
 def test_a_flood_is_folded_and_pushes_nothing_out(kitbox):

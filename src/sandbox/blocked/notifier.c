@@ -133,8 +133,9 @@ char *notifier_plain_text(struct slice text)
 {
     static const char plain[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789 .,:_+-[]";
     char *copy = slice_dup(text);
-    for (char *at = copy; *(at += strspn(at, plain));)
-        *at = '?';
+    for (char *at = copy; *at; at++)
+        if (!strchr(plain, *at))
+            *at = '?';
     return copy;
 }
 
