@@ -7,7 +7,6 @@
 #define MADE_FILE "# This file did not exist before, and goes with the last of these blocks if nothing else is in it."
 
 static const char *const fixed_options[] = {
-    "User " SSH_DEFAULT_USER,
     /* The server is a child of ssh itself, so its key proves nothing. This accepts it without a prompt or a file. */
     "HostKeyAlias kitbox",
     "KnownHostsCommand /usr/bin/env echo %H %t %K",
@@ -83,6 +82,7 @@ int ssh_block_render(const struct ssh_block *block, struct buf *out, struct erro
     int r = add_proxy_command(block, out, err);
     if (r < 0)
         return r;
+    buf_add_str(out, "    User " SSH_DEFAULT_USER "\n");
     TABLE_EACH(option, fixed_options)
         buf_printf(out, "    %s\n", *option);
     buf_printf(out, "Host *\n" END_PREFIX "%s <<<\n", block->suffix);

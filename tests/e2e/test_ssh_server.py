@@ -68,6 +68,10 @@ def sftp(kitbox, script, host="dev.kitbox", **how):
     return kitbox.host("sftp", "-b", "-", host, input=script, **how)
 
 
+def running_jobs(kitbox):
+    return [job["command"] for job in kitbox("ps", "--json").json()["jobs"] if job["status"] == "running"]
+
+
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as listener:
         return listener.getsockname()[1]
@@ -179,8 +183,7 @@ def test_a_terminal_follows_its_size_and_keys_and_is_filtered(kitbox, debian):
 
     terminal = kitbox.terminal("-t", "dev.kitbox", "echo started; exec sleep 1001", program="ssh")
     terminal.expect("started")
-    eventually(lambda: ["exec sleep 1001" in job["command"] for job in kitbox("ps", "--json").json()["jobs"]
-                       if job["status"] == "running"] == [True])
+    eventually(lambda: running_jobs(kitbox) == ["/bin/bash -c 'echo started; exec sleep 1001'"])
     terminal.process.kill()
     eventually(lambda: box.exec("pgrep", "-x", "sleep", status=None).status == 1)
     eventually(lambda: not processes.running("kitbox-ssh"))
@@ -317,8 +320,7 @@ def test_a_stalled_channel_holds_up_no_other(kitbox, debian, sanitized):
     assert sanitized or processes.peak_mebibytes(server) < 32
 
     deaf.kill()
-    eventually(lambda: not any("sleep" in job["command"] for job in kitbox("ps", "--json").json()["jobs"]
-                               if job["status"] == "running"))
+    eventually(lambda: running_jobs(kitbox) == ["/bin/bash -c yes"])
     kitbox("stop", "dev")
     unread.stdout.close()
     assert connection.wait(30) == 255

@@ -8,7 +8,8 @@ import pytest
 from world import places
 
 pytestmark = pytest.mark.no_sandbox
-MINE = b"# mine\nUser me\nPort 2222\n\nHost work\n  HostName work.test\nHost *\n  ForwardAgent yes\n  ProxyJump jump.test"
+MINE = (b"# mine\nUser me\nPort 2222\n\nHost work\n  HostName work.test\n"
+        b"Host *\n  ForwardAgent yes\n  ProxyJump jump.test")
 
 
 def settings(kitbox, host):

@@ -71,14 +71,14 @@ int call_readlink(const struct call *call)
 /* The last name may be missing: clients ask for the real path of what they are about to make. */
 static int reply_with_real_path(const struct call *call, const char *path)
 {
-    AUTO_FREE char *real = realpath(*path ? path : ".", NULL);
-    if (real)
+    char real[PATH_MAX];
+    if (realpath(*path ? path : ".", real))
         return reply_with_name(call, slice_of(real));
     if (errno != ENOENT)
         return negative_errno();
     AUTO_FREE char *for_folder = xstrdup(path), *for_name = xstrdup(path);
-    AUTO_FREE char *folder = realpath(dirname(for_folder), NULL);
-    if (!folder)
+    char folder[PATH_MAX];
+    if (!realpath(dirname(for_folder), folder))
         return negative_errno();
     AUTO_FREE char *joined = xasprintf("%s/%s", streq(folder, "/") ? "" : folder, basename(for_name));
     return reply_with_name(call, slice_of(joined));
