@@ -15,10 +15,9 @@ static json_t *summary_of(const struct sandbox *sandbox)
     json_t *workspaces = json_array();
     LIST_EACH(workspace, &sandbox->settings.workspaces)
         json_array_append_new(workspaces, json_sprintf("%s%s", workspace->path, workspace->read_only ? ":ro" : ""));
-    return json_pack("{s:s, s:s, s:s, s:s, s:s, s:o, s:o*}", "name", sandbox->name, "id", sandbox->id, "agent",
+    return json_pack("{s:s, s:s, s:s, s:s, s:s, s:o}", "name", sandbox->name, "id", sandbox->id, "agent",
                      sandbox->settings.agent, "status", control_is_running(sandbox) ? "running" : "stopped",
-                     "isolation", isolation_names[sandbox->settings.isolation], "workspaces", workspaces, "job",
-                     jobs_summary(sandbox));
+                     "isolation", isolation_names[sandbox->settings.isolation], "workspaces", workspaces);
 }
 
 /* Those of the workspaces that are linked worktrees. */
@@ -103,7 +102,9 @@ int kitbox_list(struct sandbox_list *ret, struct error *err)
         r = find_to_list(name, &sandbox, &problem);
         if (r == 0) {
             watch_catch_up(&sandbox);
-            json_array_append_new(sandboxes, summary_of(&sandbox));
+            json_t *summary = summary_of(&sandbox);
+            json_object_set_new(summary, "job", jobs_summary(&sandbox));
+            json_array_append_new(sandboxes, summary);
         } else if (r != -ENOENT) {
             error_print(&problem);
             ret->is_whole = false;
