@@ -8,9 +8,11 @@ import subprocess
 
 import pytest
 
-from world import github, layouts, manual, mirrors, models, oci, places, processes, supplies, tools
+from world import github, kernel, layouts, manual, mirrors, models, oci, places, processes, supplies, tools
 from world.kitbox import Kitbox
+from world.network import wait_for
 from world.origins import Origins
+from world.tmux import Window
 from world.web import Response
 
 BUILD_TIMEOUT = 900
@@ -127,6 +129,42 @@ def test_claude_opens_on_a_terminal_without_a_question(user, origins):
     user.set_secret("anthropic", models.KEY)
     terminal = user.terminal("run", "claude", ".", "--prompt", QUESTION)
     terminal.expect(models.ANSWER.replace(" ", ".*"), BUILD_TIMEOUT)
+
+
+@pytest.mark.isolations("ns", "vm")
+def test_claude_finishes_its_task_without_a_terminal_and_attach_shows_the_conversation(user, origins, isolation):
+    command = "touch began; until [ -e go ]; do sleep 0.1; done; echo done >>notes.txt"
+    api = origins.http("api.anthropic.com", lambda request: models.anthropic(request, command))
+    user.set_secret("anthropic", models.KEY)
+    accel = "--accel tcg" if isolation == "vm" else ""
+    first = Window(user)
+    first.enter(f"KITBOX_KERNEL={kernel.IN_WORLD}/current kitbox run --isolation {isolation} {accel} claude . "
+                f"--prompt '{QUESTION}'")
+    wait_for((user.workspace / "began").exists, "the task to begin", BUILD_TIMEOUT)
+
+    first.close()
+    wait_for(lambda: not processes.running("kitbox"), "the terminal's command to end")
+    user.write("go", "")
+    wait_for(lambda: any(b'"tool_use_id"' in each.body for each in api.requests), "the task's result", 120)
+    assert (user.workspace / "notes.txt").read_text() == "first\ndone\n"
+
+    second = Window(user, rows=30, columns=100)
+    second.enter("kitbox attach claude-project")
+    second.wait(f"(?s){re.escape(QUESTION)}.*{models.ANSWER}.*^─{{100}}$", 120)
+
+    second.press("C-z")
+    second.wait(r"Stopped +kitbox attach", 120)
+    second.wait_for_prompt()
+    second.enter("clear; fg")
+    second.wait("^─{100}$", 120)
+    second.press("and the second question")
+    second.wait("and the second question", 120)
+    second.press("Enter")
+    wait_for(lambda: any(b"and the second question" in each.body for each in api.requests), "the next request", 120)
+
+    second.press("C-p", "C-q")
+    second.wait("the job goes on")
+    assert user("ls", "--json").json()["sandboxes"][0]["job"]["state"] == "working"
 
 
 def test_a_first_login_inside_claude_is_captured_and_can_be_shared(user, origins):

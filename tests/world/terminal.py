@@ -68,5 +68,10 @@ class Terminal:
                 raise AssertionError(f"the command did not end:\n{self.output}")
         return self.process.returncode
 
+    def hang_up(self) -> None:
+        """As when its window is closed."""
+        with open(os.devnull) as nothing:
+            os.dup2(nothing.fileno(), self.fd, inheritable=False)
+
     def close(self) -> None:
         os.close(self.fd)
