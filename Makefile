@@ -121,12 +121,14 @@ lint:
 	@scripts/lint.py $(FILES)
 
 # make bench ONLY="proxy start" runs only bench/bench_proxy.py and bench/bench_start.py.
+BEFORE_JOBS = aa8dbfe
 bench:
 	@$(INSTALL_PACKAGES) world test bench vm
 	@scripts/install-peers
+	@scripts/build-releases $(BEFORE_JOBS)
 	@$(MAKE) all
 	@ninja -C build bench/bench-matcher
-	@scripts/world --debian /usr/bin/python3 bench/harness.py $(ONLY)
+	@scripts/world --debian env BEFORE_JOBS=$(BEFORE_JOBS) /usr/bin/python3 bench/harness.py $(ONLY)
 
 picture:
 	@$(INSTALL_PACKAGES) world clients

@@ -63,7 +63,10 @@ static int receive(struct relay *relay, struct error *err)
     return r;
 }
 
-/* The command's next write then fails. A job that outlives its terminal must not notice that it has gone. */
+/*
+ * The command's next write then fails. But a terminal that has gone sends no SIGPIPE, so a command that writes to it through
+ * a pipe is not told, and neither is a job that outlives it.
+ */
 static void tell_of_lost_readers(struct relay *relay)
 {
     for (size_t i = 0; i < ARRAY_LEN(relay->told_gone); i++) {
@@ -75,7 +78,8 @@ static void tell_of_lost_readers(struct relay *relay)
             relay_hang_up(relay);
         if (relay->mode->is_visitor && !stream->is_terminal && i == COMMAND_OUTPUT)
             relay_leave(relay, 128 + SIGPIPE);
-        else if (!relay->mode->is_visitor && !(stream->is_terminal && relay->mode->outlives_terminal))
+        else if (!relay->mode->is_visitor &&
+                 (!stream->is_terminal || (relay->mode->terminal && !relay->mode->outlives_terminal)))
             frame_add_number(&relay->outgoing, FRAME_CLOSE, i == COMMAND_OUTPUT ? FRAME_STDOUT : FRAME_STDERR);
     }
 }
@@ -109,7 +113,7 @@ static int wait_for_events(const struct relay *relay, struct pollfd *watch)
                   : relay->is_in_background         ? FOREGROUND_CHECK_MS
                                                     : -1;
     wait_ms = shorter_wait(shorter_wait(wait_ms, relay->release_keys_ms), relay->deadline_ms);
-    return poll(watch, WATCH_COUNT, wait_ms);
+    return poll(watch, WATCH_COUNT, shorter_wait(wait_ms, is_running ? relay->give_up_ms : 0));
 }
 
 /* Input from a pipe or a file is passed on to its end even without a terminal, or the job would get only a part. */
@@ -119,6 +123,8 @@ static void send_and_tend(struct relay *relay)
         relay->deadline_ms = 0;
         relay_look_past_stall(relay);
     }
+    if (deadline_has_passed(relay->give_up_ms) && relay->status == STILL_RUNNING)
+        relay->status = 128 + SIGHUP;
     if (relay->is_in_background && keyboard_claim(&relay->keyboard))
         relay_take_signal(relay, SIGCONT);
     tell_of_lost_readers(relay);

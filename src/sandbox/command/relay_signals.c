@@ -8,6 +8,8 @@ enum {
     MAX_ALLOWANCE = 32 << 20,
     /* For so long after a key, the command's stop is put down to that key. */
     KEY_EFFECT_MS = 10000,
+    /* For a command to clean up after its terminal has gone. Then we go, and a sandbox of --rm with us. */
+    HANG_UP_GRACE_MS = 10000,
 };
 
 int relay_signals_begin(struct relay *relay, struct error *err)
@@ -57,7 +59,10 @@ void relay_hang_up(struct relay *relay)
         return;
     }
     relay->owes_input_end |= reads_terminal && !relay->mode->terminal;
-    if (sigismember(&relay->signals.set, SIGHUP) == 1)
+    if (sigismember(&relay->signals.set, SIGHUP) != 1)
+        return;
+    relay->give_up_ms = monotonic_ms() + HANG_UP_GRACE_MS;
+    if (sigismember(&relay->forwarded, SIGHUP) != 1)
         forward(relay, SIGHUP);
 }
 
@@ -74,7 +79,7 @@ void relay_take_signal(struct relay *relay, int number)
         signals_suspend(&relay->signals, false);
     else if (relay->status != STILL_RUNNING || (mode->is_visitor && number == SIGTERM))
         relay_leave(relay, 128 + number);
-    else if (number == SIGHUP && !relay->has_hung_up)
+    else if (number == SIGHUP && mode->outlives_terminal)
         relay_hang_up(relay);
     else if (!relay->has_hung_up || !mode->outlives_terminal)
         forward(relay, number);

@@ -34,7 +34,8 @@ struct relay {
     sigset_t forwarded;
     size_t allowance; /* output that may wait for a stalled reader, so that the command's end can be seen behind it */
     bool has_hung_up;
-    bool told_gone[2]; /* by enum command_stream */
+    int64_t give_up_ms; /* on a command that ignores that */
+    bool told_gone[2];  /* by enum command_stream */
 };
 
 /* In relay_input.c. */

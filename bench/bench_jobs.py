@@ -1,0 +1,76 @@
+"""A key's echo through `attach` and through tmux, and `exec true` beside a kitbox that had no jobs.
+
+The program is `cat` on a terminal, so the kernel echoes the key. A sample is the median time of many keys, from the write
+to the viewer's terminal until the echo can be read there.
+"""
+
+import copy
+import os
+import select
+import statistics
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from bench_start import Probe, timed
+from figures import Figure, alternate
+from world import places
+from world.kitbox import PROGRAM, Kitbox
+from world.terminal import Terminal
+
+ROUNDS = 15
+KEYS = 40
+EXEC_ROUNDS = 300
+KEY_PAUSE = 0.005
+CAT = ["sh", "-c", "echo ready; exec cat"]
+
+
+def drain(terminal: Terminal, patience: float) -> None:
+    while select.select([terminal.fd], [], [], patience)[0]:
+        os.read(terminal.fd, 65536)
+
+
+def echo(terminal: Terminal) -> Probe:
+    def one_key() -> float:
+        drain(terminal, KEY_PAUSE)
+        began = time.perf_counter()
+        os.write(terminal.fd, b"x")
+        while b"x" not in os.read(terminal.fd, 65536):
+            pass
+        return (time.perf_counter() - began) * 1e6
+
+    def probe() -> float:
+        median = statistics.median(one_key() for _ in range(KEYS))
+        terminal.send("\r")
+        drain(terminal, 0.05)
+        return median
+
+    terminal.expect("ready")
+    drain(terminal, 0.5)
+    return probe
+
+
+def exec_true(kitbox: Kitbox, program: Path) -> Probe:
+    """Each program has its own state and supervisor."""
+    env = {"KITBOX_HOME": str(kitbox.mkdir(kitbox.home / f"state-{program.parent.name}"))}
+    kitbox.host(program, "run", "-d", "--name", "box", *kitbox.options(), "host", ".", "--", "true", env=env)
+    kitbox.callback(kitbox.host, program, "rm", "box", env=env)
+    own = copy.copy(kitbox)
+    own.env = kitbox.env | env
+    return timed(own, program, "exec", "box", "true", pause=0.01)
+
+
+def measure() -> Iterator[Figure]:
+    with Kitbox("user") as kitbox:
+        box = kitbox.create(name="box")
+        kitbox("run", "-d", "--tty", box.name, "--", *CAT)
+        tmux = ["-S", str(kitbox.home / "tmux"), "-f", "/dev/null"]
+        kitbox.callback(kitbox.host, "tmux", *tmux, "kill-server")
+        ours, theirs = alternate(ROUNDS, echo(kitbox.terminal("attach", box.name)),
+                                 echo(kitbox.terminal(*tmux, "new-session", *CAT, program="tmux")))
+        yield Figure("A key's echo through attach", "µs", ours, "tmux", theirs, at_most=1)
+
+        earlier = places.RELEASES / os.environ["BEFORE_JOBS"] / "kitbox"
+        ours, theirs = alternate(EXEC_ROUNDS, exec_true(kitbox, PROGRAM), exec_true(kitbox, earlier))
+        yield Figure("exec true", "ms", ours, "before jobs", theirs, at_most=1)
+        os.chdir("/")
