@@ -5,7 +5,8 @@ enum {
     /* Keys are read ahead, so that the detach keys work while the command takes none. */
     TYPED_LIMIT = 1 << 20,
     KEYS_PATIENCE_MS = 1000,
-    CONTROL_C = 3,
+    CONTROL_C = 'C' - '@',
+    CONTROL_Z = 'Z' - '@',
 };
 
 static bool watches_keys(const struct relay *relay)
@@ -38,7 +39,8 @@ int relay_input_source(const struct relay *relay)
 
 static void take_keys(struct relay *relay, struct slice typed)
 {
-    relay->typed_ms = monotonic_ms();
+    if (typed_has_key(typed, CONTROL_Z))
+        relay->typed_suspend_ms = monotonic_ms();
     /* What a terminal reports, and a key's release, may follow the key. */
     relay->typed_interrupt = typed_has_key(typed, CONTROL_C) || (relay->typed_interrupt && typed.data[0] == '\033');
     if (!watches_keys(relay)) {
@@ -46,7 +48,10 @@ static void take_keys(struct relay *relay, struct slice typed)
         return;
     }
     bool detaches = detach_keys_feed(relay->mode->keys, typed, &relay->input);
-    relay->release_keys_ms = relay->mode->keys->held.len > 0 ? relay->typed_ms + KEYS_PATIENCE_MS : 0;
+    if (relay->mode->keys->held.len == 0)
+        relay->release_keys_ms = 0;
+    else if (relay->release_keys_ms == 0)
+        relay->release_keys_ms = monotonic_ms() + KEYS_PATIENCE_MS;
     if (!detaches)
         return;
     relay->awaits_done = false;

@@ -6,7 +6,7 @@ enum {
     /* More than all that can be on its way from a command, through a VM's channel too. */
     IN_FLIGHT_BYTES = 4 << 20,
     MAX_ALLOWANCE = 32 << 20,
-    /* For so long after a key, the command's stop is put down to that key. */
+    /* For so long after Ctrl-Z, the command's stop is put down to that key. */
     KEY_EFFECT_MS = 10000,
     /* For a command to clean up after its terminal has gone. Then we go, and a sandbox of --rm with us. */
     HANG_UP_GRACE_MS = 10000,
@@ -86,17 +86,18 @@ void relay_take_signal(struct relay *relay, int number)
 }
 
 /*
- * The command has stopped, and so do we, for the user's shell to see. A raw terminal has sent nobody here a signal, so after
- * a key we also stop the script that has called us. Without a key that would put the script at the sandbox's mercy.
+ * The command has stopped, and so do we, for the user's shell to see. A raw terminal has sent nobody here a signal, so
+ * after Ctrl-Z we also stop the script that has called us. Without the key, that would put it at the sandbox's mercy.
  */
 void relay_follow_stop(struct relay *relay)
 {
     bool is_raw = relay->keyboard.mode == KEYBOARD_RAW && keyboard_controls_us(&relay->keyboard);
     bool was_asked = sigismember(&relay->forwarded, SIGTSTP) == 1;
-    bool follows_key = relay->typed_ms != 0 && monotonic_ms() - relay->typed_ms < KEY_EFFECT_MS;
+    bool follows_key = relay->typed_suspend_ms != 0 && monotonic_ms() - relay->typed_suspend_ms < KEY_EFFECT_MS;
     if (relay->keyboard.mode != KEYBOARD_RAW && !was_asked)
         return;
     sigdelset(&relay->forwarded, SIGTSTP);
+    relay->typed_suspend_ms = 0;
     if (is_raw || was_asked) {
         command_output_pause(relay->output);
         keyboard_release(&relay->keyboard);

@@ -26,9 +26,9 @@ struct relay {
     struct buf input; /* read, and not yet sent */
     bool awaits_done; /* for what was sent */
     bool input_ended, owes_input_end;
-    int64_t release_keys_ms; /* when detach keys that were not followed up go to the command */
-    int64_t typed_ms;
-    bool typed_interrupt; /* the last key was Ctrl-C */
+    int64_t release_keys_ms;  /* when detach keys that were not followed up go to the command */
+    int64_t typed_suspend_ms; /* when Ctrl-Z was last typed */
+    bool typed_interrupt;     /* the last key was Ctrl-C */
 
     struct caught_signals signals;
     sigset_t forwarded;
