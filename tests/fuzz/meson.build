@@ -24,6 +24,7 @@ fuzz_targets = {
   'init': [image_helper, init_host_parts, scratch, declare_dependency(sources: ['init_mux.c', 'init_tree.c', 'init_watch.c'])],
   'json': [base, init_json],
   'judge': [judge, image_helper, scratch],
+  'keys': [terminal],
   'layer': [image_helper, scratch],
   'manifest': [image_helper],
   'mask': [proxy],

@@ -13,6 +13,7 @@ unit_tests = {
   'git': [git],
   'image': [image_helper],
   'init_hash': [trust, libraries['libcrypto']],
+  'jobs': [store, terminal],
   'layers': [image_helper],
   'credential': [sandbox],
   'network_log': [sandbox],
