@@ -182,6 +182,8 @@ static void note_keyboard(struct terminal_state *state)
 {
     const unsigned *numbers = state->sequence.numbers;
     __auto_type keyboard = &state->keyboards[(state->modes_set & ALTERNATE_SCREEN) != 0];
+    if (state->sequence.leader == '>' || state->sequence.leader == '=')
+        keyboard->flags = numbers[0];
     if (state->sequence.leader == '>')
         keyboard->pushed = MIN(keyboard->pushed + 1, MAX_PUSHES);
     else if (state->sequence.leader == '<')
@@ -222,6 +224,7 @@ void terminal_note_control_sequence(struct terminal_state *state, uint8_t byte)
         note_keyboard(state);
     } else if (sequence->leader == '>' && byte == 'm' && (sequence->numbers[0] == 4 || sequence->numbers[0] == 0)) {
         note(state, OTHER_KEYS, sequence->numbers[1] != 0);
+        state->other_keys = sequence->numbers[1];
     }
 }
 
@@ -317,4 +320,34 @@ void terminal_undo(const struct terminal_state *state, struct buf *out)
     for (size_t i = 0; i < ARRAY_LEN(undoings); i++)
         if (changes & 1U << i)
             buf_add_str(out, undoings[i]);
+}
+
+static void redo_modes(uint64_t set, struct buf *out)
+{
+    TABLE_EACH(mode, modes)
+        if (set >> (mode - modes) & 1 && !mode->undo)
+            buf_printf(out, CSI "%s%u%c", mode->leader ? "?" : "", mode->number, mode->enters);
+}
+
+static void redo_keyboard(const struct terminal_state *state, bool of_alternate, struct buf *out)
+{
+    __auto_type keyboard = &state->keyboards[of_alternate];
+    if (keyboard->is_set)
+        buf_printf(out, CSI "=%u;1u", keyboard->flags);
+    for (unsigned i = 0; i < keyboard->pushed; i++)
+        buf_printf(out, CSI ">%uu", keyboard->flags);
+}
+
+void terminal_redo(const struct terminal_state *state, struct buf *out)
+{
+    redo_keyboard(state, false, out);
+    redo_modes(state->modes_set, out);
+    if (state->modes_set & ALTERNATE_SCREEN)
+        redo_keyboard(state, true, out);
+    if (state->changes & 1U << KEYPAD)
+        buf_add_str(out, ESC "=");
+    if (state->changes & 1U << OTHER_KEYS)
+        buf_printf(out, CSI ">4;%um", state->other_keys);
+    for (unsigned i = 0; i < state->titles_pushed; i++)
+        buf_add_str(out, CSI "22;0t");
 }

@@ -40,15 +40,19 @@ struct terminal_state {
     unsigned saved_changes; /* those that restoring the cursor may bring back */
     unsigned colors_set;
     unsigned titles_pushed;
+    unsigned other_keys; /* the level of xterm's modifyOtherKeys */
     struct {
         unsigned pushed;
-        bool is_set; /* below all that was pushed */
-    } keyboards[2];  /* kitty's flags, on the primary screen and on the alternate one */
+        unsigned flags; /* the last that were pushed or set */
+        bool is_set;    /* below all that was pushed */
+    } keyboards[2];     /* kitty's flags, on the primary screen and on the alternate one */
 };
 
 void terminal_follow(struct terminal_state *state, struct slice output);
 /* Appends what undoes the state. That is nothing after plain text, or after a program that has cleaned up. */
 void terminal_undo(const struct terminal_state *state, struct buf *out);
+/* After that, for a program that goes on: appends what brings back its screen's modes, and those of keys and mouse. */
+void terminal_redo(const struct terminal_state *state, struct buf *out);
 
 /* If `fd` is a terminal, resets as much as can be reset blindly, with no harm to a terminal that is in order. */
 void terminal_make_legible(int fd);

@@ -138,9 +138,11 @@ def test_claude_finishes_its_task_without_a_terminal_and_attach_shows_the_conver
     user.set_secret("anthropic", models.KEY)
     accel = "--accel tcg" if isolation == "vm" else ""
     first = Window(user)
-    first.enter(f"KITBOX_KERNEL={kernel.IN_WORLD}/current kitbox run --isolation {isolation} {accel} claude . "
+    first.tmux("set", "remain-on-exit", "on")
+    first.enter(f"KITBOX_KERNEL={kernel.IN_WORLD}/current exec kitbox run --isolation {isolation} {accel} claude . "
                 f"--prompt '{QUESTION}'")
-    wait_for((user.workspace / "began").exists, "the task to begin", BUILD_TIMEOUT)
+    wait_for(lambda: (user.workspace / "began").exists() or first.state("#{pane_dead}") != "0", "the task", BUILD_TIMEOUT)
+    assert (user.workspace / "began").exists(), first.history()
 
     first.close()
     wait_for(lambda: not processes.running("kitbox"), "the terminal's command to end")

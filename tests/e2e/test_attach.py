@@ -74,6 +74,12 @@ def test_a_run_survives_its_terminal_and_attach_restores_it_for_several_viewers(
     assert narrow.state(MODES) == "001"
     assert re.findall(r"^line (\d+)", narrow.history(), re.M) == [str(n) for n in range(1, 101)]
 
+    kitbox("kill", "box", "-s", "STOP")
+    wide.wait("Stopped")
+    assert wide.state(MODES) == "001"
+    wide.enter("fg")
+    wait_for(lambda: wide.state(MODES) == "110", "the program's modes")
+
     wide.press("q")
     wide.wait_for_prompt()
     wide.enter("echo status $?")

@@ -10,9 +10,9 @@ import sqlite3
 import pytest
 
 from world import oci, places, processes
-from world.dashboard import Window
 from world.kitbox import PROGRAM
 from world.network import wait_for
+from world.tmux import Window
 
 LONG_HOST = ".".join(["api.allowed.test", "a" * 60, "b" * 60, "c" * 60, "elsewhere.test"])
 HOSTILE = "\033]0;owned\a\033[2J\u202e日本語"

@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 from xml.sax.saxutils import escape
 
 from world import github, oci, places
-from world.dashboard import Window
 from world.kitbox import Kitbox
 from world.origins import Origins
+from world.tmux import Window
 
 ROWS, COLUMNS = 24, 80
 CELL_WIDTH, CELL_HEIGHT, PADDING = 9, 19, 12

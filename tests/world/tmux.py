@@ -18,7 +18,7 @@ class Window:
     def __init__(self, kitbox: Kitbox, rows: int = 24, columns: int = 80):
         self.kitbox = kitbox
         self.socket: Path = kitbox.home / f"{next(_numbers)}.tmux"
-        shell = ["env", f"PS1={PROMPT} ", f"PATH={places.PROGRAMS}:{places.SEARCH_PATH}", "bash", "--norc"]
+        shell = ["env", f"PS1={PROMPT} ", f"PATH={places.PROGRAMS}:{kitbox.env['PATH']}", "bash", "--norc"]
         self.tmux("new-session", "-d", f"-x{columns}", f"-y{rows}", *shell, ";", "set", "status", "off")
         kitbox.callback(self.close)
         self.resize(rows, columns)
@@ -64,3 +64,7 @@ class Window:
 
     def wait_for_prompt(self) -> None:
         self.wait(re.escape(PROMPT) + r"\s*\Z")
+
+    def start_top(self, command: str = "kitbox top") -> None:
+        self.enter(command)
+        self.wait(r"kitbox top +\d+ sandbox")

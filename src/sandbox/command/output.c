@@ -183,6 +183,16 @@ void command_output_pause(struct command_output *output)
     AUTO_BUF struct buf undo = { 0 };
     terminal_undo(&output->state, &undo);
     write_own(output, output->terminal, buf_slice(&undo));
+    output->is_paused = true;
+}
+
+void command_output_resume(struct command_output *output)
+{
+    AUTO_BUF struct buf redo = { 0 };
+    if (output->is_paused)
+        terminal_redo(&output->state, &redo);
+    write_own(output, output->terminal, buf_slice(&redo));
+    output->is_paused = false;
 }
 
 void command_output_close(struct command_output *output)

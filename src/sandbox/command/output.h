@@ -40,6 +40,7 @@ struct command_output {
     bool defers_notices; /* until the end, since they would spoil a screen */
     struct strv notices;
     bool is_hurried; /* what a stalled reader has not taken by the end is dropped */
+    bool is_paused;
     bool has_timer;
     timer_t timer;
 };
@@ -61,5 +62,6 @@ ssize_t command_output_continue(struct command_output *output, struct error *err
 
 /* Around a time in which the user's shell has the terminal. */
 void command_output_pause(struct command_output *output);
+void command_output_resume(struct command_output *output);
 /* Call it when the terminal has its usual modes again, since it may print lines. */
 void command_output_close(struct command_output *output);

@@ -66,13 +66,20 @@ void relay_hang_up(struct relay *relay)
         forward(relay, SIGHUP);
 }
 
+static void take_terminal_back(struct relay *relay)
+{
+    relay->is_in_background = relay->keyboard.fd >= 0 && !keyboard_claim(&relay->keyboard);
+    if (!relay->is_in_background)
+        command_output_resume(relay->output);
+}
+
 void relay_take_signal(struct relay *relay, int number)
 {
     const struct relay_mode *mode = relay->mode;
     if (number == SIGPIPE)
         return;
-    if (number == SIGCONT && relay->keyboard.fd >= 0)
-        relay->is_in_background = !keyboard_claim(&relay->keyboard);
+    if (number == SIGCONT)
+        take_terminal_back(relay);
     if (number == SIGWINCH || number == SIGCONT)
         send_size(relay);
     else if (relay->status != STILL_RUNNING && number == SIGTSTP)
@@ -102,7 +109,7 @@ void relay_follow_stop(struct relay *relay)
         command_output_pause(relay->output);
         keyboard_release(&relay->keyboard);
         signals_suspend(&relay->signals, is_raw && follows_key && !was_asked);
-        relay->is_in_background = relay->keyboard.fd >= 0 && !keyboard_claim(&relay->keyboard);
+        take_terminal_back(relay);
     }
     send_size(relay);
     frame_add_number(&relay->outgoing, FRAME_SIGNAL, SIGCONT);

@@ -10,6 +10,7 @@ enum {
     STILL_RUNNING = 256,
 };
 
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): there is one, and its members are grouped by job */
 struct relay {
     const struct relay_mode *mode;
     const struct streams *streams;
