@@ -3,12 +3,13 @@
 import functools
 import os
 import re
+import shlex
 import shutil
 import subprocess
 
 import pytest
 
-from world import github, kernel, layouts, manual, mirrors, models, oci, places, processes, supplies, tools
+from world import github, layouts, manual, mirrors, models, oci, places, processes, supplies, tools
 from world.kitbox import Kitbox
 from world.network import wait_for
 from world.origins import Origins
@@ -131,16 +132,13 @@ def test_claude_opens_on_a_terminal_without_a_question(user, origins):
     terminal.expect(models.ANSWER.replace(" ", ".*"), BUILD_TIMEOUT)
 
 
-@pytest.mark.isolations("ns", "vm")
-def test_claude_finishes_its_task_without_a_terminal_and_attach_shows_the_conversation(user, origins, isolation):
+def test_claude_finishes_its_task_without_a_terminal_and_attach_shows_the_conversation(user, origins):
     command = "touch began; until [ -e go ]; do sleep 0.1; done; echo done >>notes.txt"
     api = origins.http("api.anthropic.com", lambda request: models.anthropic(request, command))
     user.set_secret("anthropic", models.KEY)
-    accel = "--accel tcg" if isolation == "vm" else ""
     first = Window(user)
     first.tmux("set", "remain-on-exit", "on")
-    first.enter(f"KITBOX_KERNEL={kernel.IN_WORLD}/current exec kitbox run --isolation {isolation} {accel} claude . "
-                f"--prompt '{QUESTION}'")
+    first.enter(shlex.join(["exec", "kitbox", "run", *user.back_end(), "claude", ".", "--prompt", QUESTION]))
     wait_for(lambda: (user.workspace / "began").exists() or first.state("#{pane_dead}") != "0", "the task", BUILD_TIMEOUT)
     assert (user.workspace / "began").exists(), first.history()
 
