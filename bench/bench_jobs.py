@@ -20,7 +20,7 @@ from world.terminal import Terminal
 
 ROUNDS = 15
 KEYS = 40
-EXEC_ROUNDS = 300
+EXEC_ROUNDS = 3
 KEY_PAUSE = 0.005
 CAT = ["sh", "-c", "echo ready; exec cat"]
 

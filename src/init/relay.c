@@ -88,8 +88,10 @@ static void feed_input(struct relay *relay)
     buf_consume(&relay->pending, n > 0 ? (size_t)n : relay->pending.len);
     if (n <= 0)
         close_fd(&relay->input);
-    else if (relay->pending.len == 0)
-        tell_host(relay, FRAME_STDIN_DONE, slice_of(""));
+    if (n <= 0 || relay->pending.len > 0 || !relay->owes_done)
+        return;
+    relay->owes_done = false;
+    tell_host(relay, FRAME_STDIN_DONE, slice_of(""));
 }
 
 static void take_input(struct relay *relay, const struct buf *payload)
@@ -120,7 +122,8 @@ static void take_frame(struct relay *relay)
     AUTO_BUF struct buf payload = { 0 };
     int type = frame_receive(relay->stream, &payload);
     uint32_t number = frame_number(buf_slice(&payload));
-    if (type == FRAME_STDIN)
+    relay->owes_done |= type == FRAME_STDIN;
+    if (type == FRAME_STDIN || type == FRAME_KEYS)
         take_input(relay, &payload);
     else if (type == FRAME_RESIZE)
         ioctl(relay->input, TIOCSWINSZ,

@@ -22,6 +22,7 @@ struct relay {
     struct buf outgoing; /* what the host has not taken yet. No more output is read meanwhile */
     size_t forwarded;    /* bytes of output */
     int64_t deadline_ms; /* of the timeout, and then of its grace */
+    bool owes_done;
     bool timed_out;
     bool is_hurried; /* the user has sent a signal since the command ended */
     bool ended;

@@ -15,10 +15,8 @@ struct job {
     struct screen_link screen; /* if it has a terminal */
 
     struct buf incoming, outgoing; /* frames from init and to it */
-    struct buf input;              /* waits for init's FRAME_STDIN_DONE */
-    bool takes_input;              /* until its end has been asked for */
-    bool owes_input_end;
-    bool awaits_done;
+    struct input_flow input;
+    bool takes_input; /* until its end has been asked for */
 
     bool is_stopped;
     bool timed_out;

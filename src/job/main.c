@@ -19,7 +19,7 @@ void job_send_number(struct job *job, enum frame_type type, uint32_t number)
 /* A terminal's input only pauses at its end. */
 void job_end_input(struct job *job)
 {
-    job->owes_input_end |= job->takes_input;
+    job->input.owes_end |= job->takes_input;
     job->takes_input &= job->has_terminal;
 }
 
@@ -41,7 +41,7 @@ static void take_frame(struct job *job, int type, struct slice payload)
     if (type == FRAME_STDOUT || type == FRAME_STDERR) {
         take_output(job, (enum frame_type)type, payload);
     } else if (type == FRAME_STDIN_DONE) {
-        job->awaits_done = false;
+        job->input.awaits_done = false;
     } else if (type == FRAME_STOPPED) {
         job->is_stopped = true;
         viewers_tell_of_stop(job);
@@ -70,17 +70,12 @@ static void receive_from_init(struct job *job)
 static void send_to_init(struct job *job)
 {
     struct buf *answers = &job->screen.answers;
-    if (job->input.len < FRAME_CHUNK)
-        buf_add(&job->input, buf_str(answers), answers->len);
+    if (job->input.unsent.len < FRAME_CHUNK)
+        buf_add(&job->input.unsent, buf_str(answers), answers->len);
     buf_consume(answers, answers->len);
     /* Init acknowledges input. One that does so without reading must not fill our memory. */
-    if (!job->awaits_done && job->outgoing.len == 0 && (job->input.len > 0 || job->owes_input_end)) {
-        size_t len = MIN(job->input.len, FRAME_CHUNK);
-        frame_add(&job->outgoing, FRAME_STDIN, (struct slice){ buf_str(&job->input), len });
-        buf_consume(&job->input, len);
-        job->owes_input_end &= len > 0;
-        job->awaits_done = true;
-    }
+    if (job->outgoing.len == 0)
+        input_flow_send(&job->input, &job->outgoing);
     if (frames_send_some(job->stream, &job->outgoing) < 0)
         buf_free(&job->outgoing);
 }
@@ -197,6 +192,7 @@ int main(void)
         .dir = take_fd(&fds.fd[1]),
         .has_terminal = json_get_bool(hold, "terminal"),
         .takes_input = json_get_bool(hold, "terminal") || json_get_bool(hold, "input"),
+        .input.may_send_keys = json_get_bool(hold, "terminal"),
         .screen = { .socket = -1, .is_answering = true },
         .status = -1,
     };

@@ -275,7 +275,7 @@ int64_t viewers_tend(struct job *job)
             fall_out_of_step(job, viewer);
         else if (may_stall)
             next_ms = earlier(next_ms, viewer->moved_ms + STALL_MS);
-        if (viewer->awaits_done && job->input.len < INPUT_BYTES) {
+        if (viewer->awaits_done && job->input.unsent.len < INPUT_BYTES) {
             viewer->awaits_done = false;
             queue(viewer, FRAME_STDIN_DONE, slice_of(""));
         }
@@ -288,7 +288,6 @@ int64_t viewers_tend(struct job *job)
 
 static void take_input(struct job *job, struct viewer *viewer, struct slice bytes)
 {
-    viewer->awaits_done = true;
     if (bytes.len == 0) {
         viewer->is_tied_to_input = false;
         job_end_input(job);
@@ -299,13 +298,14 @@ static void take_input(struct job *job, struct viewer *viewer, struct slice byte
         continue_job(job);
     }
     if (job->takes_input)
-        buf_add(&job->input, bytes.data, bytes.len);
+        buf_add(&job->input.unsent, bytes.data, bytes.len);
 }
 
 static void take_frame(struct job *job, struct viewer *viewer, int type, struct slice payload)
 {
     uint32_t number = frame_number(payload);
-    if (type == FRAME_STDIN) {
+    viewer->awaits_done |= type == FRAME_STDIN;
+    if (type == FRAME_STDIN || type == FRAME_KEYS) {
         take_input(job, viewer, payload);
     } else if (type == FRAME_RESIZE && number != viewer->size) {
         viewer->size = number;

@@ -6,6 +6,10 @@
 #include "base/fs.h"
 #include "base/message.h"
 
+enum {
+    MAX_KEY_BYTES = 4096,
+};
+
 void frame_add(struct buf *frames, enum frame_type type, struct slice payload)
 {
     uint32_t header = htonl((uint32_t)type << 24 | (uint32_t)payload.len);
@@ -17,6 +21,19 @@ void frame_add_number(struct buf *frames, enum frame_type type, uint32_t number)
 {
     uint32_t bytes = htonl(number);
     frame_add(frames, type, (struct slice){ (const char *)&bytes, sizeof bytes });
+}
+
+void input_flow_send(struct input_flow *flow, struct buf *frames)
+{
+    if (flow->awaits_done || (flow->unsent.len == 0 && !flow->owes_end))
+        return;
+    size_t len = MIN(flow->unsent.len, FRAME_CHUNK);
+    bool are_keys = flow->may_send_keys && len > 0 && flow->key_bytes + len <= MAX_KEY_BYTES && !flow->owes_end;
+    frame_add(frames, are_keys ? FRAME_KEYS : FRAME_STDIN, (struct slice){ buf_str(&flow->unsent), len });
+    buf_consume(&flow->unsent, len);
+    flow->key_bytes = are_keys ? flow->key_bytes + len : 0;
+    flow->awaits_done = !are_keys;
+    flow->owes_end &= len > 0;
 }
 
 ssize_t frames_send_some(int stream, struct buf *frames)

@@ -85,6 +85,7 @@ enum frame_type {
 
     /* These are only for a command that is a `job`. */
     FRAME_CLOSE,     /* to init, a number: FRAME_STDOUT or FRAME_STDERR, whose reader has gone */
+    FRAME_KEYS,      /* to init: a little input, which gets no FRAME_STDIN_DONE */
     FRAME_STOPPED,   /* the command was stopped by a signal */
     FRAME_TIMED_OUT, /* its time is up, so its status will be TIMEOUT_STATUS */
     FRAME_CUT,       /* processes that it left behind still hold its output, which is dropped from here on */
@@ -96,6 +97,18 @@ enum frame_type {
 
 void frame_add(struct buf *frames, enum frame_type type, struct slice payload);
 void frame_add_number(struct buf *frames, enum frame_type type, uint32_t number);
+/* The sender's side of a command's input. */
+struct input_flow {
+    bool may_send_keys; /* an answer to each key would slow its echo */
+    size_t key_bytes;   /* sent as FRAME_KEYS since the last FRAME_STDIN */
+    bool awaits_done;
+    struct buf unsent;
+    bool owes_end;
+};
+
+/* Adds the next frame of input, if there is some and the peer is ready for it. */
+void input_flow_send(struct input_flow *flow, struct buf *frames);
+
 /* Neither waits. They return the bytes that were moved, which may be none, or -EPIPE once the peer is gone. */
 ssize_t frames_send_some(int stream, struct buf *frames);
 ssize_t frames_receive_some(int stream, struct buf *frames);

@@ -9,6 +9,7 @@
 #define FILTER_VARIABLE "KITBOX_TERMINAL_FILTER"
 
 enum {
+    SMALL_WRITE_BYTES = 64,
     WRITE_PATIENCE_NS = 50 * 1000 * 1000,
     HURRIED_PATIENCE_MS = 500,
 };
@@ -65,14 +66,20 @@ static ssize_t write_briefly(struct command_output *output, struct output_stream
 {
     if (stream->is_gone || bytes.len == 0)
         return (ssize_t)bytes.len;
-    set_timer(output, WRITE_PATIENCE_NS);
+    /* Setting a timer can take longer than the write of a key's echo. */
+    bool may_block = bytes.len > SMALL_WRITE_BYTES || poll(&(struct pollfd){ stream->fd, POLLOUT }, 1, 0) <= 0;
+    if (may_block)
+        set_timer(output, WRITE_PATIENCE_NS);
     ssize_t n = write(stream->fd, bytes.data, bytes.len);
     int code = n < 0 ? negative_errno() : 0;
-    set_timer(output, 0);
+    if (may_block)
+        set_timer(output, 0);
     stream->is_gone = code == -EPIPE || code == -ECONNRESET || (code == -EIO && stream->is_terminal);
     if (stream->is_gone)
         return (ssize_t)bytes.len;
-    return code == -EAGAIN || code == -EINTR ? 0 : code < 0 ? code : n;
+    if (code == -EAGAIN || code == -EINTR)
+        return 0;
+    return code < 0 ? code : n;
 }
 
 static struct output_stream *stream_of(struct command_output *output, int type)

@@ -34,7 +34,7 @@ static int take_frame(struct relay *relay, int type, struct slice payload, struc
     case FRAME_CUT:
         return command_output_add(relay->output, FRAME_NOTICE, slice_of(JOB_CUT_NOTICE), err);
     case FRAME_STDIN_DONE:
-        relay->awaits_done = false;
+        relay->input.awaits_done = false;
         return 0;
     case FRAME_STOPPED:
         relay_follow_stop(relay);
@@ -131,7 +131,7 @@ static void send_and_tend(struct relay *relay)
     relay_input_send(relay);
     if (frames_send_some(relay->stream, &relay->outgoing) < 0)
         buf_free(&relay->outgoing);
-    bool owes_input = relay->keyboard.fd < 0 && (!relay->input_ended || relay->owes_input_end);
+    bool owes_input = relay->keyboard.fd < 0 && (!relay->input_ended || relay->input.owes_end);
     if (relay->has_hung_up && relay->mode->outlives_terminal && !owes_input && relay->status == STILL_RUNNING)
         relay_leave(relay, 128 + SIGHUP);
 }
@@ -204,6 +204,6 @@ int relay_follow(int stream, const struct relay_mode *mode, const struct streams
     relay_signals_end(&relay);
     buf_free(&relay.incoming);
     buf_free(&relay.outgoing);
-    buf_free(&relay.input);
+    buf_free(&relay.input.unsent);
     return r < 0 ? r : relay.status;
 }

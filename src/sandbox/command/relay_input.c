@@ -19,6 +19,7 @@ void relay_input_begin(struct relay *relay)
     const struct relay_mode *mode = relay->mode;
     relay->keyboard.fd =
         (mode->input || mode->is_visitor) && isatty(relay->streams->input) ? relay->streams->input : -1;
+    relay->input.may_send_keys = mode->keys && mode->terminal;
     relay->input_ended = !mode->input && relay->keyboard.fd < 0;
     if (relay->keyboard.fd < 0)
         return;
@@ -33,7 +34,8 @@ int relay_input_source(const struct relay *relay)
 {
     if (relay->input_ended || relay->is_in_background || relay->status != STILL_RUNNING)
         return -1;
-    bool has_room = watches_keys(relay) ? relay->input.len < TYPED_LIMIT : relay->input.len == 0 && !relay->awaits_done;
+    bool has_room = watches_keys(relay) ? relay->input.unsent.len < TYPED_LIMIT
+                                        : relay->input.unsent.len == 0 && !relay->input.awaits_done;
     return has_room ? relay->streams->input : -1;
 }
 
@@ -44,17 +46,17 @@ static void take_keys(struct relay *relay, struct slice typed)
     /* What a terminal reports, and a key's release, may follow the key. */
     relay->typed_interrupt = typed_has_key(typed, CONTROL_C) || (relay->typed_interrupt && typed.data[0] == '\033');
     if (!watches_keys(relay)) {
-        buf_add(&relay->input, typed.data, typed.len);
+        buf_add(&relay->input.unsent, typed.data, typed.len);
         return;
     }
-    bool detaches = detach_keys_feed(relay->mode->keys, typed, &relay->input);
+    bool detaches = detach_keys_feed(relay->mode->keys, typed, &relay->input.unsent);
     if (relay->mode->keys->held.len == 0)
         relay->release_keys_ms = 0;
     else if (relay->release_keys_ms == 0)
         relay->release_keys_ms = monotonic_ms() + KEYS_PATIENCE_MS;
     if (!detaches)
         return;
-    relay->awaits_done = false;
+    relay->input.awaits_done = false;
     relay_input_send(relay);
     frame_add(&relay->outgoing, FRAME_DETACH, slice_of(""));
     relay_leave(relay, 0);
@@ -77,11 +79,11 @@ int relay_input_read(struct relay *relay, struct error *err)
     if (n <= 0 && is_terminal && (n < 0 || !isatty(relay->keyboard.fd)))
         relay_hang_up(relay);
     else if (n == 0)
-        relay->input_ended = relay->owes_input_end = true;
+        relay->input_ended = relay->input.owes_end = true;
     else if (is_terminal)
         take_keys(relay, (struct slice){ chunk, (size_t)n });
     else
-        buf_add(&relay->input, chunk, (size_t)n);
+        buf_add(&relay->input.unsent, chunk, (size_t)n);
     return 0;
 }
 
@@ -89,15 +91,10 @@ void relay_input_send(struct relay *relay)
 {
     if (deadline_has_passed(relay->release_keys_ms)) {
         relay->release_keys_ms = 0;
-        detach_keys_release(relay->mode->keys, &relay->input);
+        detach_keys_release(relay->mode->keys, &relay->input.unsent);
     }
-    if (!relay->mode->input)
-        buf_consume(&relay->input, relay->input.len);
-    if (relay->awaits_done || !relay->mode->input || (relay->input.len == 0 && !relay->owes_input_end))
-        return;
-    size_t len = MIN(relay->input.len, FRAME_CHUNK);
-    frame_add(&relay->outgoing, FRAME_STDIN, (struct slice){ buf_str(&relay->input), len });
-    buf_consume(&relay->input, len);
-    relay->owes_input_end &= len > 0;
-    relay->awaits_done = true;
+    if (relay->mode->input)
+        input_flow_send(&relay->input, &relay->outgoing);
+    else
+        buf_free(&relay->input.unsent);
 }

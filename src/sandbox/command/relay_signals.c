@@ -58,7 +58,7 @@ void relay_hang_up(struct relay *relay)
             stream->is_gone |= stream->is_terminal;
         return;
     }
-    relay->owes_input_end |= reads_terminal && !relay->mode->terminal;
+    relay->input.owes_end |= reads_terminal && !relay->mode->terminal;
     if (sigismember(&relay->signals.set, SIGHUP) != 1)
         return;
     relay->give_up_ms = monotonic_ms() + HANG_UP_GRACE_MS;

@@ -24,9 +24,8 @@ struct relay {
 
     struct keyboard keyboard;
     bool is_in_background;
-    struct buf input; /* read, and not yet sent */
-    bool awaits_done; /* for what was sent */
-    bool input_ended, owes_input_end;
+    struct input_flow input;
+    bool input_ended;
     int64_t release_keys_ms;  /* when detach keys that were not followed up go to the command */
     int64_t typed_suspend_ms; /* when Ctrl-Z was last typed */
     bool typed_interrupt;     /* the last key was Ctrl-C */
