@@ -1,7 +1,7 @@
 """A key's echo through `attach` and through tmux, and `exec true` beside a kitbox that had no jobs.
 
-The program is `cat` on a terminal, so the kernel echoes the key. A sample is the median time of many keys, from the write
-to the viewer's terminal until the echo can be read there.
+Under `cat` the kernel echoes the key. The other program draws a box of five coloured lines for each, as an agent's prompt
+does. A sample is the median time of many keys, from the write to the viewer's terminal until the key can be read there.
 """
 
 import copy
@@ -20,9 +20,18 @@ from world.terminal import Terminal
 
 ROUNDS = 15
 KEYS = 40
-EXEC_ROUNDS = 3
+EXEC_ROUNDS = 300
 KEY_PAUSE = 0.005
-CAT = ["sh", "-c", "echo ready; exec cat"]
+REDRAW = r"""
+import itertools, os, tty
+tty.setraw(0)
+os.write(1, b"ready")
+for count in itertools.count():
+    lines = [f"\033[2K\033[38;5;{count % 200 + row}m{'-' * 70}\033[0m\r\n" for row in range(4)]
+    os.write(1, f"\033[H{''.join(lines)}\033[2K{' ' * (count % 60)}{os.read(0, 1).decode()}".encode())
+"""
+PROGRAMS = {"A key's echo through attach": ["sh", "-c", "echo ready; exec cat"],
+            "The same, when the program redraws its prompt": ["python3", "-c", REDRAW]}
 
 
 def drain(terminal: Terminal, patience: float) -> None:
@@ -63,12 +72,13 @@ def exec_true(kitbox: Kitbox, program: Path) -> Probe:
 def measure() -> Iterator[Figure]:
     with Kitbox("user") as kitbox:
         box = kitbox.create(name="box")
-        kitbox("run", "-d", "--tty", box.name, "--", *CAT)
-        tmux = ["-S", str(kitbox.home / "tmux"), "-f", "/dev/null"]
-        kitbox.callback(kitbox.host, "tmux", *tmux, "kill-server")
-        ours, theirs = alternate(ROUNDS, echo(kitbox.terminal("attach", box.name)),
-                                 echo(kitbox.terminal(*tmux, "new-session", *CAT, program="tmux")))
-        yield Figure("A key's echo through attach", "µs", ours, "tmux", theirs, at_most=1)
+        for number, (what, program) in enumerate(PROGRAMS.items()):
+            kitbox("run", "-d", "--tty", box.name, "--", *program)
+            tmux = ["-S", str(kitbox.home / f"tmux-{number}"), "-f", "/dev/null"]
+            kitbox.callback(kitbox.host, "tmux", *tmux, "kill-server")
+            ours, theirs = alternate(ROUNDS, echo(kitbox.terminal("attach", box.name)),
+                                     echo(kitbox.terminal(*tmux, "new-session", *program, program="tmux")))
+            yield Figure(what, "µs", ours, "tmux", theirs, at_most=1)
 
         earlier = places.RELEASES / os.environ["BEFORE_JOBS"] / "kitbox"
         ours, theirs = alternate(EXEC_ROUNDS, exec_true(kitbox, PROGRAM), exec_true(kitbox, earlier))
