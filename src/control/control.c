@@ -212,6 +212,16 @@ int control_reload_requests(const struct sandbox *sandbox, struct error *err)
     return r;
 }
 
+bool control_predates_jobs(const struct sandbox *sandbox)
+{
+    AUTO_ERROR struct error ignored = { 0 };
+    AUTO_CLOSE int control = control_connect(sandbox, &ignored);
+    if (control < 0)
+        return false;
+    setsockopt(control, SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){ .tv_sec = 1 }, sizeof(struct timeval));
+    return control_call(control, CONTROL_OP("jobs"), NULL, &ignored) == -ENOSYS;
+}
+
 static bool end_process(int pidfd, int signal, int patience_ms)
 {
     sys_pidfd_send_signal(pidfd, signal);

@@ -21,6 +21,8 @@ void control_warn_if_tied(const struct sandbox *sandbox);
 int control_reload(const struct sandbox *sandbox, struct error *err);
 /* The same, but fails if the supervisor is too old to know rules for single requests, which it would pass over. */
 int control_reload_requests(const struct sandbox *sandbox, struct error *err);
+/* Whether it runs under a supervisor that keeps no jobs and no queue of blocked requests. A stuck one is taken not to. */
+bool control_predates_jobs(const struct sandbox *sandbox);
 
 /* Returns a connection, or -ESRCH when no supervisor listens. */
 int control_connect(const struct sandbox *sandbox, struct error *err);

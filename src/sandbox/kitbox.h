@@ -189,6 +189,8 @@ int kitbox_learn_network(const struct learn_request *request, const struct resul
 int kitbox_list_requests(const struct sandbox *sandbox, json_t **ret, struct error *err);
 /* {requests: as above, missed: [{sandbox, count}]}, the latter for refusals that found no room in a queue. */
 int kitbox_survey_requests(const struct sandbox *sandbox, bool with_dismissed, json_t **ret, struct error *err);
+/* Warns of each sandbox, or of this one, whose refusals join no queue because an older kitbox started it. */
+void kitbox_warn_of_missing_queues(const struct sandbox *sandbox);
 
 struct requests_answer {
     const struct strv *ids;

@@ -3,9 +3,9 @@
  * commands answer. Both hold the lock from loading to storing, and a reader needs none.
  *
  *   {"format": 1, "missed": how many refusals found no room,
- *    "entries": [{"id", "count", "first", "last": seconds since 1970, "dismissed"?, ...}]}, oldest first
+ *    "entries": [{"id", "count", "first", "last": seconds since 1970, "dismissed"?, ...}]}
  *
- * sandbox/blocked/need.h has an entry's other keys.
+ * An entry goes to the end when it is made or dismissed. sandbox/blocked/need.h has an entry's other keys.
  */
 #pragma once
 

@@ -1,13 +1,14 @@
 /*
  * A refusal is stored at once, so that it can be listed as soon as the client has heard of it. Storing rewrites the
  * queue, and a sandbox can be refused thousands of times a second. So past a burst, refusals wait in a batch of bounded
- * size, which is stored a few times a second.
+ * size, which is stored a few times a second, and whenever it is full.
  */
 #include "supervisor/blocked.h"
 
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "sandbox/blocked/queue.h"
+#include "sandbox/network/attempt.h"
 #include "supervisor/blocked_news.h"
 #include "supervisor/service_watch.h"
 
@@ -46,7 +47,7 @@ static int store_batch(const struct blocked *blocked, struct strv *new_ids, stru
     if (r < 0)
         return r;
 
-    AUTO_NEED_JUDGE struct need_judge judge = { .sandbox = blocked->sandbox };
+    AUTO_NEED_JUDGE struct need_judge judge = { .sandbox = blocked->sandbox, .is_own_address = attempt_is_own_address };
     bool has_changed = queue_prune(&queue, &judge) || blocked->missed > 0;
     queue.missed = MIN(queue.missed, INT32_MAX) + blocked->missed;
     JSON_EACH_KEY(key, held, blocked->batch) {
@@ -108,6 +109,9 @@ void blocked_note(struct blocked *blocked, const json_t *event, const char *phas
 {
     if (!json_get_str(event, "wants"))
         return;
+    /* Many paths of one host take a single entry, so they must not use up the room of other refusals. */
+    if (json_object_size(blocked->batch) == BATCH_LIMIT && blocked->missed == 0)
+        flush(blocked);
     hold(blocked, event, phase);
     if (blocked->timer)
         return;

@@ -4,7 +4,7 @@ import json
 import shlex
 
 from test_network_remedies import policy_kit, status
-from world import oci
+from world import oci, places
 from world.credentials import bearer_key
 from world.kitbox import PROGRAM, WITHOUT_PROXY_VARIABLES
 from world.network import wait_for
@@ -59,6 +59,8 @@ def test_allowing_a_request_opens_that_request_at_once(kitbox, origins):
     assert status(sandbox, "https://site.test/a,b/*") == "200"
     assert waiting(kitbox, sandbox.name) == {}
     assert "--allow-request GET site.test:443/a,b/*" in kitbox("inspect", sandbox.name).out
+    assert ["allow-request", "site.test:443", "GET", "/a,b/*", "both", "you"] in [
+        line.split() for line in kitbox("network", "proxy", sandbox.name).out.splitlines()]
     for refused in (["https://site.test/a,b/c"], ["http://site.test/a,b/*"], ["https://site.test/a,b/*", "-XPUT"]):
         assert status(sandbox, *refused) == "403"
     assert status(other, "https://site.test/a,b/*") == "403"
@@ -106,6 +108,9 @@ def test_connections_and_lookups_join_the_queue_once(kitbox, origins):
     kitbox("network", "proxy", sandbox.name, "--allow-request", "GET one.test:81/")
     connect(sandbox, "one.test", 81)
     assert queued(kitbox, "one.test:81")["rule"] == "--allow-host 'one.test:81'"
+    # The entry for all of it does not take the place of a narrower one.
+    sandbox.exec("curl", "-s", "http://one.test:81/a")
+    assert queued(kitbox, "GET one.test:81/a")["count"] == waiting(kitbox)["one.test:81"]["count"] == 1
     for bad in ("GET one.test/", "get one.test:81/", "GET *.test:81/", "GET one.test:81/?a"):
         assert "--allow-request" in kitbox("network", "proxy", sandbox.name, "--allow-request", bad, status=1).err
 
@@ -156,6 +161,16 @@ def test_this_machine_and_private_addresses_take_approval(kitbox, origins):
     assert status(sandbox, "http://host.docker.internal:8080/b") == "403"
     assert "GET localhost:8080/a" in kitbox("inspect", sandbox.name).out
 
+    # No rule for one request would open this machine's public address.
+    assert status(sandbox, f"http://{places.HOST_V4}:8080/") == "403"
+    kitbox("requests", "allow", "-y", queued(kitbox, f"{places.HOST_V4}:8080")["id"])
+    assert status(sandbox, f"http://{places.HOST_V4}:8080/") != "403"
+
+    sandbox.exec("curl", "-s", "--path-as-is", "http://a.test/docs/%2e.;/admin", "http://a.test/@a%2fb..c")
+    assert "another path" in kitbox("requests", "allow", queued(kitbox, "GET a.test:80/docs/%2E.;/admin")["id"],
+                                    status=2).err
+    kitbox("requests", "allow", queued(kitbox, "GET a.test:80/@a%2Fb..c")["id"])
+
 
 def test_the_entry_names_what_was_refused_in_the_phase_of_the_refusal(kitbox, origins):
     address = origins.host("named.test")
@@ -172,9 +187,10 @@ def test_the_entry_names_what_was_refused_in_the_phase_of_the_refusal(kitbox, or
 
 def test_a_flood_is_folded_and_pushes_nothing_out(kitbox):
     sandbox = kitbox.create()
-    sandbox.sh("curl -s http://first.test/ http://nag.test/ 'http://paths.test/[1-50]'")
+    sandbox.sh("curl -s http://first.test/ http://nag.test/; curl -sZ 'http://paths.test/[1-1500]'")
     first, nag = queued(kitbox, "GET first.test:80/"), queued(kitbox, "GET nag.test:80/")
-    assert queued(kitbox, "paths.test:80", 46)["method"] == "" and len(waiting(kitbox)) == 7
+    assert queued(kitbox, "paths.test:80", 1496)["method"] == "" and len(waiting(kitbox)) == 7
+    assert kitbox("requests", "--json").json()["missed"] == []
     kitbox("requests", "dismiss", nag["id"])
 
     sandbox.sh("curl -s http://nag.test/ 'http://flood[1-400].test/' http://first.test/")
@@ -193,6 +209,12 @@ def test_a_flood_is_folded_and_pushes_nothing_out(kitbox):
     kitbox("network", "check", sandbox.name, "http://nag.test/")
 
     stored, = kitbox.state.glob("sandboxes/*/requests.json")
+    entries = [{"id": f"{number:08}", "kind": "host", "host": f"h{number}.test", "port": 1, "dismissed": number > 0}
+               for number in range(201)]
+    stored.write_text(json.dumps({"format": 1, "entries": entries}))
+    kitbox("requests", "dismiss", "00000000")
+    assert {f"h{number}.test:1" for number in range(201)} - set(waiting(kitbox, "--all")) == {"h1.test:1"}
+
     stored.write_text(json.dumps({"format": 2}))
     assert "newer kitbox" in kitbox("requests", status=1).err
     stored.write_text('{"format": 1, "entr')

@@ -5,6 +5,7 @@
 #include "base/netplan.h"
 #include "cli/network/network.h"
 #include "cli/table.h"
+#include "policy/request_rule.h"
 #include "sandbox/kitbox.h"
 
 static bool user_reopens(const struct policy *policy, const char *text)
@@ -53,6 +54,17 @@ static void add_kit_rows(struct table *table, const json_t *entries, const char 
     }
 }
 
+static void add_user_row(struct table *table, const char *option, const char *text)
+{
+    struct request_rule rule;
+    if (streq(option, REQUEST_RULE_KEY) && text && !request_rule_parse(text, &rule)) {
+        AUTO_FREE char *host = host_with_port(rule.host.name, rule.port);
+        table_add(table, option, host, rule.method, rule.path, "both", "you");
+    } else {
+        table_add(table, option, text, NULL, NULL, "both", "you");
+    }
+}
+
 static void print_rules(const struct sandbox *sandbox)
 {
     const char *mode = json_get_str(sandbox->network, "policy") ?: "kit";
@@ -64,7 +76,7 @@ static void print_rules(const struct sandbox *sandbox)
     table_add(&table, "RULE", "HOST", "METHODS", "PATHS", "PHASE", "FROM");
     JSON_EACH_KEY(option, patterns, sandbox->network)
         JSON_EACH(pattern, patterns)
-            table_add(&table, option, json_string_value(pattern), NULL, NULL, "both", "you");
+            add_user_row(&table, option, json_string_value(pattern));
     TABLE_EACH(phase, network_phases) {
         add_kit_rows(&table, network_kit_entries(sandbox, *phase, "allow"), streq(mode, "deny") ? "closed" : "allow",
                      *phase);

@@ -9,7 +9,10 @@ static int survey(const char *name, bool with_dismissed, json_t **ret, struct er
 {
     AUTO_SANDBOX struct sandbox sandbox = { 0 };
     int r = name ? kitbox_find(name, &sandbox, err) : 0;
-    return r < 0 ? r : kitbox_survey_requests(name ? &sandbox : NULL, with_dismissed, ret, err);
+    if (r < 0)
+        return r;
+    kitbox_warn_of_missing_queues(name ? &sandbox : NULL);
+    return kitbox_survey_requests(name ? &sandbox : NULL, with_dismissed, ret, err);
 }
 
 /* The request comes last, because the sandbox chose its length and could push a note out of sight. */

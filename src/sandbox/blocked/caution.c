@@ -13,7 +13,7 @@ static char *caution_for_address(const struct host *address)
     return restriction ? xasprintf("opens an address that is not public (%s)", restriction) : NULL;
 }
 
-char *caution_for(const struct need *need)
+static char *caution_for_place(const struct need *need)
 {
     if (need->kind == NEED_BYPASS)
         return xstrdup("leaves traffic unread, so it could name another site");
@@ -24,6 +24,28 @@ char *caution_for(const struct need *need)
     if (policy_is_host_loopback(&need->host))
         return xstrdup("opens a port of this machine");
     return need->host.is_address ? caution_for_address(&need->host) : NULL;
+}
+
+/* "/docs/%2e%2e/admin" seems to lie within /docs. */
+static bool climbs(const char *path)
+{
+    AUTO_STRV struct strv readings = { 0 };
+    path_read(slice_of(path), &readings);
+    STRV_EACH(reading, &readings) {
+        struct slice rest = slice_of(reading);
+        for (struct slice segment; slice_take_field(&rest, '/', &segment);)
+            if (slice_is(segment, ".."))
+                return true;
+    }
+    return false;
+}
+
+char *caution_for(const struct need *need)
+{
+    AUTO_FREE char *place = caution_for_place(need);
+    if (need->kind != NEED_REQUEST || !climbs(need->request.path))
+        return take_ptr(&place);
+    return xasprintf("%s%smay lead to another path, through a '..'", place ?: "", place ? "; " : "");
 }
 
 static bool covers(const char *text, const struct need *need)

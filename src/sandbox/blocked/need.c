@@ -124,13 +124,19 @@ static bool read_address(const char *text, struct need *need)
     return host_from_sockaddr((struct sockaddr *)&v4, &need->address);
 }
 
+static bool is_closed_address(const struct need_judge *judge, const struct host *host)
+{
+    if (!host->is_address || policy_is_host_loopback(host))
+        return false;
+    return address_restriction(&host->address) || (judge->is_own_address && judge->is_own_address(host));
+}
+
 /* For something that no rule allows: the one request where that is enough, and otherwise the host's port. */
 static void choose_rule(struct need_judge *judge, const json_t *event, struct need *need)
 {
     need->kind = need->port == 0 ? NEED_RECORDS : NEED_HOST;
-    /* A rule for one request does not open an address that is not public. */
-    bool is_private =
-        need->host.is_address && address_restriction(&need->host.address) && !policy_is_host_loopback(&need->host);
+    /* A rule for one request does not open an address that is this machine's, or not public. */
+    bool is_private = is_closed_address(judge, &need->host);
     /* A name that is given to a bare address needs a tunnel, which such a rule does not grant either. */
     bool is_named_within = json_get_str(event, "judgedHost") != NULL;
     if ((is_private || is_named_within) && need_can_be_met(judge, need))

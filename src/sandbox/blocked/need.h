@@ -32,6 +32,7 @@ struct need {
 /* A sandbox's rules, for each value of `installing`. Each is compiled when it is first wanted. */
 struct need_judge {
     const struct sandbox *sandbox;
+    bool (*is_own_address)(const struct host *address); /* may be null */
     struct policy *present[2];
     struct policy *widest[2]; /* as under --policy allow, which leaves only what no allow overrules */
 };

@@ -107,10 +107,10 @@ static json_t *entry_for(const struct blocked_queue *queue, struct need_judge *j
     struct need host = need_whole_host(need);
     AUTO_JSON json_t *whole = need_encode(&host);
     known = find_equal(queue, whole);
-    if (known)
+    if (is_dismissed(known))
         return json_incref(known);
     bool folds = count_requests_to(queue, exact, true) >= QUEUE_REQUESTS_TO_FOLD && need_can_be_met(judge, &host);
-    return json_incref(folds ? whole : exact);
+    return json_incref(folds ? known ?: whole : exact);
 }
 
 static bool has_room_for(const struct blocked_queue *queue, const json_t *entry)
@@ -193,27 +193,40 @@ static void forget_oldest_dismissed(struct blocked_queue *queue)
     }
 }
 
+/* It goes to the end, since the first dismissed entry is the first to be forgotten. */
+static void dismiss(struct blocked_queue *queue, json_t *entry)
+{
+    json_object_set_new(entry, "dismissed", json_true());
+    json_array_append(queue->entries, entry);
+    size_t index = 0;
+    while (json_array_get(queue->entries, index) != entry)
+        index++;
+    json_array_remove(queue->entries, index);
+}
+
 static void dismiss_whole_host(struct blocked_queue *queue, const struct need *need)
 {
     struct need host = need_whole_host(need);
     AUTO_JSON json_t *whole = need_encode(&host);
     if (!find_equal(queue, whole))
         append(queue, whole);
-    JSON_EACH(entry, queue->entries)
+    AUTO_JSON json_t *entries = json_copy(queue->entries);
+    JSON_EACH(entry, entries)
         if (same_place(entry, whole))
-            json_object_set_new(entry, "dismissed", json_true());
+            dismiss(queue, entry);
 }
 
 void queue_dismiss(struct blocked_queue *queue, json_t *entry, bool whole_host)
 {
     struct need need;
-    json_object_set_new(entry, "dismissed", json_true());
+    dismiss(queue, entry);
     if (whole_host && need_decode(entry, &need) && (need.kind == NEED_REQUEST || need.kind == NEED_HOST))
         dismiss_whole_host(queue, &need);
     /* A query that is not listed would otherwise keep its place in the queue for ever. */
-    JSON_EACH(query, queue->entries)
-        if (is_dismissed(find_connection_for(queue, query)))
-            json_object_set_new(query, "dismissed", json_true());
+    AUTO_JSON json_t *entries = json_copy(queue->entries);
+    JSON_EACH(query, entries)
+        if (!is_dismissed(query) && is_dismissed(find_connection_for(queue, query)))
+            dismiss(queue, query);
     forget_oldest_dismissed(queue);
     queue->missed = 0;
 }

@@ -9,7 +9,7 @@
 
 enum {
     QUEUE_MAX_WAITING = 100,
-    QUEUE_MAX_DISMISSED = 200,   /* past it, the oldest is forgotten */
+    QUEUE_MAX_DISMISSED = 200,   /* past it, the earliest dismissal is forgotten */
     QUEUE_REQUESTS_TO_FOLD = 4,  /* a host's further requests share one entry for all of it */
     QUEUE_REQUESTS_BOUNDED = 20, /* the most that wait for a host which cannot be allowed whole */
 };

@@ -309,13 +309,18 @@ static void show_notices(const struct change *change)
         notice("%s", message);
 }
 
+static int reload_after(const struct network_edit *edit, const struct sandbox *sandbox, struct error *err)
+{
+    return edit->allow_requests.len > 0 ? control_reload_requests(sandbox, err) : control_reload(sandbox, err);
+}
+
 int network_edit_stored(const struct network_edit *edit, bool quiet, struct sandbox *sandbox, struct error *err)
 {
     CLEANUP(change_free) struct change change = { .edit = edit, .sandbox = sandbox };
     int r = state_transaction(edit_record, &change, err);
     if (r < 0)
         return r;
-    r = edit->allow_requests.len > 0 ? control_reload_requests(sandbox, err) : control_reload(sandbox, err);
+    r = reload_after(edit, sandbox, err);
     queue_prune_stored(sandbox);
     if (r < 0)
         return error_wrap(err, r, "the rules are stored, but the running sandbox has not taken them; stop it");
@@ -381,5 +386,5 @@ int network_edit_repeated(const struct network_edit *edit, bool quiet, struct sa
     if (!quiet)
         show_notices(&change);
     /* An earlier command may have stored these rules and then failed to apply them. */
-    return control_reload(sandbox, err);
+    return reload_after(edit, sandbox, err);
 }

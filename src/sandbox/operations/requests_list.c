@@ -1,6 +1,7 @@
 /* Listing the blocked requests. */
 #include "base/alloc.h"
 #include "base/text.h"
+#include "control/control.h"
 #include "sandbox/blocked/caution.h"
 #include "sandbox/blocked/queue.h"
 #include "sandbox/blocked/stored.h"
@@ -54,6 +55,25 @@ int kitbox_survey_requests(const struct sandbox *sandbox, bool with_dismissed, j
     }
     *ret = take_ptr(&listing);
     return 0;
+}
+
+static void warn_if_older(const struct sandbox *sandbox)
+{
+    if (control_predates_jobs(sandbox))
+        notice("warning: an older kitbox started sandbox '%s', so its refusals are not listed until it is stopped; see "
+               "'kitbox network log %s --decision deny'",
+               sandbox->name, sandbox->name);
+}
+
+void kitbox_warn_of_missing_queues(const struct sandbox *sandbox)
+{
+    AUTO_ERROR struct error ignored = { 0 };
+    AUTO_STRV struct strv names = { 0 }, ids = { 0 };
+    if (sandbox)
+        warn_if_older(sandbox);
+    else if (sandbox_list_names_and_ids(&names, &ids, &ignored) == 0)
+        for (size_t i = 0; i < ids.len; i++)
+            warn_if_older(&(struct sandbox){ .id = ids.items[i], .name = names.items[i] });
 }
 
 int kitbox_list_requests(const struct sandbox *sandbox, json_t **ret, struct error *err)
