@@ -7,27 +7,23 @@
 #include "top/board.h"
 #include "top/rows.h"
 
-enum {
-    ROOM_IN_RULE = 400 /* cells, beside those of the host */
-};
-
 static const char help[] = "Up, Down   Select; also k, j, Page Up, Page Down, Home and End\n"
                            "Tab        Go between the sandboxes and the waiting requests\n"
                            "Enter      Attach to the job, or show the output of one that has ended\n"
                            "s          Open a shell in the sandbox, which starts it\n"
                            "d          Show the changes to its workspace\n"
                            "z          Stop it\n"
-                           "a          Allow the request\n"
+                           "a          Allow the request, or all of its host\n"
                            "x          Dismiss it\n"
                            "w          Show the warnings\n"
                            "Ctrl-L     Draw the screen again\n"
                            "q          Quit; sandboxes and jobs run on";
 
-/* Only the rule can be cut. What is then lost is the end of a path, which narrows it. */
+/* Nothing is cut: the end of a path can undo its start, as "/.." does. */
 static char *describe_request(const json_t *request)
 {
     AUTO_FREE char *host = rows_host_of(request);
-    AUTO_FREE char *rule = cells_fit(json_get_text(request, "rule"), cells_width(host) + ROOM_IN_RULE, CUT_END);
+    const char *rule = json_get_text(request, "rule");
     struct buf text = { 0 };
     buf_printf(&text, "Let %s reach this host?\n%s\nThat adds %s", json_get_text(request, "sandbox"), host, rule);
     if (*json_get_text(request, "note"))
@@ -50,13 +46,27 @@ static char *text_of(const struct dialog *dialog)
     return dialog->kind == DIALOG_STOP ? describe_stop(dialog->subject) : xstrdup(help);
 }
 
-void dialog_draw(void)
+bool dialog_can_widen(void)
+{
+    return board.dialog.kind == DIALOG_ALLOW && *json_get_text(board.dialog.subject, "method");
+}
+
+static const char *prompt_of(const struct dialog *dialog)
 {
     static const char *const prompts[] = {
         [DIALOG_HELP] = "Any key goes back.",
         [DIALOG_ALLOW] = "y allows it; any other key goes back.",
         [DIALOG_STOP] = "y stops it; any other key goes back.",
     };
+    if (!dialog->is_readable)
+        return "Too small to show it all.";
+    if (dialog_can_widen())
+        return "y allows it; A allows all of this host and port; any other key goes back.";
+    return prompts[dialog->kind];
+}
+
+void dialog_draw(void)
+{
     struct dialog *dialog = &board.dialog;
     if (dialog->kind == DIALOG_NONE)
         return;
@@ -76,5 +86,5 @@ void dialog_draw(void)
         struct pen pen = pen_start(y, false);
         pen_write(&pen, dialog->kind == DIALOG_HELP ? STYLE_PLAIN : STYLE_STRONG, "%s", lines.items[y - top]);
     }
-    pen_write(&last, STYLE_NOTABLE, "%s", dialog->is_readable ? prompts[dialog->kind] : "Too small to show it all.");
+    pen_write(&last, STYLE_NOTABLE, "%s", prompt_of(dialog));
 }

@@ -5,7 +5,9 @@
 #include "base/alloc.h"
 #include "sandbox/kitbox.h"
 #include "top/board.h"
+#include "top/dialog.h"
 #include "top/feeds.h"
+#include "top/input.h"
 #include "top/queries.h"
 #include "top/rows.h"
 #include "top/task.h"
@@ -15,7 +17,6 @@
 
 enum {
     KEY_CONTROL_L = 12,
-    KEY_ESCAPE = 27,
     FAR = 1 << 20, /* rows */
     /* The statuses from which a command's output stays on the screen. */
     PAUSE_ALWAYS = 0,
@@ -44,16 +45,17 @@ static void end_answer(const struct task *task, const char *remarks)
     const json_t *request = json_object_get(task->argument, "request");
     const char *done = json_get_bool(task->argument, "allow") ? "Allowed" : "Dismissed";
     AUTO_FREE char *host = rows_host_of(request);
-    board_say(task->has_failed, "%s the request of %s for %s%s%s", task->has_failed ? "Cannot answer" : done,
+    const char *what = json_get_bool(task->argument, "wholeHost") ? "every request" : "the request";
+    board_say(task->has_failed, "%s %s of %s for %s%s%s", task->has_failed ? "Cannot answer" : done, what,
               json_get_text(request, "sandbox"), host, remarks ? ": " : ".", remarks ?: "");
     feeds_hurry();
 }
 
-static void answer(const json_t *request, bool allow)
+static void answer(const json_t *request, bool allow, bool whole_host)
 {
     static const struct task_kind answering = { .work = order_answer, .end = end_answer, .is_action = true };
     board_say(false, "Answering the request of %s...", json_get_text(request, "sandbox"));
-    task_start(&answering, json_pack("{s:O, s:b}", "request", request, "allow", allow));
+    task_start(&answering, json_pack("{s:O, s:b, s:b}", "request", request, "allow", allow, "wholeHost", whole_host));
 }
 
 static void run_kitbox(const char *title, const char *const *words, int pause_from)
@@ -129,7 +131,7 @@ static void ask_to_allow(const json_t *request)
 
 static void dismiss(const json_t *request)
 {
-    answer(request, false);
+    answer(request, false, false);
 }
 
 static bool act_on_selection(int key)
@@ -159,11 +161,13 @@ static void press_in_dialog(int key)
 {
     const struct dialog *dialog = &board.dialog;
     bool is_yes = key == 'y' || key == 'Y';
+    bool widens = key == 'A' && dialog_can_widen();
+    bool allows = dialog->kind == DIALOG_ALLOW && (is_yes || widens);
     if (is_yes && dialog->kind == DIALOG_STOP)
         stop(dialog->subject, true);
-    else if (is_yes && dialog->kind == DIALOG_ALLOW && dialog->is_readable)
-        answer(dialog->subject, true);
-    else if (is_yes && dialog->kind == DIALOG_ALLOW)
+    else if (allows && dialog->is_readable)
+        answer(dialog->subject, true, widens);
+    else if (allows)
         board_say(true, "Not allowed: the window is too small to show the request.");
     board_set_dialog(DIALOG_NONE, NULL);
 }

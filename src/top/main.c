@@ -9,6 +9,7 @@
 #include "top/changes.h"
 #include "top/draw.h"
 #include "top/feeds.h"
+#include "top/input.h"
 #include "top/keys.h"
 #include "top/task.h"
 #include "top/terminal.h"
@@ -19,20 +20,20 @@ enum {
 };
 
 /* Each key gets a drawing of its own, so that no question is answered before it has been shown. */
-static bool take_key(bool *ret_had_one)
+static bool take_key(bool *ret_may_have_more)
 {
-    int key = getch();
-    *ret_had_one = key != ERR;
+    int key = input_take_key(ret_may_have_more);
     return key == ERR || keys_press(key);
 }
 
 /* Returns the signal that has ended it, or 0 for the key that quits. */
 static int run(void)
 {
-    for (bool had_key = false;;) {
+    for (bool may_have_key = false;;) {
         int ending = terminal_take_signals();
         if (ending)
             return ending;
+        terminal_mark_pastes();
         draw_board();
         feeds_tick();
         changes_tick();
@@ -40,12 +41,12 @@ static int run(void)
         struct pollfd watch[OWN_FDS + TASK_LIMIT] = { { .fd = STDIN_FILENO, .events = POLLIN },
                                                       { .fd = terminal_signal_fd(), .events = POLLIN } };
         size_t count = OWN_FDS + tasks_watch(watch + OWN_FDS);
-        poll(watch, count, had_key ? 0 : TICK_MS);
+        poll(watch, count, may_have_key ? 0 : TICK_MS);
         /* No SIGHUP comes where the terminal is not our controlling one, or our shell passes none on. */
         if (watch[0].revents & (POLLHUP | POLLERR | POLLNVAL))
             return SIGHUP;
         /* Keys come before news, so that they act on what the screen shows. */
-        if (!take_key(&had_key))
+        if (!take_key(&may_have_key))
             return 0;
         tasks_collect();
     }

@@ -6,6 +6,7 @@ top_sources = files(
   'dialog.c',
   'draw.c',
   'feeds.c',
+  'input.c',
   'keys.c',
   'pen.c',
   'queries.c',

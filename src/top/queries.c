@@ -1,5 +1,6 @@
 #include "top/queries.h"
 
+#include "control/control.h"
 #include "sandbox/kitbox.h"
 #include "sandbox/report/warnings.h"
 #include "top/board.h"
@@ -73,6 +74,10 @@ int query_changes(const json_t *sandbox, struct error *err)
 /* The screen can be a second behind. */
 static int check_no_job_works(const struct sandbox *sandbox, struct error *err)
 {
+    if (control_predates_jobs(sandbox))
+        return error_refuse(err,
+                            "an older kitbox started it, so a command may be working unseen; 'kitbox stop %s' stops it",
+                            sandbox->name);
     AUTO_JSON json_t *jobs = NULL;
     int r = kitbox_list_jobs(sandbox, &jobs, err);
     if (r < 0)
@@ -103,6 +108,7 @@ int order_answer(const json_t *order, struct error *err)
     strv_add(&ids, json_get_text(request, "id"));
     struct requests_answer answer = { .ids = &ids,
                                       .allow = json_get_bool(order, "allow"),
+                                      .whole_host = json_get_bool(order, "wholeHost"),
                                       .yes = json_get_bool(request, "needsApproval") };
     return kitbox_respond_to_requests(&answer, NULL, err);
 }

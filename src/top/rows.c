@@ -167,7 +167,9 @@ char *rows_host_of(const json_t *request)
 static void write_target(struct pen *pen, const json_t *request)
 {
     AUTO_FREE char *host = rows_host_of(request);
-    pen_field(pen, (struct field){ pen_room(pen) > 30 ? 7 : 0 }, STYLE_PLAIN, json_get_text(request, "method"));
+    const char *method = json_get_text(request, "method");
+    bool is_query = !*method && json_get_int(request, "port") == 0;
+    pen_field(pen, (struct field){ pen_room(pen) > 30 ? 7 : 0 }, STYLE_PLAIN, is_query ? "DNS" : method);
     AUTO_FREE char *fitted = cells_fit(host, pen_room(pen), CUT_START);
     pen_write(pen, STYLE_STRONG, "%s", fitted);
     pen_write(pen, STYLE_PLAIN, "%s", json_get_text(request, "path"));

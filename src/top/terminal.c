@@ -25,6 +25,7 @@ static const int caught[] = { SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP, SIGCONT
 static sigset_t blocked;
 static int signals = -1;
 static int ending_signal;
+static bool marks_pastes;
 
 static void do_nothing(UNUSED int number)
 {
@@ -92,8 +93,23 @@ int terminal_open(char **ret_remark, struct error *err)
     return 0;
 }
 
+static void set_paste_marks(bool wanted)
+{
+    if (marks_pastes == wanted)
+        return;
+    marks_pastes = wanted;
+    fputs(wanted ? "\033[?2004h" : "\033[?2004l", stdout);
+    fflush(stdout);
+}
+
+void terminal_mark_pastes(void)
+{
+    set_paste_marks(true);
+}
+
 static void leave_screen(void)
 {
+    set_paste_marks(false);
     if (stdscr && !isendwin())
         endwin();
 }

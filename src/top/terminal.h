@@ -8,6 +8,9 @@ int terminal_open(char **ret_remark, struct error *err);
 /* Leaves the terminal as it was found. Signals have their usual effect afterwards. */
 void terminal_close(void);
 
+/* Has the terminal mark what is pasted, until it is next given back or lent. */
+void terminal_mark_pastes(void);
+
 /* Readable when terminal_take_signals() has work. */
 int terminal_signal_fd(void);
 /* Follows a resize, and suspends on Ctrl-Z. Returns the signal that asks the dashboard to end, or 0. */

@@ -11,6 +11,7 @@ from world import kitbox as runner
 from world import oci, places, processes
 from world.credentials import Provider, bearer_key, credential_kit, stored
 from world.network import wait_for
+from world.tmux import Window
 
 pytestmark = pytest.mark.parametrize("release", ["01fde75"])
 
@@ -127,6 +128,25 @@ def test_a_sandbox_that_the_release_still_runs_follows_its_kit(kitbox, as_releas
         kitbox("start", "--yes", box.name)
         box.exec(*call, status=22)
         box.sh("test -e ~/mark")
+
+
+@pytest.mark.ns_only
+def test_what_a_sandbox_that_the_release_still_runs_lacks_is_told(kitbox, as_released, origins):
+    origins.http("a.test")
+    present = runner.PROGRAM
+    run = ["run", "old", "--allow-request", "GET a.test:80/", "--", "curl", "-sf", "http://a.test/"]
+    with as_released():
+        kitbox.create(name="old")
+        runner.PROGRAM = present
+        for words in (["requests"], ["requests", "old"]):
+            assert "refusals are not listed" in kitbox(*words).err
+        for _ in range(2):
+            assert "older kitbox; stop it" in kitbox(*run, status=125).err
+        window = Window(kitbox)
+        window.start_top()
+        window.press("z")
+        window.wait(r"^> old +host +running[\s\S]*Cannot stop old")
+    assert kitbox(*run).out == "ok\n" and kitbox("requests").err == ""
 
 
 def test_a_clone_keeps_its_work(kitbox, as_released):

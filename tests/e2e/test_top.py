@@ -164,6 +164,22 @@ def test_only_the_request_that_is_selected_and_shown_whole_is_allowed(kitbox, or
     window.wait(r"Allowed the request[\s\S]*--remove")
     assert box.exec("curl", "-s", f"http://{private}/").out == "ok\n"
 
+    # A path is shown to its end. What the terminal replies or the user pastes presses no key.
+    path = "/docs" + "/page" * 190 + "/end"
+    box.exec("curl", "-s", f"http://fourth.test{path}")
+    window.wait(r"1 request\b")
+    for reply in ["\033P>|WezTerm\033\\", "\033]11;z\a", "\033[1z", "\033z"]:
+        window.press("-l", reply)
+    window.tmux("set-buffer", "z\tay", ";", "paste-buffer", "-p")
+    window.press("Tab", "a")
+    window.wait("A allows all")
+    assert path in re.sub(r"\s", "", window.screen())
+    window.press("Escape")
+    window.wait_until_gone("A allows all")
+    window.press("a", "A")
+    window.wait(r"^> box +host +running[\s\S]*Allowed every request of box for fourth\.test")
+    kitbox("network", "check", "box", "http://fourth.test/other")
+
 
 # Five processes share 100 MB, and 40 MB lie in /dev/shm. Only children that live for a moment use the processor.
 LOAD = """
