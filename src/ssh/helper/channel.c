@@ -202,6 +202,8 @@ static bool move_output(struct channel *channel, struct flow *flow, bool may_sen
 
 static void send_close(struct channel *channel)
 {
+    /* ssh_channel_close() would send this itself, but then give up if that could not be written out at once. */
+    ssh_channel_send_eof(channel->ssh);
     ssh_channel_close(channel->ssh);
     channel->sent_close = true;
     flow_drop(&channel->input);
