@@ -21,6 +21,8 @@ enum {
     MAX_COMPLAINTS = 20,
     /* libssh reads as little as 4 KiB at a time. */
     READS_IN_A_TURN = 64,
+    /* For a forwarding to pass on its last bytes, once the sandbox has stopped. */
+    STOP_GRACE_MS = 1000,
 };
 
 struct connection {
@@ -29,6 +31,7 @@ struct connection {
     const char *host;
     struct login login;
     bool has_stopped; /* the sandbox has */
+    int64_t grace_ms; /* until when forwardings may then go on, or 0 */
     int children;     /* a signalfd */
     LIST_TYPE(struct channel *) channels;
     unsigned complaints;
@@ -63,12 +66,19 @@ static int log_in(struct connection *connection, ssh_message request, struct err
     return 0;
 }
 
+static int stopped_error(const struct connection *connection, struct error *err)
+{
+    return error_set(err, -EPIPE, "sandbox '%s' has stopped", connection->login.sandbox_name);
+}
+
 /* A forwarding keeps the request. */
 static int open_channel(struct connection *connection, ssh_message *request, struct error *err)
 {
     int type = ssh_message_subtype(*request);
-    if (connection->login.control < 0 || connection->has_stopped)
+    if (connection->login.control < 0)
         return -ENOTCONN;
+    if (connection->has_stopped)
+        return stopped_error(connection, err);
     if (type != SSH_CHANNEL_SESSION && type != SSH_CHANNEL_DIRECT_TCPIP)
         return error_refuse(err, "only TCP ports can be forwarded to the sandbox, and no Unix socket or tunnel");
     if (connection->channels.len >= MAX_CHANNELS)
@@ -213,10 +223,21 @@ static void reap(struct connection *connection)
     }
 }
 
+/* After a stop a session ends by itself. A forwarding would last as long as its client stays silent, or reads nothing. */
+static bool is_over(struct connection *connection)
+{
+    if (deadline_has_passed(connection->grace_ms))
+        connection->grace_ms = 0;
+    LIST_EACH(item, &connection->channels)
+        if ((*item)->is_session || connection->grace_ms != 0)
+            return false;
+    return connection->has_stopped;
+}
+
 /* For poll(). */
 static int find_timeout(const struct connection *connection)
 {
-    int64_t first = INT64_MAX;
+    int64_t first = connection->grace_ms ?: INT64_MAX;
     LIST_EACH(item, &connection->channels)
         if ((*item)->hang_up_ms != 0)
             first = MIN(first, (*item)->hang_up_ms);
@@ -244,8 +265,10 @@ static int await_events(struct connection *connection, bool is_busy, struct erro
         return error_errno(err, "cannot wait for the client");
     if (watch[CHILDREN].revents)
         reap(connection);
-    if (watch[SUPERVISOR].revents)
+    if (watch[SUPERVISOR].revents) {
         connection->has_stopped = true;
+        connection->grace_ms = monotonic_ms() + STOP_GRACE_MS;
+    }
     return 0;
 }
 
@@ -274,8 +297,8 @@ int connection_serve(ssh_session session, const char *host, struct error *err)
         if (!ssh_is_connected(session) || (ssh_get_status(session) & (SSH_CLOSED | SSH_CLOSED_ERROR)))
             return 0;
         remove_finished(&connection);
-        if (connection.has_stopped && connection.channels.len == 0)
-            return error_set(err, -EPIPE, "sandbox '%s' has stopped", connection.login.sandbox_name);
+        if (is_over(&connection))
+            return stopped_error(&connection, err);
         r = await_events(&connection, move_channels(&connection), err);
         if (r < 0)
             return r;
