@@ -7,6 +7,7 @@
 #define MADE_FILE "# This file did not exist before, and goes with the last of these blocks if nothing else is in it."
 
 static const char *const fixed_options[] = {
+    "ProxyUseFdpass no",
     /* The server is a child of ssh itself, so its key proves nothing. This accepts it without a prompt or a file. */
     "HostKeyAlias kitbox",
     "KnownHostsCommand /usr/bin/env echo %H %t %K",

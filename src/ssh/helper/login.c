@@ -26,7 +26,10 @@ void login_free(struct login *login)
 static int find_sandbox(const char *host, struct sandbox *ret, struct error *err)
 {
     const char *suffix = strrchr(host, '.');
-    AUTO_FREE char *wanted = xstrndup(host, suffix ? (size_t)(suffix - host) : strlen(host));
+    /* A `Match final` has ssh read its config again for an alias's HostName. We then get the alias, which names no sandbox. */
+    if (!suffix || (strcasecmp(suffix, ".kitbox") != 0 && strcasecmp(suffix, ".sbx") != 0))
+        return error_set(err, -EINVAL, "'%s' is an alias of a sandbox's host; connect to NAME.kitbox itself", host);
+    AUTO_FREE char *wanted = xstrndup(host, (size_t)(suffix - host));
     AUTO_STRV struct strv names = { 0 };
     int r = sandbox_list_names(&names, err);
     if (r < 0)
