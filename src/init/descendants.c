@@ -101,17 +101,56 @@ static bool may_read_pipe(pid_t pid)
     return after_prefix(target, "pipe:") != NULL;
 }
 
+struct owner {
+    uid_t uid;
+    gid_t gid;
+};
+
+/* Only a process's own user may see its descriptors. Returns who we were. */
+static struct owner look_as(struct owner owner)
+{
+    gid_t gid = (gid_t)setfsgid(owner.gid);
+    return (struct owner){ (uid_t)setfsuid(owner.uid), gid };
+}
+
 bool descendants_include_filter(const struct account *user)
 {
     process_list all = find(getpid());
-    /* Only a process's own user may see its descriptors. */
-    gid_t our_gid = (gid_t)setfsgid(user->gid);
-    uid_t our_uid = (uid_t)setfsuid(user->uid);
+    struct owner us = look_as((struct owner){ user->uid, user->gid });
     bool found = false;
     LIST_EACH(process, &all)
         found = found || (process->parent == getpid() && may_read_pipe(process->pid));
-    setfsuid(our_uid);
-    setfsgid(our_gid);
+    look_as(us);
     free(all.items);
     return found;
+}
+
+/* It reads the links, since following one could wait for a filesystem that has hung. */
+static bool may_have_pipe(pid_t pid, const ino_t pipes[3])
+{
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++) {
+        AUTO_FREE char *path = xasprintf("/proc/%d/fd/%d", (int)pid, fd);
+        char target[32] = "";
+        if (readlink(path, target, sizeof target - 1) < 0 && errno != ENOENT)
+            return true;
+        const char *number = after_prefix(target, "pipe:[");
+        ino_t inode = number ? strtoull(number, NULL, 10) : 0;
+        if (number && (inode == pipes[0] || inode == pipes[1] || inode == pipes[2]))
+            return true;
+    }
+    return false;
+}
+
+void descendants_hang_up_on_pipes(pid_t leader, const ino_t pipes[3], const struct account *user)
+{
+    /* A process that was started during the search would be missed. */
+    kill(-leader, SIGSTOP);
+    process_list all = find(getpid());
+    struct owner us = look_as((struct owner){ user->uid, user->gid });
+    LIST_EACH(process, &all)
+        if (process->pid == leader || (getpgid(process->pid) == leader && may_have_pipe(process->pid, pipes)))
+            kill(process->pid, SIGHUP);
+    look_as(us);
+    free(all.items);
+    kill(-leader, SIGCONT);
 }

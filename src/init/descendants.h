@@ -13,3 +13,5 @@ void descendants_kill(pid_t root);
  * while one that a script has put in the background reads /dev/null, and may run for good.
  */
 bool descendants_include_filter(const struct account *user);
+/* Sends SIGHUP to `leader`, and to those of its process group that have one of the pipes as a standard stream. */
+void descendants_hang_up_on_pipes(pid_t leader, const ino_t pipes[3], const struct account *user);

@@ -73,6 +73,9 @@ static int open_pipes(struct launch *launch, struct relay *relay)
         int ends[2];
         if (pipe2(ends, O_CLOEXEC) < 0)
             return negative_errno();
+        struct stat st;
+        if (fstat(ends[0], &st) == 0)
+            relay->pipes[i] = st.st_ino;
         launch->stdio[i] = ends[i == STDIN_FILENO ? 0 : 1];
         *ours[i] = ends[i == STDIN_FILENO ? 1 : 0];
     }
@@ -227,6 +230,10 @@ void exec_refuse(int stream, int code)
     /* The command that has taken all the processes is the one that the user wants to kill. */
     if (streq(json_get_str(request, "op"), "signal"))
         message_send_result(stream, exec_signal(request, &err), &err);
+    if (streq(json_get_str(request, "op"), "login") || streq(json_get_str(request, "op"), "sftp"))
+        message_send_result(stream, start_error(code, &err), &err);
+    if (streq(json_get_str(request, "op"), "connect"))
+        write_all(stream, &(char){ (char)-code }, 1);
     if (!streq(json_get_str(request, "op"), "exec"))
         return;
     CLEANUP(launch_free) struct launch launch = { .request = request, .stdio = { -1, -1, -1 } };
@@ -262,6 +269,7 @@ void exec_serve(int stream, const json_t *request)
         .user = &launch.user,
         .logged = json_get_bool(request, "logged"),
         .is_job = json_get_bool(request, "job"),
+        .spares_servers = json_get_bool(request, "sparesServers"),
         .timeout_ms = json_get_int(request, "timeoutMs"),
     };
     AUTO_ERROR struct error err = { 0 };

@@ -27,7 +27,11 @@ enum {
 
 static void signal_command(const struct relay *relay, int number)
 {
-    if (!relay->ended)
+    if (relay->ended)
+        return;
+    if (number == SIGHUP && relay->spares_servers && !relay->terminal)
+        descendants_hang_up_on_pipes(relay->pid, relay->pipes, relay->user);
+    else
         kill(-relay->pid, number);
 }
 

@@ -15,7 +15,9 @@ struct relay {
     bool terminal;
     bool logged; /* the command outlives the stream, to which its output goes as it is */
     bool is_job;
-    int64_t timeout_ms; /* 0 for none */
+    bool spares_servers; /* from a hang-up: those processes that have none of `pipes` as a stream */
+    ino_t pipes[3];      /* the command's streams, without a terminal */
+    int64_t timeout_ms;  /* 0 for none */
 
     int signals;
     struct buf pending;  /* input that the command has not taken yet */

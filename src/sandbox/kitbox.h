@@ -61,7 +61,8 @@ struct exec_request {
     const char *timeout;        /* a duration, or null */
     bool interactive;           /* the command gets the input stream */
     bool tty, detach;
-    bool yes, rescue; /* as in sandbox/attach.h */
+    bool yes, rescue;    /* as in sandbox/attach.h */
+    bool spares_servers; /* a hang-up passes over the processes that have none of the command's pipes as a stream */
 };
 
 int kitbox_exec(const struct exec_request *request, const struct streams *streams, struct error *err);

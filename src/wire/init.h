@@ -19,16 +19,18 @@
  *   signal  {pid, server, signal}: for the command whose exec had that reply. SIGKILL reaches all that it has started, and
  *           any other signal its process group
  *   exec    {argc, env, declared?, user, cwd?, stdin, stdinFault?, job?, timeoutMs?, logged, tty?: {rows, columns, modes?},
- *           umask?, workspaces, preferences?}: see init/trust_command.h and init/preferences.h for the last two
+ *           umask?, sparesServers?, workspaces, preferences?}: see init/trust_command.h and init/preferences.h for the last two
  *
  * An exec request is followed by `argc` FRAME_ARG frames, since arguments need not be UTF-8. Its reply is {pid,
  * server}, or {status, failure} when the program cannot start. Then frames flow both ways until FRAME_EXIT.
  * A `logged` command outlives its stream, and its output comes without frames. With `declared`, a list, USER and LOGNAME
  * are set only if they are in it. With `stdinFault`, EISDIR or EBADF, reading the input fails in that way.
+ * With `sparesServers` and no terminal, a hang-up passes over the processes that have none of the command's pipes as a stream.
  *
  *   forward {port, udp, addresses}: connects to the first address that accepts. There is no reply. For TCP the
  *           stream is then the connection, half-closes included; for UDP it carries FRAME_DATAGRAM both ways
- *   connect {port, addresses}: the same for TCP, but one byte comes first. If no address accepts, the stream just ends
+ *   connect {port, addresses}: the same for TCP, but one byte comes first: 0, or the errno of a failed fork. If no address
+ *           accepts, the stream just ends
  *   login   {user, home?}: answered with the {shell, home} that an SSH session of that user gets
  *   sftp    {user, home, umask?}: after the reply, the stream is an SFTP session with that user's rights
  *   endpoint {listener, port, udp} or {listener, path}: for a service. Keeps that port on 127.0.0.1, or that Unix

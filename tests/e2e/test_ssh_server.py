@@ -4,6 +4,7 @@ import hashlib
 import os
 import random
 import re
+import signal
 import socket
 import stat
 import struct
@@ -20,6 +21,7 @@ User somebody
 Host *
     HostName %h.elsewhere.test
     ProxyJump jump.test
+    ProxyUseFdpass yes
     ForwardAgent yes
     ForwardX11 yes
     ControlMaster auto
@@ -147,6 +149,9 @@ def test_a_command_is_as_one_of_exec(kitbox, debian):
     assert "has no user 'bob'" in ssh(kitbox, "bob@dev.kitbox", "true", status=255).err
     assert ssh(kitbox, "big.one.kitbox", "echo $SANDBOX_NAME").out == "Big.One\n"
     assert "no sandbox" in ssh(kitbox, "other.kitbox", "true", status=255).err
+    aliased = kitbox.write("aliased", (kitbox.home / ".ssh/config").read_text().removesuffix(EVERY_HOST)
+                           + "Host dev\n  HostName big.one.kitbox\nMatch final all\n")
+    assert "'dev' is an alias" in ssh(kitbox, "-F", aliased, "dev", "true", status=255).err
     assert sorted(path.name for path in (kitbox.home / ".ssh").iterdir()) == ["config"]
 
     escapes = r"printf '\33]52;c;aGk=\7\r\n\0'"
@@ -299,6 +304,60 @@ def test_forwarding_reaches_only_the_sandboxs_loopback(kitbox, debian, origins):
     assert result.out == ",\n"
     assert "agent forwarding is refused" in result.err and "X11 forwarding is refused" in result.err
     assert box.sh("find /tmp /run -type s -name '*.sock' -o -name 'agent.*'").out == ""
+
+
+def test_an_editors_server_outlives_its_connection_and_a_stop_ends_any(kitbox, debian):
+    box = set_up(kitbox, debian)
+    editor = kitbox.spawn("ssh", "-T", "dev.kitbox", "sh")
+    editor.stdin.write(f"""python3 -c '{DIGEST_SERVER}' >port 2>&1 </dev/null &
+        until grep . port; do sleep 0.02; done
+        sleep 1000 2>&1 | sleep 1001 >/dev/null
+    """.encode())
+    editor.stdin.flush()
+    port, local = int(editor.stdout.readline()), free_port()
+    eventually(lambda: box.exec("pgrep", "-cf", "^sleep 100", status=None).out == "2\n")
+    editor.kill()
+    eventually(lambda: box.exec("pgrep", "-x", "sleep", status=None).status == 1 and not running_jobs(kitbox))
+
+    connection, _ = master(kitbox, "-L", f"{local}:localhost:{port}")
+    with socket.create_connection(("127.0.0.1", local)):
+        assert exchange(socket.create_connection(("127.0.0.1", local)), b"x") == digest(b"x")
+        kitbox("stop", "dev")
+        assert connection.wait(30) == 255
+
+
+@pytest.mark.ns_only("a VM refuses --pids-limit")
+def test_a_sandbox_at_its_limit_of_processes_says_so(kitbox, debian):
+    set_up(kitbox, debian, options=["--pids-limit", "16"])
+    connection, shared = master(kitbox)
+    fill = """
+import os, time
+try:
+    while os.fork(): pass
+except OSError:
+    print("full", flush=True)
+time.sleep(1000)
+"""
+    assert kitbox.spawn("ssh", *shared, "dev.kitbox", f"exec python3 -c '{fill}'").stdout.readline() == b"full\n"
+    assert "limit of 16 processes" in ssh(kitbox, "dev.kitbox", "true", status=255).err
+    assert "limit of 16 processes" in ssh(kitbox, *shared, "-s", "dev.kitbox", "sftp", status=255).err
+    ssh(kitbox, *shared, "-W", "localhost:80", "dev.kitbox", status=255)
+    assert b"--pids-limit" in connection.stderr.readline()
+
+
+def test_a_command_that_ends_while_the_connection_is_backed_up_is_closed(kitbox, debian):
+    set_up(kitbox, debian)
+    connection, shared = master(kitbox)
+    wait = f"echo up; until [ -e {kitbox.workspace}/go ]; do sleep 0.02; done"
+    flood, brief = [kitbox.spawn("ssh", *shared, "dev.kitbox", f"{wait}; {then}") for then in ["yes", "sleep 0.3"]]
+    assert flood.stdout.readline() == brief.stdout.readline() == b"up\n"
+    servers = len(processes.running("kitbox-ssh"))
+    connection.send_signal(signal.SIGSTOP)
+    kitbox.write("go", "")
+    eventually(lambda: len(processes.running("kitbox-ssh")) < servers)
+    connection.send_signal(signal.SIGCONT)
+    # Its input is still open, so only the server can close it.
+    assert brief.wait(30) == 0
 
 
 def test_a_stalled_channel_holds_up_no_other(kitbox, debian, sanitized):

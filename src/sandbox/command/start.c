@@ -55,6 +55,8 @@ static json_t *describe_to_init(const struct command *command, int input_fault)
     exec_add_umask(launch, request);
     json_object_update_new(request, json_pack("{s:b, s:I, s:i}", "job", true, "timeoutMs",
                                               (json_int_t)command->options->timeout_ms, "stdinFault", input_fault));
+    if (command->options->spares_servers)
+        json_object_set_new(request, "sparesServers", json_true());
     if (terminal) {
         uint32_t size = terminal_size(command->streams);
         json_object_set_new(request, "tty",

@@ -7,6 +7,7 @@
 struct command_options {
     const char *kind; /* "run" or "exec"; null for a command that is no job */
     bool input, terminal, detached;
+    bool spares_servers; /* as in struct exec_request */
     int64_t timeout_ms;
     struct detach_keys keys;
     const int *session_lock; /* stays open as long as the job runs; may be null */

@@ -43,8 +43,8 @@ int kitbox_exec(const struct exec_request *request, const struct streams *stream
         return error_set(err, -EINVAL, "missing command; see 'kitbox exec --help'");
     if (request->detach && request->interactive && !request->tty)
         return error_set(err, -EINVAL, "-d leaves nobody to pass input on; drop -i or -d, or add -t and attach later");
-    struct command_options options = { "exec", request->interactive && !request->detach, request->tty,
-                                       request->detach };
+    struct command_options options = { "exec", request->interactive && !request->detach, request->tty, request->detach,
+                                       request->spares_servers };
     int r = command_options_read(request->timeout, NULL, &options, err);
     if (r < 0)
         return r;

@@ -87,6 +87,8 @@ static int run_shell(const struct login *login, const struct wishes *wishes, str
         .workdir = is_at_prompt ? NULL : login->home,
         .interactive = true,
         .tty = wishes->terminal != NULL,
+        /* An editor's script starts a server that outlives the connection, and that its other windows share. */
+        .spares_servers = true,
     };
     return kitbox_exec(&request, &(struct streams){ STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO }, err);
 }

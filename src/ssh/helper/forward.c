@@ -39,7 +39,8 @@ int forward_begin(struct channel *channel, const struct login *login, struct err
 
 int forward_continue(struct channel *channel, struct error *err)
 {
-    ssize_t n = read(channel->output.fd, &(char){ 0 }, 1);
+    unsigned char fault = 0;
+    ssize_t n = read(channel->output.fd, &fault, 1);
     if (n < 0 && errno == EAGAIN)
         return 0;
     /* libssh can give a refusal only one reason, "administratively prohibited", so the user needs to hear this one. */
@@ -47,6 +48,9 @@ int forward_continue(struct channel *channel, struct error *err)
         return error_set(err, -ECONNREFUSED, "nothing in the sandbox listens on port %d of %s",
                          ssh_message_channel_request_open_destination_port(channel->opening),
                          ssh_message_channel_request_open_destination(channel->opening));
+    if (fault != 0)
+        return error_set(err, -EBUSY,
+                         "the sandbox cannot start a process for a forwarding; is it at its --pids-limit?");
     if (!channel_accept(channel, channel->opening))
         return error_set(err, -EIO, "cannot open a channel");
     ssh_message_free(take_ptr(&channel->opening));
