@@ -81,7 +81,10 @@ static int open_pipes(struct launch *launch, struct relay *relay)
     }
     if (!json_get_bool(launch->request, "stdin"))
         close_fd(&relay->input);
-    return 0;
+    if (!json_get_bool(launch->request, "oneOutput"))
+        return 0;
+    close_fd(&relay->output[1]);
+    return dup3(launch->stdio[1], launch->stdio[2], O_CLOEXEC) < 0 ? negative_errno() : 0;
 }
 
 /* The host's input is one that cannot be read, such as nohup leaves. The command finds that out only if it tries. */

@@ -19,12 +19,14 @@
  *   signal  {pid, server, signal}: for the command whose exec had that reply. SIGKILL reaches all that it has started, and
  *           any other signal its process group
  *   exec    {argc, env, declared?, user, cwd?, stdin, stdinFault?, job?, timeoutMs?, logged, tty?: {rows, columns, modes?},
- *           umask?, sparesServers?, workspaces, preferences?}: see init/trust_command.h and init/preferences.h for the last two
+ *           oneOutput?, umask?, sparesServers?, workspaces, preferences?}: see init/trust_command.h and
+ *           init/preferences.h for the last two
  *
  * An exec request is followed by `argc` FRAME_ARG frames, since arguments need not be UTF-8. Its reply is {pid,
  * server}, or {status, failure} when the program cannot start. Then frames flow both ways until FRAME_EXIT.
  * A `logged` command outlives its stream, and its output comes without frames. With `declared`, a list, USER and LOGNAME
  * are set only if they are in it. With `stdinFault`, EISDIR or EBADF, reading the input fails in that way.
+ * With `oneOutput`, errors go into the pipe of the output.
  * With `sparesServers` and no terminal, a hang-up passes over the processes that have none of the command's pipes as a stream.
  *
  *   forward {port, udp, addresses}: connects to the first address that accepts. There is no reply. For TCP the

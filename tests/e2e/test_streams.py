@@ -131,3 +131,11 @@ def test_kitbox_dies_of_sigint_only_if_the_command_has(kitbox, box):
         os.kill(command.pid, signal.SIGINT)
         assert command.wait(20) == status
     box.sh("kill -INT $$", status=130)
+
+
+def test_output_and_errors_that_go_to_one_place_keep_their_order(kitbox, box):
+    script = "for n in $(seq 50); do echo out $n; echo error $n >&2; done"
+    together = kitbox.host("sh", "-c", '"$0" exec "$1" sh -c "$2" 2>&1', PROGRAM, box.name, script)
+    assert together.out == "".join(f"out {n}\nerror {n}\n" for n in range(1, 51))
+    apart = box.sh(script)
+    assert "error" not in apart.out and apart.err.count("error") == 50
