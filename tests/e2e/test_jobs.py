@@ -186,3 +186,13 @@ def test_logs_on_a_terminal_neither_reach_the_clipboard_nor_make_it_type(kitbox,
     terminal = kitbox.terminal("logs", "box")
     assert terminal.wait() == 0 and "abc\033[31md" in terminal.output
     assert kitbox.host("bash", "-c", '"$0" logs box | cat', PROGRAM).out == "a\033]52;c;eA==\ab\033[6nc\033[31md"
+
+
+def test_a_job_cannot_conceal_its_closing_lines(kitbox, box):
+    kitbox("run", "-d", "box", "--", "sh", "-c", r"touch .envrc; printf '\033[8m\033]10;#000\ahidden'")
+    kitbox("wait", "box")
+    for command in ("logs", "attach"):
+        terminal = kitbox.terminal(command, "box")
+        assert terminal.wait() == 0
+        between = terminal.output.partition("hidden")[2].partition("look at .envrc")
+        assert between[1] and "\033[0m" in between[0] and "\033]110" in between[0]

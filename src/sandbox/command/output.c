@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include "base/env.h"
+#include "base/ui.h"
 
 #define FILTER_VARIABLE "KITBOX_TERMINAL_FILTER"
 
@@ -87,12 +88,19 @@ static struct output_stream *stream_of(struct command_output *output, int type)
     return &output->streams[type == FRAME_STDOUT ? COMMAND_OUTPUT : COMMAND_ERRORS];
 }
 
+/* The line may be a warning, which the command must not be able to hide. */
 static void say(struct command_output *output, struct slice text)
 {
-    if (output->defers_notices)
-        strv_add_owned(&output->notices, slice_dup(text));
-    else
-        notice("%.*s", SLICE_ARGS(text));
+    AUTO_FREE char *line = slice_dup(text);
+    if (output->defers_notices) {
+        if (!strv_contains(&output->notices, line))
+            strv_add(&output->notices, line);
+        return;
+    }
+    command_output_pause(output);
+    ui_make_legible();
+    notice("%s", line);
+    command_output_resume(output);
 }
 
 ssize_t command_output_continue(struct command_output *output, struct error *err)
@@ -215,6 +223,8 @@ void command_output_close(struct command_output *output)
     }
     terminal_filter_free(&output->unfiltered);
     command_output_pause(output);
+    if (output->notices.len > 0)
+        ui_make_legible();
     STRV_EACH(text, &output->notices)
         notice("%s", text);
     if (dropped_clipboard)
