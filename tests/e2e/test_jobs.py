@@ -196,3 +196,17 @@ def test_a_job_cannot_conceal_its_closing_lines(kitbox, box):
         assert terminal.wait() == 0
         between = terminal.output.partition("hidden")[2].partition("look at .envrc")
         assert between[1] and "\033[0m" in between[0] and "\033]110" in between[0]
+
+
+def test_a_command_that_cannot_become_a_job_does_not_run_on_unseen(kitbox, box):
+    # By the time that the refusal comes, `env` has mostly had SIGHUP ignored.
+    command = ["exec", "-d", "box", "env", "--ignore-signal=HUP", "sleep", "7000"]
+    [folder] = kitbox.state.glob("sandboxes/*/running")
+    obstacle = folder.with_name("jobs-v1")
+    obstacle.touch()
+    for _ in range(5):
+        assert "was killed" in kitbox(*command, status=125).err
+    assert box.exec("pgrep", "-cx", "sleep", status=1).out == "0\n"
+    obstacle.unlink()
+    kitbox(*command)
+    wait_for(lambda: box.exec("pgrep", "-x", "sleep", status=None).out, "the job")

@@ -1,5 +1,7 @@
 #include "sandbox/command/start.h"
 
+#include <signal.h>
+
 #include "base/alloc.h"
 #include "base/duration.h"
 #include "base/fs.h"
@@ -14,6 +16,7 @@
 
 enum {
     COMMAND_TEXT_LIMIT = 1000,
+    SIGNAL_PATIENCE_S = 30,
 };
 
 struct command {
@@ -173,6 +176,21 @@ static int hand_to_holder(struct command *command, struct error *err)
     return r;
 }
 
+int command_signal(int control, pid_t pid, pid_t server, int number, struct error *err)
+{
+    json_t *request = json_pack("{s:s, s:i, s:i, s:i}", "op", "signal", "pid", pid, "server", server, "signal", number);
+    AUTO_CLOSE int stream = control_ask_init(control, request, SIGNAL_PATIENCE_S, err);
+    return MIN(stream, 0);
+}
+
+/* It has started already. One that ignores SIGHUP would go on, with no number by which to see or end it. */
+static int kill_unheld(const struct command *command, int code, struct error *err)
+{
+    AUTO_ERROR struct error ignored = { 0 };
+    command_signal(command->control, command->start.pid, command->start.server, SIGKILL, &ignored);
+    return error_wrap(err, code, "the command was killed as it started");
+}
+
 /* The supervisor's reply is read only at the end, so that a short command does not wait for it. */
 static int run_tied(struct command *command, struct command_output *output, struct error *err)
 {
@@ -211,7 +229,7 @@ static int start_and_follow(struct command *command, struct error *err)
         return run_tied(command, &output, err);
     r = hand_to_holder(command, err);
     if (r < 0)
-        return r;
+        return kill_unheld(command, r, err);
     if (!options->detached)
         return follow(command, &output, err);
     command->result->end.how = COMMAND_LEFT;

@@ -27,6 +27,9 @@ int command_options_read(const char *timeout, const char *detach_keys, struct co
 int command_execute(int control, const struct launch *launch, const struct command_options *options,
                     const struct streams *streams, struct command_result *ret, struct error *err);
 
+/* Takes what init has said of the command's start. SIGKILL reaches all of its processes. */
+int command_signal(int control, pid_t pid, pid_t server, int number, struct error *err);
+
 /* Says that a job has timed out, or how to get back to it. */
 void command_tell_of_end(const struct sandbox *sandbox, const struct command_result *result);
 /* Waits for what the supervisor does after a command, and for its warnings. */

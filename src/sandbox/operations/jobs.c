@@ -14,7 +14,6 @@
 #include "wire/job.h"
 
 enum {
-    SIGNAL_PATIENCE_S = 30,
     /* A command whose reader is stalled tells of its end only later. */
     KILL_PATIENCE_S = 3,
 };
@@ -136,11 +135,9 @@ int kitbox_kill(const struct sandbox *sandbox, const char *id, int number, const
     AUTO_CLOSE int control = control_connect(sandbox, err);
     if (control < 0)
         return control;
-    json_t *request = json_pack("{s:s, s:I, s:I, s:i}", "op", "signal", "pid", json_get_int(job, "pid"), "server",
-                                json_get_int(job, "server"), "signal", number);
-    AUTO_CLOSE int stream = control_ask_init(control, request, SIGNAL_PATIENCE_S, err);
-    if (stream < 0)
-        return error_wrap(err, stream, "job %u", job_id(job));
+    r = command_signal(control, (pid_t)json_get_int(job, "pid"), (pid_t)json_get_int(job, "server"), number, err);
+    if (r < 0)
+        return error_wrap(err, r, "job %u", job_id(job));
     AUTO_ERROR struct error ignored = { 0 };
     if (number == SIGKILL)
         await_end(sandbox, job, KILL_PATIENCE_S, &ignored);
