@@ -20,8 +20,9 @@ struct job {
 
     bool is_stopped;
     bool timed_out;
-    int status;   /* -1 until it has ended */
-    bool is_over; /* and its output is complete */
+    bool is_reported; /* its closing lines are in its output */
+    int status;       /* -1 until it has ended */
+    bool is_over;     /* and its output is complete */
 };
 
 /* These queue something for init. */
@@ -30,5 +31,5 @@ void job_end_input(struct job *job);
 /* A line of kitbox's own, for the stored output and all viewers. */
 void job_tell(struct job *job, const char *text);
 
-/* For a run whose starter has left: adds the lines with which that would have ended. */
-void closing_report(struct job *job, const char *sandbox_id, const json_t *closing);
+/* Adds the lines with which a run ends, in place of its starter. */
+void closing_report(struct job *job, const char *sandbox_id, const json_t *closing, bool is_stopping);

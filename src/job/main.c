@@ -153,13 +153,15 @@ static json_t *ask_supervisor(struct job *job, json_t *request)
 static void finish(struct job *job, const json_t *start)
 {
     close_fd(&job->stream);
-    AUTO_JSON json_t *reply = ask_supervisor(
-        job, json_pack("{s:s, s:i, s:b}", "op", "ended", "status", job->status, "timedOut", job->timed_out));
+    bool closes = !viewers_leave_closing_to_starter();
+    AUTO_JSON json_t *reply =
+        ask_supervisor(job, json_pack("{s:s, s:i, s:b, s:b}", "op", "ended", "status", job->status, "timedOut",
+                                      job->timed_out, "settles", closes));
     if (job->has_terminal)
         store_screen(job);
     const json_t *closing = json_object_get(json_object_get(start, "hold"), "closing");
-    if (json_get_bool(reply, "reports") && closing && !viewers_include_starter())
-        closing_report(job, json_get_text(start, "sandbox"), closing);
+    if (reply && closing && closes)
+        closing_report(job, json_get_text(start, "sandbox"), closing, json_get_bool(reply, "stopping"));
     /* This write says what a full disk has lost, if there is room by now. */
     job_output_write(&job->output, FRAME_STDOUT, slice_of(""));
     json_decref(ask_supervisor(job, json_pack("{s:s}", "op", "done")));

@@ -11,6 +11,7 @@ enum {
     FULL_BYTES = 256 << 10,
     BEHIND_BYTES = 1 << 20,
     STALL_MS = 1000,
+    PRESENT_MS = 3000, /* for so long after a key, somebody is taken to be looking */
     PAINT_INTERVAL_MS = 33,
     INPUT_BYTES = 256 << 10,
 };
@@ -22,7 +23,7 @@ struct viewer {
     struct buf notices;       /* frames that wait for its next paint */
     struct job_output reader; /* without a terminal: where it fell out of step */
     int64_t moved_ms;         /* when it last took something, or had nothing to take */
-    int64_t painted_ms;
+    int64_t painted_ms, typed_ms;
     bool is_in_step, is_stale, awaits_done, has_end;
     bool is_starter, is_tied, is_tied_to_input, is_exact;
 };
@@ -40,11 +41,11 @@ size_t viewers_count(void)
     return viewer_count;
 }
 
-bool viewers_include_starter(void)
+bool viewers_leave_closing_to_starter(void)
 {
     EACH_VIEWER(viewer)
     if (viewer->is_starter && viewer->socket >= 0)
-        return true;
+        return viewer->is_tied || (viewer_count == 1 && !deadline_has_passed(viewer->typed_ms + PRESENT_MS));
     return false;
 }
 
@@ -125,6 +126,7 @@ void viewers_add(struct job *job, int socket, uint32_t size, const json_t *start
         .view = find_free_view(),
         .size = size,
         .reader = job_output_of(job->dir, job->id),
+        .typed_ms = monotonic_ms(),
         .is_in_step = starter != NULL,
         .is_stale = true,
         .is_starter = starter != NULL,
@@ -255,6 +257,8 @@ static void send_end(const struct job *job, struct viewer *viewer)
         return;
     if (job->timed_out)
         queue(viewer, FRAME_TIMED_OUT, slice_of(""));
+    if (job->is_reported)
+        queue(viewer, FRAME_REPORTED, slice_of(""));
     frame_add_number(&viewer->outgoing, FRAME_EXIT, (uint32_t)job->status);
     viewer->has_end = true;
 }
@@ -293,6 +297,8 @@ static void take_input(struct job *job, struct viewer *viewer, struct slice byte
         job_end_input(job);
         return;
     }
+    if (!viewer->is_tied_to_input)
+        viewer->typed_ms = monotonic_ms();
     if (viewer != leader && job->has_terminal) {
         take_lead(job, viewer);
         continue_job(job);

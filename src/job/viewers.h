@@ -21,7 +21,11 @@ enum {
 /* Takes ownership of `socket`. `starter` is as in wire/job.h, or null. */
 void viewers_add(struct job *job, int socket, uint32_t size, const json_t *starter);
 size_t viewers_count(void);
-bool viewers_include_starter(void);
+/*
+ * Whether the starter is to make the closing lines, which gives its user the terminal back sooner. A terminal that is open
+ * proves nothing, since its window may be forgotten or its connection dead.
+ */
+bool viewers_leave_closing_to_starter(void);
 
 /* Passes a frame of output on, before it is stored and reaches the screen. */
 void viewers_show(struct job *job, enum frame_type type, struct slice payload);

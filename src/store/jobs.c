@@ -159,9 +159,10 @@ int job_journal_begin(struct job_journal *journal, int sandbox_dir, const json_t
     if (r < 0)
         return error_code(err, r, "cannot store the job");
     drop_oldest(journal->dir, job, running);
-    json_t *start = json_pack("{s:i, s:s, s:s, s:b, s:b}", "format", FORMAT, "command", json_get_text(job, "command"),
-                              "started", json_get_text(job, "started"), "terminal", json_get_bool(job, "terminal"),
-                              "held", json_get_bool(job, "held"));
+    json_t *start =
+        json_pack("{s:i, s:s, s:s, s:b, s:b, s:O*}", "format", FORMAT, "command", json_get_text(job, "command"),
+                  "started", json_get_text(job, "started"), "terminal", json_get_bool(job, "terminal"), "held",
+                  json_get_bool(job, "held"), "closing", json_object_get(job, "closing"));
     r = append_line(journal->dir, job, start, O_CREAT | O_EXCL);
     if (r == 0)
         return 0;

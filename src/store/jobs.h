@@ -1,8 +1,8 @@
 /*
  * The jobs that a sandbox remembers: each `run`, and each detached `exec`. Their folder holds
  *
- *   ID.run, ID.exec  the record: a line of JSON from the start, {format, command, started, terminal, held}, and one from the
- *                    end, {exitCode, timedOut, finished}
+ *   ID.run, ID.exec  the record: a line of JSON from the start, {format, command, started, terminal, held, closing?}, and one
+ *                    from the end, {exitCode, timedOut, finished}. `closing` is for sandbox/report/run_end.h
  *   ID.N.out         what a held job printed (store/job_output.h)
  *   ID.screen        the last screen of a held job that had a terminal
  *   live             the supervisor locks byte ID while that job runs, so nobody has to ask it
@@ -34,7 +34,7 @@ void job_journal_release(const struct job_journal *journal, uint32_t id);
 /* For readers. Returns -ENOENT, with no message, for a sandbox that has stored none. */
 int jobs_open(int sandbox_dir);
 bool job_is_running(int dir, uint32_t id);
-/* Appends {id, kind, command, started, terminal, held, exitCode?, timedOut?, finished?} for each, oldest first. */
+/* Appends {id, kind, command, started, terminal, held, closing?, exitCode?, timedOut?, finished?} for each, oldest first. */
 int jobs_read(int dir, json_t *jobs, struct error *err);
 /* Makes the record and the screen of a job last through a crash. */
 void job_sync(int dir, uint32_t id);

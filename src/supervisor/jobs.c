@@ -7,6 +7,7 @@
 #include "base/process.h"
 #include "base/text.h"
 #include "store/jobs.h"
+#include "supervisor/handover_walk.h"
 #include "wire/job.h"
 #include "workspace/watch.h"
 
@@ -32,6 +33,8 @@ struct job {
     pid_t holder;
     uv_poll_t watch;
     int command; /* for workspace/watch.h */
+    uint64_t user_changes;
+    struct handover_walk_waiter walk; /* has a `done` while the holder waits for that */
     unsigned open_handles;
 };
 
@@ -77,6 +80,7 @@ void jobs_end(struct job *job, int status, bool timed_out)
 {
     if (!take_off_list(job))
         return;
+    handover_walk_cancel(&job->walk);
     store_status(job, status, timed_out);
     if (job->is_stored)
         job_journal_release(&journal, job_id(job->record));
@@ -91,6 +95,19 @@ void jobs_end(struct job *job, int status, bool timed_out)
     supervisor_end_use(job->supervisor);
 }
 
+static bool answer_end(struct job *job)
+{
+    handover_walk_cancel(&job->walk);
+    job->walk.done = NULL;
+    AUTO_JSON json_t *reply = json_pack("{s:b}", "stopping", is_closing);
+    return message_send(job->channel, reply, NULL) == 0;
+}
+
+static void on_handed_over(struct handover_walk_waiter *waiter, UNUSED int result, UNUSED const struct error *err)
+{
+    answer_end(waiter->data);
+}
+
 /* False once the holder has gone. */
 static bool hear_holder(struct job *job)
 {
@@ -102,9 +119,11 @@ static bool hear_holder(struct job *job)
         return message_send_result(job->channel, 0, NULL) == 0;
     }
     store_status(job, (int)json_get_int(message, "status"), json_get_bool(message, "timedOut"));
-    bool reports = !is_closing && !job->supervisor->sandbox.settings.ephemeral;
-    AUTO_JSON json_t *reply = json_pack("{s:b}", "reports", reports);
-    return message_send(job->channel, reply, NULL) == 0;
+    if (is_closing || !json_get_bool(message, "settles") || job->user_changes == handover_walk_user_changes())
+        return answer_end(job);
+    job->walk = (struct handover_walk_waiter){ .done = on_handed_over, .data = job };
+    handover_walk_await(&job->walk);
+    return true;
 }
 
 static void on_holder(uv_poll_t *watch, int status, UNUSED int events)
@@ -206,12 +225,14 @@ static struct job *add_job(struct supervisor *supervisor, const json_t *request)
     return job;
 }
 
-int jobs_begin(struct supervisor *supervisor, const json_t *request, struct message_fds *fds, json_t *result,
-               struct job **ret_tied, struct error *err)
+int jobs_begin(struct supervisor *supervisor, const json_t *request, struct message_fds *fds, uint64_t user_changes,
+               json_t *result, struct job **ret_tied, struct error *err)
 {
     struct job *job = add_job(supervisor, request);
     json_object_set(result, "id", json_object_get(job->record, "id"));
+    job->user_changes = user_changes;
     const json_t *hold = json_object_get(request, "hold");
+    json_object_set(job->record, "closing", json_object_get(hold, "closing"));
     int r = hold || streq(json_get_str(request, "kind"), "run") ? store(job, err) : 0;
     if (!hold) {
         *ret_tied = job;
@@ -276,6 +297,8 @@ void jobs_close(void)
     int64_t deadline_ms = monotonic_ms() + CLOSING_PATIENCE_MS;
     while (running.len > 0) {
         struct job *job = running.items[0];
+        if (job->walk.done)
+            answer_end(job);
         bool is_heard = job->channel >= 0 && wait_until_readable(job->channel, deadline_ms) >= 0 && hear_holder(job);
         if (is_heard)
             continue;

@@ -5,9 +5,12 @@
 
 struct job;
 
-/* `ret_tied` gets a job that is not held, which lasts until jobs_end() is called for it. */
-int jobs_begin(struct supervisor *supervisor, const json_t *request, struct message_fds *fds, json_t *result,
-               struct job **ret_tied, struct error *err);
+/*
+ * `user_changes` is handover_walk_user_changes() from before the command started. `ret_tied` gets a job that is not held,
+ * which lasts until jobs_end() is called for it.
+ */
+int jobs_begin(struct supervisor *supervisor, const json_t *request, struct message_fds *fds, uint64_t user_changes,
+               json_t *result, struct job **ret_tied, struct error *err);
 void jobs_end(struct job *job, int status, bool timed_out);
 
 json_t *jobs_list(void);

@@ -98,7 +98,8 @@ static int do_job(struct call *call, struct error *err)
 {
     if (call->client->job)
         return error_set(err, -EBUSY, "this connection has a job already");
-    return jobs_begin(call->supervisor, call->request, &call->received, call->result, &call->client->job, err);
+    return jobs_begin(call->supervisor, call->request, &call->received, call->client->user_changes, call->result,
+                      &call->client->job, err);
 }
 
 static int do_jobs(struct call *call, UNUSED struct error *err)

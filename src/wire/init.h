@@ -97,6 +97,7 @@ enum frame_type {
     /* See wire/job.h. */
     FRAME_NOTICE,
     FRAME_DETACH,
+    FRAME_REPORTED,
 };
 
 void frame_add(struct buf *frames, enum frame_type type, struct slice payload);

@@ -7,7 +7,8 @@
  *   start   {id, sandbox, hold}: takes the stream, the folder of store/jobs.h, and what the request "job" of wire/control.h
  *           brought after its stream. There is no reply
  *   attach  {size}: takes a viewer's socket. There is no reply
- *   ended   {status, timedOut}, from the holder. Answered with {reports}: whether to add the closing lines to the output
+ *   ended   {status, timedOut, settles}, from the holder. With `settles`, the files of other users are handed over first.
+ *           Answered with {stopping}: whether the sandbox is, which leaves no time for the closing lines
  *   done    from the holder: the output is complete. Answered with {}. It stays until its viewers have taken theirs
  *
  * `hold` is {terminal, size, input, starter?: {tied, tiedToInput, exact}, closing?: {began, checkpoints, quiet}}. A size is
@@ -15,10 +16,11 @@
  * FRAME_DETACH, the job is hung up; `tiedToInput` holds only until the end of its input. An `exact` one is waited for,
  * however long it stalls.
  *
- * A viewer and the holder exchange the frames that a command and init do (wire/init.h), and two more:
+ * A viewer and the holder exchange the frames that a command and init do (wire/init.h), and three more:
  *
- *   FRAME_NOTICE  to the viewer: a line of kitbox's own
- *   FRAME_DETACH  from the viewer: it is leaving, and the job is to go on
+ *   FRAME_NOTICE    to the viewer: a line of kitbox's own
+ *   FRAME_DETACH    from the viewer: it is leaving, and the job is to go on
+ *   FRAME_REPORTED  to the viewer, before FRAME_EXIT: it has had the closing lines, and so need not make them
  */
 #pragma once
 

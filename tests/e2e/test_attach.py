@@ -196,3 +196,19 @@ def test_the_screen_is_kept_by_a_confined_process_whose_crash_spares_the_job(kit
     terminal.expect("80x24")
     terminal.send("q")
     assert terminal.wait() == 6
+
+
+def test_the_closing_lines_do_not_go_only_to_a_forgotten_terminal(kitbox, box):
+    forgotten = kitbox.terminal("run", "box", "--", "sh", "-c", "echo up; read word; touch .envrc")
+    forgotten.expect("up")
+    present = kitbox.terminal("attach", "box")
+    present.expect("up")
+    present.send("\r")
+    for terminal in (present, forgotten):
+        assert terminal.wait() == 0 and terminal.output.count("look at .envrc") == 1
+
+    alone = kitbox.terminal("run", "box", "--", "sh", "-c", "echo up; read word; sleep 3.1; touch .mcp.json")
+    alone.expect("up")
+    alone.send("\r")
+    assert alone.wait() == 0 and alone.output.count("look at .mcp.json") == 1
+    assert "look at .mcp.json" in kitbox("wait", "box").err

@@ -210,3 +210,38 @@ def test_a_command_that_cannot_become_a_job_does_not_run_on_unseen(kitbox, box):
     obstacle.unlink()
     kitbox(*command)
     wait_for(lambda: box.exec("pgrep", "-x", "sleep", status=None).out, "the job")
+
+
+def test_a_command_that_ends_a_run_says_what_that_has_planted(kitbox, box):
+    for command, planted in {"stop": ".envrc", "recreate": ".mcp.json", "rm": ".gdbinit"}.items():
+        kitbox("run", "-d", "box", "--", "sh", "-c", f"touch {planted}; sleep 1000")
+        wait_for((kitbox.workspace / planted).exists, "the file")
+        assert f"look at {planted}," in kitbox(command, "box").err
+        if command == "stop":
+            assert "stopped during this run" in kitbox("wait", "box", status=143).err
+            assert kitbox("stop", "box").err == ""
+
+
+def test_what_a_run_with_rm_plants_unseen_becomes_a_warning(kitbox):
+    def warnings():
+        return kitbox("warnings").out
+
+    assert "look at .gdbinit" in kitbox.run("touch", ".gdbinit").err
+    kitbox.run("touch", "harmless", options=["-d"])
+    wait_for(lambda: kitbox("ls", "-q").out == "", "the removal")
+    assert "look at" not in warnings()
+
+    kitbox.run("touch", ".envrc", options=["-d"])
+    wait_for(lambda: "look at .envrc" in warnings(), "the warning")
+    terminal = kitbox.terminal("run", "--rm", *kitbox.options(), "host", ".", "--", "sh", "-c",
+                               "touch .mcp.json; echo started; sleep 1000")
+    terminal.expect("started")
+    terminal.hang_up()
+    wait_for(lambda: "look at .mcp.json" in warnings(), "the warning")
+
+
+def test_a_detached_run_ends_when_the_files_of_its_sudo_are_the_users(kitbox, debian):
+    kitbox.create(debian, name="box")
+    kitbox("run", "-d", "box", "--", "sudo", "sh", "-c", "umask 077; mkdir .vscode; touch .vscode/tasks.json")
+    closing = kitbox("wait", "box").err
+    assert "look at .vscode/tasks.json" in closing and "unreadable" not in closing

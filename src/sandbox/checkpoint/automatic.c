@@ -137,7 +137,7 @@ static void add_remedy(struct buf *line, const struct places *places)
 }
 
 /* One line for all the places, in which what the host would run comes first. */
-static void tell_of_changes(const struct places *places, const json_t *results, bool quiet)
+static char *tell_of_changes(const struct places *places, const json_t *results, bool quiet)
 {
     AUTO_BUF struct buf held = { 0 }, changed = { 0 }, omitted = { 0 };
     LIST_EACH(place, &places->list) {
@@ -155,7 +155,7 @@ static void tell_of_changes(const struct places *places, const json_t *results, 
             buf_printf(&omitted, "%s%s%s", omitted.len > 0 ? "; " : "", left_out, where);
     }
     if (changed.len == 0 || (quiet && held.len == 0))
-        return;
+        return NULL;
     AUTO_BUF struct buf line = { 0 };
     if (held.len > 0)
         buf_printf(&line, "look at %s, which tools on this host run by themselves; ", held.data);
@@ -166,9 +166,11 @@ static void tell_of_changes(const struct places *places, const json_t *results, 
     add_remedy(&line, places);
     ui_make_legible();
     notice("%s", line.data);
+    return held.len > 0 ? xstrdup(line.data) : NULL;
 }
 
-static int end_in_places(const struct sandbox *sandbox, const json_t *begun, bool quiet, struct error *err)
+static int end_in_places(const struct sandbox *sandbox, const json_t *begun, bool quiet, char **ret_alert,
+                         struct error *err)
 {
     AUTO_PRIVATE_VIEWS struct private_views views = PRIVATE_VIEWS_INIT;
     int r = private_views_open(sandbox, &views, err);
@@ -189,13 +191,15 @@ static int end_in_places(const struct sandbox *sandbox, const json_t *begun, boo
             return error_wrap(err, r, "%s", place->folder);
         json_array_append_new(results, result);
     }
-    tell_of_changes(&places, results, quiet);
+    *ret_alert = tell_of_changes(&places, results, quiet);
     return 0;
 }
 
-void checkpoints_end_run(const struct sandbox *sandbox, const json_t *begun, bool quiet)
+char *checkpoints_end_run(const struct sandbox *sandbox, const json_t *begun, bool quiet)
 {
     AUTO_ERROR struct error err = { 0 };
-    if (json_object_size(begun) > 0 && end_in_places(sandbox, begun, quiet, &err) < 0)
+    char *alert = NULL;
+    if (json_object_size(begun) > 0 && end_in_places(sandbox, begun, quiet, &alert, &err) < 0)
         notice("warning: cannot tell what this run has changed; try 'kitbox diff %s' (%s)", sandbox->name, err.message);
+    return alert;
 }

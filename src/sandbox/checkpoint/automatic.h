@@ -13,5 +13,8 @@ void checkpoints_name_omissions(const struct sandbox *sandbox);
  * the next function, and is to be freed after a failure too.
  */
 int checkpoints_begin_run(const struct sandbox *sandbox, int64_t began_ms, json_t **ret, struct error *err);
-/* Takes the last one, and says what has changed. With `quiet`, it speaks only of files that the host would run. */
-void checkpoints_end_run(const struct sandbox *sandbox, const json_t *begun, bool quiet);
+/*
+ * Takes the last one, and says what has changed. With `quiet`, it speaks only of files that the host would run. Returns the
+ * line if it names any, and otherwise null.
+ */
+char *checkpoints_end_run(const struct sandbox *sandbox, const json_t *begun, bool quiet);

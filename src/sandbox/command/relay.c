@@ -31,6 +31,9 @@ static int take_frame(struct relay *relay, int type, struct slice payload, struc
     case FRAME_NOTICE:
         /* Only a holder speaks for kitbox. */
         return relay->mode->keys ? command_output_add(relay->output, FRAME_NOTICE, payload, err) : 0;
+    case FRAME_REPORTED:
+        relay->end->is_reported = relay->mode->keys != NULL;
+        return 0;
     case FRAME_CUT:
         return command_output_add(relay->output, FRAME_NOTICE, slice_of(JOB_CUT_NOTICE), err);
     case FRAME_STDIN_DONE:

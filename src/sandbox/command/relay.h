@@ -26,6 +26,7 @@ struct command_end {
         COMMAND_LEFT,     /* by a signal, or because the terminal has gone */
     } how;
     bool timed_out;
+    bool is_reported; /* its holder has given us the closing lines of a run */
 };
 
 /* Returns the status for the caller to exit with. It closes `output`. */

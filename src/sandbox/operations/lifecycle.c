@@ -7,6 +7,7 @@
 #include "sandbox/create/draft.h"
 #include "sandbox/kitbox.h"
 #include "sandbox/manage.h"
+#include "sandbox/report/run_end.h"
 #include "sandbox/report/warnings.h"
 #include "sandbox/request/apply.h"
 #include "sandbox/request/options.h"
@@ -59,6 +60,14 @@ int kitbox_create(const struct sandbox_request *request, struct sandbox *ret, st
     return control < 0 ? control : 0;
 }
 
+/* `run` may be null. Returns `result`, which is that of stopping the sandbox. */
+static int tell_of_ended_run(int result, const struct sandbox *sandbox, const json_t *run)
+{
+    if (result == 0 && run)
+        run_end_report_changes(sandbox, run);
+    return result;
+}
+
 int kitbox_recreate(const struct sandbox *sandbox, const struct sandbox_request *request, struct error *err)
 {
     int r = options_check_taken(request, FOR_RECREATE, err);
@@ -92,8 +101,9 @@ int kitbox_recreate(const struct sandbox *sandbox, const struct sandbox_request 
     r = request->force ? 0 : private_check_root(sandbox, err);
     if (r < 0)
         return r;
+    AUTO_JSON json_t *run = run_end_find_pending(sandbox);
     AUTO_CLOSE int control = manage_replace(sandbox, &next, err);
-    return control < 0 ? control : 0;
+    return tell_of_ended_run(MIN(control, 0), &next, run);
 }
 
 int kitbox_start(struct sandbox *sandbox, bool yes, struct error *err)
@@ -107,10 +117,15 @@ int kitbox_stop(const struct sandbox *sandbox, struct error *err)
     /* A whole stop also ends the watch on the workspaces. Without their paths it would end it unchecked. */
     if (sandbox->settings_are_lost)
         return control_stop(sandbox, err);
-    return manage_stop(sandbox, err);
+    AUTO_JSON json_t *run = run_end_find_pending(sandbox);
+    return tell_of_ended_run(manage_stop(sandbox, err), sandbox, run);
 }
 
 int kitbox_remove(const struct sandbox *sandbox, bool force, struct error *err)
 {
-    return force ? manage_discard(sandbox, err) : manage_remove(sandbox, err);
+    /* What a run has done to a copy goes with the sandbox. */
+    bool works_on_copy = sandbox->settings.is_private || sandbox->settings.clone;
+    AUTO_JSON json_t *run = works_on_copy || sandbox_is_damaged(sandbox) ? NULL : run_end_find_pending(sandbox);
+    int r = force ? manage_discard(sandbox, err) : manage_remove(sandbox, err);
+    return tell_of_ended_run(r, sandbox, run);
 }

@@ -159,12 +159,12 @@ static int run_workload(struct workload_run run, const struct sandbox *sandbox, 
  * Tells the user what has happened, and removes a sandbox that was made for this run alone. For a job that goes on, its
  * holder and the supervisor do that later.
  */
-static void finish(const struct sandbox_request *request, const struct sandbox *sandbox, int status, bool goes_on,
-                   const json_t *closing)
+static void finish(const struct sandbox_request *request, const struct sandbox *sandbox, int status,
+                   const struct command_end *end, const json_t *closing)
 {
     if (!request->remove)
         watch_check(sandbox);
-    if (goes_on)
+    if (end->how != COMMAND_EXITED || end->is_reported)
         return;
     run_end_report_use(sandbox, closing);
     AUTO_ERROR struct error leftover = { 0 };
@@ -230,6 +230,6 @@ int kitbox_run(const struct sandbox_request *request, const struct streams *stre
     struct command_result result = { 0 };
     if (status == 0)
         status = run_workload(run, sandbox, control, &result, err);
-    finish(request, sandbox, status, result.end.how != COMMAND_EXITED, closing);
+    finish(request, sandbox, status, &result.end, closing);
     return status;
 }

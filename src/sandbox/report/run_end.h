@@ -1,4 +1,4 @@
-/* The closing lines of a run. Whoever sees its end says them: the command that started it, or else the job's holder. */
+/* The closing lines of a run. The command that started it says them, or the job's holder, or a command that stops it. */
 #pragma once
 
 #include "store/record.h"
@@ -7,5 +7,8 @@
 
 /* What the network refused, and the logins that were made. */
 void run_end_report_use(const struct sandbox *sandbox, const json_t *run);
-/* Takes the last checkpoint, and says what has changed. */
+/* Takes the last checkpoint, and says what has changed. Files that the host would run become a warning if nobody hears. */
 void run_end_report_changes(const struct sandbox *sandbox, const json_t *run);
+
+/* That value of the oldest held run that is at work, or null. Its holder has no time for them if the sandbox stops. */
+json_t *run_end_find_pending(const struct sandbox *sandbox);
