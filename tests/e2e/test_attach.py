@@ -212,3 +212,16 @@ def test_the_closing_lines_do_not_go_only_to_a_forgotten_terminal(kitbox, box):
     alone.send("\r")
     assert alone.wait() == 0 and alone.output.count("look at .mcp.json") == 1
     assert "look at .mcp.json" in kitbox("wait", "box").err
+
+
+def test_another_run_points_to_the_one_that_was_left(kitbox, box):
+    def words_of_a_run():
+        terminal = kitbox.terminal("run", "box", "--", "true")
+        assert terminal.wait() == 0
+        return terminal.output
+
+    kitbox("run", "-d", "--tty", "box", "--", "sleep", "1000")
+    assert "kitbox attach box 1" in words_of_a_run()
+    kitbox("kill", "box", "1")
+    kitbox("wait", "box", "1", status=137)
+    assert "attach" not in words_of_a_run()

@@ -5,12 +5,14 @@
 #include "sandbox/checkpoint/automatic.h"
 #include "sandbox/command/start.h"
 #include "sandbox/create/draft.h"
+#include "sandbox/jobs/find.h"
 #include "sandbox/kitbox.h"
 #include "sandbox/manage.h"
 #include "sandbox/report/run_end.h"
 #include "sandbox/report/warnings.h"
 #include "sandbox/request/options.h"
 #include "sandbox/request/reuse.h"
+#include "store/jobs.h"
 #include "store/network_log.h"
 #include "workspace/watch.h"
 
@@ -175,6 +177,21 @@ static void finish(const struct sandbox_request *request, const struct sandbox *
         run_end_report_changes(sandbox, closing);
 }
 
+/* Whoever has closed a terminal may well type the same `run` again, and expect to be back. */
+static void point_to_runs_at_work(const struct sandbox *sandbox)
+{
+    AUTO_ERROR struct error ignored = { 0 };
+    AUTO_JSON json_t *jobs = NULL;
+    jobs_stored(sandbox, &jobs, &ignored);
+    uint32_t latest = 0;
+    JSON_EACH(job, jobs)
+        if (!job_has_ended(job) && json_get_bool(job, "held") && streq(json_get_str(job, "kind"), "run"))
+            latest = job_id(job);
+    if (latest != 0)
+        notice("this starts another run, while job %u is still at work; 'kitbox attach %s %u' returns to that", latest,
+               sandbox->name, latest);
+}
+
 static int check_request(const struct sandbox_request *request, struct invocation *ret, struct error *err)
 {
     if (!request->workload)
@@ -219,6 +236,8 @@ int kitbox_run(const struct sandbox_request *request, const struct streams *stre
         return control;
     const struct sandbox *sandbox = existing.id ? &existing : &draft;
     warnings_show_new();
+    if (existing.id && !request->quiet && isatty(streams->errors))
+        point_to_runs_at_work(sandbox);
     run.env = draft.settings.env;
     AUTO_JSON json_t *checkpoints = NULL;
     int status = checkpoints_begin_run(sandbox, began, &checkpoints, err);
