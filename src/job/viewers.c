@@ -241,6 +241,8 @@ static int64_t catch_up(struct job *job, struct viewer *viewer)
         return 0;
     if (!job->has_terminal) {
         viewer->is_in_step = job_output_read(&viewer->reader, &viewer->outgoing) <= 0;
+        if (viewer->is_in_step)
+            job_output_tell_of_cut(&viewer->reader, &viewer->outgoing);
         viewer->moved_ms = monotonic_ms();
         return 0;
     }

@@ -1,11 +1,12 @@
 #include "store/job_output.h"
 
+#include <sys/stat.h>
+
 #include "base/alloc.h"
 #include "base/fs.h"
 
 enum {
     READ_BYTES = 2 * FRAME_MAX_PAYLOAD, /* more than any frame */
-    HEADER_BYTES = 4,
 };
 
 struct job_output job_output_of(int dir, uint32_t id)
@@ -23,6 +24,12 @@ static char *file_name(const struct job_output *output, uint32_t number)
     return xasprintf("%u.%u.out", output->id, number);
 }
 
+/* An empty file, which a full disk still takes. */
+static char *cut_mark_name(const struct job_output *output)
+{
+    return xasprintf("%u.cut", output->id);
+}
+
 static void move_to(struct job_output *output, uint32_t number)
 {
     close_fd(&output->file);
@@ -30,9 +37,9 @@ static void move_to(struct job_output *output, uint32_t number)
     output->offset = 0;
 }
 
-static bool append(struct job_output *writer, enum frame_type type, struct slice payload)
+static bool append(struct job_output *writer, struct slice frames)
 {
-    if (writer->offset + HEADER_BYTES + payload.len > JOB_OUTPUT_FILE_BYTES) {
+    if (writer->offset + frames.len > JOB_OUTPUT_FILE_BYTES) {
         move_to(writer, writer->number + 1);
         AUTO_FREE char *oldest = file_name(writer, writer->number - JOB_OUTPUT_FILES);
         if (writer->number >= JOB_OUTPUT_FILES)
@@ -42,26 +49,40 @@ static bool append(struct job_output *writer, enum frame_type type, struct slice
         AUTO_FREE char *name = file_name(writer, writer->number);
         writer->file = openat(writer->dir, name, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
     }
-    AUTO_BUF struct buf frame = { 0 };
-    frame_add(&frame, type, payload);
-    if (write_all(writer->file, frame.data, frame.len) < 0) {
+    if (write_all(writer->file, frames.data, frames.len) < 0) {
         (void)!ftruncate(writer->file, (off_t)writer->offset);
         return false;
     }
-    writer->offset += frame.len;
+    writer->offset += frames.len;
     return true;
 }
 
+/* The notice goes only with the output that follows it, or notices would use up what room is left. */
 void job_output_write(struct job_output *writer, enum frame_type type, struct slice payload)
 {
-    if (writer->lost > 0) {
+    bool was_cut = writer->lost > 0;
+    AUTO_BUF struct buf frames = { 0 };
+    if (was_cut) {
         AUTO_FREE char *text = xasprintf("%llu bytes of output are missing here, since the disk had no room for them",
                                          (unsigned long long)writer->lost);
-        if (append(writer, FRAME_NOTICE, slice_of(text)))
-            writer->lost = 0;
+        frame_add(&frames, FRAME_NOTICE, slice_of(text));
     }
-    if (writer->lost > 0 || !append(writer, type, payload))
-        writer->lost += payload.len;
+    frame_add(&frames, type, payload);
+    writer->lost = append(writer, buf_slice(&frames)) ? 0 : writer->lost + payload.len;
+    if (was_cut == (writer->lost > 0))
+        return;
+    AUTO_FREE char *mark = cut_mark_name(writer);
+    if (was_cut)
+        unlinkat(writer->dir, mark, 0);
+    else
+        mknodat(writer->dir, mark, S_IFREG | 0600, 0);
+}
+
+void job_output_tell_of_cut(const struct job_output *reader, struct buf *frames)
+{
+    AUTO_FREE char *mark = cut_mark_name(reader);
+    if (faccessat(reader->dir, mark, F_OK, 0) == 0)
+        frame_add(frames, FRAME_NOTICE, slice_of("output is missing here, since the disk had no room for it"));
 }
 
 /* Returns 0 if there is none. */

@@ -30,3 +30,5 @@ void job_output_close(struct job_output *output);
 void job_output_write(struct job_output *writer, enum frame_type type, struct slice payload);
 /* Appends some whole frames, with a notice where files have been pushed out. Returns 1, or 0 at the present end. */
 int job_output_read(struct job_output *reader, struct buf *frames);
+/* For a reader at that end: appends a notice if output was lost there, and there has been no room to say so. */
+void job_output_tell_of_cut(const struct job_output *reader, struct buf *frames);

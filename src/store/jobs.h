@@ -4,6 +4,7 @@
  *   ID.run, ID.exec  the record: a line of JSON from the start, {format, command, started, terminal, held, closing?}, and one
  *                    from the end, {exitCode, timedOut, finished}. `closing` is for sandbox/report/run_end.h
  *   ID.N.out         what a held job printed (store/job_output.h)
+ *   ID.cut           there while the disk has had no room for the end of that
  *   ID.screen        the last screen of a held job that had a terminal
  *   live             the supervisor locks byte ID while that job runs, so nobody has to ask it
  */

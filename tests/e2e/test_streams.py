@@ -55,7 +55,8 @@ def test_a_stalled_reader_holds_up_neither_a_signal_nor_a_timeout(kitbox, box, o
     command = kitbox.start("exec", *options, "box", "yes")
     assert command.stdout.read(2) == b"y\n"
     if not options:
-        wait_for(lambda: box.sh("grep -qs 'S (sleeping)' /proc/$(pgrep -x yes)/status", status=None).status == 0, "a stall")
+        sleeps = "grep -qs 'S (sleeping)' /proc/$(pgrep -x yes)/status"
+        wait_for(lambda: box.sh(sleeps, status=None).status == 0, "a stall")
         command.terminate()
     assert command.wait(20) == status
     assert box.exec("pgrep", "-x", "yes", status=None).status == 1

@@ -104,6 +104,33 @@ static void output_that_the_disk_refuses_is_told_of(UNUSED void **state)
     remove_tree_at(AT_FDCWD, folder);
 }
 
+static void an_end_that_the_disk_refuses_is_told_of_once(UNUSED void **state)
+{
+    char folder[] = "/tmp/kitbox-test-XXXXXX", large[1000] = "";
+    AUTO_CLOSE int dir = open_dir_at(AT_FDCWD, mkdtemp(folder));
+    AUTO_JOB_OUTPUT struct job_output writer = job_output_of(dir, 1), reader = job_output_of(dir, 1);
+    struct rlimit usual;
+    getrlimit(RLIMIT_FSIZE, &usual);
+    signal(SIGXFSZ, SIG_IGN);
+    setrlimit(RLIMIT_FSIZE, &(struct rlimit){ sizeof large / 2, usual.rlim_max });
+    for (int i = 0; i < 20; i++)
+        job_output_write(&writer, FRAME_STDOUT, (struct slice){ large, sizeof large });
+    setrlimit(RLIMIT_FSIZE, &usual);
+
+    AUTO_BUF struct buf frames = { 0 };
+    assert_int_equal(job_output_read(&reader, &frames), 0);
+    job_output_tell_of_cut(&reader, &frames);
+    assert_true(frames.len > 0);
+
+    job_output_write(&writer, FRAME_STDOUT, slice_of(""));
+    AUTO_FREE char *text = read_output(&reader);
+    assert_string_equal(text, "[20000 bytes of output are missing here, since the disk had no room for them]");
+    buf_free(&frames);
+    job_output_tell_of_cut(&reader, &frames);
+    assert_int_equal(frames.len, 0);
+    remove_tree_at(AT_FDCWD, folder);
+}
+
 int main(void)
 {
     env_use(environ);
@@ -111,6 +138,7 @@ int main(void)
         cmocka_unit_test(durations_are_read_as_docker_and_timeout_spell_them),
         cmocka_unit_test(only_the_detach_keys_in_their_order_detach),
         cmocka_unit_test(output_that_the_disk_refuses_is_told_of),
+        cmocka_unit_test(an_end_that_the_disk_refuses_is_told_of_once),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

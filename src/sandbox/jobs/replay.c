@@ -60,6 +60,8 @@ static int read_so_far(struct job_output *reader, const struct log_request *requ
         r = read_more(reader, frames, err);
     if (request->has_tail)
         keep_last_lines(frames, request->tail);
+    if (!request->follows)
+        job_output_tell_of_cut(reader, frames);
     return MIN(r, 0);
 }
 
@@ -127,8 +129,12 @@ static int follow(struct showing *showing, struct job_output *reader, struct err
         /* Asked first, so that what it printed just before its end is read. */
         bool is_running = job_is_running(reader->dir, reader->id);
         int found = read_more(reader, &frames, err);
-        if (found < 0 || (found == 0 && !is_running))
+        if (found < 0)
             return found;
+        if (found == 0 && !is_running) {
+            job_output_tell_of_cut(reader, &frames);
+            return MIN(show_frames(showing, &frames, err), 0);
+        }
         r = show_frames(showing, &frames, err);
         if (r > 0)
             r = pause_showing(showing, found > 0 ? 0 : FOLLOW_INTERVAL_MS, err);
