@@ -202,7 +202,8 @@ static int start_error(int code, struct error *err)
 {
     struct rlimit processes;
     if (code == -EAGAIN && getrlimit(RLIMIT_NPROC, &processes) == 0 && processes.rlim_cur != RLIM_INFINITY)
-        return error_set(err, -EBUSY, "the sandbox is at its limit of %llu processes; stop it, or raise --pids-limit",
+        return error_set(err, -EBUSY,
+                         "the sandbox is at its limit of %llu processes; kill a job, stop it, or raise --pids-limit",
                          (unsigned long long)processes.rlim_cur);
     return error_code(err, code, "cannot start a process in the sandbox");
 }

@@ -69,16 +69,24 @@ static void tell_host(struct relay *relay, enum frame_type type, struct slice pa
     send_outgoing(relay);
 }
 
+static ssize_t read_output(struct relay *relay, size_t which)
+{
+    if (!relay->logged)
+        return frame_add_read(&relay->outgoing, which == 0 ? FRAME_STDOUT : FRAME_STDERR, relay->output[which]);
+    ssize_t n = read(relay->output[which], buf_reserve(&relay->outgoing, FRAME_CHUNK), FRAME_CHUNK);
+    buf_commit(&relay->outgoing, (size_t)MAX(n, 0));
+    return n;
+}
+
 /* Returns the number of bytes moved. */
 static size_t forward_output(struct relay *relay, size_t which)
 {
-    char chunk[FRAME_CHUNK];
-    ssize_t n = relay->output[which] < 0 ? 0 : read(relay->output[which], chunk, sizeof chunk);
+    ssize_t n = relay->output[which] < 0 ? 0 : read_output(relay, which);
     if (n == 0 || (n < 0 && errno != EAGAIN))
         close_fd(&relay->output[which]);
     if (n <= 0)
         return 0;
-    tell_host(relay, which == 0 ? FRAME_STDOUT : FRAME_STDERR, (struct slice){ chunk, (size_t)n });
+    send_outgoing(relay);
     relay->forwarded += (size_t)n;
     return (size_t)n;
 }

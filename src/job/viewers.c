@@ -44,8 +44,8 @@ size_t viewers_count(void)
 bool viewers_leave_closing_to_starter(void)
 {
     EACH_VIEWER(viewer)
-    if (viewer->is_starter && viewer->socket >= 0)
-        return viewer->is_tied || (viewer_count == 1 && !deadline_has_passed(viewer->typed_ms + PRESENT_MS));
+        if (viewer->is_starter && viewer->socket >= 0)
+            return viewer->is_tied || (viewer_count == 1 && !deadline_has_passed(viewer->typed_ms + PRESENT_MS));
     return false;
 }
 
@@ -100,14 +100,14 @@ static void take_lead(struct job *job, struct viewer *viewer)
     screen_link_ask(&job->screen, SCREEN_RESIZE, 0, viewer->size, NULL);
     job_send_number(job, FRAME_RESIZE, viewer->size);
     EACH_VIEWER(other)
-    other->is_stale = true;
+        other->is_stale = true;
 }
 
 static uint32_t find_free_view(void)
 {
     uint32_t taken = 0;
     EACH_VIEWER(viewer)
-    taken |= 1U << viewer->view;
+        taken |= 1U << viewer->view;
     return (uint32_t)__builtin_ctz(~taken);
 }
 
@@ -182,8 +182,7 @@ static void remove_lost(struct job *job)
 
 void viewers_show(struct job *job, enum frame_type type, struct slice payload)
 {
-    EACH_VIEWER(viewer)
-    {
+    EACH_VIEWER(viewer) {
         if (viewer->outgoing.len >= BEHIND_BYTES && !viewer->is_exact)
             fall_out_of_step(job, viewer);
         viewer->is_stale = true;
@@ -199,15 +198,14 @@ void viewers_show(struct job *job, enum frame_type type, struct slice payload)
 void viewers_tell_of_stop(const struct job *job)
 {
     EACH_VIEWER(viewer)
-    if ((viewer == leader || !job->has_terminal) && viewer->outgoing.len < BEHIND_BYTES)
-        queue(viewer, FRAME_STOPPED, slice_of(""));
+        if ((viewer == leader || !job->has_terminal) && viewer->outgoing.len < BEHIND_BYTES)
+            queue(viewer, FRAME_STOPPED, slice_of(""));
 }
 
 bool viewers_hold_back(void)
 {
     bool any_is_full = false, any_has_room = false;
-    EACH_VIEWER(viewer)
-    {
+    EACH_VIEWER(viewer) {
         bool is_full = viewer->outgoing.len >= FULL_BYTES;
         if (is_full && viewer->is_exact)
             return true;
@@ -274,8 +272,7 @@ int64_t viewers_tend(struct job *job)
 {
     remove_lost(job);
     int64_t next_ms = 0;
-    EACH_VIEWER(viewer)
-    {
+    EACH_VIEWER(viewer) {
         bool may_stall = viewer->is_in_step && !viewer->is_exact && viewer->outgoing.len >= FULL_BYTES;
         if (may_stall && deadline_has_passed(viewer->moved_ms + STALL_MS))
             fall_out_of_step(job, viewer);
@@ -341,7 +338,7 @@ static void receive(struct job *job, struct viewer *viewer)
 void viewers_watch(struct pollfd *watch)
 {
     EACH_VIEWER(viewer)
-    *watch++ = (struct pollfd){ viewer->socket, viewer->outgoing.len > 0 ? POLLIN | POLLOUT : POLLIN };
+        *watch++ = (struct pollfd){ viewer->socket, viewer->outgoing.len > 0 ? POLLIN | POLLOUT : POLLIN };
 }
 
 void viewers_serve(struct job *job, const struct pollfd *watch, size_t count)

@@ -17,6 +17,18 @@ void frame_add(struct buf *frames, enum frame_type type, struct slice payload)
     buf_add(frames, payload.data, payload.len);
 }
 
+ssize_t frame_add_read(struct buf *frames, enum frame_type type, int fd)
+{
+    char *room = buf_reserve(frames, sizeof(uint32_t) + FRAME_CHUNK);
+    ssize_t n = read(fd, room + sizeof(uint32_t), FRAME_CHUNK);
+    if (n <= 0)
+        return n;
+    uint32_t header = htonl((uint32_t)type << 24 | (uint32_t)n);
+    memcpy(room, &header, sizeof header);
+    buf_commit(frames, sizeof header + (size_t)n);
+    return n;
+}
+
 void frame_add_number(struct buf *frames, enum frame_type type, uint32_t number)
 {
     uint32_t bytes = htonl(number);

@@ -101,6 +101,8 @@ enum frame_type {
 };
 
 void frame_add(struct buf *frames, enum frame_type type, struct slice payload);
+/* With what one read() of `fd` gives as its payload, which saves a copy. Returns as that does, and adds no empty frame. */
+ssize_t frame_add_read(struct buf *frames, enum frame_type type, int fd);
 void frame_add_number(struct buf *frames, enum frame_type type, uint32_t number);
 /* The sender's side of a command's input. */
 struct input_flow {

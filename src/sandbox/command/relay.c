@@ -40,7 +40,9 @@ static int take_frame(struct relay *relay, int type, struct slice payload, struc
         relay->input.awaits_done = false;
         return 0;
     case FRAME_STOPPED:
-        relay_follow_stop(relay);
+        /* Each is answered, and an init that reads no answer must not fill our memory. */
+        if (relay->outgoing.len <= FRAME_MAX_PAYLOAD)
+            relay_follow_stop(relay);
         return 0;
     case FRAME_TIMED_OUT:
         relay->end->timed_out = true;

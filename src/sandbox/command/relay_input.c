@@ -34,6 +34,9 @@ int relay_input_source(const struct relay *relay)
 {
     if (relay->input_ended || relay->is_in_background || relay->status != STILL_RUNNING)
         return -1;
+    /* An init that acknowledges what it has not read must not fill our memory. */
+    if (relay->outgoing.len > FRAME_MAX_PAYLOAD && !watches_keys(relay))
+        return -1;
     bool has_room = watches_keys(relay) ? relay->input.unsent.len < TYPED_LIMIT
                                         : relay->input.unsent.len == 0 && !relay->input.awaits_done;
     return has_room ? relay->streams->input : -1;
@@ -63,28 +66,33 @@ static void take_keys(struct relay *relay, struct slice typed)
     relay->end->how = COMMAND_DETACHED;
 }
 
-int relay_input_read(struct relay *relay, struct error *err)
+static void read_terminal(struct relay *relay)
 {
     char chunk[FRAME_CHUNK];
-    ssize_t n = read(relay->streams->input, chunk, sizeof chunk);
-    if (n < 0 && (errno == EAGAIN || errno == EINTR))
-        return 0;
-    bool is_terminal = relay->keyboard.fd >= 0;
-    if (n < 0 && !is_terminal) {
-        /* A pipe cannot carry the error, and the command must not take a part of its input for the whole. */
-        int r = error_errno(err, "the command was killed, since its input cannot be read");
-        frame_add_number(&relay->outgoing, FRAME_SIGNAL, SIGKILL);
-        return r;
-    }
-    if (n <= 0 && is_terminal && (n < 0 || !isatty(relay->keyboard.fd)))
-        relay_hang_up(relay);
-    else if (n == 0)
-        relay->input_ended = relay->input.owes_end = true;
-    else if (is_terminal)
+    ssize_t n = read(relay->keyboard.fd, chunk, sizeof chunk);
+    if (n > 0)
         take_keys(relay, (struct slice){ chunk, (size_t)n });
-    else
-        buf_add(&relay->input.unsent, chunk, (size_t)n);
-    return 0;
+    else if (n == 0 && isatty(relay->keyboard.fd))
+        relay->input_ended = relay->input.owes_end = true;
+    else if (n == 0 || (errno != EAGAIN && errno != EINTR))
+        relay_hang_up(relay);
+}
+
+int relay_input_read(struct relay *relay, struct error *err)
+{
+    if (relay->keyboard.fd >= 0) {
+        read_terminal(relay);
+        return 0;
+    }
+    ssize_t n = frame_add_read(&relay->outgoing, FRAME_STDIN, relay->streams->input);
+    relay->input.awaits_done = n > 0;
+    relay->input_ended = relay->input.owes_end = n == 0;
+    if (n >= 0 || errno == EAGAIN || errno == EINTR)
+        return 0;
+    /* A pipe cannot carry the error, and the command must not take a part of its input for the whole. */
+    int r = error_errno(err, "the command was killed, since its input cannot be read");
+    frame_add_number(&relay->outgoing, FRAME_SIGNAL, SIGKILL);
+    return r;
 }
 
 void relay_input_send(struct relay *relay)
