@@ -111,7 +111,7 @@ faults:
 	@$(INSTALL_PACKAGES) world test vm
 	@$(MAKE) all
 	KITBOX_FAULT_SEED=$(or $(SEED),1) KITBOX_FAULT_SCALE=$(or $(SCALE),1) scripts/e2e -v tests/e2e/test_faults.py \
-		tests/e2e/test_apply_properties.py tests/e2e/test_fork.py --all-faults
+		tests/e2e/test_apply_properties.py tests/e2e/test_fork.py tests/e2e/test_jobs.py --all-faults
 
 # make lint FILES="src/base tests/e2e/test_world.py" checks only those.
 lint:

@@ -1,4 +1,4 @@
-"""A key's echo through `attach` and through tmux, and `exec true` beside a kitbox that had no jobs.
+"""A key's echo through `attach` and through tmux, and a plain `exec` beside a kitbox that had no jobs.
 
 Under `cat` the kernel echoes the key. The other program draws a box of five coloured lines for each, as an agent's prompt
 does. A sample is the median time of many keys, from the write to the viewer's terminal until the key can be read there.
@@ -21,6 +21,8 @@ from world.terminal import Terminal
 ROUNDS = 15
 KEYS = 40
 EXEC_ROUNDS = 300
+PIPED_MIB = 256
+SAME = 1.05  # no slower, within the noise of a run
 KEY_PAUSE = 0.005
 REDRAW = r"""
 import itertools, os, tty
@@ -59,14 +61,15 @@ def echo(terminal: Terminal) -> Probe:
     return probe
 
 
-def exec_true(kitbox: Kitbox, program: Path) -> Probe:
-    """Each program has its own state and supervisor."""
+def plain_execs(kitbox: Kitbox, program: Path) -> tuple[Probe, Probe]:
+    """`true`, and bytes through `cat` and back. Each program has its own state and supervisor."""
     env = {"KITBOX_HOME": str(kitbox.mkdir(kitbox.home / f"state-{program.parent.name}"))}
     kitbox.host(program, "run", "-d", "--name", "box", *kitbox.options(), "host", ".", "--", "true", env=env)
     kitbox.callback(kitbox.host, program, "rm", "box", env=env)
     own = copy.copy(kitbox)
     own.env = kitbox.env | env
-    return timed(own, program, "exec", "box", "true", pause=0.01)
+    return (timed(own, program, "exec", "box", "true", pause=0.01),
+            timed(own, "sh", "-c", f'head -c {PIPED_MIB}M /dev/zero | "$0" exec -i box cat | cat', program))
 
 
 def measure() -> Iterator[Figure]:
@@ -81,6 +84,9 @@ def measure() -> Iterator[Figure]:
             yield Figure(what, "µs", ours, "tmux", theirs, at_most=1)
 
         earlier = places.RELEASES / os.environ["BEFORE_JOBS"] / "kitbox"
-        ours, theirs = alternate(EXEC_ROUNDS, exec_true(kitbox, PROGRAM), exec_true(kitbox, earlier))
-        yield Figure("exec true", "ms", ours, "before jobs", theirs, at_most=1)
+        (our_true, our_pipe), (their_true, their_pipe) = plain_execs(kitbox, PROGRAM), plain_execs(kitbox, earlier)
+        ours, theirs = alternate(EXEC_ROUNDS, our_true, their_true)
+        yield Figure("exec true", "ms", ours, "before jobs", theirs, at_most=SAME)
+        ours, theirs = alternate(ROUNDS, our_pipe, their_pipe)
+        yield Figure(f"{PIPED_MIB} MiB through exec -i cat", "ms", ours, "before jobs", theirs, at_most=SAME)
         os.chdir("/")

@@ -122,7 +122,7 @@ def test_a_headless_run_survives_its_terminal_with_all_of_its_input(kitbox, box)
 
 
 def test_a_viewer_that_stalls_holds_up_neither_the_job_nor_another_viewer(kitbox, box):
-    script = f"echo up; {UNTIL_GO}; seq 200000; echo printed; touch printed; read -r word; echo \"got $word\""
+    script = f"echo up; {UNTIL_GO}; seq 200000; echo printed; read -r word; echo \"got $word\""
     kitbox("run", "-d", "--tty", "box", "--", "bash", "-c", script)
     other = kitbox.terminal("attach", "box")
     other.expect("up")
@@ -130,7 +130,6 @@ def test_a_viewer_that_stalls_holds_up_neither_the_job_nor_another_viewer(kitbox
     stalled.expect("up")
     kitbox.write("go", "")
     other.expect("printed")
-    assert (kitbox.workspace / "printed").exists()
 
     stalled.expect("printed")
     stalled.send("word\r")

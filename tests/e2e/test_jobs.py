@@ -120,6 +120,17 @@ def test_a_timeout_holds_against_a_job_that_ignores_it_and_stops_its_server(kitb
     box.sh("! pgrep -x sleep")
 
 
+@pytest.mark.all_faults
+def test_a_sandbox_stops_itself_only_when_no_job_runs(kitbox, box):
+    def running():
+        return [each["name"] for each in kitbox("ls", "--json").json()["sandboxes"] if each["status"] == "running"]
+
+    kitbox("exec", "-d", "box", "sleep", "1000")
+    kitbox("run", "-d", "--auto-stop", "--name", "done", *kitbox.options(), "host", ".", "--", "sleep", "1")
+    wait_for(lambda: "done" not in running(), "the idle sandbox to stop", 60)
+    assert running() == ["box"]
+
+
 def test_what_is_stored_stays_within_its_limits(kitbox, box):
     kitbox("run", "-d", "box", "--", "seq", "2000000")
     kitbox("wait", "box")

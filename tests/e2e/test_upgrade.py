@@ -91,6 +91,9 @@ def test_secrets_logins_and_the_proxy_outlast_the_programs(kitbox, origins, tmp_
     kill_helper(supervisor, "kitbox-registry")
     box.sh("curl -fsS --max-time 20 http://$KIT_REGISTRY/v2/")
 
+    kitbox("run", "-d", "--tty", "box", "--", "touch", "made")
+    assert "1 added" in kitbox("wait", "box").err
+
 
 def test_a_sandbox_that_the_release_started_is_driven_and_named_as_older(kitbox, origins):
     released = places.RELEASES / "01fde75" / "kitbox"
