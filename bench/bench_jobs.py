@@ -1,7 +1,8 @@
 """A key's echo through `attach` and through tmux, and a plain `exec` beside a kitbox that had no jobs.
 
-Under `cat` the kernel echoes the key. The other program draws a box of five coloured lines for each, as an agent's prompt
-does. A sample is the median time of many keys, from the write to the viewer's terminal until the key can be read there.
+Under `cat` the kernel echoes the key. The other program draws a box of five coloured lines for each, as an agent's
+prompt does. A sample is the median time of many keys, from the write to the viewer's terminal until the key can be
+read there.
 """
 
 import copy

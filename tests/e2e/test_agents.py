@@ -139,7 +139,8 @@ def test_claude_finishes_its_task_without_a_terminal_and_attach_shows_the_conver
     first = Window(user)
     first.tmux("set", "remain-on-exit", "on")
     first.enter(shlex.join(["exec", "kitbox", "run", *user.back_end(), "claude", ".", "--prompt", QUESTION]))
-    wait_for(lambda: (user.workspace / "began").exists() or first.state("#{pane_dead}") != "0", "the task", BUILD_TIMEOUT)
+    wait_for(lambda: (user.workspace / "began").exists() or first.state("#{pane_dead}") != "0", "the task",
+             BUILD_TIMEOUT)
     assert (user.workspace / "began").exists(), first.history()
 
     first.close()
