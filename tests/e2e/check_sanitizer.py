@@ -12,7 +12,7 @@ def test_a_fault_in_the_confined_proxy_is_reported(sanitized: bool, kitbox: Kitb
     assert sanitized
     policy = oci.capability("network-policy@1", {"runtime": {"allow": ["site.test"]}})
     kitbox("run", "-d", *kitbox.options([kitbox.mixin(oci.descriptor(policy))]), "host", ".")
-    [proxy] = processes.running("kitbox-proxy")
+    proxy = processes.the_only("kitbox-proxy")
     os.kill(proxy, signal.SIGSEGV)
     wait_for(lambda: proxy not in processes.running("kitbox-proxy"))
     assert "AddressSanitizer: SEGV" in sanitizer.take_reports()

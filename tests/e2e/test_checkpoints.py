@@ -267,7 +267,7 @@ def test_the_helper_that_reads_a_sandboxs_files_is_confined(kitbox):
     kitbox.run("sh", "-c", "seq 200000 > file")
     diff = kitbox.start("diff")
     diff.stdout.read(1)
-    [helper] = processes.running("kitbox-diff")
+    helper = processes.the_only("kitbox-diff")
     status = open(f"/proc/{helper}/status").read()
     assert "Seccomp:\t2" in status and "NoNewPrivs:\t1" in status
     assert diff.communicate(timeout=30)[0].endswith(b"+200000\n")

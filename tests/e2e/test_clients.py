@@ -125,7 +125,7 @@ def test_git_pushes_and_clones_200_mb_in_flat_memory(kitbox, sandbox, origins, t
     for number in range(4):
         kitbox.write(f"repo/{number}.bin", os.urandom(50_000_000))
     sandbox.exec("git", "ls-remote", "https://git.test/repo.git")
-    [proxy] = processes.running("kitbox-proxy")
+    proxy = processes.the_only("kitbox-proxy")
     before = processes.peak_mebibytes(proxy)
 
     fast = f"{GIT} -c core.compression=0 -c core.bigFileThreshold=1m -c core.fsync=none"

@@ -258,7 +258,7 @@ def test_the_proxy_holds_only_the_secrets_granted_to_its_sandbox(kitbox, api, ki
     kitbox.set_secret("unasked", "made-up-for-another-service")
     kitbox("secret", "set", "github", "--sandbox", "neighbour", input="made-up-for-another-sandbox")
     assert presented(kitbox.create(kits=[kit]), api) == f"Bearer {SECRET}"
-    [proxy] = processes.running("kitbox-proxy")
+    proxy = processes.the_only("kitbox-proxy")
     assert processes.memory_holds(proxy, SECRET.encode())
     assert not processes.memory_holds(proxy, b"made-up-for-another")
 

@@ -29,7 +29,7 @@ def test_ports_and_other_commands_go_on_during_the_walk(kitbox):
     kitbox("create", "--name", "box", *kitbox.options(), "-p", "8310:80", "host", disk)
     assert kitbox.start("exec", "box", "/usr/bin/python3", "-c", SERVER).stdout.readline() == b"up\n"
     command = as_root(kitbox, "touch made")
-    [supervisor] = processes.running("kitbox-supervisor")
+    supervisor = processes.the_only("kitbox-supervisor")
 
     # On a frozen disk the walk lasts for as long as the test wants.
     subprocess.run(["fsfreeze", "--freeze", disk.parent], check=True)
@@ -77,7 +77,7 @@ def test_files_are_handed_over_after_a_crash(kitbox, next_command):
     else:
         kitbox.create(name="box")
     command = as_root(kitbox, "mkdir -m 700 folder; touch folder/file")
-    [supervisor] = processes.running("kitbox-supervisor")
+    supervisor = processes.the_only("kitbox-supervisor")
     os.kill(supervisor, signal.SIGKILL)
     command.wait(30)
     wait_for(lambda: not processes.running("kitbox-supervisor"), "the supervisor to go")

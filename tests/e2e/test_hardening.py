@@ -34,7 +34,7 @@ def test_a_replaced_secret_is_wiped_and_none_can_reach_a_core_dump(kitbox, origi
     kitbox.set_secret("github", github.TOKEN)
     box = kitbox.create(kits=[str(github.MIXIN.parent)])
     box.exec("curl", "-fs", f"https://{api.name}/user")
-    [supervisor], [proxy] = processes.running("kitbox-supervisor"), processes.running("kitbox-proxy")
+    supervisor, proxy = processes.the_only("kitbox-supervisor"), processes.the_only("kitbox-proxy")
     # The allocator writes over the start of a freed block, so the end is what would remain.
     remnant = github.TOKEN[-12:].encode()
     assert processes.memory_holds(proxy, remnant)
@@ -58,7 +58,7 @@ def test_a_long_basic_value_is_wiped(kitbox, origins):
     assert api.requests[0].headers["Authorization"] == f"Basic {encoded.decode()}"
 
     outlast_masking(kitbox, "long")
-    [proxy] = processes.running("kitbox-proxy")
+    proxy = processes.the_only("kitbox-proxy")
     assert not processes.memory_holds(proxy, b"qzj" * 30)
     assert not processes.memory_holds(proxy, encoded[100:200])
 
@@ -69,6 +69,6 @@ def test_the_proxy_keeps_only_half_of_a_refresh_token(kitbox, origins):
     oauth = {"tokenEndpoint": {"host": "auth.test"}, "sentinels": {"accessToken": "a", "refreshToken": "r"}}
     box = kitbox.create(kits=[credential_kit(kitbox, ["auth.test"], {"service": "ai", "oauth": oauth}, optional=True)])
     box.exec("curl", "-fs", "-d", "grant_type=authorization_code", "https://auth.test/token")
-    [proxy] = processes.running("kitbox-proxy")
+    proxy = processes.the_only("kitbox-proxy")
     assert processes.memory_holds(proxy, access.encode())
     assert not processes.memory_holds(proxy, refresh[60:150].encode())

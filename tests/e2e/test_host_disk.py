@@ -239,7 +239,7 @@ def test_a_late_look_blames_the_sandbox_only_if_it_took_the_room(kitbox, disk, m
     create_on(kitbox, disk)
     writer = kitbox.start("exec", "-i", "box", "/usr/bin/python3", "-c", UNCOUNTED_ONCE)
     assert writer.stdout.readline() == b"up\n"
-    [monitor] = processes.running("kitbox-monitor")
+    monitor = processes.the_only("kitbox-monitor")
     os.kill(monitor, signal.SIGSTOP)
     os.write(writer.stdin.fileno(), f"{mebibytes}\n".encode())
     written = writer.stdout.readline()
@@ -331,7 +331,7 @@ def test_the_monitor_sleeps_and_the_sandbox_does_not_run_without_it(kitbox):
     kitbox.create(name="box", timeout=BOOT_S)
     waiting = kitbox.start("exec", "box", "sh", "-c", "echo up; sleep 100")
     assert waiting.stdout.readline() == b"up\n"
-    [monitor] = processes.running("kitbox-monitor")
+    monitor = processes.the_only("kitbox-monitor")
     before = wakings()
     time.sleep(1)
     assert wakings() - before < 20 and Path(f"/proc/{monitor}/oom_score_adj").read_text() == "950\n"

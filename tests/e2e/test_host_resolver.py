@@ -157,7 +157,7 @@ def test_only_a_change_needs_the_supervisor_and_lookups_wait_for_it(kitbox, star
 
     ask()
     assert shell.stdout.readline() == b"ok\n"
-    [supervisor] = processes.running("kitbox-supervisor")
+    supervisor = processes.the_only("kitbox-supervisor")
     os.kill(supervisor, signal.SIGSTOP)
     try:
         name = ask()

@@ -91,7 +91,7 @@ def test_what_root_made_before_a_crash_is_the_users_afterwards(kitbox):
     box = kitbox.create(options=["--private"])
     command = kitbox.start("exec", "-i", "-u", "root", box.name, "sh", "-ec", "mkdir -m 700 roots; echo made; cat")
     assert command.stdout.readline() == b"made\n"
-    [supervisor] = processes.running("kitbox-supervisor")
+    supervisor = processes.the_only("kitbox-supervisor")
     os.kill(supervisor, signal.SIGKILL)
     command.communicate(timeout=30)
     assert box.sh("stat -c %U roots").out == "agent\n"

@@ -165,7 +165,7 @@ def test_the_running_proxy_is_confined(wire, kitbox):
 
 def test_nothing_leaves_while_the_proxy_is_dead(wire, origins):
     site, address = origins.http("open.test"), wire.resolve("open.test")
-    [supervisor] = processes.running("kitbox-supervisor")
+    supervisor = processes.the_only("kitbox-supervisor")
     os.kill(supervisor, signal.SIGSTOP)  # or it would start another at once
     try:
         os.kill(wire.proxy, signal.SIGKILL)

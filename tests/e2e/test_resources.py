@@ -78,7 +78,7 @@ def test_the_next_command_removes_the_cgroups_of_a_killed_supervisor(kitbox):
     kitbox("version")
     made = cgroups(kitbox)
     assert made and all(path.exists() for path in made)
-    (supervisor,) = processes.running("kitbox-supervisor")
+    supervisor = processes.the_only("kitbox-supervisor")
     os.kill(supervisor, signal.SIGKILL)
     wait_for(lambda: not processes.running("kitbox-supervisor"), "the supervisor to go")
     kitbox("version")

@@ -62,7 +62,7 @@ def box(kitbox):
 
 
 def test_a_killed_helper_comes_back_and_each_is_confined(box):
-    [supervisor] = processes.running("kitbox-supervisor")
+    supervisor = processes.the_only("kitbox-supervisor")
     assert processes.memory_holds(supervisor, b"made-up-token")
     for helper in HELPERS:
         [first] = processes.running(helper)
@@ -108,11 +108,11 @@ def test_only_a_changed_or_removed_grant_cuts_its_connections(kitbox, box):
 def test_a_live_change_starts_a_new_registry_and_its_loss_stops_the_sandbox(kitbox):
     box = kitbox.create(kits=[kit(kitbox, NETWORK)])
     kitbox("exec", "-d", box.name, "sleep", "100")
-    [supervisor] = processes.running("kitbox-supervisor")
+    supervisor = processes.the_only("kitbox-supervisor")
     kit(kitbox, REGISTRY)
     kitbox("exec", "--yes", box.name, "sh", "-c", "curl -fsS --retry 5 --retry-connrefused http://$KIT_REGISTRY/v2/")
     registry = Connection(box, "kitbox-registry")
-    assert registry.is_answered() and processes.running("kitbox-supervisor") == [supervisor]
+    assert registry.is_answered() and processes.the_only("kitbox-supervisor") == supervisor
 
     kit(kitbox)
     assert "cannot give up" in box.exec("true").err
@@ -124,7 +124,7 @@ def test_a_grant_can_be_taken_back_after_the_command_that_gave_it_was_killed(kit
     env = {"SSH_AUTH_SOCK": str(start_agent(kitbox, "agent"))}
     box = kitbox.create(kits=[kit(kitbox, NETWORK)], env=env)
     kitbox("exec", "-d", box.name, "sleep", "100")
-    [supervisor] = processes.running("kitbox-supervisor")
+    supervisor = processes.the_only("kitbox-supervisor")
 
     def awaits_the_supervisor():
         with closing(sqlite3.connect(f"file:{kitbox.state}/state.db?mode=ro", uri=True)) as state:

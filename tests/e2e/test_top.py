@@ -74,7 +74,8 @@ def test_jobs_changes_and_warnings_show_and_the_keys_act_on_them(kitbox):
     window.press("d")
     window.wait(r"^\+line\n:$")
     window.press("C-z")
-    window.wait_for_prompt()
+    window.wait("Stopped")  # the pager may erase the prompt that follows, as it stops
+    wait_for(lambda: processes.status_of(processes.the_only("less"))["State"].startswith("T"), "the pager to stop")
     window.enter("fg")
     window.wait(r"^\+line\n:\s*\Z")
     window.press("q")

@@ -73,7 +73,7 @@ def test_secrets_logins_and_the_proxy_outlast_the_programs(kitbox, origins, tmp_
     kitbox.host(old / "kitbox", "create", "--name", "box", *kitbox.options([kit, registry]), "host", ".",
                 timeout=240)
     box = Sandbox(kitbox, "box")
-    [supervisor] = processes.running("kitbox-supervisor")
+    supervisor = processes.the_only("kitbox-supervisor")
 
     upgrade(old)
     assert presented("command.test") == "Bearer from-a-command"

@@ -85,7 +85,7 @@ def test_a_command_tells_of_its_own_sandbox_although_another_has_printed_that(ki
 
     cause = "kitbox-monitor was killed"
     concerned = start_reading("box", creates_it)
-    [monitor] = processes.running("kitbox-monitor")
+    monitor = processes.the_only("kitbox-monitor")
     bystander = start_reading("other")
     concerned.send_signal(signal.SIGSTOP)
     os.kill(monitor, signal.SIGKILL)

@@ -86,7 +86,7 @@ def test_a_run_that_ends_with_its_command_stays_in_the_callers_unit(kitbox):
     running = kitbox.spawn(*in_service(kitbox, *manager), PROGRAM, "run", "--rm", "--isolation", "ns", "host", ".",
                            "--", "sh", "-c", "echo up; exec sleep infinity")
     assert running.stdout.readline() == b"up\n"
-    [supervisor] = processes.running("kitbox-supervisor")
+    supervisor = processes.the_only("kitbox-supervisor")
     assert systemd.cgroup_of(supervisor).name == "caller.service"
     kitbox.host("systemctl", "--user", "stop", "caller")
     assert not processes.running("kitbox-supervisor") and statuses(kitbox) == []

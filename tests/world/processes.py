@@ -10,6 +10,7 @@ import time
 from pathlib import Path
 
 from world import places
+from world.network import wait_for
 
 PROC = Path("/proc")
 QEMU = "qemu-system-x86_64"
@@ -24,6 +25,11 @@ def running(program: str) -> list[int]:
             if (folder / "exe").readlink().name == program and (folder / "comm").read_bytes() != b"kitbox-renames\n":
                 found.append(int(folder.name))
     return found
+
+
+def the_only(program: str) -> int:
+    """The one process of this program, once its short-lived forks have ended or become other programs."""
+    return wait_for(lambda: found if len(found := running(program)) == 1 else [], f"exactly one {program}")[0]
 
 
 def named(name: str) -> list[int]:
