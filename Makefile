@@ -18,7 +18,7 @@ build/build.ninja:
 	@$(MESON) setup build || { echo "'make packages' installs what the build needs." >&2; exit 1; }
 
 build/sanitized/build.ninja:
-	@$(MESON) setup build/sanitized -Dtests=enabled -Dwerror=true -Db_sanitize=address,undefined -Db_lundef=false -Doptimization=1
+	@$(MESON) setup build/sanitized -Dtests=enabled -Dwerror=true -Db_sanitize=address,undefined -Db_lundef=false -Doptimization=0
 
 build/fuzz/build.ninja:
 	@export CC=clang CXX=clang++ && $(MESON) setup build/fuzz -Dfuzzers=true -Db_sanitize=address,undefined \

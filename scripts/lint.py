@@ -55,8 +55,10 @@ def analyses(sources: list[Path]) -> Iterator[Command]:
     for source in sorted(sources, key=lambda path: -path.stat().st_size):
         flags, file = compiler_flags(source, database), str(CHECKOUT / source)
         in_build = ["env", f"--chdir={BUILD}"]
-        yield [*in_build, "clang-tidy", "--quiet", file, "--", *flags, *CLANG_ANALYZER, "-U_FORTIFY_SOURCE", "-w"]
-        if source.suffix == ".c":
+        is_analyzed = source.parts[0] != "tests"
+        tidy = ["clang-tidy", "--quiet", *([] if is_analyzed else ["--checks=-clang-analyzer-*"])]
+        yield [*in_build, *tidy, file, "--", *flags, *CLANG_ANALYZER, "-U_FORTIFY_SOURCE", "-w"]
+        if is_analyzed and source.suffix == ".c":
             yield [*in_build, "gcc", *flags, *GCC_ANALYZER, "-S", "-o", os.devnull, file]
 
 

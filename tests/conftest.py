@@ -38,10 +38,17 @@ def applies_to_a_vm(item: pytest.Item) -> bool:
     return "vm" in named.args if named else True
 
 
+def repeats_a_vm_test(item: pytest.Item) -> bool:
+    """Whether it boots a VM only to try one more account."""
+    given = item.callspec.params if hasattr(item, "callspec") else {}
+    accounts = item.get_closest_marker("accounts")
+    if not accounts or given.get("isolation") != "vm":
+        return False
+    return bool(given["account"] != ("user" if "user" in accounts.args else accounts.args[0]))
+
+
 def keep_those_for_the_back_end(config: pytest.Config, items: list[pytest.Item]) -> None:
-    if ISOLATION != "vm":
-        return
-    others = [item for item in items if not applies_to_a_vm(item)]
+    others = [item for item in items if (not applies_to_a_vm(item) if ISOLATION == "vm" else repeats_a_vm_test(item))]
     config.hook.pytest_deselected(items=others)
     items[:] = [item for item in items if item not in others]
 

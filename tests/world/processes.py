@@ -29,7 +29,11 @@ def running(program: str) -> list[int]:
 
 def the_only(program: str) -> int:
     """The one process of this program, once its short-lived forks have ended or become other programs."""
-    return wait_for(lambda: found if len(found := running(program)) == 1 else [], f"exactly one {program}")[0]
+    def alone() -> int | None:
+        found = running(program)
+        return found[0] if len(found) == 1 else None
+
+    return wait_for(alone, f"exactly one {program}")
 
 
 def named(name: str) -> list[int]:
