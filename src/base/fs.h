@@ -57,3 +57,5 @@ const char *fd_path(char storage[static 32], int fd);
 
 /* Whether both lead to one file that exists. */
 bool path_is_same_file(const char *a, const char *b);
+/* The same for two descriptors. */
+bool fd_is_same_file(int a, int b);

@@ -71,13 +71,6 @@ static int new_tmpfs(const struct idmap *map, const struct share *share)
     return mount_new("tmpfs", MOUNT_OPTIONS("size", size, "mode", mode, "uid", uid, "gid", gid), MOUNT_INERT);
 }
 
-static bool same_file(int a, int b)
-{
-    struct stat first, second;
-    return fstat(a, &first) == 0 && fstat(b, &second) == 0 && first.st_dev == second.st_dev &&
-           first.st_ino == second.st_ino;
-}
-
 static int cannot_mount(const struct share *share, int code, struct error *err)
 {
     return error_code(err, code, "cannot mount %s at %s in the sandbox", share->source ?: "a tmpfs", share->target);
@@ -89,7 +82,7 @@ int attach_share(int root, int mount, const struct idmap *map, const char *home,
     AUTO_CLOSE int place = make_mount_point(root, map, home, share->target);
     if (place < 0)
         return cannot_mount(share, place, err);
-    if (same_file(root, place))
+    if (fd_is_same_file(root, place))
         return error_set(err, -EINVAL, "%s leads to the sandbox's root, where nothing can be mounted", share->target);
 
     int r;

@@ -63,12 +63,6 @@ static int read_to_end(struct network_log_reader *reader, struct visitor visitor
     return 0;
 }
 
-static bool same_file(int a, int b)
-{
-    struct stat x, y;
-    return a >= 0 && b >= 0 && fstat(a, &x) == 0 && fstat(b, &y) == 0 && x.st_ino == y.st_ino;
-}
-
 /* A file that was never written is left at -1. */
 static int open_file(int dir, const char *name, int *ret, struct error *err)
 {
@@ -84,7 +78,7 @@ static int move_on(struct network_log_reader *reader, int *next, struct visitor 
     int r = read_to_end(reader, visitor, err);
     if (r < 0)
         return r;
-    if (*next < 0 || same_file(reader->file, *next))
+    if (*next < 0 || fd_is_same_file(reader->file, *next))
         return 0;
     close_fd(&reader->file);
     buf_free(&reader->unread);
@@ -103,7 +97,7 @@ int network_log_read(struct network_log_reader *reader, network_log_visitor *vis
     if (r < 0)
         return r;
     AUTO_CLOSE int older = -1;
-    if (!same_file(reader->file, current)) {
+    if (!fd_is_same_file(reader->file, current)) {
         r = open_file(reader->dir, NETWORK_LOG_OLDER_FILE, &older, err);
         if (r < 0)
             return r;

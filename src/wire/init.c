@@ -10,9 +10,14 @@ enum {
     MAX_KEY_BYTES = 4096,
 };
 
+static uint32_t header_of(enum frame_type type, size_t len)
+{
+    return htonl((uint32_t)type << 24 | (uint32_t)len);
+}
+
 void frame_add(struct buf *frames, enum frame_type type, struct slice payload)
 {
-    uint32_t header = htonl((uint32_t)type << 24 | (uint32_t)payload.len);
+    uint32_t header = header_of(type, payload.len);
     buf_add(frames, &header, sizeof header);
     buf_add(frames, payload.data, payload.len);
 }
@@ -23,7 +28,7 @@ ssize_t frame_add_read(struct buf *frames, enum frame_type type, int fd)
     ssize_t n = read(fd, room + sizeof(uint32_t), FRAME_CHUNK);
     if (n <= 0)
         return n;
-    uint32_t header = htonl((uint32_t)type << 24 | (uint32_t)n);
+    uint32_t header = header_of(type, (size_t)n);
     memcpy(room, &header, sizeof header);
     buf_commit(frames, sizeof header + (size_t)n);
     return n;

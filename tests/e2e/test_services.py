@@ -65,7 +65,7 @@ def test_a_killed_helper_comes_back_and_each_is_confined(box):
     supervisor = processes.the_only("kitbox-supervisor")
     assert processes.memory_holds(supervisor, b"made-up-token")
     for helper in HELPERS:
-        [first] = processes.running(helper)
+        first = processes.the_only(helper)
         old = Connection(box, helper)
         assert old.is_answered()
         os.kill(first, signal.SIGKILL)

@@ -49,14 +49,6 @@ static int find_input_fault(int fd)
     return fstat(fd, &st) == 0 && S_ISDIR(st.st_mode) ? EISDIR : 0;
 }
 
-/* As after `2>&1`. Only one pipe keeps the order in which the command has written to the two. */
-static bool lead_to_one_place(const struct streams *streams)
-{
-    struct stat output, errors;
-    return fstat(streams->output, &output) == 0 && fstat(streams->errors, &errors) == 0 &&
-           output.st_dev == errors.st_dev && output.st_ino == errors.st_ino;
-}
-
 /* Only a command that the user started gets their terminal and preferences. A hook gets nothing of the host's. */
 static json_t *describe_to_init(const struct command *command, int input_fault)
 {
@@ -68,8 +60,8 @@ static json_t *describe_to_init(const struct command *command, int input_fault)
                                               (json_int_t)command->options->timeout_ms, "stdinFault", input_fault));
     if (command->options->spares_servers)
         json_object_set_new(request, "sparesServers", json_true());
-    /* What is stored keeps the streams apart, for `logs`. */
-    if (!command->is_held && lead_to_one_place(command->streams))
+    /* After `2>&1`, only one pipe keeps the order of the two. What is stored keeps them apart, for `logs`. */
+    if (!command->is_held && fd_is_same_file(command->streams->output, command->streams->errors))
         json_object_set_new(request, "oneOutput", json_true());
     if (terminal) {
         uint32_t size = terminal_size(command->streams);

@@ -66,16 +66,11 @@ int jobs_all(const struct sandbox *sandbox, json_t **ret, struct error *err)
     return 0;
 }
 
-static bool is_run(const json_t *job)
-{
-    return streq(json_get_str(job, "kind"), "run");
-}
-
 json_t *jobs_latest(const json_t *jobs)
 {
     json_t *latest = NULL;
     JSON_EACH(job, jobs)
-        if (is_run(job) || !is_run(latest))
+        if (job_is_run(job) || !job_is_run(latest))
             latest = job;
     return latest;
 }
@@ -113,7 +108,7 @@ json_t *jobs_summary(const struct sandbox *sandbox)
         return NULL;
     /* A short run that has ended does not hide an agent at work, but a detached server does not hide one that has failed. */
     JSON_EACH(job, jobs)
-        if (!job_has_ended(job) && is_run(job) == is_run(shown))
+        if (!job_has_ended(job) && job_is_run(job) == job_is_run(shown))
             shown = job;
     const char *state = !job_has_ended(shown)                  ? "working"
                         : json_get_int(shown, "exitCode") == 0 ? "finished"

@@ -17,6 +17,11 @@ int jobs_find(const struct sandbox *sandbox, const char *id, json_t **ret, struc
 /* For `ls`: {id, state, exitCode?}, or null. */
 json_t *jobs_summary(const struct sandbox *sandbox);
 
+static inline bool job_is_run(const json_t *job)
+{
+    return streq(json_get_str(job, "kind"), "run");
+}
+
 static inline bool job_has_ended(const json_t *job)
 {
     return json_object_get(job, "exitCode") != NULL;

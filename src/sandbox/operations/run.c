@@ -185,7 +185,7 @@ static void point_to_runs_at_work(const struct sandbox *sandbox)
     jobs_stored(sandbox, &jobs, &ignored);
     uint32_t latest = 0;
     JSON_EACH(job, jobs)
-        if (!job_has_ended(job) && json_get_bool(job, "held") && streq(json_get_str(job, "kind"), "run"))
+        if (!job_has_ended(job) && json_get_bool(job, "held") && job_is_run(job))
             latest = job_id(job);
     if (latest != 0)
         notice("this starts another run, while job %u is still at work; 'kitbox attach %s %u' returns to that", latest,
