@@ -24,6 +24,7 @@ unit_tests = {
   'qemu_events': [init_host_parts],
   'service_confine': [linux_confine],
   'services': [supervisor, service_helper],
+  'relay': [sandbox],
   'repository_search': [workspace],
   'request': [sandbox],
   'screen': [terminal_screen],
