@@ -23,7 +23,6 @@ ROUNDS = 15
 KEYS = 40
 EXEC_ROUNDS = 300
 PIPED_MIB = 256
-SAME = 1.05  # no slower, within the noise of a run
 KEY_PAUSE = 0.005
 REDRAW = r"""
 import itertools, os, tty
@@ -87,7 +86,7 @@ def measure() -> Iterator[Figure]:
         earlier = places.RELEASES / os.environ["BEFORE_JOBS"] / "kitbox"
         (our_true, our_pipe), (their_true, their_pipe) = plain_execs(kitbox, PROGRAM), plain_execs(kitbox, earlier)
         ours, theirs = alternate(EXEC_ROUNDS, our_true, their_true)
-        yield Figure("exec true", "ms", ours, "before jobs", theirs, at_most=SAME)
+        yield Figure("exec true", "ms", ours, "before jobs", theirs, at_most=1)
         ours, theirs = alternate(ROUNDS, our_pipe, their_pipe)
-        yield Figure(f"{PIPED_MIB} MiB through exec -i cat", "ms", ours, "before jobs", theirs, at_most=SAME)
+        yield Figure(f"{PIPED_MIB} MiB through exec -i cat", "ms", ours, "before jobs", theirs, at_most=1)
         os.chdir("/")
